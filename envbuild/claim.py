@@ -1,0 +1,141 @@
+"""Mutual exclusion from mkdir and rename alone, since parallel filesystems often lack flock.
+
+A claim is a directory that holds one file, named after its owner. Renaming a directory onto one
+that is not empty fails, so one contender wins. A dead owner's claim is broken by removing that
+owner's file, which can never remove the file of a later owner.
+"""
+
+import errno
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+from envbuild.errors import InstallFailed
+from envbuild.files import digest_of, remove
+
+HEARTBEAT_SECONDS = 10.0
+SILENCE_SECONDS = 120.0
+_POLL_SECONDS = 0.05
+
+
+class Claim:
+    def __init__(self, token: Path) -> None:
+        self._token = token
+
+    def confirm(self) -> None:
+        """Call before a step that only the owner may take."""
+        if not self._token.exists():
+            raise InstallFailed(
+                f"another process took over {self._token.parent.parent} while this one stalled",
+                hint="run the command again",
+            )
+
+
+@contextmanager
+def claimed(path: Path, on_wait: Callable[[str], None] | None = None) -> Iterator[Claim]:
+    """Hold the claim `path`, waiting for a living owner to finish."""
+    pid = os.getpid()
+    name = f"{os.uname().nodename}@{_machine()}@{pid}@{_start_time(pid)}@{os.urandom(4).hex()}"
+    heard: dict[str, tuple[int, float]] = {}
+    while not _try_to_take(path, name):
+        if (owner := _living_owner(path, heard)) is None:
+            continue
+        if on_wait:
+            on_wait(owner)
+            on_wait = None
+        time.sleep(_POLL_SECONDS)
+    released = threading.Event()
+    threading.Thread(target=_keep_alive, args=(path / name, released), daemon=True).start()
+    try:
+        yield Claim(path / name)
+    finally:
+        released.set()
+        with suppress(OSError):
+            (path / name).unlink()
+            path.rmdir()
+
+
+def is_claimed(path: Path) -> bool:
+    return _living_owner(path, {}) is not None
+
+
+def _try_to_take(path: Path, name: str) -> bool:
+    bid = path.with_name(f"{path.name}-{name}")
+    try:
+        bid.mkdir(parents=True)
+        (bid / name).touch()
+        # Whoever may write beside the claim must be able to break it.
+        bid.chmod(path.parent.stat().st_mode & 0o2777)
+        bid.rename(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            raise
+        return False
+    finally:
+        remove(bid)
+    for lost in path.parent.glob(f"{path.name}-*@*"):
+        if _has_died(lost.name):
+            remove(lost)
+    return True
+
+
+def _living_owner(path: Path, heard: dict[str, tuple[int, float]]) -> str | None:
+    """Describe the owner, or break the claim of one that is gone."""
+    with suppress(FileNotFoundError):
+        for name in os.listdir(path):
+            beat = (path / name).stat().st_mtime_ns
+            if heard.get(name, (None,))[0] != beat:
+                heard[name] = (beat, time.monotonic())
+            # Clocks differ between nodes, so only a much longer age counts without watching.
+            silent = (
+                time.monotonic() - heard[name][1] > SILENCE_SECONDS
+                or time.time() - beat / 1e9 > 30 * SILENCE_SECONDS
+            )
+            host, machine, pid, *_ = [*name.split("@"), "", ""]
+            if not (_has_died(name) if machine == _machine() else silent):
+                return f"process {pid} on {host}"
+            (path / name).unlink()
+    return None
+
+
+def _has_died(name: str) -> bool:
+    _, machine, pid, started, *_ = [*name.split("@"), "", "", ""]
+    if machine != _machine() or not pid.isdigit():
+        return False
+    if now := _start_time(int(pid)):
+        return now != started
+    try:
+        os.kill(int(pid), 0)  # /proc may hide other users' processes.
+    except ProcessLookupError:
+        return True
+    except PermissionError:
+        pass
+    return False
+
+
+def _keep_alive(token: Path, released: threading.Event) -> None:
+    while not released.wait(HEARTBEAT_SECONDS):
+        with suppress(OSError):
+            os.utime(token)
+
+
+@cache
+def _machine() -> str:
+    """Tells apart the spaces in which a process id has a meaning."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+        return digest_of(boot, os.readlink("/proc/self/ns/pid"))[:12]
+    except OSError:
+        return digest_of(os.uname().nodename)[:12]
+
+
+def _start_time(pid: int) -> str:
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return ""
+    return "zombie" if fields[0] == "Z" else fields[19]

@@ -1,0 +1,107 @@
+"""The errors that envbuild reports. Each has a message, a place, a hint and an exit code."""
+
+import errno
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Place(NamedTuple):
+    """Where in a user's file something stands."""
+
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+
+class EnvbuildError(Exception):
+    """`details` is shown on request only; `result` is what the command did before it failed."""
+
+    exit_code = 5
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        place: Place | None = None,
+        hint: str = "",
+        details: str = "",
+        result: object = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.place = place
+        self.hint = hint
+        self.details = details
+        self.result = result
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}" if self.place else self.message
+
+
+class CheckFailed(EnvbuildError):
+    """A check failed, or a lock is stale."""
+
+    exit_code = 1
+
+
+class BadInput(EnvbuildError):
+    """Bad arguments, or a bad input file."""
+
+    exit_code = 2
+
+
+class Unsatisfiable(EnvbuildError):
+    """The request cannot be met on these channels or on this target."""
+
+    exit_code = 3
+
+
+class DownloadFailed(EnvbuildError):
+    """A download failed, or did not match its hash."""
+
+    exit_code = 4
+
+
+class InstallFailed(EnvbuildError):
+    """Installing or writing failed."""
+
+    exit_code = 5
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    import difflib
+
+    by_folded = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower(), by_folded, n=1, cutoff=0.7)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A hint for a mistyped name: the nearest choice, or else the choices."""
+    names = sorted(choices)
+    if match := nearest(word, names):
+        return f"did you mean '{match}'?"
+    return f"choose from: {abridge(names, 30)}" if names else ""
+
+
+def abridge(items: Iterable[str], most: int = 6) -> str:
+    listed = list(items)
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest
+
+
+def last_lines(output: str, count: int = 15) -> str:
+    """The end of a program's output, indented to stand under a message."""
+    return "\n".join(f"  {line}" for line in output.strip().splitlines()[-count:])
+
+
+SPACE_HINT = "free some space (`envbuild gc`), or move ENVBUILD_CACHE_DIR or ENVBUILD_ROOT"
+
+
+def from_os_error(error: OSError) -> InstallFailed:
+    where = f" ({error.filename})" if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return InstallFailed(f"out of disk space: {error.strerror}{where}", hint=SPACE_HINT)
+    return InstallFailed(f"{error.strerror or error}{where}")
