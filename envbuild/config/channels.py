@@ -1,0 +1,160 @@
+"""`channels.yaml`: where each channel and the Python index are, and their mirrors."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from envbuild.config import nodes, urls
+from envbuild.config.nodes import Node
+from envbuild.config.platforms import SUBDIRS, parse_arch
+from envbuild.errors import BadInput, Place, nearest
+from envbuild.files import digest_of, safe_name
+
+RELEASE = "{release}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChannelEntry:
+    url: str | None = None
+    mirrors: tuple[str, ...] = ()
+    platforms: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Channel:
+    """`url` is what a lock records. `locations` are tried in order, and may hold secrets."""
+
+    name: str
+    url: str
+    locations: tuple[str, ...]
+    platforms: tuple[str, ...] = ()
+
+    def serves(self, subdir: str) -> bool:
+        return subdir == "noarch" or not self.platforms or subdir in self.platforms
+
+
+@dataclass(frozen=True, kw_only=True)
+class Channels:
+    entries: dict[str, ChannelEntry]
+    pypi_index: str | None = None
+
+    def resolve(self, reference: str, place: Place | None = None) -> Channel:
+        """The channel that a name, a name with a release (`osu/1.9.1`) or a URL stands for."""
+        if "://" in reference:
+            url = reference.rstrip("/")
+            if name := self.name_of(url):
+                known = self.resolve(name)
+                return replace(known, name=url, url=url)
+            return Channel(name=url, url=urls.without_secrets(url), locations=(url,))
+        name, _, rest = reference.partition("/")
+        if name not in self.entries:
+            match = nearest(name, self.entries)
+            raise BadInput(
+                f"unknown channel '{name}'",
+                place=place,
+                hint=f"did you mean '{match}'?"
+                if match
+                else f"add it to channels.yaml; `{name}: {{}}` means conda's usual place for it",
+            )
+        entry = self.entries[name]
+        base = entry.url or usual_url(name)
+        if RELEASE in base and not rest:
+            raise BadInput(
+                f"the channel '{name}' has one directory for each release",
+                place=place,
+                hint=f"name one, as in {name}/1.9.1",
+            )
+        locations = tuple(_with_release(url, rest) for url in (*entry.mirrors, base))
+        return Channel(
+            name=reference,
+            url=urls.without_secrets(locations[-1]),
+            locations=locations,
+            platforms=entry.platforms,
+        )
+
+    def for_release(self, source: str, release: str) -> str:
+        """The reference to an Open-CE release at a source, which may hold many in one channel."""
+        entry = self.entries.get(source)
+        return f"{source}/{release}" if entry and RELEASE in (entry.url or "") else source
+
+    def name_of(self, url: str) -> str | None:
+        """The name, such as `osu/current`, of the entry that `url` belongs to."""
+        address = urls.anonymous(url.rstrip("/"))
+        for name, entry in self.entries.items():
+            if entry.url is None and not address.endswith(f"/{name}"):
+                continue
+            pattern = re.escape(urls.anonymous(entry.url or usual_url(name)))
+            if found := re.fullmatch(pattern.replace(re.escape(RELEASE), "([^/]+)"), address):
+                return "/".join([name, *found.groups()[:1]])
+        return None
+
+
+def usual_url(name: str) -> str:
+    from rattler import Channel as RattlerChannel
+
+    return RattlerChannel(name).base_url.rstrip("/")
+
+
+def plain_name(reference: str) -> str:
+    """A name for the channel that can be a path and tells nothing of its host."""
+    if "://" not in reference:
+        return reference
+    address = urls.anonymous(reference)
+    tail = re.sub(r"[^A-Za-z0-9]+", "-", urlsplit(address).path.rpartition("/")[2]).strip("-")
+    return f"{tail or 'channel'}-{digest_of(address)[:8]}"
+
+
+def parse_reference(node: Node, base: Path) -> str:
+    """A channel as a recipe names it."""
+    text = node.text().strip().rstrip("/")
+    if "://" in text or text.startswith(("/", "./", "../", "~")):
+        urls.refuse_secrets(text, node.place)
+        return _location(node, base)
+    for part in text.split("/"):
+        safe_name(part, "channel", node.place)
+    return text
+
+
+def load_channels(paths: list[Path]) -> Channels:
+    """Read the files in order. An entry replaces an earlier one of the same name."""
+    entries: dict[str, ChannelEntry] = {}
+    index = None
+    for path in paths:
+        top = nodes.load(path).document(["channels", "pypi"])
+        for name, node in top["channels"].mapping().items() if "channels" in top else ():
+            entries[safe_name(name, "channel", node.place)] = _entry(node, path.parent)
+        if "pypi" in top:
+            stated = top["pypi"].fields(["index"]).get("index")
+            index = _location(stated, path.parent) if stated else None
+    return Channels(entries=entries, pypi_index=index)
+
+
+def _entry(node: Node, base: Path) -> ChannelEntry:
+    if isinstance(node.value, str) and not node.is_null:
+        return ChannelEntry(url=_location(node, base))
+    fields = node.fields(["url", "mirrors", "platforms"])
+    lists = {key: value.items() for key, value in fields.items()}
+    return ChannelEntry(
+        url=_location(fields["url"], base) if "url" in fields else None,
+        mirrors=tuple(_location(mirror, base) for mirror in lists.get("mirrors", [])),
+        platforms=tuple(SUBDIRS[parse_arch(p.text(), p.place)] for p in lists.get("platforms", [])),
+    )
+
+
+def _location(node: Node, base: Path) -> str:
+    text = node.text().strip()
+    url = urls.as_url(text, base)
+    if not text or not text.isprintable() or not re.match(r"https?://[^/\s]|file://|\$\{", url):
+        raise node.error("expected an http, https or file URL, or a path")
+    try:
+        urlsplit(url)
+    except ValueError as error:
+        raise node.error(f"this is not a URL: {error}") from None
+    return url
+
+
+def _with_release(url: str, release: str) -> str:
+    if RELEASE in url:
+        return url.replace(RELEASE, release)
+    return f"{url}/{release}" if release else url

@@ -1,0 +1,39 @@
+"""The frameworks that envbuild knows, and how a CUDA build is told from a CPU one."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Framework(NamedTuple):
+    module: str
+    base: str | None = None  # The package that holds the code, where the name is a metapackage.
+    cpu_name: str | None = None  # What Open-CE calls the CPU metapackage.
+
+
+FRAMEWORKS = {
+    "tensorflow": Framework("tensorflow", "tensorflow-base", "tensorflow-cpu"),
+    "pytorch": Framework("torch", "pytorch-base", "pytorch-cpu"),
+    "horovod": Framework("horovod"),
+    "deepspeed": Framework("deepspeed"),
+}
+OPENCE_FRAMEWORKS = ("tensorflow", "pytorch", "horovod")
+CUDA_VERSION_PACKAGES = ("cudatoolkit", "cuda-version")
+MPI_PACKAGES = ("openmpi", "mpich", "impi_rt", "mvapich")
+
+_CUDA_PACKAGES = {"__cuda", "cudatoolkit", "cudnn", "nccl", "libcublas", "pytorch-cuda"}
+
+
+def framework_of(package: str) -> str | None:
+    name = package.removesuffix("-base").removesuffix("-cpu").removesuffix("-gpu")
+    return name if name in FRAMEWORKS else None
+
+
+def is_cuda_build(package: str, dependencies: Iterable[str]) -> bool | None:
+    """Judge by the names that a build depends on. None: it leaves that to another package."""
+    names = set(dependencies)
+    if any(name in _CUDA_PACKAGES or name.startswith("cuda-") for name in names):
+        return True
+    family = framework_of(package)
+    if any(name != package and framework_of(name) == family for name in names):
+        return None
+    return False

@@ -1,0 +1,65 @@
+"""Architectures, GPUs and dotted versions, under the names that people use."""
+
+import re
+
+from envbuild.errors import BadInput, Place
+
+SUBDIRS = {"ppc64le": "linux-ppc64le", "x86_64": "linux-64", "aarch64": "linux-aarch64"}
+_ARCHES = (
+    {arch: arch for arch in SUBDIRS}
+    | {subdir: arch for arch, subdir in SUBDIRS.items()}
+    | {"ppc64el": "ppc64le", "amd64": "x86_64", "x86-64": "x86_64", "arm64": "aarch64"}
+)
+
+GPU_CAPABILITIES = {
+    "k80": "3.7",
+    "p100": "6.0",
+    "p40": "6.1",
+    "v100": "7.0",
+    "t4": "7.5",
+    "a100": "8.0",
+    "a30": "8.0",
+    "a10": "8.6",
+    "a40": "8.6",
+    "l4": "8.9",
+    "l40": "8.9",
+    "l40s": "8.9",
+    "h100": "9.0",
+    "h200": "9.0",
+    "gh200": "9.0",
+    "b200": "10.0",
+}
+
+
+def known_arch(name: str) -> str | None:
+    return _ARCHES.get(name.strip().lower())
+
+
+def parse_arch(name: str, place: Place | None = None) -> str:
+    if arch := known_arch(name):
+        return arch
+    raise BadInput(
+        f"unknown architecture '{name}'", place=place, hint=f"choose from: {', '.join(SUBDIRS)}"
+    )
+
+
+def capability(gpu: str) -> str | None:
+    """The compute capability, such as "7.0", of "v100", "7.0", "sm_70" or "Tesla V100-SXM2"."""
+    gpu = gpu.lower()
+    if number := re.fullmatch(r"(?:sm_?)?([1-9]\d?)\.?(\d)", gpu):
+        return f"{number[1]}.{number[2]}"
+    words = re.findall(r"[a-z]+\d+s?", gpu)
+    return next((GPU_CAPABILITIES[word] for word in words if word in GPU_CAPABILITIES), None)
+
+
+def runs_natively(built_for: str, gpu: str) -> bool:
+    """Machine code runs on GPUs of the same major capability and an equal or later minor one."""
+    return numbers(built_for)[0] == numbers(gpu)[0] and numbers(built_for) <= numbers(gpu)
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d+", version))
+
+
+def minor_version(version: str) -> str:
+    return ".".join(re.findall(r"\d+", version)[:2])

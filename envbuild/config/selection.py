@@ -1,0 +1,133 @@
+"""From `--arch`, `--target`, `--python` and `--cuda` to variants of a recipe."""
+
+import re
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+from envbuild import host
+from envbuild.config.fit import misfit
+from envbuild.config.platforms import parse_arch
+from envbuild.config.recipe import CPU, Recipe
+from envbuild.config.site import Site
+from envbuild.config.stack import Stack, resolve
+from envbuild.config.targets import Target
+from envbuild.errors import BadInput, Unsatisfiable
+
+Option = str | Sequence[str] | None
+
+
+class Selection(NamedTuple):
+    """Each option takes one value or several."""
+
+    arch: Option = None
+    target: Option = None
+    python: Option = None
+    cuda: Option = None
+
+    def values(self, name: str) -> list[str]:
+        given = getattr(self, name)
+        return list(dict.fromkeys([given] if isinstance(given, str) else given or ()))
+
+
+class Variant(NamedTuple):
+    """None leaves the Python to the solver, and CUDA to the channel of an unlisted release."""
+
+    recipe: Recipe
+    target: Target
+    python: str | None
+    cuda: str | None
+
+    def stack(self, cuda: str | None = None) -> Stack:
+        return resolve(self.recipe, self.target, self.python, self.cuda or cuda or CPU)
+
+
+def select(
+    site: Site, recipe: Recipe, selection: Selection, *, every: bool = False
+) -> list[Variant]:
+    pythons = [_listed(recipe, "python", _version(v, "python")) for v in selection.values("python")]
+    cudas = [_listed(recipe, "cuda", _version(v, "cuda")) for v in selection.values("cuda")]
+    pythons = pythons or list(recipe.python if every else recipe.python[:1])
+    variants = []
+    for target in _targets(site, recipe, selection, every):
+        for cuda in cudas:
+            _require_fit(recipe, cuda, target)
+        chosen: Sequence[str | None] = cudas
+        if recipe.cuda and not cudas:
+            fitting = _fitting(recipe, target, site if every else None)
+            chosen = fitting if every else fitting[:1]
+        variants += [
+            Variant(recipe, target, python, cuda)
+            for python, cuda in product(pythons or [None], chosen or [None])
+        ]
+    return variants
+
+
+def select_one(site: Site, recipe: Recipe, selection: Selection) -> Variant:
+    variants = select(site, recipe, selection)
+    if len(variants) > 1:
+        raise BadInput("this command takes one variant", hint="give each variant option once")
+    return variants[0]
+
+
+def _targets(site: Site, recipe: Recipe, selection: Selection, every: bool) -> list[Target]:
+    arches = list(dict.fromkeys(parse_arch(name) for name in selection.values("arch")))
+    targets = [site.target(name) for name in selection.values("target")]
+    for target in targets:
+        if arches and target.arch not in arches:
+            raise BadInput(f"the target {target.name} is {target.arch}, which --arch contradicts")
+    if not targets:
+        default = recipe.arch if every and recipe.arch else [parse_arch(host.arch())]
+        targets = [Target(arch=arch) for arch in arches or default]
+    for target in targets:
+        _listed(recipe, "arch", target.arch)
+    return targets
+
+
+def _version(text: str, option: str) -> str:
+    word = text.strip().lower()
+    if option == "cuda" and word in (CPU, "cpu"):
+        return CPU
+    if not re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,6}){0,3}", word):
+        raise BadInput(f"--{option} takes a version, not '{text}'")
+    return word
+
+
+def _listed(recipe: Recipe, key: str, value: str) -> str:
+    listed = getattr(recipe, key)
+    if listed and value not in listed:
+        raise BadInput(
+            f"{recipe.name} has no variant with {key} {value}",
+            hint=f"choose --{key} from: {', '.join(listed)}",
+        )
+    return value
+
+
+def _fitting(recipe: Recipe, target: Target, telling: Site | None) -> list[str]:
+    fitting = []
+    for cuda in recipe.cuda:
+        if (reason := misfit(recipe.opence, cuda, target)) is None:
+            fitting.append(cuda)
+        elif telling:
+            telling.reporter.notice(f"skipped: {reason}")
+    if not fitting:
+        _require_fit(recipe, recipe.cuda[0], target)
+    return sorted(fitting, key=lambda cuda: cuda != CPU) if target.gpus == () else fitting
+
+
+def _require_fit(recipe: Recipe, cuda: str, target: Target) -> None:
+    if reason := misfit(recipe.opence, cuda, target):
+        others = [c for c in recipe.cuda if misfit(recipe.opence, c, target) is None]
+        hint = "these fit: " + ", ".join(f"--cuda {other}" for other in others)
+        raise Unsatisfiable(reason, hint=hint if others else _other_release(recipe, target))
+
+
+def _other_release(recipe: Recipe, target: Target) -> str:
+    from envbuild.config import releases
+
+    hint = f"no variant of {recipe.name} fits {target.label}"
+    for release in reversed(releases.table().values()) if recipe.opence else ():
+        for cuda in release.cuda_choices:
+            if cuda != CPU and misfit(release.version, cuda, target) is None:
+                return f"{hint}; opence-{release.version} --cuda {cuda} does"
+    return hint

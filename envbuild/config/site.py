@@ -1,0 +1,64 @@
+"""The workspace and the settings that every command shares."""
+
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from envbuild.config.channels import Channels, load_channels
+from envbuild.config.recipe_book import RecipeBook
+from envbuild.config.targets import Target, load_targets
+from envbuild.errors import BadInput, suggest
+from envbuild.report import Reporter
+
+
+def bundled_directory() -> Path:
+    """A wheel holds the bundled files inside the package; a checkout has them at its root."""
+    package = Path(__file__).resolve().parent.parent
+    return package / "bundled" if (package / "bundled").is_dir() else package.parent
+
+
+def default_cache() -> Path:
+    if stated := os.environ.get("ENVBUILD_CACHE_DIR"):
+        return Path(stated).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "envbuild"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    directory: Path
+    root: Path
+    cache: Path
+    channels_file: Path | None = None
+    offline: bool = False
+    reporter: Reporter = field(default_factory=Reporter)
+
+    @property
+    def locks(self) -> Path:
+        return self.directory / "locks"
+
+    @cached_property
+    def recipes(self) -> RecipeBook:
+        return RecipeBook(self._layers("recipes")[::-1], self.directory)
+
+    @cached_property
+    def channels(self) -> Channels:
+        override = [self.channels_file] if self.channels_file else []
+        return load_channels(self._layers("channels.yaml") + override)
+
+    @cached_property
+    def targets(self) -> dict[str, Target]:
+        return load_targets(self._layers("targets.yaml"))
+
+    def target(self, name: str) -> Target:
+        if name not in self.targets:
+            raise BadInput(f"unknown target '{name}'", hint=suggest(name, self.targets))
+        return self.targets[name]
+
+    def path(self, given: str | Path) -> Path:
+        """A path from the command line. As with git and make, -C is where it starts."""
+        return Path(os.path.abspath(self.directory / os.path.expanduser(given)))
+
+    def _layers(self, name: str) -> list[Path]:
+        folders = dict.fromkeys([bundled_directory(), self.directory])
+        return [folder / name for folder in folders if (folder / name).exists()]
