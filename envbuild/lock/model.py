@@ -1,0 +1,130 @@
+"""What a lock holds."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+from urllib.parse import unquote
+
+from envbuild.config.frameworks import framework_of
+from envbuild.config.stack import Stack
+from envbuild.files import digest_of
+
+PYPI_FILES = "${ENVBUILD_PYPI_FILES}"
+
+
+class Package(NamedTuple):
+    """`dependencies` maps a name to a conda condition, or for pip to a version specifier.
+
+    A git checkout's `url` reads `git+URL@COMMIT`, perhaps with `#subdirectory=DIR`.
+    """
+
+    name: str
+    version: str
+    manager: Literal["conda", "pip"]
+    url: str
+    dependencies: dict[str, str]
+    sha256: str | None = None
+    md5: str | None = None
+    build: str = ""
+    channel: str = ""
+    size: int | None = None
+    license: str | None = None
+    build_number: int = 0
+    constrains: tuple[str, ...] = ()
+    timestamp: int | None = None
+
+    @property
+    def filename(self) -> str:
+        if self.commit:
+            return f"{self.name}-{self.commit}.bundle"
+        return unquote(self.url.partition("#")[0].partition("?")[0].rpartition("/")[2])
+
+    @property
+    def subdir(self) -> str:
+        return self.url.rsplit("/", 2)[1]
+
+    @property
+    def commit(self) -> str | None:
+        if not self.url.startswith("git+"):
+            return None
+        return self.url.partition("#")[0].rpartition("@")[2]
+
+    @property
+    def needs_build(self) -> bool:
+        return self.manager == "pip" and not self.filename.endswith(".whl")
+
+    @property
+    def key(self) -> str:
+        """Names the package's bytes in the cache. Only other tools' files can lack a hash."""
+        return self.sha256 or self.commit or self.md5 or digest_of(self.url)
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version} {self.build}".rstrip()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lock:
+    """The packages of one stack. Its Python is the one that was asked for, if any was."""
+
+    stack: Stack
+    packages: tuple[Package, ...]
+    source: str | None = None
+    portable: bool = False
+    # Each channel's name and the base URL of its packages, by priority.
+    channels: dict[str, str] = field(default_factory=dict)
+    # The specs that envbuild added to the recipe's own: frameworks, Python, libaio and so on.
+    implied: tuple[str, ...] = ()
+    # The Python distributions that pip entries need and conda supplies: name to package, version.
+    provided: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # For each sdist, the wheels that build it. They are not installed in the environment.
+    build_tools: dict[str, tuple[Package, ...]] = field(default_factory=dict)
+
+    @cached_property
+    def conda(self) -> dict[str, Package]:
+        return {package.name: package for package in self.packages if package.manager == "conda"}
+
+    @cached_property
+    def pip(self) -> dict[str, Package]:
+        return {package.name: package for package in self.packages if package.manager == "pip"}
+
+    @property
+    def downloads(self) -> list[Package]:
+        """Every file that an install needs."""
+        tools = [tool for group in self.build_tools.values() for tool in group]
+        return list({package.key: package for package in (*self.packages, *tools)}.values())
+
+    @property
+    def frameworks(self) -> list[str]:
+        return sorted({name for package in self.conda if (name := framework_of(package))})
+
+    def requirements_of(self, package: Package) -> list[Package]:
+        """The locked packages that `package` depends on. A pip entry may depend on conda's."""
+        found = []
+        for name in package.dependencies:
+            if package.manager == "pip" and name in self.pip:
+                found.append(self.pip[name])
+            elif package.manager == "pip" and name in self.provided:
+                name = self.provided[name][0]
+                found += [self.conda[name]] if name in self.conda else []
+            elif name in self.conda:
+                found.append(self.conda[name])
+        return found
+
+    def in_dependency_order(self, packages: Iterable[Package]) -> list[Package]:
+        """Each after what it needs. In a cycle, such as Python and pip, Python comes first."""
+        wanted = list(packages)
+        seen: set[str] = set()
+        ordered: list[Package] = []
+        pending = [(package, False) for package in reversed(wanted)]
+        while pending:
+            package, is_ready = pending.pop()
+            if is_ready:
+                ordered.append(package)
+            elif package.url not in seen:
+                seen.add(package.url)
+                needs = self.requirements_of(package)
+                needs = [n for n in needs if (package.name, n.name) != ("python", "pip")]
+                pending += [(package, True), *((need, False) for need in reversed(needs))]
+        urls = {package.url for package in wanted}
+        return [package for package in ordered if package.url in urls]

@@ -1,0 +1,74 @@
+"""An installed environment, and what envbuild keeps about it in its `.envbuild` directory."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from envbuild.errors import BadInput, Place
+from envbuild.files import json_text, read_versioned_json, write_file
+from envbuild.lock.stored import StoredLock
+
+FORMAT = 1
+STATE_DIRECTORY = ".envbuild"
+
+
+@dataclass(kw_only=True)
+class InstallRecord:
+    """How a prefix was made. Paths are relative to it."""
+
+    digest: str
+    # The path that is written into its files. For an image, it is not where they lie now.
+    runtime_prefix: str
+    # Installed on a host that could not run it.
+    foreign: bool = False
+    # The steps that could not be taken on that host, one line each.
+    skipped: list[str] = field(default_factory=list)
+    # The files that post-link scripts wrote (to their sha256) or removed (to None).
+    post_link_changes: dict[str, str | None] = field(default_factory=dict)
+    # Each file that a wheel installed, to the wheel's name and the file's sha256.
+    pip_files: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # Each conda file that a wheel would have overwritten, to that wheel's name. conda's was kept.
+    pip_clashes: dict[str, str] = field(default_factory=dict)
+    # Each oneAPI component that was captured, to the directory that `latest` stood for.
+    oneapi: dict[str, str] = field(default_factory=dict)
+    # The absolute paths that activation names and that existed at create time, to their variable.
+    activation_paths: dict[str, str] = field(default_factory=dict)
+
+
+class Prefix:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.state = path / STATE_DIRECTORY
+        self.record_file = self.state / "install.json"
+
+    @cached_property
+    def stored_lock(self) -> StoredLock:
+        return StoredLock.read(self.state)
+
+    @cached_property
+    def record(self) -> InstallRecord:
+        stored = read_versioned_json(self.record_file, FORMAT)
+        try:
+            return InstallRecord(**{k: v for k, v in stored.items() if k != "format"})
+        except TypeError as error:
+            raise BadInput(f"it is damaged: {error}", place=Place(str(self.record_file))) from None
+
+    def save(self, record: InstallRecord) -> None:
+        write_file(self.record_file, json_text(vars(record) | {"format": FORMAT}))
+        self.record = record
+
+    @property
+    def python(self) -> Path:
+        return self.path / "bin" / "python"
+
+    def conda_records(self) -> list[dict[str, Any]]:
+        """The `conda-meta` record of each installed conda package."""
+        records = []
+        for file in sorted((self.path / "conda-meta").glob("*.json")):
+            try:
+                records.append(json.loads(file.read_bytes()))
+            except ValueError as error:
+                raise BadInput(f"it is damaged: {error}", place=Place(str(file))) from None
+        return records
