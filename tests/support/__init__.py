@@ -1,0 +1,1 @@
+"""What the tests build for themselves: packages, channels and servers."""

@@ -1,0 +1,93 @@
+"""A loopback file server that can misbehave on request."""
+
+import base64
+import hashlib
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+
+class Request(NamedTuple):
+    path: str
+    status: int
+    range: str | None
+
+
+class Server:
+    """`faults` maps a part of a path to what the next requests for it get, one entry each:
+    a status, "cut" (half the body), "stall" (half, then silence) or "truncate" (half, as if whole).
+    """
+
+    def __init__(self, root):
+        self.root = Path(root)
+        self.faults = {}
+        self.requests = []
+        self.credentials = None
+        self.stopping = threading.Event()
+        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._http.owner = self
+        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+
+    def stop(self):
+        if not self.stopping.is_set():
+            self.stopping.set()
+            self._http.shutdown()
+            self._http.server_close()
+
+    def next_fault(self, path):
+        pending = [faults for part, faults in self.faults.items() if part in path and faults]
+        return pending[0].pop(0) if pending else None
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+    def do_GET(self):
+        with suppress(ConnectionError):
+            self._serve(self.server.owner)
+
+    do_HEAD = do_GET
+
+    def _serve(self, server):
+        file = server.root / unquote(self.path.partition("?")[0]).lstrip("/")
+        file = file / "index.html" if file.is_dir() else file
+        if server.credentials:
+            expected = "Basic " + base64.b64encode(server.credentials.encode()).decode()
+            if self.headers["Authorization"] != expected:
+                return self._answer(401)
+        if not file.is_file():
+            return self._answer(404)
+        fault = server.next_fault(self.path)
+        if isinstance(fault, int):
+            return self._answer(fault)
+        data = file.read_bytes()
+        headers = {"ETag": f'"{hashlib.md5(data).hexdigest()}"', "Accept-Ranges": "bytes"}
+        headers["Content-Type"] = "text/html" if file.suffix == ".html" else "binary/octet-stream"
+        if self.headers["If-None-Match"] == headers["ETag"]:
+            return self._answer(304, headers)
+        status = 200
+        if wanted := self.headers["Range"]:
+            first, _, last = wanted.removeprefix("bytes=").partition("-")
+            start = int(first) if first else max(0, len(data) - int(last))
+            end = min(int(last) + 1, len(data)) if first and last else len(data)
+            if start >= len(data):
+                return self._answer(416)
+            headers["Content-Range"] = f"bytes {start}-{end - 1}/{len(data)}"
+            status, data = 206, data[start:end]
+        body = data[: len(data) // 2] if fault else data
+        self._answer(status, headers, body, len(body if fault == "truncate" else data))
+        return server.stopping.wait(60) if fault == "stall" else None
+
+    def _answer(self, status, headers=None, body=b"", length=0):
+        self.server.owner.requests.append(Request(self.path, status, self.headers["Range"]))
+        self.send_response(status)
+        for name, value in ((headers or {}) | {"Content-Length": length}).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
