@@ -1,0 +1,1 @@
+"""Checks that an installed environment matches its lock and will work on its target."""

@@ -1,0 +1,119 @@
+"""Running a program in the activated environment, where a crash or a hang cannot reach us."""
+
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuild.activation.run import activated
+from envbuild.errors import last_lines
+from envbuild.verify.results import Result
+from envbuild.verify.subject import Subject
+
+DEFAULT_TIME_LIMIT = 300
+PROBES = Path(__file__).with_name("probes")
+# A probe's exit status when it finds nothing to probe with.
+NOTHING_TO_PROBE = 77
+
+# With a scheduler's variables, an MPI library would join the caller's job.
+_DROPPED = re.compile(r"PYTHON(PATH|HOME)$|(SLURM|PMI|PMIX|PBS|LSB|OMPI_COMM_WORLD)_")
+_NO_DRIVER = re.compile(
+    r"(libcuda|libnvidia-ml|libze_loader)\.so[.\d]*: cannot open shared object file"
+    r"|no NVIDIA driver|[Nn]o CUDA GPUs are available|no CUDA-capable device"
+)
+_KEPT_OUTPUT = 1 << 16
+# The least of `conda activate`, for a prefix that has no activation script of ours.
+_ACTIVATE_PLAIN = """
+export CONDA_PREFIX=$0 PATH=$0/bin:$PATH
+run_hooks() { for hook in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do . "$hook"; done; }
+run_hooks > /dev/null 2>&1
+exec "$@"
+"""
+
+
+class Outcome(NamedTuple):
+    """`status` is None for a program that was killed at its time limit."""
+
+    status: int | None
+    output: str
+    time_limit: int
+
+    @property
+    def signal(self) -> signal.Signals | None:
+        """A shell or a launcher reports its child's signal as 128 plus the number."""
+        status = self.status or 0
+        with suppress(ValueError):
+            return signal.Signals(-status if status < 0 else status - 128)
+        return None
+
+    def failure(self, check: str, what: str, remedy: str, path: str = "") -> Result:
+        if self.status is None:
+            ending = f"did not finish within {self.time_limit} s"
+            remedy = "if it is only slow, raise `checks.timeout` in the recipe"
+        elif self.signal is signal.SIGILL:
+            ending = "died of SIGILL (illegal instruction), most likely a CPU mismatch"
+            remedy = "choose builds for this CPU, or run on the nodes that they were built for"
+        elif self.signal:
+            ending = f"died of {self.signal.name}"
+        else:
+            ending = f"exited with status {self.status}"
+        message = f"{what} {ending}\n{last_lines(self.output, 8)}".rstrip()
+        return Result(check, "failed", message, remedy, path)
+
+    @property
+    def wants_a_gpu(self) -> bool:
+        """Whether its last words, and not some earlier warning, were about a missing driver."""
+        return self.status is not None and bool(_NO_DRIVER.search(last_lines(self.output, 3)))
+
+
+class Runner:
+    def __init__(self, subject: Subject) -> None:
+        self.prefix = subject.path.absolute()
+        self.python = str(self.prefix / "bin" / "python")
+        self.has_python = os.path.exists(self.python)
+        self.time_limit = subject.checks.timeout or DEFAULT_TIME_LIMIT
+        self._is_plain = subject.lock is None
+
+    def run(self, argv: Sequence[str], variables: dict[str, str] | None = None) -> Outcome:
+        if self._is_plain:
+            command = ["bash", "-c", _ACTIVATE_PLAIN, str(self.prefix), *argv]
+        else:
+            command = activated(self.prefix, list(argv))
+        kept = {name: value for name, value in os.environ.items() if not _DROPPED.match(name)}
+        # Output goes to a file, since a pipe stays open for as long as any descendant lives.
+        with (
+            tempfile.TemporaryDirectory(prefix="envbuild-", ignore_cleanup_errors=True) as scratch,
+            tempfile.TemporaryFile() as output,
+        ):
+            child = subprocess.Popen(
+                ["sh", "-c", 'ulimit -c 0; exec "$@"', "sh", *command],
+                cwd=scratch,
+                env=kept | {"PYTHONDONTWRITEBYTECODE": "1"} | (variables or {}),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+            try:
+                status: int | None = child.wait(self.time_limit)
+            except subprocess.TimeoutExpired:
+                status = None
+            finally:
+                _end_group(child)
+            output.seek(max(0, output.seek(0, os.SEEK_END) - _KEPT_OUTPUT))
+            return Outcome(status, output.read().decode(errors="replace"), self.time_limit)
+
+
+def _end_group(child: subprocess.Popen[bytes]) -> None:
+    # mpirun puts its ranks in groups of their own, and ends them only if it is asked first.
+    with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+        os.killpg(child.pid, signal.SIGTERM)
+        child.wait(3)
+    with suppress(ProcessLookupError):
+        os.killpg(child.pid, signal.SIGKILL)
+    child.wait()

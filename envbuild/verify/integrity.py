@@ -1,0 +1,146 @@
+"""The `files` check: every file against its package's hash, and every package against the lock."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from envbuild import host
+from envbuild.files import hash_file
+from envbuild.report import Reporter
+from envbuild.verify.inventory import Claim, Inventory
+from envbuild.verify.results import Result, counted, or_passed
+from envbuild.verify.subject import Subject
+
+_REBUILD = "run `envbuild create` to build a clean generation"
+_DECLARE = "list what you need in the recipe, and create the environment again"
+# Below this size a file costs more in Python than in hashing, so threads only contend.
+_WORTH_A_THREAD = 64 << 10
+
+
+def check_files(subject: Subject, inventory: Inventory, reporter: Reporter) -> list[Result]:
+    hashes = _hash_claimed_files(subject, inventory, reporter)
+    faults = {
+        path: fault
+        for path, claims in inventory.claims.items()
+        if (fault := _fault(subject, inventory, path, claims, hashes.get(path)))
+    }
+    added = sorted((inventory.files.keys() | inventory.links) - inventory.claims.keys())
+    by_pip = _pip_claims(inventory, faults) if faults or added else {}
+    findings = [*_against_lock(subject), *_clashes(subject, inventory)]
+    for path, fault in sorted(faults.items()):
+        owner = inventory.owner(path)
+        if path in by_pip and (by_pip[path] != owner or owner in subject.packages):
+            fault += f": pip's {by_pip[path]} claims it too"
+        findings.append(
+            Result("files", "failed", f"{path} of {owner} {fault}", _REBUILD, path, owner)
+        )
+    for path in added:
+        owner = by_pip.get(path, "")
+        origin = f"was added by pip's {owner}" if owner else "was added: no package owns it"
+        findings.append(Result("files", "warning", f"{path} {origin}", _DECLARE, path, owner))
+    return or_passed("files", findings, f"{counted(len(hashes), 'file')} as installed")
+
+
+def _hash_claimed_files(
+    subject: Subject, inventory: Inventory, reporter: Reporter
+) -> dict[str, str | OSError]:
+    sizes = {p: status.st_size for p, status in inventory.files.items() if p in inventory.claims}
+    large = sorted((p for p in sizes if sizes[p] >= _WORTH_A_THREAD), key=lambda p: -sizes[p])
+    pool = ThreadPoolExecutor(min(host.cores(), 8))
+    with reporter.progress("Checking files", sum(sizes.values()), in_bytes=True) as advance:
+
+        def digest(path: str) -> str | OSError:
+            try:
+                return hash_file(f"{subject.path}/{path}")
+            except OSError as error:
+                return error
+            finally:
+                advance(sizes[path])
+
+        try:
+            pending = pool.map(digest, large)
+            small = {path: digest(path) for path in sizes if sizes[path] < _WORTH_A_THREAD}
+            return small | dict(zip(large, pending, strict=True))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _fault(
+    subject: Subject,
+    inventory: Inventory,
+    path: str,
+    claims: list[Claim],
+    sha256: str | OSError | None,
+) -> str | None:
+    if isinstance(sha256, OSError):
+        return f"cannot be read ({sha256.strerror})"
+    if sha256 is not None:
+        if any(claim.sha256 == sha256 or not (claim.sha256 or claim.is_link) for claim in claims):
+            return None
+        return "was changed"
+    if path in inventory.links:
+        return _link_fault(subject, inventory, path, claims)
+    # A link to a directory gives way where another package has the directory itself.
+    if any(claim.is_link for claim in claims) and (subject.path / path).is_dir():
+        return None
+    return "is missing"
+
+
+def _link_fault(
+    subject: Subject, inventory: Inventory, path: str, claims: list[Claim]
+) -> str | None:
+    if any(not claim.leads_to if claim.is_link else not claim.sha256 for claim in claims):
+        return None
+    if not any(claim.is_link for claim in claims):
+        return "was replaced by a link"
+    target = os.readlink(subject.path / path)
+    step = os.path.normpath(os.path.join(os.path.dirname(path), target))
+    end = os.path.relpath(os.path.realpath(subject.path / path), os.path.realpath(subject.path))
+    # A link further along the chain answers for itself, and another package may have won it.
+    if step in inventory.links or any(end in claim.leads_to for claim in claims):
+        return None
+    return f"now leads to {target}"
+
+
+def _pip_claims(inventory: Inventory, faults: dict[str, str]) -> dict[str, str]:
+    """The files of the distributions that were installed afterwards, to their names."""
+    return {
+        path: name
+        for record, name, files in inventory.distributions()
+        if record in faults or not any(claim.sha256 for claim in inventory.claims.get(record, ()))
+        for path in files
+    }
+
+
+def _clashes(subject: Subject, inventory: Inventory) -> Iterator[Result]:
+    for path, wheel in sorted(subject.record.pip_clashes.items()):
+        owner = inventory.owner(path)
+        yield Result(
+            "files",
+            "failed",
+            f"{path} of {owner} is also in the wheel {wheel}; conda's copy was kept",
+            f"take only one of {owner} and {wheel} in the recipe",
+            path,
+            owner,
+        )
+
+
+def _against_lock(subject: Subject) -> Iterator[Result]:
+    if subject.lock is None:
+        return
+    for name in sorted(subject.lock.conda.keys() | subject.packages.keys()):
+        locked, record = subject.lock.conda.get(name), subject.packages.get(name)
+        path = f"conda-meta/{name}"
+        if locked is None:
+            message = f"{name} is installed, and is not in the lock"
+            yield Result("files", "warning", message, _DECLARE, path, name)
+        elif record is None:
+            message = f"{locked} is locked, and is not installed"
+            yield Result("files", "failed", message, _REBUILD, path, name)
+        elif record.get("version") != locked.version or locked.build not in (
+            "",
+            record.get("build"),
+        ):
+            found = f"{record.get('version')} {record.get('build')}"
+            message = f"{locked} is locked, and {found} is installed"
+            yield Result("files", "failed", message, _REBUILD, path, name)

@@ -1,0 +1,140 @@
+"""The files in an environment, and the packages that claim them."""
+
+import base64
+import csv
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from envbuild.errors import BadInput, Place
+from envbuild.files import stays_inside, walk
+from envbuild.prefix import STATE_DIRECTORY
+from envbuild.verify.subject import Subject
+
+POST_LINK = "a post-link script"
+_BOOKKEEPING = (f"{STATE_DIRECTORY}/", "conda-meta/", "activate.", "deactivate.")
+
+
+class Claim(NamedTuple):
+    """`sha256` is None where none is on record. A link's `leads_to` is empty where unknown."""
+
+    owner: str
+    sha256: str | None
+    is_link: bool = False
+    leads_to: tuple[str, ...] = ()
+
+
+class Inventory:
+    """Paths are relative to the prefix. Directories, bytecode and bookkeeping are left out."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self.files: dict[str, os.stat_result] = {}
+        self.links: set[str] = set()
+        for path, entry in walk(subject.path):
+            if not _counts(path) or entry.is_dir(follow_symlinks=False):
+                continue
+            if entry.is_symlink():
+                self.links.add(path)
+            elif entry.is_file():
+                self.files[path] = entry.stat()
+        # Where packages overlap, a file has several claims and may match any of them.
+        self.claims: dict[str, list[Claim]] = defaultdict(list)
+        for record in subject.packages.values():
+            for path, claim in self._conda_claims(record):
+                self._add(path, claim)
+        self._add_recorded_changes()
+        if subject.lock is None:
+            self._add_pip_installs()
+
+    def owner(self, path: str) -> str:
+        return self.claims[path][0].owner if path in self.claims else ""
+
+    def distributions(self) -> Iterator[tuple[str, str, dict[str, str | None]]]:
+        """Each Python distribution: its RECORD's path, its name, and its files' hashes."""
+        for folder in self._subject.site_packages:
+            base = str(folder.relative_to(self._subject.path))
+            for record in sorted(folder.glob("*.dist-info/RECORD")):
+                name = record.parent.name.partition("-")[0]
+                path = f"{base}/{record.parent.name}/RECORD"
+                yield path, name, dict(_read_record(record, base))
+
+    def _add(self, path: str, claim: Claim) -> None:
+        if not _counts(path) or not stays_inside(path):
+            return
+        if path not in self.files and path not in self.links:
+            path = self._through_linked_directories(path)
+        self.claims[path].append(claim)
+
+    def _through_linked_directories(self, path: str) -> str:
+        root = os.path.realpath(self._subject.path)
+        folder, name = os.path.split(f"{root}/{path}")
+        real = os.path.relpath(os.path.join(os.path.realpath(folder), name), root)
+        return real if real in self.files or real in self.links else path
+
+    def _conda_claims(self, record: dict[str, Any]) -> Iterator[tuple[str, Claim]]:
+        owner = record["name"]
+        entries = (record.get("paths_data") or {}).get("paths")
+        entries = entries or [{"_path": path} for path in record.get("files", ())]
+        by_content = defaultdict(list)
+        for entry in entries:
+            if entry.get("path_type") == "hardlink" and entry.get("size_in_bytes"):
+                by_content[entry.get("sha256")].append(entry.get("original_path") or entry["_path"])
+        for entry in entries:
+            path, kind = entry["_path"], entry.get("path_type")
+            if record.get("noarch"):
+                path = self._noarch_destination(path)
+            if kind == "softlink":
+                # A link's hash is that of the file it led to when the package was built.
+                leads_to = tuple(by_content.get(entry.get("sha256"), ()))
+                yield path, Claim(owner, entry.get("sha256"), True, leads_to)
+            elif kind != "directory":
+                unchanged = None if entry.get("prefix_placeholder") else entry.get("sha256")
+                yield path, Claim(owner, entry.get("sha256_in_prefix") or unchanged)
+
+    def _noarch_destination(self, path: str) -> str:
+        """conda itself records a noarch file under its name in the archive."""
+        top, _, rest = path.partition("/")
+        if path in self.files or top not in ("site-packages", "python-scripts"):
+            return path
+        if top == "python-scripts":
+            return f"bin/{rest}"
+        folders = self._subject.site_packages
+        return f"{folders[0].relative_to(self._subject.path)}/{rest}" if folders else path
+
+    def _add_recorded_changes(self) -> None:
+        record = self._subject.record
+        for path, sha256 in record.post_link_changes.items():
+            owner = self.owner(path) or POST_LINK
+            self.claims.pop(path, None)
+            if sha256 is not None:
+                self._add(path, Claim(owner, sha256, path in self.links))
+        for path, (wheel, sha256) in record.pip_files.items():
+            self._add(path, Claim(wheel, sha256))
+
+    def _add_pip_installs(self) -> None:
+        for record_path, name, files in self.distributions():
+            if record_path not in self.claims:
+                for path in files.keys() - self.claims.keys():
+                    self._add(path, Claim(name, files[path]))
+
+
+def _counts(path: str) -> bool:
+    return not path.endswith(".pyc") and not path.startswith(_BOOKKEEPING)
+
+
+def _read_record(record: Path, base: str) -> Iterator[tuple[str, str | None]]:
+    try:
+        lines = record.read_text(encoding="utf-8", errors="surrogateescape").splitlines()
+        for path, stated, *_ in (row for row in csv.reader(lines) if len(row) > 1):
+            algorithm, _, digest = stated.partition("=")
+            sha256 = (
+                base64.urlsafe_b64decode(digest + "==").hex() if algorithm == "sha256" else None
+            )
+            yield os.path.normpath(f"{base}/{path}"), sha256
+    except (csv.Error, ValueError):
+        return  # What a damaged RECORD would have claimed is reported as added.
+    except OSError as error:
+        raise BadInput(f"cannot read it: {error.strerror}", place=Place(str(record))) from None

@@ -1,0 +1,89 @@
+"""The `paths` check: what activation names must exist, and none may be a build directory."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from envbuild.verify import system
+from envbuild.verify.elf import Elf
+from envbuild.verify.inventory import Inventory
+from envbuild.verify.results import Result, Status, or_passed
+from envbuild.verify.subject import Subject
+
+_ABSOLUTE_PATH = re.compile(r"(?<![\w.}/)])/[^\s:;'\"=]+")
+_BUILD_DIRECTORY = re.compile(
+    r"/(conda-bld|feedstock_root|croot|_build_env|_h_env\w*|\w*_placehold\w*|pip-(build|install)-"
+    r"[\w-]+|anaconda1anaconda2anaconda3|\.envbuild-tmp-\w+)(/|$)|^/tmp/build/"
+)
+_REMEDY = "choose another build of the package, or report this to its maintainers"
+
+
+def check_paths(subject: Subject, inventory: Inventory, elves: dict[str, Elf]) -> list[Result]:
+    findings = list(_vanished(subject))
+    for path, role, mentioned in sorted(_mentions(subject, inventory, elves)):
+        leftover = next((text for text in mentioned if _is_leftover(subject, text)), None)
+        if leftover is None:
+            continue
+        owner = inventory.owner(path)
+        # Healthy packages have harmless leftovers, but such a Python script cannot start.
+        is_fatal = role == "interpreter" and os.path.basename(leftover).startswith("python")
+        status: Status = "failed" if is_fatal else "warning"
+        shown = re.sub(r"(_placehold)+\w*", "_placehold...", leftover)
+        message = f"the {role} of {path} points at a build directory: {shown}"
+        findings.append(Result("paths", status, message, _REMEDY, path, owner))
+    return or_passed("paths", findings, "no path is missing or points at a build directory")
+
+
+def _vanished(subject: Subject) -> Iterator[Result]:
+    named = {folder: f"oneAPI's {name}" for name, folder in subject.record.oneapi.items()}
+    for path, variable in sorted((named | subject.record.activation_paths).items()):
+        if not os.path.exists(subject.locate(path)):
+            yield Result(
+                "paths",
+                "failed",
+                f"activation names {path} for {variable}, and it no longer exists",
+                "restore it, or run `envbuild create` to capture what is there now",
+                path,
+            )
+
+
+def _mentions(
+    subject: Subject, inventory: Inventory, elves: dict[str, Elf]
+) -> Iterator[tuple[str, str, list[str]]]:
+    """The places where a path takes effect. Build logs and flags elsewhere do no harm."""
+    for path, elf in elves.items():
+        yield path, "library search path", elf.search_path
+    for path in inventory.links:
+        if not system.NEVER_LOADED.match(path):
+            yield path, "target", [os.readlink(subject.path / path)]
+    for path in inventory.files:
+        if path.startswith("bin/") and path not in elves:
+            first_line = _text(subject.path / path, 1024).partition("\n")[0]
+            if first_line.startswith("#!"):
+                yield path, "interpreter", first_line[2:].split()[:1]
+        elif path.endswith(".pth") or path.startswith("etc/conda/activate.d/"):
+            lines = _text(subject.path / path, 1 << 16).splitlines()
+            code = "\n".join(line for line in lines if not line.lstrip().startswith("#"))
+            yield (
+                path,
+                "text",
+                _ABSOLUTE_PATH.findall(code.replace(subject.record.runtime_prefix, ".")),
+            )
+
+
+def _text(file: Path, size: int) -> str:
+    with suppress(OSError), file.open("rb") as opened:
+        return opened.read(size).decode(errors="replace")
+    return ""
+
+
+def _is_leftover(subject: Subject, path: str) -> bool:
+    if not path.startswith("/") or f"{path}/".startswith(f"{subject.record.runtime_prefix}/"):
+        return False
+    # An image is put together in one place and runs in another.
+    is_staged = subject.record.runtime_prefix != str(subject.path) and subject.lock is not None
+    return bool(_BUILD_DIRECTORY.search(path)) or (
+        is_staged and path.startswith(f"{subject.path}/")
+    )

@@ -1,0 +1,35 @@
+"""What a check found."""
+
+from typing import Literal, NamedTuple
+
+Status = Literal["passed", "warning", "failed", "skipped"]
+
+
+class Result(NamedTuple):
+    """`path` is a file, module or command, and is what a waiver matches.
+
+    `waived` is the recipe's reason for accepting the finding.
+    """
+
+    check: str
+    status: Status
+    message: str
+    remedy: str = ""
+    path: str = ""
+    owner: str = ""
+    waived: str = ""
+
+    def as_note(self, why: str) -> "Result":
+        """The same finding, where it does no harm."""
+        return self._replace(status="passed", message=f"note: {self.message}; {why}", remedy="")
+
+
+def or_passed(check: str, findings: list[Result], summary: str) -> list[Result]:
+    """Lead with `summary` as a pass, unless a finding says otherwise."""
+    if all(finding.status == "passed" for finding in findings):
+        return [Result(check, "passed", summary), *findings]
+    return findings
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,80 @@
+"""The environment under test, whether envbuild or another installer made it."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from envbuild import host
+from envbuild.config.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS, framework_of
+from envbuild.config.platforms import known_arch, minor_version
+from envbuild.config.recipe import CPU, Checks
+from envbuild.config.targets import Target
+from envbuild.errors import BadInput, Place
+from envbuild.lock.model import Lock
+from envbuild.prefix import InstallRecord, Prefix
+
+
+class Subject:
+    def __init__(self, prefix: Prefix, target: Target | None = None) -> None:
+        self.prefix = prefix
+        self.path = prefix.path
+        self.lock: Lock | None = None
+        if prefix.state.is_dir():
+            self.lock = prefix.stored_lock.lock
+            self.record = prefix.record
+        elif (self.path / "conda-meta").is_dir():
+            self.record = InstallRecord(digest="", runtime_prefix=str(self.path.absolute()))
+        else:
+            raise BadInput(
+                "this is not a conda environment: it has no conda-meta directory",
+                place=Place(str(self.path)),
+            )
+        self.checks = self.lock.stack.checks if self.lock else Checks()
+        self.target = target or (self.lock.stack.target if self.lock else self._generic_target())
+
+    @cached_property
+    def packages(self) -> dict[str, dict[str, Any]]:
+        """The `conda-meta` record of each installed package, by name."""
+        records = self.prefix.conda_records()
+        if not all(isinstance(record, dict) and "name" in record for record in records):
+            place = Place(str(self.path / "conda-meta"))
+            raise BadInput("it holds a record that names no package", place=place)
+        return {record["name"]: record for record in records}
+
+    @cached_property
+    def site_packages(self) -> list[Path]:
+        # conda-forge's Python 3.10 and later add the link lib/python3.1.
+        found = self.path.glob("lib/python*/site-packages")
+        return sorted(folder for folder in found if not folder.parent.is_symlink())
+
+    @cached_property
+    def framework_modules(self) -> list[str]:
+        names = (
+            self.lock.frameworks if self.lock else filter(None, map(framework_of, self.packages))
+        )
+        modules = {FRAMEWORKS[name].module for name in names}
+        known = {framework.module for framework in FRAMEWORKS.values()}
+        from_pip = {name.removesuffix("-cpu") for name in self.lock.pip} if self.lock else set()
+        return sorted(modules | (from_pip & known))
+
+    @property
+    def cuda(self) -> str | None:
+        if self.lock:
+            return None if self.lock.stack.cuda == CPU else self.lock.stack.cuda
+        installed = (self.packages[name] for name in CUDA_VERSION_PACKAGES if name in self.packages)
+        return next((minor_version(record["version"]) for record in installed), None)
+
+    def in_site_packages(self, pattern: str) -> bool:
+        return any(any(folder.glob(pattern)) for folder in self.site_packages)
+
+    def locate(self, absolute: str) -> Path:
+        """Where a path that the environment names lies now. An image's tree is elsewhere."""
+        path = Path(absolute)
+        if path.is_relative_to(self.record.runtime_prefix):
+            return self.path / path.relative_to(self.record.runtime_prefix)
+        return path
+
+    def _generic_target(self) -> Target:
+        arches = [known_arch(record.get("subdir") or "") for record in self.packages.values()]
+        known = [arch for arch in arches if arch]
+        return Target(arch=max(set(known), key=known.count) if known else host.arch())
