@@ -37,7 +37,7 @@ class Site:
     def locks(self) -> Path:
         return self.directory / "locks"
 
-    @cached_property
+    @property
     def recipes(self) -> RecipeBook:
         return RecipeBook(self._layers("recipes")[::-1], self.directory)
 

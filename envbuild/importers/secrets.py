@@ -1,0 +1,35 @@
+"""Taking passwords and tokens out of the URLs in another tool's file."""
+
+import re
+
+_URL = re.compile(r"(https?://)(?:([^/\s]*)@)?([^/\s]*)(\S*)", re.I)
+_REFERENCE = re.compile(r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.A)
+_IN_PATH = re.compile(r"(/t/)([^/]+)(?=/)|([?&]\w*(?:token|password|secret|key)=)([^&#]+)", re.I)
+
+
+def with_placeholders(text: str) -> tuple[str, list[str]]:
+    """`text` with ${VAR} for each $VAR and each literal secret, and the names that are new."""
+    invented: list[str] = []
+
+    def clean(url: re.Match[str]) -> str:
+        scheme, credentials, host, path = url.groups()
+
+        def hidden(secret: str, kind: str) -> str:
+            if _REFERENCE.fullmatch(secret):
+                return secret
+            site = re.sub(r"[^A-Z0-9]+", "_", host.upper()).strip("_")
+            invented.append(f"{site}_{kind}" if site[:1].isalpha() else f"HOST_{site}_{kind}")
+            return f"${{{invented[-1]}}}"
+
+        if credentials:
+            user, colon, password = credentials.partition(":")
+            # Some hosts take a token as the user, with an empty or a fixed password.
+            if password in ("", "x-oauth-basic"):
+                scheme += f"{hidden(user, 'TOKEN')}@"
+            else:
+                scheme += f"{user}{colon}{hidden(password, 'PASSWORD')}@"
+        path = _IN_PATH.sub(lambda m: (m[1] or m[3]) + hidden(m[2] or m[4], "TOKEN"), path)
+        return _REFERENCE.sub(lambda m: f"${{{m[1] or m[2]}}}", scheme + host + path)
+
+    text = re.sub(r"(^|[\s=])\$([A-Za-z_]\w*)(?=$|[/\s])", r"\1${\2}", text)
+    return _URL.sub(clean, text), invented
