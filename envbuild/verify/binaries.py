@@ -21,6 +21,7 @@ from envbuild.verify.subject import Subject
 
 _VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI)_([\d.]+)")
 _VERSION_ALIASES = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
+_HOROVOD_BINDING = re.compile(r"/horovod/(tensorflow|torch|mxnet)/")
 # A package that serves several machines says which one each file is for.
 _NAMES_A_MACHINE = re.compile(
     r"x86|amd64|i[36]86|ia32|aarch64|arm(64|v\d|hf)|ppc|powerpc|s390|riscv|(lib|bin|linux|/)32/"
@@ -61,9 +62,12 @@ class Binaries:
         owner = self._inventory.owner(path)
         message = f"{path} of {owner} {fault}" if owner else f"{path} {fault}"
         finding = Result(check, status, message, remedy, path, owner)
-        return (
-            finding.as_note("it is an optional plugin") if system.OPTIONAL.match(path) else finding
-        )
+        if system.OPTIONAL.match(path):
+            return finding.as_note("it is an optional plugin")
+        binding = _HOROVOD_BINDING.search(path)
+        if binding and not self._subject.in_site_packages(binding[1]):
+            return finding.as_note(f"it serves {binding[1]}, which is not installed")
+        return finding
 
     def _machines(self) -> list[Result]:
         arch, findings = self._target.arch, []

@@ -20,7 +20,7 @@ from envbuild.verify.subject import Subject
 
 RuntimeCheck = Callable[[Subject, Runner], Iterable[Result]]
 
-_MOST_ALIKE = 20
+_MOST_ALIKE = {"failed": 20, "warning": 5, "passed": 2, "skipped": 5}
 
 
 def run_checks(
@@ -34,13 +34,15 @@ def run_checks(
 ) -> list[Result]:
     """`can_run` says whether this host can run the environment. `target` overrides the lock's."""
     subject = Subject(prefix, target)
-    results = _static_results(subject, reporter) if static else []
+    waivers, results = subject.checks.waive, []
+    if static:
+        results += _abridged([_waived(r, waivers) for r in _static(subject, reporter)], reporter)
     if runtime:
-        results += _runtime_results(subject, reporter, can_run)
-    return _abridged([_waived(result, subject.checks.waive) for result in results], reporter)
+        results += [_waived(result, waivers) for result in _runtime(subject, reporter, can_run)]
+    return results
 
 
-def _static_results(subject: Subject, reporter: Reporter) -> list[Result]:
+def _static(subject: Subject, reporter: Reporter) -> list[Result]:
     inventory = Inventory(subject)
     results = check_files(subject, inventory, reporter)
     binaries = Binaries(subject, inventory)
@@ -59,7 +61,7 @@ def _runtime_checks(subject: Subject) -> dict[str, RuntimeCheck]:
     return {name: check for name, check, applies in checks if applies}
 
 
-def _runtime_results(subject: Subject, reporter: Reporter, can_run: bool) -> list[Result]:
+def _runtime(subject: Subject, reporter: Reporter, can_run: bool) -> list[Result]:
     checks, home = _runtime_checks(subject), subject.record.runtime_prefix
     if not can_run:
         reason = f"this host cannot run an environment for {subject.target.label}"
@@ -98,13 +100,14 @@ def _abridged(results: list[Result], reporter: Reporter) -> list[Result]:
     for result in results:
         kind = _kind(result)
         seen[kind] += 1
-        if seen[kind] <= _MOST_ALIKE or result.check in ("imports", "commands"):
+        most = _MOST_ALIKE[result.status]
+        if seen[kind] <= most or totals[kind] == most + 1:
             kept.append(result)
             continue
         reporter.detail(result.message)
         if seen[kind] == totals[kind]:
             where = f" in {result.owner}" if result.owner else ""
-            message = f"and {totals[kind] - _MOST_ALIKE} more{where}, which -v lists"
+            message = f"and {totals[kind] - most} more{where}, which -v lists"
             prefix = "note: " if result.status == "passed" else ""
             kept.append(result._replace(message=prefix + message, path=""))
     return kept

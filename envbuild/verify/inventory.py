@@ -14,7 +14,7 @@ from envbuild.prefix import STATE_DIRECTORY
 from envbuild.verify.subject import Subject
 
 POST_LINK = "a post-link script"
-_BOOKKEEPING = (f"{STATE_DIRECTORY}/", "conda-meta/", "activate.", "deactivate.")
+_BOOKKEEPING = (f"{STATE_DIRECTORY}/", "conda-meta/", "activate.", "deactivate.", ".messages.txt")
 
 
 class Claim(NamedTuple):

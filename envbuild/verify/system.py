@@ -34,7 +34,7 @@ DESKTOP = _any_of("""
 
 # Files that are loaded on demand, by a program that carries on without them.
 OPTIONAL = _any_of("""
-    */ucx/* */ucc/* */libfabric/* */prov/*-fi.so */openmpi/mca_* */pmix/* */prte/* */hwloc/*
+    */ucx/* */ucc/* */libfabric/* */lib*-fi.so */openmpi/mca_* */pmix/* */prte/* */hwloc/*
     */libmca_common_* */plugins/* */qml/* */sasl2/* */libv4l/* */ossl-modules/* */engines-*/*
     */libcufile_rdma.so* */libcusparseLt.so* */nvshmem_* */libnvshmem* */nsight-*/*
     */libmkl_sycl* */libmkl_blacs_* */libmkl_*_thread.so* */libtbbbind* */libomptarget*

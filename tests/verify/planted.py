@@ -1,0 +1,146 @@
+"""Environments written file by file, and real ELF files to put in them."""
+
+import hashlib
+import json
+import shlex
+import struct
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from envbuild.config.recipe import Checks
+from envbuild.config.stack import Stack
+from envbuild.config.targets import Target
+from envbuild.lock.model import Lock, Package
+from envbuild.lock.stored import StoredLock
+from envbuild.prefix import InstallRecord, Prefix
+from envbuild.report import Reporter
+from envbuild.verify.checks import run_checks
+from tests.support.channel import File, script, site_packages
+from tests.support.tools import require
+
+SITE = site_packages()
+
+
+def sha256(content):
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+
+
+def link(target):
+    return File(target, link=True)
+
+
+def having(results, status, check=None):
+    return [r for r in results if r.status == status and check in (None, r.check)]
+
+
+def only(results, check):
+    (result,) = (result for result in results if result.check == check)
+    return result
+
+
+class Environment:
+    """`stack` and `record` may be changed at any time: they are written when it is checked."""
+
+    def __init__(self, path):
+        self.path = path
+        self.stack = Stack(name="demo", target=Target(arch="x86_64"))
+        self.record = InstallRecord(digest="0", runtime_prefix=str(path))
+        self.packages = []
+        self.is_plain = False
+        (path / "conda-meta").mkdir(parents=True)
+        self.write("activate.sh", f"export PATH={shlex.quote(str(path))}/bin:$PATH\n")
+
+    def write(self, name, file):
+        file = file if isinstance(file, File) else File(file)
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        if file.link:
+            path.symlink_to(file.content)
+        else:
+            content = file.content
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+            path.chmod(file.mode)
+
+    def add(self, name, files=None):
+        entries = []
+        for path, file in (files or {}).items():
+            self.write(path, file)
+        for path in files or {}:
+            file = self.path / path
+            entry = {"_path": path, "path_type": "softlink" if file.is_symlink() else "hardlink"}
+            if file.is_file():
+                entry |= {"sha256": sha256(file.read_bytes()), "size_in_bytes": file.stat().st_size}
+            entries.append(entry)
+        subdir = self.stack.target.subdir
+        record = {"name": name, "version": "1.0", "build": "0", "subdir": subdir}
+        record |= {"files": list(files or ()), "paths_data": {"paths": entries}}
+        self.write(f"conda-meta/{name}-1.0-0.json", json.dumps(record))
+        url = f"file:///channel/{subdir}/{name}-1.0-0.conda"
+        self.packages.append(Package(name, "1.0", "conda", url, {}, sha256(name), "0" * 32, "0"))
+
+    def add_python(self):
+        python = shlex.quote(str(Path(sys.executable).resolve()))
+        search = f"{shlex.quote(str(self.path / SITE))}${{PYTHONPATH:+:$PYTHONPATH}}"
+        self.add("python", {"bin/python": script(f'PYTHONPATH={search} exec {python} -S "$@"')})
+
+    def aim_at(self, **facts):
+        self.stack = replace(self.stack, target=replace(self.stack.target, **facts))
+
+    def require(self, **checks):
+        self.stack = replace(self.stack, checks=Checks(**checks))
+
+    def check(self, reporter=None, **options):
+        if not self.is_plain:
+            stored = StoredLock.of(Lock(stack=self.stack, packages=tuple(self.packages)))
+            for name, text in stored.files.items():
+                self.write(f".envbuild/{name}", text)
+            Prefix(self.path).save(self.record)
+        return run_checks(Prefix(self.path), reporter or Reporter(), **options)
+
+
+class Compiler:
+    def __init__(self, arch, folder):
+        self.arch, self.folder = arch, folder
+        self.gcc = require({"ppc64le": "powerpc64le"}.get(arch, arch) + "-linux-gnu-gcc")
+        folder.mkdir(exist_ok=True)
+
+    def build(self, name, source, *options):
+        """Earlier products can be named among the options. Nothing of libc is linked."""
+        command = [self.gcc, "-nostdlib", "-fPIC", "-Wl,--no-as-needed", "-o", name]
+        command += ["-xc", "-", "-xnone", *options]
+        subprocess.run(command, input=source, text=True, cwd=self.folder, check=True)
+        return File((self.folder / name).read_bytes(), 0o755)
+
+    def library(self, soname, *options, source="int answer(void) { return 42; }"):
+        return self.build(soname, source, "-shared", f"-Wl,-soname,{soname}", *options)
+
+    def needing(self, *sonames):
+        for soname in sonames:
+            self.library(soname)
+        return self.library("libuser.so", *sonames)
+
+    def defining(self, soname, version):
+        (self.folder / "versions").write_text(f"{version} {{ global: answer; }};")
+        return self.library(soname, "-Wl,--version-script=versions")
+
+    def needing_version(self, soname, version):
+        self.defining(soname, version)
+        source = "int answer(void); int use(void) { return answer(); }"
+        return self.library("libuser.so", soname, source=source)
+
+    def with_gpu_code(self, *containers):
+        """Each container lists its code, as in "sm_70 compute_70", the way nvcc lays it out."""
+        section = b""
+        for container in containers:
+            entries = b""
+            for code in container.split():
+                kind, _, number = code.rstrip("a").partition("_")
+                flags = 1 << 20 if code.endswith("a") else 0
+                fields = (2 if kind == "sm" else 1, 0x101, 64, 8, int(number), flags)
+                entries += struct.pack("<HHIQ12xI8xQ16x", *fields) + b"payload."
+            section += struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries + bytes(8)
+        placed = '__attribute__((section(".nv_fatbin"))) const unsigned char code[]'
+        return self.library("libgpu.so", source=f"{placed} = {{{str(list(section))[1:-1]}}};")

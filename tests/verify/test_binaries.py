@@ -1,0 +1,226 @@
+import shutil
+import subprocess
+from contextlib import suppress
+
+import pytest
+from elftools.elf.elffile import ELFFile
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envbuild.config.targets import Target
+from envbuild.verify import system
+from envbuild.verify.elf import DamagedElf, read_elf
+from tests.support.channel import File
+from tests.support.tools import REPOSITORY, require
+from tests.verify.planted import SITE, Compiler, having, link, only
+
+
+@pytest.fixture
+def other(cc, tmp_path):
+    return Compiler("x86_64" if cc.arch == "ppc64le" else "ppc64le", tmp_path / "other")
+
+
+@pytest.mark.parametrize("is_plain", [False, True])
+def test_sound_binaries_pass(env, cc, is_plain):
+    env.is_plain = is_plain
+    user = cc.needing("libdep.so.1", "libc.so.6", "libcuda.so.1")
+    env.add("alpha", {"lib/libuser.so": user})
+    env.add("dep", {"opt/libdep.so.1.2": cc.library("x"), "opt/libdep.so.1": link("libdep.so.1.2")})
+    results = env.check()
+    assert [r.check for r in results] == ["files", "machine", "libraries", "symbols", "paths"]
+    assert having(results, "passed") == results
+
+
+@pytest.mark.parametrize(
+    "path", ["lib/libx.so.1", "bin/x86_64-cc", f"{SITE}/a.cpython-311-x86_64-linux-gnu.so"]
+)
+def test_a_file_for_another_machine_fails(env, cc, other, path):
+    env.add("alpha", {path: other.library("libx.so.1")})
+    result = only(env.check(), "machine")
+    assert (result.status, result.path, result.owner) == ("failed", path, "alpha")
+    assert f"built for {other.arch}, not {cc.arch}" in result.message
+
+
+def test_a_spare_file_that_names_its_machine_is_a_note(env, other):
+    env.add("alpha", {f"share/alpha/{other.arch}/libx.so": other.library("libx.so")})
+    results = env.check()
+    assert not having(results, "failed")
+    assert any(r.message.startswith("note:") for r in results)
+
+
+def test_a_truncated_library_fails(env, cc):
+    env.add("alpha", {"lib/libx.so": cc.library("libx.so").content[:900]})
+    assert "damaged" in only(env.check(), "machine").message
+
+
+def test_a_library_that_only_this_host_has_is_missing(env, cc):
+    env.add("alpha", {"lib/libuser.so": cc.needing("libz.so.1")})
+    result = only(env.check(), "libraries")
+    assert (result.status, result.path, result.owner) == ("failed", "lib/libuser.so", "alpha")
+    assert "libz.so.1" in result.message
+
+
+@pytest.mark.parametrize("decoy", ["dangling", "outside", "sysroot", "stubs", "machine", "text"])
+def test_what_the_loader_cannot_use_provides_nothing(env, cc, other, decoy):
+    user, needed = cc.needing("libdep.so.1"), cc.library("libdep.so.1")
+    files = {
+        "dangling": {"lib/libdep.so.1": link("libdep.so.1.0")},
+        "outside": {"lib/libdep.so.1": link(str(cc.folder / "libdep.so.1"))},
+        "sysroot": {"x86_64-conda-linux-gnu/sysroot/lib/libdep.so.1": needed},
+        "stubs": {"lib/stubs/libdep.so.1": needed},
+        "machine": {"lib/libdep.so.1": other.library("libdep.so.1")},
+        "text": {"lib/libdep.so.1": "not a library"},
+    }
+    env.add("alpha", {"lib/libuser.so": user} | files[decoy])
+    assert only(env.check(), "libraries").status == "failed"
+
+
+def test_a_library_needed_by_its_path_must_be_at_that_path(env, cc):
+    cc.build("dep.so", "", "-shared", "-Wl,-soname,$ORIGIN/../opt/dep.so")
+    env.add("alpha", {"lib/libuser.so": cc.library("libuser.so", "dep.so")})
+    env.add("misplaced", {"lib/dep.so": cc.library("dep.so")})
+    assert only(env.check(), "libraries").status == "failed"
+    env.add("dep", {"opt/dep.so": cc.library("dep.so")})
+    assert only(env.check(), "libraries").status == "passed"
+
+
+def test_a_captured_oneapi_directory_provides_libraries(env, cc):
+    env.add("alpha", {"lib/libuser.so": cc.needing("libmkl_rt.so.2")})
+    env.record.oneapi["mkl"] = str(cc.folder)
+    assert only(env.check(), "libraries").status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("path", "needed"),
+    [
+        ("lib/ucx/libuct_cuda.so", "libcudart.so.12"),
+        ("lib/libefa-fi.so", "libefa.so.1"),
+        ("lib/libtk8.6.so", "libX11.so.6"),
+        (f"{SITE}/horovod/tensorflow/mpi_lib.so", "libtensorflow_framework.so.2"),
+    ],
+)
+def test_an_optional_plugin_is_a_note(env, cc, path, needed):
+    env.add("alpha", {path: cc.needing(needed)})
+    (note,) = (result for result in env.check() if result.path == path)
+    assert note.status == "passed"
+    assert note.message.startswith("note:")
+
+
+def test_horovod_s_binding_for_an_installed_framework_is_not_optional(env, cc):
+    env.add("horovod", {f"{SITE}/horovod/torch/mpi_lib.so": cc.needing("libc10.so")})
+    env.add("pytorch", {f"{SITE}/torch/__init__.py": ""})
+    assert only(env.check(runtime=False), "libraries").status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("library", "version", "too_old", "enough"),
+    [
+        ("libc.so.6", "GLIBC_2.28", "2.17", "2.28"),
+        ("libc.so.6", "GLIBC_2.10", "2.9", "2.17"),
+        ("libc.so.6", "GLIBC_ABI_DT_RELR", "2.35", "2.36"),
+        ("libstdc++.so.6", "GLIBCXX_3.4.21", "2.17", "2.28"),
+        ("libstdc++.so.6", "CXXABI_1.3.13", "2.28", "2.34"),
+    ],
+)
+def test_symbol_versions_are_judged_by_the_target(env, cc, library, version, too_old, enough):
+    env.add("alpha", {"lib/libuser.so": cc.needing_version(library, version)})
+    env.aim_at(glibc=too_old)
+    result = only(env.check(), "symbols")
+    assert (result.status, result.owner) == ("failed", "alpha")
+    assert too_old in result.message
+    assert only(env.check(target=Target(arch=cc.arch, glibc=enough)), "symbols").status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("own", "glibc", "status"), [("3.4.30", "2.17", "passed"), ("3.4.25", "2.39", "failed")]
+)
+def test_the_environment_s_libstdcxx_counts_and_not_the_system_s(env, cc, own, glibc, status):
+    env.add("alpha", {"lib/libuser.so": cc.needing_version("libstdc++.so.6", "GLIBCXX_3.4.29")})
+    library = cc.defining("libstdc++.so.6", f"GLIBCXX_{own}")
+    env.add(
+        "cxx", {"lib/libstdc++.so.6.0": library, "lib/libstdc++.so.6": link("libstdc++.so.6.0")}
+    )
+    env.aim_at(glibc=glibc)
+    assert only(env.check(), "symbols").status == status
+
+
+@pytest.mark.parametrize(
+    ("code", "gpu", "status"),
+    [
+        (["sm_60 sm_70"], "7.0", "passed"),
+        (["sm_70"], "7.5", "passed"),
+        (["sm_60", "sm_80"], "8.0", "passed"),
+        (["sm_100"], "10.0", "passed"),
+        (["sm_70 compute_70"], "8.0", "warning"),
+        (["sm_60 sm_70"], "8.0", "failed"),
+        (["sm_75 compute_75"], "7.0", "failed"),
+        (["sm_90a compute_90a"], "10.0", "failed"),
+    ],
+)
+def test_gpu_code_is_native_ptx_or_absent(env, cc, code, gpu, status):
+    env.add("alpha", {"lib/libgpu.so": cc.with_gpu_code(*code)})
+    env.aim_at(gpus=(gpu,))
+    assert only(env.check(), "cuda").status == status
+
+
+def test_each_gpu_of_the_target_is_judged(env, cc):
+    env.add("alpha", {"lib/libgpu.so": cc.with_gpu_code("sm_70 compute_70")})
+    assert only(env.check(), "cuda").status == "skipped"
+    env.aim_at(gpus=("6.0", "7.0", "8.0"))
+    none, ptx = (result for result in env.check() if result.check == "cuda")
+    assert "no code for the P100" in none.message
+    assert "only PTX for the A100" in ptx.message
+    env.aim_at(gpus=())
+    assert "cuda" not in {result.check for result in env.check()}
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc, which no runner must have")
+def test_the_reader_finds_what_nvcc_was_asked_for(tmp_path):
+    (tmp_path / "kernel.cu").write_text("__global__ void set(int *value) { *value = 1; }")
+    command = "nvcc -shared -Xcompiler -fPIC -cudart none kernel.cu -o kernel.so"
+    command += " -gencode arch=compute_75,code=[sm_80,compute_75]"
+    command += " -gencode arch=compute_90a,code=sm_90a"
+    subprocess.run(command.split(), cwd=tmp_path, check=True)
+    found = read_elf(str(tmp_path / "kernel.so")).gpu_code
+    assert set(map(str, found)) == {"sm_80", "compute_75", "sm_90a"}
+
+
+@pytest.mark.parametrize("program", ["bash", "powerpc64le-linux-gnu-gcc"])
+def test_the_reader_agrees_with_pyelftools(program):
+    path = require(program)
+    if program != "bash":
+        asked = [path, "-print-file-name=libgcc_s.so.1"]
+        path = subprocess.check_output(asked, text=True).strip()
+    with open(path, "rb") as file:
+        theirs, ours = ELFFile(file), read_elf(path)
+        tags = theirs.get_section_by_name(".dynamic").iter_tags("DT_NEEDED")
+        assert ours.needed == [tag.needed for tag in tags]
+        needs = theirs.get_section_by_name(".gnu.version_r").iter_versions()
+        assert ours.needed_versions == {v.name for _, versions in needs for v in versions}
+    assert ours.needed_versions
+
+
+def test_damage_anywhere_is_either_harmless_or_named(cc, tmp_path):
+    sound = cc.needing_version("libc.so.6", "GLIBC_2.28").content
+    places = st.integers(20, 1023) | st.integers(len(sound) - 2048, len(sound) - 1)
+
+    @given(st.dictionaries(places, st.integers(0, 255), min_size=1, max_size=40))
+    def read_damaged(changes):
+        (tmp_path / "damaged").write_bytes(bytes(changes.get(*p) for p in enumerate(sound)))
+        with suppress(DamagedElf):
+            assert read_elf(str(tmp_path / "damaged")).machine == cc.arch
+
+    read_damaged()
+
+
+def test_a_file_that_is_not_for_a_cpu_is_left_alone(env, cc):
+    cubin = bytearray(cc.library("x").content)
+    cubin[18:20] = (190).to_bytes(2, "little")
+    env.add("alpha", {"lib/kernel.cubin": File(bytes(cubin), 0o755)})
+    assert [result.check for result in env.check()] == ["files", "paths"]
+
+
+def test_the_manual_lists_every_system_library():
+    manual = (REPOSITORY / "docs/verify.md").read_text()
+    for group, names in system.SYSTEM_LIBRARIES.items():
+        assert f"| {group} | {', '.join(f'`{name}`' for name in names.split())} |" in manual

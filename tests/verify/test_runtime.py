@@ -1,0 +1,232 @@
+import ast
+import os
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from envbuild import host
+from envbuild.config.recipe import Waiver
+from envbuild.verify.child import PROBES
+from tests.support.channel import script
+from tests.support.tools import require
+from tests.verify.planted import SITE, Compiler, having, only
+
+
+def add_module(env, package, module, text):
+    env.add_python()
+    env.add(package, {f"{SITE}/{module}.py": text})
+
+
+@pytest.fixture
+def nvidia_smi(tmp_path, monkeypatch):
+    """Gives this host the driver and GPUs that a test states."""
+    tool = tmp_path / "driver/nvidia-smi"
+    tool.parent.mkdir()
+    monkeypatch.setenv("PATH", f"{tool.parent}:{os.environ['PATH']}")
+
+    def install(driver):
+        answer = f'[ $# = 0 ] && echo "CUDA Version: {driver}" || printf "7.0\\n7.0\\n"'
+        tool.write_text(script(answer if driver else "exit 9").content)
+        tool.chmod(0o755)
+
+    return install
+
+
+def test_frameworks_are_imported_without_being_listed(env):
+    add_module(env, "pytorch", "torch", "raise RuntimeError('the real cause')")
+    result = only(env.check(), "imports")
+    assert (result.status, result.path) == ("failed", "torch")
+    assert "the real cause" in result.message
+
+
+def test_a_numpy_that_is_too_new_is_named_in_the_remedy(env):
+    add_module(env, "tensorflow", "tensorflow", "import types; types.ModuleType('numpy').object")
+    assert "numpy" in only(env.check(), "imports").remedy
+
+
+def test_an_illegal_instruction_is_named_as_a_cpu_mismatch(env, tmp_path):
+    source = '__attribute__((constructor)) void start(void) { __asm__(".long 0x0b0f"); }'
+    library = Compiler(host.arch(), tmp_path / "build").library("fast.so", source=source)
+    env.add_python()
+    env.add("alpha", {f"{SITE}/fast.so": library})
+    env.require(imports=("fast",), commands=("python -c 'import fast' && echo reached",))
+    failures = having(env.check(static=False), "failed")
+    assert [result.check for result in failures] == ["imports", "commands"]
+    assert all("SIGILL" in r.message and "CPU mismatch" in r.message for r in failures)
+
+
+def test_a_hang_is_ended_with_all_that_it_started(env, tmp_path):
+    pid = tmp_path / "pid"
+    env.require(commands=(f"trap '' TERM; sleep 600 & echo $! > {pid}; wait",), timeout=3)
+    assert "did not finish within 3 s" in only(env.check(), "commands").message
+    subprocess.run(
+        ["sh", "-c", f"while grep -qs '(sleep) [^Z]' /proc/$(cat {pid})/stat; do sleep 0.1; done"],
+        timeout=60,
+    )
+
+
+def test_commands_run_activated_under_bash_and_apart_from_the_caller(env, monkeypatch):
+    for name in ("PYTHONPATH", "PYTHONHOME", "SLURM_JOB_ID", "PMI_RANK"):
+        monkeypatch.setenv(name, "1")
+    add_module(env, "alpha", "alpha", "open('litter', 'w')")
+    env.add("tool", {"bin/tool": script("exit 0")})
+    unset = "[[ -z $PYTHONPATH$PYTHONHOME$SLURM_JOB_ID$PMI_RANK ]]"
+    env.require(imports=("alpha",), commands=("tool", unset, "echo why; exit 3"))
+    monkeypatch.chdir(env.path)
+    results = env.check(static=False)
+    assert [r.status for r in results] == ["passed", "passed", "passed", "failed"]
+    assert results[-1].message.endswith("exited with status 3\n  why")
+    assert not [*env.path.rglob("litter"), *env.path.rglob("*.pyc")]
+
+
+def test_a_plain_prefix_runs_with_its_packages_hooks(env):
+    env.is_plain = True
+    (env.path / "activate.sh").unlink()
+    add_module(env, "tensorflow", "tensorflow", "import os; os.environ['HOOKED']")
+    assert only(env.check(), "imports").status == "failed"
+    env.add("hook", {"etc/conda/activate.d/hook.sh": "export HOOKED=1; set -- stolen"})
+    assert only(env.check(), "imports").status == "passed"
+
+
+def test_a_waiver_matches_a_module_or_a_command(env):
+    env.add_python()
+    waivers = (Waiver("imports", "no*", "later"), Waiver("commands", "[ a = b ]", "known"))
+    env.require(imports=("nosuch",), commands=("[ a = b ]",), waive=waivers)
+    found = [(r.status, r.waived) for r in env.check(static=False)]
+    assert found == [("warning", "later"), ("warning", "known")]
+
+
+def test_a_host_that_cannot_run_the_environment_skips_and_runs_nothing(env, tmp_path):
+    for name in ("pytorch", "libaio", "openmpi"):
+        env.add(name)
+    env.require(commands=(f"touch {tmp_path}/ran",))
+    results = env.check(static=False, can_run=False)
+    assert [r.check for r in results] == ["imports", "commands", "libaio", "mpi", "jit"]
+    assert having(results, "skipped") == results
+    assert not (tmp_path / "ran").exists()
+
+
+def test_with_nothing_to_probe_with_a_check_is_skipped(env):
+    for name in ("tensorflow", "libaio", "openmpi"):
+        env.add(name, {f"share/{name}": ""})
+    found = {r.check: r.status for r in env.check(static=False)}
+    assert found == dict.fromkeys(["imports", "libaio", "mpi"], "skipped")
+
+
+def test_a_listed_import_fails_without_python(env):
+    env.require(imports=("alpha",))
+    assert only(env.check(), "imports").status == "failed"
+
+
+def test_the_tensorrt_warning_gets_a_note(env):
+    warning = "import sys; print('W TF-TRT Warning: Could not find TensorRT', file=sys.stderr)"
+    add_module(env, "tensorflow", "tensorflow", warning)
+    result = only(env.check(), "tensorrt")
+    assert (result.status, result.message[:5]) == ("passed", "note:")
+
+
+TORCH = "class cuda:\n is_available = lambda: {0} > 0\n device_count = lambda: {0}"
+TENSORFLOW = "class config:\n class experimental:\n  list_physical_devices = lambda _: [0] * {0}"
+
+
+@pytest.mark.parametrize(
+    ("driver", "module", "text", "status", "said"),
+    [
+        ("12.2", "torch", TORCH.format(2), "passed", "2 GPUs"),
+        ("12.2", "tensorflow", TENSORFLOW.format(2), "passed", "2 GPUs"),
+        ("12.2", "torch", TORCH.format(0), "failed", "none"),
+        ("12.2", "tensorflow", TENSORFLOW.format(0), "failed", "none"),
+        ("12.2", "torch", "", "skipped", "no way to list"),
+        ("10.2", "torch", TORCH.format(0), "skipped", "too old"),
+        (None, "torch", TORCH.format(0), "skipped", "no NVIDIA GPU"),
+    ],
+)
+def test_frameworks_must_see_the_host_s_gpus(env, nvidia_smi, driver, module, text, status, said):
+    nvidia_smi(driver)
+    env.stack = replace(env.stack, cuda="11.2")
+    add_module(env, {"torch": "pytorch"}.get(module, module), module, text)
+    result = only(env.check(), "gpus")
+    assert result.status == status
+    assert said in result.message
+
+
+@pytest.mark.parametrize(("driver", "status"), [(None, "skipped"), ("12.2", "failed")])
+def test_an_import_that_needs_the_driver_is_skipped_where_there_is_none(
+    env, nvidia_smi, driver, status
+):
+    nvidia_smi(driver)
+    error = "raise ImportError('libcuda.so.1: cannot open shared object file: No such file')"
+    add_module(env, "tensorflow", "tensorflow", error)
+    assert only(env.check(), "imports").status == status
+
+
+def test_a_jit_lock_is_stale_unless_a_build_holds_it(env, tmp_path):
+    add_module(env, "pytorch", "torch", "")
+    env.write("activate.sh", f"export TORCH_EXTENSIONS_DIR={tmp_path}/jit")
+    lock = tmp_path / "jit/async_io/lock"
+    lock.parent.mkdir(parents=True)
+    with lock.open("w"):
+        assert only(env.check(), "jit").status == "passed"
+    result = only(env.check(), "jit")
+    assert result.status == "warning"
+    assert f"rm {lock}" in result.remedy
+
+
+@pytest.mark.parametrize("probe", sorted(PROBES.glob("*.py")), ids=lambda probe: probe.name)
+def test_probes_are_python_3_6(probe):
+    assert ast.parse(probe.read_text(), feature_version=(3, 6)).body
+
+
+HEADER = "typedef void *io_context_t; int io_setup(int, io_context_t *);"
+PATHS = "export CPATH={0}/include LIBRARY_PATH={0}/lib LD_RUN_PATH={0}/lib\n"
+
+
+def add_libaio(env, tmp_path, answer=0):
+    require("cc")
+    source = f"int io_setup(int events, void *context) {{ return {answer}; }}"
+    library = Compiler(host.arch(), tmp_path / "build").library("libaio.so", source=source)
+    env.add("libaio", {"include/libaio.h": HEADER, "lib/libaio.so": library})
+    env.write("activate.sh", PATHS.format(env.path))
+
+
+@pytest.mark.parametrize(("answer", "status"), [(0, "passed"), (-38, "warning")])
+def test_libaio_runs_and_a_kernel_s_refusal_is_a_warning(env, tmp_path, answer, status):
+    add_libaio(env, tmp_path, answer)
+    assert only(env.check(), "libaio").status == status
+
+
+@pytest.mark.parametrize(
+    ("activation", "said"),
+    [
+        ("export CFLAGS=-I{0}/include LDFLAGS='-L{0}/lib -Wl,-rpath,{0}/lib'", "JIT build"),
+        (PATHS + "export LD_RUN_PATH={1}/build", "not the environment's"),
+        (PATHS + "export LDFLAGS=-lnosuch", "nosuch"),
+    ],
+)
+def test_libaio_faults_fail_with_a_remedy(env, tmp_path, activation, said):
+    add_libaio(env, tmp_path)
+    env.write("activate.sh", activation.format(env.path, tmp_path))
+    result = only(env.check(), "libaio")
+    assert result.status == "failed"
+    assert said in result.message
+    assert "CPATH" in result.remedy
+
+
+def test_libaio_is_skipped_without_a_working_compiler(env, tmp_path):
+    add_libaio(env, tmp_path)
+    env.add("broken", {"bin/cc": script("exit 1"), "bin/gcc": script("exit 1")})
+    env.write("activate.sh", f"export PATH={env.path}/bin:$PATH")
+    assert only(env.check(), "libaio").status == "skipped"
+
+
+@pytest.mark.parametrize(("size", "status"), [(2, "passed"), (1, "failed")])
+def test_two_ranks_must_form_one_job(env, size, status):
+    world = f"Get_rank = lambda: int(os.environ['RANK']) % {size}\n Get_size = lambda: {size}"
+    launch = '[ "$1" = -n ] || exit; shift 2; RANK=0 "$@" && RANK=1 "$@"'
+    env.add_python()
+    env.add("mpi4py", {f"{SITE}/mpi4py/MPI.py": f"import os\nclass COMM_WORLD:\n {world}"})
+    env.add("mpich", {"bin/mpirun": script(launch)})
+    result = only(env.check(), "mpi")
+    assert result.status == status
+    assert ("rank 0 of 1 and rank 0 of 1" in result.message) == (size == 1)
