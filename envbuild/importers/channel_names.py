@@ -17,10 +17,11 @@ def name_channels(draft: Draft, site: Channels, bundled: Channels) -> None:
     namer = _Namer(draft, site, bundled)
     named = [namer.reference(channel) for channel in draft.channels]
     draft.channels = [name for name in dict.fromkeys(named) if name and name != "nodefaults"]
-    if "nodefaults" in named:
+    draft.refuses_defaults = "nodefaults" in named
+    if draft.refuses_defaults:
         draft.note("nodefaults", "dropped", "a recipe uses only the channels that it lists")
     if not draft.channels:
-        draft.channels = ["conda-forge" if "nodefaults" in named else "defaults"]
+        draft.channels = ["conda-forge" if draft.refuses_defaults else "defaults"]
         draft.note("channels", "note", f"the file names none, so {draft.channels[0]} is used")
     draft.specs = [
         spec.from_channel(namer.reference(spec.channel)) if spec.channel else spec
@@ -71,6 +72,12 @@ class _Namer:
         return channel
 
     def _name_of(self, channel: str) -> str | None:
+        if portable := re.fullmatch(
+            r"\$\{ENVBUILD_CHANNEL_(\w+?)(?:_([\d_]+|CURRENT))?\}", channel
+        ):
+            names = (n for n in self._site.entries if re.sub(r"\W", "_", n).upper() == portable[1])
+            release = f"/{portable[2].lower().replace('_', '.')}" if portable[2] else ""
+            return next((name + release for name in names), None)
         if "://" not in channel or urls.anonymous(channel) != channel:
             # A name would lose the credentials, unless the site's entry has its own.
             name = self._site.name_of(channel) if "://" in channel else None

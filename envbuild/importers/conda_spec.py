@@ -12,15 +12,16 @@ EVERY_ARCH = tuple(SUBDIRS)
 
 
 class Spec(NamedTuple):
-    """`typed` is what the file said, and `text` what the recipe will. `version` has its sign."""
+    """`typed` is what the file said, `text` what the recipe will, and `why` explains a change."""
 
     typed: str
     text: str
     name: str
-    version: str = ""
+    version: str = ""  # With its sign, as in "=1.2".
     build: str = ""
     channel: str | None = None
     arches: tuple[str, ...] = EVERY_ARCH
+    why: str = ""
 
     @property
     def pinned(self) -> str | None:
@@ -28,12 +29,14 @@ class Spec(NamedTuple):
         found = re.fullmatch(r"={0,2}(\d[\w.]*?)(?:\.?\*)?", self.version)
         return found[1] if found else None
 
-    def loosened(self, *, name: str | None = None, version: str | None = None) -> "Spec":
+    def loosened(
+        self, *, name: str | None = None, version: str | None = None, why: str = ""
+    ) -> "Spec":
         """Without its build, and perhaps with another name or version."""
         name, version = name or self.name, self.version if version is None else version
         condition = f" {version}" if version[:1].isalnum() else version
         bare = self._replace(text=name + condition, name=name, version=version, build="")
-        return bare.from_channel(self.channel)
+        return bare.from_channel(self.channel)._replace(why=why or self.why)
 
     def from_channel(self, channel: str | None) -> "Spec":
         rest = split_channel(self.text)[1]

@@ -31,6 +31,7 @@ class Draft:
     format: str = ""
     name: str = ""
     origin: str | None = None
+    refuses_defaults: bool = False
     opence: str | None = None
     arch: list[str] = field(default_factory=list)
     python: list[str] = field(default_factory=list)

@@ -17,7 +17,7 @@ _PIP_BUILDS = ("pypi_0", "<pip>")
 def read_requirements(draft: Draft, text: str) -> None:
     for line in logical_lines(text, str(draft.file)):
         add_pip(draft, line, including=(draft.file.resolve(),))
-    _add_python(draft)
+    _finish_pip_only(draft)
 
 
 def read_pip_list(draft: Draft, text: str) -> None:
@@ -27,7 +27,7 @@ def read_pip_list(draft: Draft, text: str) -> None:
             draft.note(name, "dropped", "it was installed from a local directory")
         else:
             add_pip(draft, Line(f"{name}=={version}", line.place))
-    _add_python(draft)
+    _finish_pip_only(draft)
 
 
 def read_export(draft: Draft, text: str) -> None:
@@ -77,7 +77,7 @@ def order_channels(draft: Draft, used: list[str]) -> None:
 
 
 def _is_default(channel: str) -> bool:
-    return channel == "defaults" or "pkgs/" in channel
+    return channel.endswith("defaults") or "pkgs/" in channel
 
 
 def _rows(draft: Draft, text: str) -> list[Line]:
@@ -111,8 +111,6 @@ def _add_installed(
     return []
 
 
-def _add_python(draft: Draft) -> None:
+def _finish_pip_only(draft: Draft) -> None:
     draft.channels.append("conda-forge")
-    if draft.pip:
-        draft.add_spec("python", draft.place())
-        draft.note("python", "note", "the file names no version: set `python:` to suit its pins")
+    draft.note("python", "note", "the file names no version: set `python:` to suit its pins")

@@ -79,17 +79,17 @@ def nearest_releases(draft: Draft, arch: str) -> list[Choice]:
     judged = wish.frameworks or wmlce.LAST_FRAMEWORKS
     ranked = []
     for release in reversed(releases.table().values()):
-        python_gaps = {python: _gap(wish.python, python) for python in release.python}
+        python_gaps = {python: version_gap(wish.python, python) for python in release.python}
         python_gap = min(python_gaps.values())
         pythons = tuple(python for python, gap in python_gaps.items() if gap == python_gap)
         for cuda in release.cuda_choices if arch in releases.arches(release.version) else ():
             built = release.builds[cuda].frameworks
             if not judged.keys() <= built.keys():
                 continue
-            gaps = [_gap(judged[n], built[n], n) for n in OPENCE_FRAMEWORKS if n in judged]
+            gaps = [version_gap(judged[n], built[n], n) for n in OPENCE_FRAMEWORKS if n in judged]
             is_other_kind = (cuda == CPU) != (wish.cuda == CPU)
             is_named = f"osu/{release.version}" in draft.channels
-            cuda_gap = _gap(wish.cuda or "", cuda) if CPU not in (cuda, wish.cuda) else 0
+            cuda_gap = version_gap(wish.cuda or "", cuda) if CPU not in (cuda, wish.cuda) else 0
             rank = (is_other_kind, not is_named, sum(gaps), gaps, python_gap, cuda_gap)
             versions = {name: built[name] for name in OPENCE_FRAMEWORKS if name in wish.frameworks}
             ranked.append((rank, Choice(release.version, cuda, pythons, versions)))
@@ -101,7 +101,7 @@ def nearest_releases(draft: Draft, arch: str) -> list[Choice]:
     return list(nearest.values())
 
 
-def _gap(condition: str, version: str, framework: str | None = None) -> int:
+def version_gap(condition: str, version: str, framework: str | None = None) -> int:
     """How far `version` is from meeting `condition`, in minor versions. Patches do not count."""
     stated = re.search(r"\d+(\.\d+)?", condition)
     is_pin = not re.search("[<>!~|]", condition)

@@ -58,11 +58,11 @@ FIXED_BY_FRAMEWORKS = re.compile(
     r"numpy(-base)?|scipy|h5py|hdf5|(lib)?protobuf|grpcio|absl-py|gast|astunparse|wrapt|six|clang"
     r"|(python-)?flatbuffers|termcolor|typing-extensions|opt-einsum|google-pasta|google-auth.*"
     r"|keras-preprocessing|(lib)?openblas|blas|openssl|openmpi|libffi|setuptools|sqlite|zlib"
+    r"|tensorboard"
 )
 # Built for one version of a framework, so the release's own must be taken.
 FRAMEWORK_COMPANIONS = re.compile(
-    r"torch(vision|text|audio)(-cpu)?|keras|tensorboard"
-    r"|tensorflow-(addons|text|probability|datasets|hub|metadata|model-optimization|serving)"
+    r"torch(vision|text|audio)(-cpu)?|keras|tensorflow-(addons|text|serving)"
 )
 # Brought by the release's frameworks where they need them, or particular to another packaging.
 FRAMEWORK_PARTS = re.compile(

@@ -3,13 +3,15 @@
 import re
 
 from envbuild.config.channels import Channels
-from envbuild.config.platforms import SUBDIRS
-from envbuild.config.requirements import canonical_name
+from envbuild.config.platforms import SUBDIRS, minor_version, numbers
+from envbuild.config.requirements import canonical_name, split_hashes
 from envbuild.importers import package_names as names
 from envbuild.importers import wmlce
 from envbuild.importers.availability import Availability, OpenIndex
 from envbuild.importers.conda_spec import EVERY_ARCH, Spec
 from envbuild.importers.draft import Draft, pip_condition, pip_name
+from envbuild.importers.keys import CUDA_MARKERS
+from envbuild.importers.nearest_release import version_gap
 from envbuild.importers.to_opence import move_to_opence
 
 # Channels that publish nothing for these architectures.
@@ -44,6 +46,14 @@ def _serves(channel: str, arch: str) -> bool:
     return arch not in _NOT_FOR.get(channel, ()) and not wmlce.is_channel(channel)
 
 
+def _in_place_of(spec: Spec, offered: set[str]) -> str:
+    """Any version will do, but for Python and CUDA, which become keys: they take the nearest."""
+    if spec.name not in ("python", *CUDA_MARKERS):
+        return ""
+    minors = sorted(set(map(minor_version, offered)), key=numbers, reverse=True)
+    return "=" + min(minors, key=lambda minor: version_gap(spec.version, minor))
+
+
 class _Porter:
     """`fixed` names the packages that the release's frameworks bring in versions of their own."""
 
@@ -55,44 +65,41 @@ class _Porter:
 
     def conda(self, spec: Spec) -> Spec | None:
         name, note = canonical_name(spec.name), self._draft.note
-        if self._is_x86_only(name) or (
-            self._arch != "x86_64" and spec.name == "blas" and "mkl" in spec.build
-        ):
+        chooses_mkl = name.endswith(("blas", "lapack")) and "mkl" in spec.build
+        if self._is_x86_only("mkl" if chooses_mkl else name):
             note(spec.typed, "not available", self._x86_reason(name))
             return None
         if names.SYSTEM.fullmatch(name):
             note(spec.typed, "changed", f"the solver brings the one for {self._arch}, if needed")
             return None
-        reasons = ["the build string is dropped"] if spec.build else []
-        ported = spec.loosened(name=_SUBDIR.sub(SUBDIRS[self._arch], spec.name))
-        if ported.name != spec.name:
-            reasons.append(f"its name on {self._arch}")
+        ported = spec.loosened()
+        if (own_name := _SUBDIR.sub(SUBDIRS[self._arch], spec.name)) != spec.name:
+            ported = ported.loosened(name=own_name, why=f"its name on {self._arch}")
         if spec.channel and not _serves(spec.channel, self._arch):
-            ported = ported.from_channel(None)
-            reasons.append(f"{spec.channel} is no longer used")
+            ported = ported.from_channel(None)._replace(why=f"{spec.channel} is no longer used")
         if spec.version and self._is_fixed(name):
-            ported = ported.loosened(version="")
-            reasons = ["Open-CE's frameworks decide its version"]
-        return self._checked(ported, reasons)
+            ported = ported.loosened(version="", why="Open-CE's frameworks decide its version")
+        return self._checked(ported, had_build=bool(spec.build))
 
-    def _checked(self, spec: Spec, reasons: list[str]) -> Spec | None:
+    def _checked(self, spec: Spec, *, had_build: bool) -> Spec | None:
         availability, note = self._availability, self._draft.note
+        verdict = f"the channels have it for {self._arch}"
         if not availability.offers(spec.name, spec.version):
-            others = list(dict.fromkeys(offer.version for offer in availability.offers(spec.name)))
+            others = {offer.version for offer in availability.offers(spec.name)}
             if availability.unread:
-                reasons.append("availability is unchecked")
+                verdict = "availability is unchecked"
             elif not others:
                 note(spec.typed, "not available", f"no listed channel has it for {self._arch}")
                 return None
             else:
-                # Python keeps its minor version, which the recipe's other packages rest on.
-                series = re.match(r"=*\d+\.\d+", spec.version) if spec.name == "python" else None
-                spec = spec.loosened(version=f"={series[0].lstrip('=')}" if series else "")
-                reasons = [f"that version is not built for {self._arch}"]
-        if spec.text.replace(" ", "").lower() == spec.typed.replace(" ", "").lower():
-            note(spec.typed, "kept", "; ".join(reasons) or f"the channels have it for {self._arch}")
+                why = "the version asked for is missing"
+                spec = spec.loosened(version=_in_place_of(spec, others), why=why)
+        if spec.why:
+            note(spec.typed, "changed", f"{spec.text}: {spec.why}; {verdict}")
         else:
-            note(spec.typed, "changed", f"{spec.text}: {'; '.join(reasons) or 'the same package'}")
+            note(
+                spec.typed, "kept", f"without its build string; {verdict}" if had_build else verdict
+            )
         return spec
 
     def pip(self, line: str) -> str | None:
@@ -107,14 +114,18 @@ class _Porter:
         elif self._arch == "ppc64le" and re.match(r"-.*(/whl/(cu|torch)|ipex)", line):
             note(line, "dropped", "it serves wheels for other architectures")
         elif pip_condition(line) and self._is_fixed(name):
-            loose = re.sub(r"\s*\(?[<>=!~][^;]*", "", line.partition(" --hash")[0], count=1)
+            loose = re.sub(r"\s*\(?[<>=!~][^;]*", "", split_hashes(line)[0], count=1)
             note(line, "changed", f"{loose}: Open-CE's frameworks decide its version")
             return loose
-        elif pip_condition(line) and (plain := re.sub(r"\+[\w.]+| --hash\S+", "", line)) != line:
-            note(line, "changed", f"{plain}: its build or hash may be another architecture's")
+        elif pip_condition(line) and "+" in line:
+            plain = re.sub(r"\+[\w.]+", "", split_hashes(line)[0])
+            note(line, "changed", f"{plain}: the build after + is another architecture's")
             return plain
+        elif line == "--require-hashes":
+            note(line, "dropped", "some pins may have changed; the lock has a hash for every file")
         else:
-            note(line, "kept", "`envbuild lock` finds a wheel, or else builds it from source")
+            if not line.startswith("-"):
+                note(line, "kept", "unchecked: `lock` takes a wheel, or else the source to build")
             return line
         return None
 

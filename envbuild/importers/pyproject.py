@@ -11,6 +11,7 @@ from typing import Any
 from envbuild.config.platforms import SUBDIRS
 from envbuild.config.requirements import Line
 from envbuild.errors import BadInput
+from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
 from envbuild.importers.package_names import CONDA_NAMES
 from envbuild.importers.pip_lines import add_pip
@@ -21,6 +22,7 @@ else:
     import tomli as tomllib
 
 _OTHER_PLATFORMS = ("osx-64", "osx-arm64", "win-64")
+_KINDS = {str: "string", list: "list", dict: "table"}
 
 
 def missing_extra(draft: Draft) -> BadInput:
@@ -36,46 +38,62 @@ def read_pyproject(draft: Draft, text: str) -> None:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"this is not valid TOML: {error}", place=draft.place()) from None
-    by_platform = _parse(draft, text)
-    project, tool = document.get("project", {}), document.get("tool", {})
-    settings = tool.get("conda-lock", {})
-    draft.name = str(project.get("name") or tool.get("poetry", {}).get("name") or "")
-    draft.set_platforms([str(platform) for platform in settings.get("platforms", [])])
-    draft.channels = [str(channel) for channel in settings.get("channels", ["conda-forge"])]
-    sources = [source.get("url") for source in tool.get("poetry", {}).get("source", [])]
-    for url in filter(None, [*settings.get("pip-repositories", []), *sources]):
+    entries = _parse(draft, text)
+
+    def at(path: str, kind: type[Any]) -> Any:
+        value: Any = document
+        for key in path.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if value is not None and not isinstance(value, kind):
+            raise BadInput(f"{path} must be a {_KINDS[kind]}", place=draft.place())
+        return value or kind()
+
+    draft.name = at("project.name", str) or at("tool.poetry.name", str)
+    draft.set_platforms([*map(str, at("tool.conda-lock.platforms", list))])
+    draft.channels = [*map(str, at("tool.conda-lock.channels", list))] or ["conda-forge"]
+    sources = [s.get("url") for s in at("tool.poetry.source", list) if isinstance(s, dict)]
+    for url in filter(None, [*at("tool.conda-lock.pip-repositories", list), *sources]):
         add_pip(draft, Line(f"--extra-index-url {url}", draft.place()))
-    if python := project.get("requires-python"):
+    if python := at("project.requires-python", str):
         draft.add_spec(f"python {python}", draft.place())
-    distinct = {repr(entry): entry for entries in by_platform.values() for entry in entries}
-    for entry in distinct.values():
-        arches = tuple(arch for arch, subdir in SUBDIRS.items() if entry in by_platform[subdir])
+    for entry in entries:
         if entry.category != "main":
             draft.note(entry.name, "dropped", f"it is optional ({entry.category})")
-        elif not arches:
-            draft.note(entry.name, "dropped", f"it is for another platform: {entry.markers}")
+        elif arches := _marked_arches(entry.markers):
+            is_conda_name = entry.name in at("tool.conda-lock.dependencies", dict)
+            _add(draft, entry, arches, is_conda_name=is_conda_name)
         else:
-            _add(draft, entry, arches, is_conda_name=entry.name in settings.get("dependencies", {}))
-    if "dependencies" in project.get("dynamic", []):
+            draft.note(entry.name, "dropped", f"it is for another platform: {entry.markers}")
+    if "dependencies" in at("project.dynamic", list):
         draft.note("dynamic dependencies", "dropped", "import the file that they come from")
-    for group in document.get("dependency-groups", {}):
+    for group in at("dependency-groups", dict):
         draft.note(f"dependency group {group}", "dropped", "it is optional")
     if any(spec.name != "python" for spec in draft.specs):
         detail = "they are taken from conda, as conda-lock does; move any that it lacks to `pip:`"
         draft.note("dependencies", "note", detail)
 
 
-def _parse(draft: Draft, text: str) -> dict[str, list[Any]]:
-    try:
-        from conda_lock.src_parser.pyproject_toml import parse_pyproject_toml
-    except ImportError:
-        raise missing_extra(draft) from None
+def _marked_arches(marker: str | None) -> tuple[str, ...]:
+    """A marker that speaks of Python is left for pip to judge."""
+    from packaging.markers import Marker
+
+    if not marker or "python" in marker:
+        return EVERY_ARCH
+    linux = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
+    return tuple(a for a in EVERY_ARCH if Marker(marker).evaluate(linux | {"platform_machine": a}))
+
+
+def _parse(draft: Draft, text: str) -> list[Any]:
     # conda-lock fails on a file that has no [build-system] and no PEP 621 dependencies.
     if not re.search(r"^\s*\[\s*build-system", text, re.M):
         text += '\n[build-system]\nbuild-backend = "poetry"\n'
     was_disabled = logging.root.manager.disable
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        try:
+            from conda_lock.src_parser.pyproject_toml import parse_pyproject_toml
+        except ImportError:
+            raise missing_extra(draft) from None
         copy, names = Path(scratch, "pyproject.toml"), Path(scratch, "names.json")
         copy.write_text(text, encoding="utf-8")
         names.write_text("{}")  # Without a table of names, conda-lock downloads one.
@@ -88,7 +106,7 @@ def _parse(draft: Draft, text: str) -> dict[str, list[Any]]:
             raise BadInput(f"conda-lock cannot read it: {reason}", place=draft.place()) from None
         finally:
             logging.disable(was_disabled)
-    return dict(parsed.dependencies)
+    return list({repr(e): e for entries in parsed.dependencies.values() for e in entries}.values())
 
 
 def _add(draft: Draft, entry: Any, arches: tuple[str, ...], *, is_conda_name: bool) -> None:

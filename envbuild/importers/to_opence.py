@@ -11,7 +11,13 @@ from envbuild.importers.availability import Availability, OpenIndex
 from envbuild.importers.conda_spec import Spec
 from envbuild.importers.draft import Draft, pip_name
 from envbuild.importers.keys import CUDA_MARKERS
-from envbuild.importers.nearest_release import Choice, nearest_releases, opence_framework, wish_of
+from envbuild.importers.nearest_release import (
+    Choice,
+    nearest_releases,
+    opence_framework,
+    version_gap,
+    wish_of,
+)
 from envbuild.importers.package_names import FRAMEWORK_COMPANIONS, FRAMEWORK_PARTS
 
 _MOST_RELEASES_TRIED = 3
@@ -80,7 +86,10 @@ def _move_channels(draft: Draft, choice: Choice) -> None:
         draft.channels.remove(channel)
         draft.note(channel, "changed", f"the `opence` key brings the channel of {choice.release}")
     for channel in releases.companion_channels(choice.release):
-        if channel not in draft.channels:
+        if channel == "defaults" and draft.refuses_defaults and channel not in draft.channels:
+            detail = f"left out for `nodefaults`, though Open-CE {choice.release} may need it"
+            draft.note(channel, "note", detail)
+        elif channel not in draft.channels:
             # The release's companions keep their order: conda-forge goes before defaults.
             has_defaults = "defaults" in draft.channels
             position = draft.channels.index("defaults") if has_defaults else len(draft.channels)
@@ -93,32 +102,46 @@ def _move_channels(draft: Draft, choice: Choice) -> None:
 def _moved(draft: Draft, spec: Spec, choice: Choice, was_wmlce: bool) -> Spec | None:
     name = canonical_name(spec.name)
     if name == "python":
-        draft.note(spec.typed, "key", f"python: {', '.join(choice.python)}, as the release has it")
+        _report_key(draft, spec, "python", choice.python)
     elif name in CUDA_MARKERS and name != "cudatoolkit-dev":
-        draft.note(spec.typed, "key", f"cuda: {choice.cuda}, the nearest that the release has")
+        _report_key(draft, spec, "cuda", (choice.cuda,))
         if name == "cudatoolkit" and not choice.frameworks:
-            return spec.loosened(version="")
+            return spec.loosened(version="", why="the `cuda` key decides its version")
     elif was_wmlce and (loss := wmlce.loss_of(name)):
         draft.note(spec.typed, "not available", loss)
     elif name in wmlce.BUNDLES:
         draft.note(spec.typed, "changed", f"{choice} takes its place")
     elif not _comes_with_release(draft, spec.typed, name, choice):
         if spec.channel and _is_replaced(spec.channel):
-            spec = spec.from_channel(None)
+            spec = spec.from_channel(None)._replace(why="the `opence` key brings its channel")
         if was_wmlce and name in wmlce.RENAMED:
-            return spec.loosened(name=wmlce.RENAMED[name], version="")
+            return spec.loosened(name=wmlce.RENAMED[name], version="", why="its name in Open-CE")
         if name == "cudatoolkit-dev" or FRAMEWORK_COMPANIONS.fullmatch(name):
-            return spec.loosened(version="").from_channel(None)
+            return _companion(spec.typed, name, choice)
         return spec
     return None
+
+
+def _report_key(draft: Draft, spec: Spec, key: str, values: tuple[str, ...]) -> None:
+    stated = f"{key}: {', '.join(values)}"
+    if values[0] == CPU or version_gap(spec.version, values[0]):
+        draft.note(spec.typed, "changed", f"{stated}, the nearest that the release has")
+    else:
+        draft.note(spec.typed, "key", stated)
 
 
 def _stays_with_pip(draft: Draft, line: str, choice: Choice) -> bool:
     name = pip_name(line)
     if FRAMEWORK_COMPANIONS.fullmatch(name):
-        draft.specs.append(Spec(f"pip {line}", name, name))
+        draft.specs.append(_companion(line, name, choice))
         return False
     return not _comes_with_release(draft, line, name, choice)
+
+
+def _companion(typed: str, name: str, choice: Choice) -> Spec:
+    name = name.removesuffix("-cpu")
+    name += "-cpu" if name == "torchvision" and choice.cuda == CPU else ""
+    return Spec(typed, name, name, why="conda's build for the release's framework")
 
 
 def _comes_with_release(draft: Draft, typed: str, name: str, choice: Choice) -> bool:

@@ -81,7 +81,7 @@ def _open_index(site: Site, subdir: str, reference: str) -> Index | str:
     try:
         pool = open_pool(site, [site.channels.resolve(reference)], subdir)
     except (DownloadFailed, BadInput) as error:
-        return error.message.partition("\n")[0]
+        return " ".join(error.message.split())
     if not pool.parts:
         return f"it has no index for {subdir}"
 
