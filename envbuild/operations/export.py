@@ -1,0 +1,52 @@
+"""`envbuild export`: the lock in another tool's format."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuild.config.site import Site
+from envbuild.errors import BadInput, abridge, suggest
+from envbuild.fetch.packages import published
+from envbuild.files import write_file
+from envbuild.lock import condalock
+from envbuild.lock.stored import StoredLock
+from envbuild.ship.formats import environment_text, explicit_text
+from envbuild.ship.outputs import check_output_file
+
+FORMATS = ("explicit", "environment", "conda-lock", "cyclonedx")
+
+
+class Exported(NamedTuple):
+    format: str
+    path: str | None
+    text: str
+
+
+def export(site: Site, stored: StoredLock, format: str, output: Path | None) -> Exported:
+    if format not in FORMATS:
+        raise BadInput(f"unknown export format '{format}'", hint=suggest(format, FORMATS))
+    if output:
+        check_output_file(output, stored)
+    text = _render(site, stored, format)
+    if output:
+        write_file(output, text)
+        if format == "conda-lock" and not output.name.endswith(("-lock.yml", "-lock.yaml")):
+            site.reporter.warning("micromamba reads a lock only if its name ends in -lock.yml")
+    return Exported(format, str(output) if output else None, text)
+
+
+def _render(site: Site, stored: StoredLock, format: str) -> str:
+    lock = published(site, stored.lock)
+    if format == "conda-lock":
+        return condalock.render(lock)
+    if format == "environment":
+        return environment_text(lock, site.channels.pypi_index)
+    if format == "explicit":
+        if lock.pip:
+            site.reporter.warning(
+                f"conda installs no pip packages from an explicit file: {abridge(sorted(lock.pip))}"
+                " are listed as comments, for `pip install --no-deps`"
+            )
+        return explicit_text(lock)
+    from envbuild.ship.sbom import sbom_text  # Its library takes a while to import.
+
+    return sbom_text(stored, lock)

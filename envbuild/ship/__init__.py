@@ -1,0 +1,1 @@
+"""Taking a lock elsewhere: other formats, mirrors, images and Slurm jobs."""

@@ -1,0 +1,71 @@
+"""What turns an assembled prefix into the content of an image."""
+
+import json
+import posixpath
+import re
+from pathlib import Path
+
+from envbuild.errors import BadInput
+from envbuild.files import json_text, write_file
+from envbuild.lock.model import Lock
+from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.ship.pack import Tree
+
+SBOM_FILE = f"{STATE_DIRECTORY}/sbom.cdx.json"
+ENTRY_SCRIPT = f"{STATE_DIRECTORY}/entrypoint.sh"
+FINISH_SCRIPT = f"{STATE_DIRECTORY}/finish.sh"
+
+_UNDATED = 1_704_067_200  # 2024-01-01, for locks whose packages state no later time.
+_BASE_FOLDERS = ("/", "/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sbin", "/sys", "/usr")
+# Packages' activation hooks are often written for bash, which a small base may lack.
+_ENTRY = """\
+#!/bin/sh
+# Runs its arguments in the activated environment.
+if [ -z "${{BASH_VERSION-}}" ] && command -v bash >/dev/null; then exec bash "$0" "$@"; fi
+export ENVBUILD_PREFIX={prefix}
+. {prefix}/activate.sh || exit
+[ $# -gt 0 ] || set -- "${{BASH:-/bin/sh}}"
+exec "$@"
+"""
+
+
+def checked_runtime_prefix(text: str) -> str:
+    """It goes into `#!` lines, PATH and container definitions, none of which can quote it."""
+    if not re.fullmatch(r"/[A-Za-z0-9_./+@-]*", text) or ".." in text.split("/"):
+        raise BadInput(
+            f"{text!r} cannot be the runtime prefix",
+            hint="give an absolute path of letters, digits and . _ + @ -, with no '..'",
+        )
+    path = posixpath.normpath("/" + text.lstrip("/"))
+    if path in _BASE_FOLDERS:
+        raise BadInput(
+            f"an environment at {path} would overwrite the system's own files",
+            hint="give it a directory of its own, as in /opt/envbuild/NAME",
+        )
+    return path
+
+
+def complete_tree(prefix: Prefix, runtime_prefix: str, finish_script: str | None) -> Tree:
+    from envbuild.ship.sbom import sbom_text  # Its library takes a while to import.
+
+    stored = prefix.stored_lock
+    for record in (prefix.path / "conda-meta").glob("*.json"):
+        _forget_cache(record)
+    write_file(prefix.path / SBOM_FILE, sbom_text(stored, stored.lock))
+    write_file(prefix.path / ENTRY_SCRIPT, _ENTRY.format(prefix=runtime_prefix), 0o755)
+    if finish_script:
+        write_file(prefix.path / FINISH_SCRIPT, finish_script, 0o755)
+    return Tree(path=prefix.path, runtime_prefix=runtime_prefix, newest=_newest_time(stored.lock))
+
+
+def _forget_cache(file: Path) -> None:
+    record = json.loads(file.read_bytes())
+    for key in ("extracted_package_dir", "package_tarball_full_path", "link"):
+        record.pop(key, None)
+    write_file(file, json_text(record))
+
+
+def _newest_time(lock: Lock) -> int:
+    """conda dates packages in milliseconds, and its oldest ones in seconds."""
+    stamps = [package.timestamp for package in lock.packages if package.timestamp]
+    return max([_UNDATED, *(stamp // 1000 if stamp > 10**11 else stamp for stamp in stamps)])

@@ -1,0 +1,182 @@
+"""A directory of conda channels and a Python index that locks are added to.
+
+Its ledger lists every file, and the indexes are written from the ledger. Files arrive first, then
+the ledger, then the indexes, so at any moment an index names only files that are whole.
+"""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from envbuild.claim import Claim, claimed
+from envbuild.config import urls
+from envbuild.config.channels import RELEASE, Channels, plain_name
+from envbuild.errors import BadInput, DownloadFailed, Place
+from envbuild.files import (
+    hash_file,
+    json_text,
+    read_versioned_json,
+    replacing,
+    safe_name,
+    stays_inside,
+    sweep,
+    write_file,
+)
+from envbuild.lock.model import Lock, Package
+from envbuild.report import Reporter
+from envbuild.ship.conda_archive import index_json
+from envbuild.ship.mirror_index import PYPI_INDEX, channels_text, index_pages, repodata
+from envbuild.ship.outputs import check_unused_directory
+
+FORMAT = 1
+STATE_DIRECTORY = ".envbuild-mirror"
+CHANNELS_FILE = "channels.yaml"
+
+
+def path_in_mirror(package: Package) -> str:
+    if package.manager == "pip":
+        return f"{PYPI_INDEX}/{package.name}/{package.filename}"
+    return f"{_folder(package.channel)}/{package.subdir}/{package.filename}"
+
+
+def _folder(channel: str) -> str:
+    return "/".join(safe_name(part, "channel") for part in plain_name(channel).split("/"))
+
+
+@contextmanager
+def opened_mirror(directory: Path, reporter: Reporter) -> Iterator["Mirror"]:
+    """One process at a time adds to a mirror. Readers need not wait."""
+    state = directory / STATE_DIRECTORY
+    try:
+        check_unused_directory(directory, "a mirror")
+    except BadInput:
+        if not state.is_dir():  # Asked second, since another process may be making it now.
+            raise
+    state.mkdir(parents=True, exist_ok=True)
+    with claimed(state / "claim", lambda owner: reporter.notice(f"waiting for {owner}")) as claim:
+        yield Mirror(directory, claim)
+
+
+class Mirror:
+    def __init__(self, directory: Path, claim: Claim) -> None:
+        self.directory = directory
+        self._claim = claim
+        self._ledger = directory / STATE_DIRECTORY / "ledger.json"
+        self._channels: dict[str, Any] = {}
+        self._subdirs: set[str] = set()
+        self._files: dict[str, Any] = {}
+        if self._ledger.exists():
+            self._read_ledger()
+        elif (directory / CHANNELS_FILE).exists():
+            raise self._damaged("it is missing")
+
+    def add_channels(self, lock: Lock, known: Channels) -> None:
+        """Even a channel that gave the lock nothing needs indexes, or a new solve fails."""
+        used = {package.channel: package.channel for package in lock.conda.values()}
+        for reference, locked_url in (used | lock.channels).items():
+            folder = _folder(reference)
+            self._subdirs |= {f"{folder}/{lock.stack.target.subdir}", f"{folder}/noarch"}
+            name, _, release = folder.partition("/")
+            if "://" not in reference and name in known.entries:
+                url, platforms = known.entries[name].url, known.entries[name].platforms
+            else:
+                url, platforms = _without_release(locked_url, release), ()
+            self._channels[name] = {
+                "url": url and urls.without_secrets(url),
+                "platforms": list(platforms),
+            }
+
+    def refuse_clashes(self, packages: Sequence[Package]) -> None:
+        """A name has room for one file, and the locks mirrored earlier depend on theirs."""
+        keys = {path: {entry["key"], entry["sha256"]} for path, entry in self._files.items()}
+        for package in packages:
+            path = path_in_mirror(package)
+            if package.key not in keys.setdefault(path, {package.key}):
+                raise BadInput(
+                    f"two locks need different files under the one name {path}",
+                    hint="its channel replaced the file; mirror each lock into its own directory",
+                )
+
+    def holds(self, package: Package) -> bool:
+        path = path_in_mirror(package)
+        expected = package.sha256 or self._files.get(path, {}).get("sha256")
+        return (self.directory / path).is_file() and hash_file(self.directory / path) == expected
+
+    def copy_in(self, package: Package, source: Path) -> None:
+        """A copy and not a link, so that damage to the cache or the mirror stays there."""
+        path = path_in_mirror(package)
+        with replacing(self.directory / path) as scratch:
+            shutil.copyfile(source, scratch)
+            if package.sha256 and hash_file(scratch) != package.sha256:
+                raise DownloadFailed(f"the copy of {package.filename} does not match its hash")
+        self._files.pop(path, None)
+
+    def enter(self, package: Package, depends: list[str]) -> None:
+        """List a file that the mirror holds. A channel may have patched its dependencies."""
+        path = path_in_mirror(package)
+        file = self.directory / path
+        if path not in self._files:
+            entry: dict[str, Any] = {
+                "key": package.key,
+                "sha256": package.sha256 or hash_file(file),
+            }
+            if package.manager == "conda":
+                entry["record"] = index_json(file) | {
+                    "sha256": entry["sha256"],
+                    "md5": hash_file(file, "md5"),
+                    "size": file.stat().st_size,
+                }
+            self._files[path] = entry
+        if package.manager == "conda":
+            self._subdirs.add(path.rpartition("/")[0])
+            self._files[path]["record"] |= {
+                "depends": depends,
+                "constrains": list(package.constrains),
+                "subdir": package.subdir,
+            }
+
+    def publish(self) -> None:
+        self._claim.confirm()
+        ledger = {
+            "channels": self._channels,
+            "subdirs": sorted(self._subdirs),
+            "files": self._files,
+        }
+        write_file(self._ledger, json_text(ledger | {"format": FORMAT}))
+        indexes = repodata(self._subdirs, self._files)
+        texts = {path: json_text(index) for path, index in indexes.items()}
+        texts |= index_pages(self._files) | {CHANNELS_FILE: channels_text(self._channels)}
+        for path, text in texts.items():
+            file = self.directory / path
+            # An unchanged index keeps its time, for rsync and for clients' caches.
+            if not file.is_file() or file.read_bytes() != text.encode():
+                write_file(file, text)
+        for folder in {(self.directory / path).parent for path in (*texts, *self._files)}:
+            sweep(folder)
+        sweep(self._ledger.parent)
+
+    def _read_ledger(self) -> None:
+        ledger = read_versioned_json(self._ledger, FORMAT)
+        try:
+            self._channels, self._files = dict(ledger["channels"]), dict(ledger["files"])
+            self._subdirs = set(ledger["subdirs"])
+            is_sound = all(map(stays_inside, (*self._subdirs, *self._files))) and all(
+                {"key", "sha256"} <= set(entry) for entry in self._files.values()
+            )
+        except (KeyError, TypeError, ValueError, AttributeError):
+            is_sound = False
+        if not is_sound:
+            raise self._damaged("it is damaged")
+
+    def _damaged(self, message: str) -> BadInput:
+        hint = "restore it, or mirror the locks into a new directory"
+        return BadInput(message, place=Place(str(self._ledger)), hint=hint)
+
+
+def _without_release(url: str, release: str) -> str | None:
+    """The entry's URL, for a channel that only the lock knows. A portable lock has none."""
+    if url.startswith("${"):
+        return None
+    return url.removesuffix(release) + RELEASE if release and url.endswith(release) else url

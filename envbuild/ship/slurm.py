@@ -1,0 +1,73 @@
+"""Talking to Slurm through its own commands."""
+
+import os
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuild.errors import BadInput, Unsatisfiable, last_lines, suggest
+from envbuild.ship.programs import find_program, run_program
+
+_USABLE_STATES = ("idle", "mixed", "allocated", "completing", "planned")
+# Inside an allocation, the other SLURM_ variables would make srun start a step of that job.
+_SETTINGS = ("SLURM_CONF", "SLURM_ACCOUNT", "SLURM_QOS", "SLURM_RESERVATION", "SLURM_JWT")
+
+
+class Node(NamedTuple):
+    name: str
+    state: str
+    has_gpus: bool
+
+    @property
+    def takes_jobs(self) -> bool:
+        """A `*` marks a node that does not answer, and `$` one that is in maintenance."""
+        return self.state.rstrip("+-~#@^!%") in _USABLE_STATES
+
+
+def submit_script(script: str, directory: Path) -> str:
+    """Queue a job that starts in `directory`, and return its id."""
+    done = run_program([_program("sbatch"), "--parsable"], cwd=directory, stdin=script)
+    if done.returncode or not done.stdout.strip():
+        raise Unsatisfiable(f"sbatch refused the job:\n{last_lines(done.stderr)}")
+    return done.stdout.strip().splitlines()[-1].partition(";")[0]
+
+
+def nodes_of(partition: str) -> list[Node]:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("SINFO_")}
+    argv = [_program("sinfo"), "--all", "--Node", "--noheader", "--format=%R|%N|%T|%G"]
+    done = run_program(argv, env=env)
+    if done.returncode:
+        raise Unsatisfiable(f"sinfo could not list the nodes:\n{last_lines(done.stderr)}")
+    rows = [line.strip().split("|", 3) for line in done.stdout.splitlines() if line.count("|") > 2]
+    nodes = [Node(name, state, "gpu" in gres) for of, name, state, gres in rows if of == partition]
+    if not nodes:
+        raise BadInput(
+            f"Slurm has no partition '{partition}' with nodes",
+            hint=suggest(partition, {row[0] for row in rows}),
+        )
+    return nodes
+
+
+def run_on_node(
+    partition: str, node: str, command: list[str], *, with_gpu: bool, wait: int
+) -> subprocess.CompletedProcess[str]:
+    """Run `command` as a job of its own, unless the node stays busy for `wait` seconds."""
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("SLURM_") or name.startswith(_SETTINGS)
+    }
+    options = [f"--partition={partition}", f"--nodelist={node}", f"--immediate={wait}"]
+    options += ["--nodes=1", "--ntasks=1", "--job-name=envbuild-verify", "--export=ALL"]
+    options += ["--gres=gpu:1"] if with_gpu else []
+    return run_program([_program("srun"), *options, "--", *command], env=env)
+
+
+def never_started(done: subprocess.CompletedProcess[str]) -> str | None:
+    """Slurm's reason, if it gave the job no node."""
+    _, found, reason = done.stderr.partition("Unable to allocate resources: ")
+    return reason.strip().partition("\n")[0] if found and done.returncode else None
+
+
+def _program(name: str) -> str:
+    return find_program([name], "Slurm", "run this on a login node of the cluster")

@@ -1,0 +1,181 @@
+"""`job` and `verify --slurm` on a real Slurm."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from tests.ship.cluster import NODES
+from tests.ship.waiting import eventually
+from tests.support.channel import script
+
+
+@pytest.fixture
+def site(sandbox):
+    """An environment, data to stage, and scratch space that holds another job's files."""
+    sandbox.scratch = sandbox.path / "local $x"
+    (sandbox.scratch / "theirs").mkdir(parents=True)
+    sandbox.targets(node={"arch": "x86_64", "scratch": f"{sandbox.scratch}/${{SLURM_JOB_ID}}"})
+    sandbox.write("my data/sample", "staged\n")
+    return sandbox
+
+
+@pytest.fixture
+def created(site):
+    site.channel.add("alpha", files={"bin/alpha": script("echo alpha")})
+    site.recipe(dependencies=["alpha"], checks={"commands": ["healthy"]})
+    site.run("create", "demo", "--target", "node", "--no-verify")
+    return site
+
+
+def submit(site, *command, options=(), **more):
+    arguments = ["--nodes", "2", "--stage", "my data", "--submit", *options, "--", *command]
+    return site.json("job", site.current(), *arguments, **more)["job_id"]
+
+
+def output(site, job_id):
+    return (site.workspace / f"slurm-{job_id}.out").read_text()
+
+
+def assert_only_theirs_is_left(site):
+    assert list(site.scratch.rglob("*")) == [site.scratch / "theirs"]
+    assert (site.workspace / "my data/sample").read_text() == "staged\n"
+
+
+def put_first_on_path(site, name, text):
+    file = site.write(f"bin/{name}", f"#!/bin/sh\n{text}\n")
+    file.chmod(0o755)
+    site.env["PATH"] = f"{file.parent}:{site.env['PATH']}"
+
+
+def test_each_node_runs_activated_with_its_gpus_and_the_data(cluster, created):
+    line = '$SLURMD_NODENAME $(alpha) $CUDA_VISIBLE_DEVICES $(cat "$ENVBUILD_STAGE/my data/sample")'
+    link = f'ln -s "{created.scratch}/theirs" "$ENVBUILD_STAGE/$SLURMD_NODENAME"'
+    options = ["--gpus-per-node", "2", "--partition", "main", "--time", "5"]
+    job_id = submit(created, "sh", "-c", f"{link}; echo {line}", options=options)
+    assert cluster.finish(job_id) == "COMPLETED"
+    lines = sorted(output(created, job_id).splitlines())
+    assert lines == [f"{node} alpha 0,1 staged" for node in NODES]
+    assert_only_theirs_is_left(created)
+
+
+def test_arguments_reach_the_command_as_typed(cluster, created):
+    words = ["a b", "$HOME", "`id`", "it's", ":", "", "x\r\n#SBATCH --nodes=9", "*", "--json", "é"]
+    job_id = submit(created, "sh", "-c", 'printf "%s\\0" "$@" >"$SLURMD_NODENAME"', "sh", *words)
+    assert cluster.finish(job_id) == "COMPLETED"
+    assert (created.workspace / "n2").read_bytes().decode().split("\0") == [*words, ""]
+
+
+def test_a_failed_command_keeps_its_status_and_is_cleaned_up(cluster, created):
+    job_id = submit(created, "sh", "-c", "[ $SLURM_PROCID = 1 ] || exit 3", options=["--nodes=1"])
+    assert cluster.finish(job_id) == "FAILED"
+    assert "ExitCode=3:0" in cluster.run("scontrol", "show", "job", job_id)
+    assert_only_theirs_is_left(created)
+
+
+def test_a_failed_copy_stops_the_job_and_is_cleaned_up(cluster, created):
+    (created.workspace / "my data/dangling").symlink_to("nowhere")
+    job_id = submit(created, "touch", "ran")
+    assert cluster.finish(job_id) == "FAILED"
+    assert "could not copy" in output(created, job_id)
+    assert not (created.workspace / "ran").exists()
+    assert_only_theirs_is_left(created)
+
+
+@pytest.mark.parametrize("during", ["the command", "the copy"])
+def test_scancel_leaves_no_staged_data(cluster, created, during):
+    # A slow rm shows that nothing kills the clean-up early.
+    put_first_on_path(created, "rm", f'sleep 2; exec {shutil.which("rm")} "$@"')
+    hang = "touch started; exec sleep 600"
+    if during == "the copy":
+        put_first_on_path(created, "cp", f'{shutil.which("cp")} "$@"; {hang}')
+    job_id = submit(created, "sh", "-c", hang)
+    eventually((created.workspace / "started").exists, "the job to start")
+    assert list(created.scratch.glob(f"{job_id}/*/my data/sample"))
+    cluster.run("scancel", job_id)
+    assert cluster.finish(job_id) == "CANCELLED"
+    assert_only_theirs_is_left(created)
+
+
+def test_nodes_with_their_own_disks_each_copy_and_clean_up(cluster, site):
+    """/proc/self/cwd leads each task to a directory of its own node, as /local would."""
+    for node in NODES:
+        (site.scratch / node).mkdir()
+    site.targets(node={"arch": "x86_64", "scratch": "/proc/self/cwd/disk"})
+    enter = site.write("enter", f"#!/bin/sh\ncd '{site.scratch}'/$SLURMD_NODENAME\nexec \"$@\"\n")
+    enter.chmod(0o755)
+    put_first_on_path(site, "bash", f'exec {enter} {shutil.which("bash")} "$@"')
+    site.channel.add("alpha")
+    site.recipe(dependencies=["alpha"])
+    site.run("create", "demo", "--target", "node")
+    job_id = submit(site, "bash", "-c", 'realpath -e "$ENVBUILD_STAGE/my data/sample"')
+    assert cluster.finish(job_id) == "COMPLETED"
+    copies = sorted(output(site, job_id).splitlines())
+    assert [os.path.relpath(copy, site.scratch).split("/")[0] for copy in copies] == list(NODES)
+    assert sorted(site.scratch.glob("*/**/*")) == [site.scratch / node / "disk" for node in NODES]
+
+
+def test_array_tasks_get_their_own_directories(cluster, created):
+    job_id = submit(created, "sh", "-c", 'echo "$ENVBUILD_STAGE"', options=["--array", "0-1"])
+    assert cluster.finish(job_id).split() == ["COMPLETED"] * 2
+    stages = [set(output(created, f"{job_id}_{task}").splitlines()) for task in (0, 1)]
+    assert len(stages[0]) == len(stages[1]) == 1
+    assert stages[0] != stages[1]
+    assert_only_theirs_is_left(created)
+
+
+def test_a_refusal_by_sbatch_is_passed_on(cluster, created):
+    arguments = ["job", created.current(), "--partition", "nosuch", "--submit", "--", "true"]
+    assert "invalid partition" in created.run(*arguments, code=3).stderr
+
+
+def rows(site, **options):
+    document = site.json("verify", site.current(), "--slurm", "main", **options)
+    return {row["node"]: row for row in document["nodes"]}
+
+
+def test_verify_reports_each_node(cluster, created):
+    put_first_on_path(created, "healthy", '[ "$SLURMD_NODENAME" != n2 ]')
+    found = rows(created, code=1)
+    assert [found[node]["status"] for node in NODES] == ["passed", "failed"]
+    assert "healthy" in found["n2"]["message"]
+    done = created.run("verify", created.current(), "--slurm", "mian", code=2)
+    assert "did you mean 'main'" in done.stderr
+
+
+def test_verify_skips_nodes_that_are_drained_or_busy(cluster, created):
+    put_first_on_path(created, "healthy", "true")
+    wrap = ["--parsable", "--exclusive", "--nodelist=n1", "--wrap=sleep 600"]
+    busy = cluster.run("sbatch", *wrap, cwd=created.workspace)
+    eventually(lambda: cluster.run("squeue", "-hj", busy, "-o", "%T") == "RUNNING", "the job")
+    cluster.run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=test")
+    try:
+        found = rows(created, code=1, env={"ENVBUILD_SLURM_WAIT": "2"})
+    finally:
+        cluster.run("scancel", busy)
+        cluster.run("scontrol", "update", "NodeName=n2", "State=RESUME")
+        cluster.wait_until_idle()
+    assert [found[node]["status"] for node in NODES] == ["skipped", "skipped"]
+    assert "drained" in found["n2"]["message"]
+
+
+ALLREDUCE = """
+import json, os, torch, horovod.torch as hvd
+hvd.init()
+total = hvd.allreduce(torch.tensor([hvd.rank() + 1.0]), op=hvd.Sum).item()
+data = open(os.environ["ENVBUILD_STAGE"] + "/my data/sample").read()
+with open(os.environ["SLURMD_NODENAME"], "w") as file:
+    json.dump([hvd.rank(), hvd.size(), total, data], file)
+"""
+
+
+def test_horovod_runs_as_one_job_of_two_ranks(cluster, site):
+    site.set_channels(**{"conda-forge": {}})
+    site.run("create", "quickstart", "--target", "node", "--no-verify", "--no-pyc")
+    arguments = ["--nodes", "2", "--stage", "my data", "--submit", "--", "python", "-c", ALLREDUCE]
+    job_id = site.json("job", "quickstart", "--target", "node", *arguments)["job_id"]
+    assert cluster.finish(job_id) == "COMPLETED", output(site, job_id)
+    seen = [json.loads((site.workspace / node).read_text()) for node in NODES]
+    assert seen == [[0, 2, 3.0, "staged\n"], [1, 2, 3.0, "staged\n"]]
+    assert_only_theirs_is_left(site)

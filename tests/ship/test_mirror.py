@@ -1,0 +1,181 @@
+import json
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from tests.ship.stacks import keep_secret, publish_stack
+from tests.ship.waiting import eventually
+from tests.support.channel import Channel, source_tree
+from tests.support.tools import require
+
+
+def mirror(sandbox, *locks, **options):
+    return sandbox.json("mirror", *(locks or ["demo"]), "-o", sandbox.path / "mirror", **options)
+
+
+def cut_off(sandbox):
+    """Move the mirror, and lose the channels and the cache. Returns the options to use it."""
+    sandbox.server.stop()
+    shutil.rmtree(sandbox.served)
+    shutil.rmtree(sandbox.cache)
+    moved = (sandbox.path / "mirror").rename(sandbox.path / "moved here")
+    return ["--channels", moved / "channels.yaml", "--offline"]
+
+
+def records(sandbox, subdir="linux-64"):
+    index = json.loads((sandbox.path / "mirror/main" / subdir / "repodata.json").read_text())
+    return index["packages"] | index["packages.conda"]
+
+
+@pytest.fixture
+def locked(sandbox):
+    publish_stack(sandbox)
+    sandbox.run("lock", "demo")
+    return sandbox
+
+
+@pytest.mark.parametrize("portable", [[], ["--portable"]])
+def test_a_moved_mirror_is_all_that_create_and_lock_need(sandbox, portable):
+    publish_stack(sandbox, pip=["trainer", "built"], channels=["main", "osu/1.9.1"])
+    Channel(sandbox.served / "osu/1.9.1")
+    sandbox.index.add("tool")
+    sandbox.index.add_sdist("built", "4.0", build_requires=["tool"], on_build="import tool")
+    sandbox.run("lock", "demo", *portable)
+    before = sandbox.locked()
+    mirror(sandbox)
+    offline = cut_off(sandbox)
+
+    sandbox.run("create", "demo", *offline)
+    command = "train; python -c 'import built; built.main()'"
+    assert sandbox.run("run", "demo", "--", "sh", "-c", command).stdout.split() == ["3.0", "4.0"]
+
+    shutil.rmtree(sandbox.workspace / "locks")
+    sandbox.run("lock", "demo", *offline, *portable)
+    after = sandbox.locked()
+    assert {k: v["hash"] for k, v in after.items()} == {k: v["hash"] for k, v in before.items()}
+    assert after["alpha"] == before["alpha"]
+
+
+def test_a_channel_named_by_url_and_a_git_checkout_are_mirrored(sandbox):
+    project = sandbox.path / "project"
+    project.mkdir()
+    for name, text in source_tree("fromgit", "5.0").items():
+        (project / name).write_text(text)
+    git = [require("git"), "-C", project, "-c", "user.name=a", "-c", "user.email=a@example.org"]
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
+        subprocess.run([*git, *arguments], check=True)
+    Channel(sandbox.served / "extra").add("gamma")
+    channels = [f"{sandbox.server.url}/extra", "main"]
+    pip = [f"fromgit @ git+file://{project}"]
+    publish_stack(sandbox, channels=channels, dependencies=["gamma"], pip=pip)
+    sandbox.run("lock", "demo")
+    mirror(sandbox)
+    assert mirror(sandbox)["added"] == 0
+    shutil.rmtree(project)
+    sandbox.run("create", "demo", *cut_off(sandbox))
+    assert (sandbox.current() / "share/gamma/version").exists()
+    assert list(sandbox.current().glob("lib/*/site-packages/fromgit.py"))
+
+
+def test_micromamba_solves_from_the_mirror_with_patched_dependencies(sandbox):
+    publish_stack(sandbox)
+    sandbox.channel.add("patched-in")
+    sandbox.channel.records["linux-64"]["alpha-1.0-0.conda"]["depends"].append("patched-in")
+    sandbox.channel.publish("linux-64")
+    sandbox.run("lock", "demo")
+    mirror(sandbox)
+    assert records(sandbox, "noarch")["beta-1.0-0.tar.bz2"]["noarch"] == "generic"
+    sandbox.server.stop()
+    command = [require("micromamba"), "create", "-qy", "-p", sandbox.path / "made", "alpha"]
+    command += ["--override-channels", "-c", (sandbox.path / "mirror/main").as_uri()]
+    subprocess.run(command, env=sandbox.env, check=True)
+    assert (sandbox.path / "made/share/patched-in/version").exists()
+
+
+def test_a_second_run_adds_only_what_is_new_or_damaged(locked):
+    assert mirror(locked)["added"] == 6
+    archive = locked.path / "mirror/main/linux-64/alpha-1.0-0.conda"
+    whole = archive.read_bytes()
+    archive.write_bytes(bytes(len(whole)))
+    (locked.path / "mirror/main/noarch/repodata.json").write_text("{")
+    locked.channel.add("gamma", subdir="linux-ppc64le")
+    locked.recipe("power", dependencies=["gamma"])
+    locked.run("lock", "power", "--arch", "ppc64le")
+    shutil.rmtree(locked.cache)
+    locked.server.requests.clear()
+
+    result = mirror(locked, locked.lock_directory(), locked.lock_directory("power"))
+    assert (result["added"], result["kept"]) == (2, 5)
+    fetched = {request.path.rpartition("/")[2] for request in locked.server.requests}
+    assert fetched == {"alpha-1.0-0.conda", "gamma-1.0-0.tar.bz2"}
+    assert archive.read_bytes() == whole
+    assert "beta-1.0-0.tar.bz2" in records(locked, "noarch")
+
+
+def test_concurrent_runs_both_end_up_in_the_mirror(sandbox):
+    names = ["one", "two", "three"]
+    for name in names:
+        sandbox.channel.add(name)
+        sandbox.recipe(name, dependencies=[name])
+    sandbox.run("lock", *names)
+    commands = [sandbox.command("mirror", name, "-o", sandbox.path / "mirror") for name in names]
+    runs = [subprocess.Popen(c, cwd=sandbox.workspace, env=sandbox.env) for c in commands]
+    assert [run.wait() for run in runs] == [0, 0, 0]
+    assert {record["name"] for record in records(sandbox).values()} == set(names)
+
+
+def test_a_killed_run_leaves_the_mirror_usable(locked):
+    mirror(locked)
+    locked.channel.add("gamma")
+    locked.recipe("more", dependencies=["gamma"])
+    locked.run("lock", "more")
+    before = records(locked)
+    locked.server.faults["gamma-1.0"] = ["stall"]
+    command = locked.command("mirror", "more", "-o", locked.path / "mirror")
+    run = subprocess.Popen(command, cwd=locked.workspace, env=locked.env)
+    eventually(lambda: not locked.server.faults["gamma-1.0"], "the download")
+    run.kill()
+    run.wait()
+    assert records(locked) == before
+    assert mirror(locked, "more")["added"] == 1
+    assert set(records(locked)) == {*before, "gamma-1.0-0.tar.bz2"}
+
+
+def test_a_file_with_the_wrong_hash_is_not_mirrored(locked):
+    locked.channel.add("alpha", files={"other": "bytes"}, extension=".conda")
+    shutil.rmtree(locked.cache)
+    assert "alpha" in str(mirror(locked, code=4))
+    assert not list((locked.path / "mirror").rglob("alpha*"))
+
+
+def test_other_bytes_under_a_mirrored_name_are_refused(locked):
+    mirror(locked)
+    before = records(locked)
+    locked.channel.add("alpha", files={"other": "bytes"}, extension=".conda")
+    locked.recipe("later", dependencies=["alpha"])
+    shutil.rmtree(locked.cache)
+    locked.run("lock", "later")
+    assert "main/linux-64/alpha-1.0-0.conda" in str(mirror(locked, "later", code=2))
+    assert records(locked) == before
+
+
+def test_a_directory_with_other_files_is_refused(locked):
+    theirs = locked.write("theirs/channels.yaml", "channels: {}\n")
+    assert "channels.yaml" in locked.run("mirror", "demo", "-o", "theirs", code=2).stderr
+    assert list(theirs.parent.iterdir()) == [theirs]
+    assert theirs.read_text() == "channels: {}\n"
+
+
+def test_the_mirror_holds_no_secret_and_needs_none(sandbox):
+    publish_stack(sandbox)
+    secret = keep_secret(sandbox)
+    sandbox.run("lock", "demo")
+    mirror(sandbox)
+    files = [file for file in (sandbox.path / "mirror").rglob("*") if file.is_file()]
+    assert not [file for file in files if secret in file.read_bytes()]
+    entries = yaml.safe_load((sandbox.path / "mirror/channels.yaml").read_text())["channels"]
+    assert entries["main"]["mirrors"] == ["./main"]
+    del sandbox.env["TOKEN"]
+    sandbox.run("create", "demo", *cut_off(sandbox))
