@@ -1,0 +1,1 @@
+"""Activation: one list of steps, filled by providers and rendered for each shell."""

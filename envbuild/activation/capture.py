@@ -1,0 +1,70 @@
+"""Running capture.bash at create time, and reading the steps that it prints."""
+
+import os
+import re
+import shutil
+from typing import cast
+
+from envbuild.activation.model import Action, Reference, Step, Value, value_of
+from envbuild.activation.templates import NEWLINE_MARK, template
+from envbuild.config.recipe_keys import is_settable
+from envbuild.errors import InstallFailed, last_lines
+from envbuild.report import Reporter
+
+_USER = "envbuild-any-user"
+_SECONDS = 300
+
+
+def find_bash() -> str | None:
+    return shutil.which("/bin/bash") or shutil.which("bash")
+
+
+def capture(command: str, what: str, reporter: Reporter) -> list[Step]:
+    """The scripts see a made-up home and user, which come back as references to the real ones."""
+    import subprocess
+    import tempfile
+
+    bash = find_bash()
+    if bash is None:
+        raise InstallFailed(f"bash is needed to read {what}", hint="install bash")
+    # Files, because a pipe would wait for any daemon that a script starts.
+    with (
+        tempfile.TemporaryDirectory(prefix="envbuild-home-") as home,
+        tempfile.TemporaryFile() as output,
+        tempfile.TemporaryFile() as errors,
+    ):
+        try:
+            status = subprocess.call(
+                [bash, "--norc", "-p", "-c", template("capture.bash") + command],
+                env={"HOME": home, "USER": _USER, "LOGNAME": _USER},
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=errors,
+                timeout=_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise InstallFailed(f"{what} did not finish in {_SECONDS} seconds") from None
+        output.seek(0)
+        errors.seek(0)
+        lines, said = os.fsdecode(output.read()).split("\n"), errors.read().decode(errors="replace")
+    if status:
+        raise InstallFailed(f"{what} failed:\n{last_lines(said)}", details=said)
+    for line in said.splitlines():
+        if line.startswith("envbuild: "):
+            reporter.warning(line.removeprefix("envbuild: "))
+        else:
+            reporter.detail(line)
+    steps = []
+    for text, instruction in zip(lines[::2], lines[1::2], strict=False):
+        action, name = instruction.split()
+        if is_settable(name):
+            value = _for_any_user(text[1:].replace(NEWLINE_MARK, "\n"), home)
+            steps.append(Step(cast(Action, action), name, value))
+    return steps
+
+
+def _for_any_user(text: str, home: str) -> Value:
+    references = {home: Reference("HOME"), _USER: Reference("USER")}
+    pieces = re.split(f"({re.escape(home)}|{_USER})", text)
+    return value_of(*(references.get(piece, piece) for piece in pieces))

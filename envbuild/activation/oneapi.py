@@ -1,0 +1,106 @@
+"""Finding an installation of Intel oneAPI, at create time or at activation."""
+
+import os
+from collections.abc import Iterable
+
+from envbuild.activation.capture import capture
+from envbuild.activation.model import Step, Value, expand, literal, parse
+from envbuild.activation.shells import sh_word
+from envbuild.config.recipe import ONEAPI_COMPONENTS, OneApi
+from envbuild.config.stack import Stack
+from envbuild.errors import Unsatisfiable
+from envbuild.report import Reporter
+
+_USUAL_ROOTS = ("${ONEAPI_ROOT}", "/opt/intel/oneapi", "~/intel/oneapi")
+_WHAT = "oneAPI's scripts"
+
+
+def find_oneapi_root() -> str | None:
+    """Where this host has oneAPI for all its users."""
+    return next(iter(_shared(map(_parse_root, _USUAL_ROOTS))), None)
+
+
+def locate_oneapi(stack: Stack) -> dict[str, str]:
+    """The directory of each component that `create` would capture on this host."""
+    wanted = _installed_apart(stack)
+    if wanted is None or not (roots := _shared(_roots(stack, wanted))):
+        return {}
+    command = _command("locate_oneapi", wanted, [(root,) for root in roots])
+    return {step.name: literal(step.value) or "" for step in capture(command, _WHAT, Reporter())}
+
+
+def steps_at_activation(stack: Stack) -> list[Step]:
+    """The step that looks for oneAPI on the machine where the script is sourced."""
+    wanted = _installed_apart(stack)
+    if wanted is None:
+        return []
+    roots = _roots(stack, wanted)
+    need = "optional" if wanted.optional else "required"
+    command = _command(f"capture_oneapi {need}", wanted, roots)
+    return [Step("capture", "", (command,), where=tuple(roots) if wanted.optional else ())]
+
+
+def steps_at_create(stack: Stack, reporter: Reporter) -> tuple[list[Step], dict[str, str]]:
+    """The steps, and the components that they name. Absent oneAPI is left to activation."""
+    wanted = _installed_apart(stack)
+    if wanted is None:
+        return [], {}
+    roots = _roots(stack, wanted)
+    shared, found = _shared(roots), locate_oneapi(stack)
+    missing = [name for name in wanted.components if name not in found]
+    if missing and not wanted.optional:
+        places = ", ".join(dict.fromkeys(_on_this_host(root) or _spelled(root) for root in roots))
+        problem = f"oneAPI's {', '.join(missing)} not found in: {places}"
+        if shared:
+            raise Unsatisfiable(
+                problem,
+                hint="looked for <component>/latest/env/vars.sh and <version>/oneapi-vars.sh; "
+                "install what is missing, or change activation.oneapi in the recipe",
+            )
+        if any(os.path.isdir(_on_this_host(root)) for root in roots):
+            reporter.notice("oneAPI is in your home only, so each activation will look for it")
+        else:
+            reporter.warning(f"{problem}; each activation will look again")
+    if not found:
+        return steps_at_activation(stack), {}
+    command = _command("capture_oneapi optional", wanted, [(root,) for root in shared])
+    return capture(command, _WHAT, reporter), found
+
+
+def _installed_apart(stack: Stack) -> OneApi | None:
+    wanted = stack.activation.oneapi
+    return wanted if wanted and wanted.root != "conda" else None
+
+
+def _roots(stack: Stack, wanted: OneApi) -> list[Value]:
+    stated = [wanted.root] if wanted.root else [stack.target.oneapi_root, *_USUAL_ROOTS]
+    return [_parse_root(root) for root in dict.fromkeys(stated) if root]
+
+
+def _parse_root(text: str) -> Value:
+    return parse("${HOME}" + text[1:] if text.startswith("~/") else text)
+
+
+def _spelled(root: Value) -> str:
+    return expand(root, lambda name: f"${name}")
+
+
+def _on_this_host(root: Value) -> str:
+    return expand(root, lambda name: os.environ.get(name, ""))
+
+
+def _shared(roots: Iterable[Value]) -> list[str]:
+    """The roots that exist here, but for those that a variable places in this user's home."""
+    home = os.path.realpath(os.path.expanduser("~")) + "/"
+    return [
+        path
+        for root in roots
+        if os.path.isabs(path := _on_this_host(root))
+        and os.path.isdir(path)
+        and (literal(root) or not f"{os.path.realpath(path)}/".startswith(home))
+    ]
+
+
+def _command(function: str, wanted: OneApi, roots: Iterable[Value]) -> str:
+    components = " ".join(f"{n}={ONEAPI_COMPONENTS[n].variable}" for n in wanted.components)
+    return " ".join([function, sh_word((components,)), *map(sh_word, roots)])
