@@ -135,6 +135,12 @@ def _refuse_odd_indentation(text: str, file: str) -> None:
             place=Place(file, text.count("\n", 0, odd.start()) + 1),
             hint="indent with ordinary spaces",
         )
+    if odd := re.search(r"^[ -]*[\w-]+:[\u00a0\u2007\u202f\u3000]", text, re.M):
+        raise BadInput(
+            "a non-breaking space follows the key",
+            place=Place(file, text.count("\n", 0, odd.start()) + 1),
+            hint="type an ordinary space after the colon",
+        )
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> BadInput:
@@ -144,6 +150,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> BadInput
     if re.match(r"[ -]*\t", content):
         return BadInput(
             "the line is indented with a tab", place=Place(file, line), hint="indent with spaces"
+        )
+    if content.lstrip().startswith("```"):
+        return BadInput(
+            "the line is a Markdown code fence", place=Place(file, line), hint="remove the line"
         )
     start = error.context_mark.line + 1 if error.context_mark else line
     context = f" ({error.context} from line {start})" if error.context and start != line else ""

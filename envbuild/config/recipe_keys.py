@@ -105,7 +105,8 @@ def _moment(node: Node) -> str:
     from datetime import datetime, timezone
 
     try:
-        moment = datetime.fromisoformat(node.word().upper().replace("Z", "+00:00"))
+        text = node.word().upper().replace("Z", "+00:00").replace("/", "-")
+        moment = datetime.fromisoformat(text)
     except ValueError:
         raise node.error(f"'{node.text()}' is not a date", "write it like 2021-09-01") from None
     return moment.replace(tzinfo=moment.tzinfo or timezone.utc).astimezone(timezone.utc).isoformat()

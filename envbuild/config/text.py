@@ -1,6 +1,7 @@
 """Reading a user's text file, however their editor saved it."""
 
 import codecs
+import re
 from pathlib import Path
 
 from envbuild.errors import BadInput, Place
@@ -29,6 +30,7 @@ def read_text(path: Path, limit: int = CONFIG_LIMIT) -> str:
     text = _decode(data)
     if text is None or "\0" in text:
         raise BadInput("this is not a text file", place=place, hint="save it as UTF-8")
+    text = re.sub(r"\x1b\[[0-9;]*m", "", text)  # Colours, in a listing saved from a terminal.
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -22,7 +22,7 @@ else:
     import tomli as tomllib
 
 _OTHER_PLATFORMS = ("osx-64", "osx-arm64", "win-64")
-_KINDS = {str: "string", list: "list", dict: "table"}
+_KINDS: dict[type[Any], str] = {str: "string", list: "list", dict: "table"}
 
 
 def missing_extra(draft: Draft) -> BadInput:

@@ -42,6 +42,11 @@ def test_conda_list(bring, text):
     assert result.recipe.channels == ("conda-forge", "defaults")
 
 
+def test_colours_saved_with_a_listing_are_ignored(bring):
+    coloured = MAMBA_TABLE.replace("alpha", "\x1b[1;32malpha\x1b[0m")
+    assert bring(coloured, "list.txt").text == bring(MAMBA_TABLE, "list.txt").text
+
+
 def test_a_stray_line_in_a_table_is_refused_by_its_number(bring):
     with pytest.raises(BadInput, match=r"list\.txt:8: this is not a row"):
         bring(TABLE + "(lab) $ exit\n", "list.txt")
@@ -223,6 +228,8 @@ def test_without_the_extra_the_error_says_how_to_get_it(bring, monkeypatch, text
         ("dependancies: [a]\n", "a.yml", "no 'dependencies' key"),
         ("Dear all,\nplease install some things.\n", "a.txt", "does not know"),
         ("a,b\n1,2\n", "a.csv", "does not know"),
+        ("```yaml\ndependencies: [a]\n```\n", "a.yml", ":1: the line is a Markdown code fence"),
+        ("dependencies: [a]\nname:\u00a0b\n", "a.yml", ":2: a non-breaking space follows the key"),
         ("# nothing\n", "a.txt", "it is empty"),
         ("dependencies: []\n", "a.yml", "lists no package"),
         ("-e .\n", "requirements.txt", "the directory"),
