@@ -37,10 +37,10 @@ def scratch_beside(path: Path) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, *, scratch_in: Path | None = None) -> Iterator[Path]:
     """Yield a scratch path, and rename it to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = scratch_beside(path)
+    scratch = scratch_beside(scratch_in / path.name if scratch_in else path)
     try:
         yield scratch
         os.replace(scratch, path)
@@ -60,6 +60,32 @@ def write_file(path: Path, content: str | bytes, mode: int | None = None) -> Non
         os.fsync(file.fileno())
         if mode is not None:
             scratch.chmod(mode)
+
+
+def write_together(directory: Path, files: dict[str, str]) -> None:
+    """Write several files so that, where the filesystem allows, all change in one step."""
+    directory.parent.mkdir(parents=True, exist_ok=True)
+    scratch = scratch_beside(directory)
+    try:
+        for name, text in files.items():
+            write_file(scratch / name, text)
+        with suppress(OSError):
+            scratch.rename(directory)
+            return
+        holds_others = not files.keys() >= set(os.listdir(directory))
+        if holds_others or directory.is_symlink() or not _exchange(scratch, directory):
+            for name in files:
+                os.replace(scratch / name, directory / name)
+    finally:
+        remove(scratch)
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    import ctypes
+
+    at_cwd, exchange = -100, 2
+    call = getattr(ctypes.CDLL(None), "renameat2", None)
+    return call is not None and call(at_cwd, bytes(one), at_cwd, bytes(other), exchange) == 0
 
 
 def write_symlink(path: Path, target: str) -> None:
@@ -126,14 +152,15 @@ def walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
                 pending.append(relative + "/")
 
 
-def stamp_files(root: Path, paths: list[str]) -> str:
+def stamp_files(root: Path, paths: list[str], *, with_modes: bool = False) -> str:
     """A digest of sizes and modification times: a cheap way to notice an edit or a loss."""
     try:
         folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     except OSError:
         return ""
     try:
-        facts = [(s.st_size, s.st_mtime_ns) for p in paths for s in [os.lstat(p, dir_fd=folder)]]
+        found = (os.lstat(path, dir_fd=folder) for path in paths)
+        facts = [s.st_size * 1_000_003 + s.st_mtime_ns + s.st_mode * with_modes for s in found]
     except OSError:
         return ""
     finally:

@@ -47,7 +47,9 @@ def select(
 ) -> list[Variant]:
     pythons = [_listed(recipe, "python", _version(v, "python")) for v in selection.values("python")]
     cudas = [_listed(recipe, "cuda", _version(v, "cuda")) for v in selection.values("cuda")]
-    pythons = pythons or list(recipe.python if every else recipe.python[:1])
+    chosen_pythons: Sequence[str | None] = pythons or (
+        recipe.python if every else recipe.python[:1]
+    )
     variants = []
     for target in _targets(site, recipe, selection, every):
         for cuda in cudas:
@@ -58,7 +60,7 @@ def select(
             chosen = fitting if every else fitting[:1]
         variants += [
             Variant(recipe, target, python, cuda)
-            for python, cuda in product(pythons or [None], chosen or [None])
+            for python, cuda in product(chosen_pythons or [None], chosen or [None])
         ]
     return variants
 

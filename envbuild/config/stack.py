@@ -60,10 +60,12 @@ class Stack:
         variables = tuple((name, str(value)) for name, value in activation["env"])
         if not all(is_settable(name) for name, _ in variables):
             raise ValueError("activation.env has a name that is not a variable's")
-        nested = {
+        activation |= {"oneapi": oneapi, "env": variables}
+        checks["waive"] = tuple(Waiver(**waiver) for waiver in checks["waive"])
+        nested: dict[str, Any] = {
             "target": Target.from_json(stored["target"]),
-            "activation": ActivationSettings(**activation | {"oneapi": oneapi, "env": variables}),
-            "checks": Checks(**checks | {"waive": tuple(Waiver(**w) for w in checks["waive"])}),
+            "activation": ActivationSettings(**activation),
+            "checks": Checks(**checks),
         }
         return cls(**_tupled(stored) | nested)
 

@@ -46,7 +46,8 @@ class Target:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Target":
         gpus = None if stored["gpus"] is None else tuple(stored["gpus"])
-        target = cls(**stored | {"gpus": gpus, "install": InstallSettings(**stored["install"])})
+        nested: dict[str, Any] = {"gpus": gpus, "install": InstallSettings(**stored["install"])}
+        target = cls(**stored | nested)
         if target.arch not in SUBDIRS or not re.fullmatch("[0-7]{3}", target.install.umask):
             raise ValueError("the target's architecture or umask is unknown")
         return target

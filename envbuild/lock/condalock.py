@@ -119,7 +119,7 @@ def conda_package(url: str, place: Place) -> Package:
     return checked(package, place)
 
 
-def checked(package: Package, place: Place) -> Package:
+def checked(package: Package, place: Place | None = None) -> Package:
     """Names and hashes become paths, and URLs become arguments: accept only plain ones."""
     safe_name(package.name, "package", place)
     if not re.fullmatch(r"\w[\w.+!=~-]{0,250}", package.filename, re.A):

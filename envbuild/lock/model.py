@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import parse_qs, unquote
 
 from envbuild.config.frameworks import framework_of
 from envbuild.config.stack import Stack
@@ -49,6 +49,10 @@ class Package(NamedTuple):
         if not self.url.startswith("git+"):
             return None
         return self.url.partition("#")[0].rpartition("@")[2]
+
+    @property
+    def subdirectory(self) -> str:
+        return parse_qs(self.url.partition("#")[2]).get("subdirectory", [""])[0]
 
     @property
     def needs_build(self) -> bool:

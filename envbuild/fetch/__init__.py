@@ -1,0 +1,1 @@
+"""Everything that is downloaded: indexes, packages and their cache."""

@@ -1,0 +1,117 @@
+"""One file into the cache: resumed where it was cut, verified, and kept under its hash."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from envbuild.claim import claimed
+from envbuild.config import urls
+from envbuild.config.site import Site
+from envbuild.fetch import http
+from envbuild.fetch.http import Failure
+from envbuild.files import hash_file, remove
+from envbuild.lock.model import Package
+from envbuild.report import Advance
+
+
+def archive_path(site: Site, package: Package) -> Path:
+    return site.cache / "archives" / package.key / package.filename
+
+
+def download(
+    site: Site, package: Package, locations: Iterable[str], advance: Advance = lambda amount: None
+) -> Path:
+    """`locations` is read only as far as needed, since finding the next may take a request."""
+    target = archive_path(site, package)
+    if target.exists() and not _mismatch(target, package):
+        advance(package.size or 0)
+        return target
+    with claimed(target.parent / ".claim"):
+        reasons: dict[str, Failure] = {}
+        if target.exists():
+            if not _mismatch(target, package):
+                return target
+            reasons[str(target)] = Failure("this cached copy is damaged")
+        for url in locations:
+            try:
+                _Transfer(site, package, url, advance).run().replace(target)
+                return target
+            except Failure as failure:
+                reasons[url] = failure
+    raise http.failed(f"cannot fetch {package.filename}:", reasons, _hint(site, reasons))
+
+
+def _hint(site: Site, reasons: dict[str, Failure]) -> str:
+    if any("lock has" in str(reason) for reason in reasons.values()):
+        return "the file changed after it was locked; if you trust it, run `envbuild lock --update`"
+    if site.offline:
+        return "run it once without --offline, or bring the files with `envbuild mirror`"
+    if all(reason.is_absence for reason in reasons.values()):
+        return "the file is gone: use a mirror that has it, or run `envbuild lock --update`"
+    return http.WAYS_ON
+
+
+def _mismatch(file: Path, package: Package) -> str | None:
+    algorithm = "sha256" if package.sha256 else "md5"
+    expected = package.sha256 or package.md5
+    if expected and (found := hash_file(file, algorithm)) != expected:
+        return f"hash mismatch: its {algorithm} is {found}, and the lock has {expected}"
+    return None
+
+
+class _Transfer:
+    def __init__(self, site: Site, package: Package, url: str, advance: Advance) -> None:
+        self._site, self._package, self._url, self._advance = site, package, url, advance
+        self._partial = archive_path(site, package).with_name(".partial")
+        self._reported = 0
+
+    def run(self) -> Path:
+        url = self._url
+        if missing := urls.unset_variables(url):
+            raise Failure(f"the variable {missing[0]} is not set")
+        if url.startswith("${") or urls.is_local(url):
+            url = urls.as_url(urls.expand(url), self._site.directory)
+        if urls.is_local(url):
+            self._copy(urls.local_path(url))
+        elif self._site.offline:
+            raise Failure("not tried, because of --offline")
+        else:
+            http.retrying(self._receive, self._size)
+        return self._partial
+
+    def _size(self) -> int:
+        return self._partial.stat().st_size if self._partial.exists() else 0
+
+    def _report(self, done: int) -> None:
+        self._advance(done - self._reported)
+        self._reported = done
+
+    def _copy(self, source: Path) -> None:
+        if not source.is_file():
+            raise Failure("no such file", status=404)
+        shutil.copyfile(source, self._partial)
+        self._verify(tries=1)
+        self._report(self._size())
+
+    def _receive(self) -> None:
+        # With no hash, nothing would show that the two halves belong together.
+        offset = self._size() if self._package.sha256 or self._package.md5 else 0
+        headers = {"Accept-Encoding": "identity"} | (
+            {"Range": f"bytes={offset}-"} if offset else {}
+        )
+        try:
+            with http.get(self._url, headers) as response:
+                offset = offset if response.status_code == 206 else 0
+                with self._partial.open("ab" if offset else "wb") as file:
+                    for block in http.body(response):
+                        file.write(block)
+                        self._report(file.tell())
+        except Failure as failure:
+            if failure.status != 416:
+                raise
+        self._verify(tries=3)
+
+    def _verify(self, tries: int) -> None:
+        if fault := _mismatch(self._partial, self._package):
+            remove(self._partial)
+            raise Failure(fault, tries)

@@ -1,0 +1,92 @@
+"""A locked git commit, kept as a bundle so that it can be cached and mirrored like any file."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from envbuild.config import urls
+from envbuild.config.site import Site
+from envbuild.errors import InstallFailed
+from envbuild.fetch import http
+from envbuild.fetch.download import archive_path
+from envbuild.fetch.http import Failure
+from envbuild.files import replacing
+from envbuild.lock.model import Package
+
+_BRANCH = "locked"
+
+
+def fetch_commit(site: Site, package: Package, locations: Iterable[str]) -> Path:
+    target = archive_path(site, package)
+    if _holds_commit(target, package):
+        return target
+    reasons: dict[str, Failure] = {}
+    for url in locations:
+        try:
+            with replacing(target) as scratch:
+                if url.startswith("git+"):
+                    _bundle(site, package, url, scratch)
+                elif _holds_commit(urls.local_path(url), package):
+                    shutil.copyfile(urls.local_path(url), scratch)
+                else:
+                    raise Failure("no bundle with that commit", status=404)
+            return target
+        except Failure as failure:
+            reasons[url] = failure
+    raise http.failed(f"cannot fetch {package.name} from git:", reasons)
+
+
+def check_out(bundle: Path, package: Package, folder: Path) -> None:
+    try:
+        _git("clone", "--quiet", "--no-checkout", "--branch", _BRANCH, str(bundle), str(folder))
+        _git("-C", str(folder), "checkout", "--quiet", str(package.commit))
+    except Failure as failure:
+        raise InstallFailed(f"cannot check out {package.name}: {failure}") from None
+
+
+def _holds_commit(bundle: Path, package: Package) -> bool:
+    """Cloning hashes every object, so it proves the bundle."""
+    if not bundle.is_file():
+        return False
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            _git("clone", "--quiet", "--bare", str(bundle), folder)
+            return _git("-C", folder, "rev-parse", _BRANCH) == package.commit
+        except Failure:
+            return False
+
+
+def _bundle(site: Site, package: Package, url: str, bundle: Path) -> None:
+    remote = url.removeprefix("git+").partition("#")[0].rpartition("@")[0]
+    if site.offline and not urls.is_local(remote):
+        raise Failure("not tried, because of --offline")
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            _git("clone", "--quiet", "--bare", "--", urls.expand(remote), folder)
+            if _git("-C", folder, "rev-list", "--ignore-missing", "-1", str(package.commit)) == "":
+                _git("-C", folder, "fetch", "--quiet", "origin", str(package.commit))
+        except Failure as failure:
+            raise Failure(urls.redact(str(failure), [remote])) from None
+        _git("-C", folder, "update-ref", f"refs/heads/{_BRANCH}", str(package.commit))
+        # Tags go along, since many projects take their version from them.
+        tags = _git("-C", folder, "tag", "--merged", _BRANCH, "--format=%(refname)").split()
+        _git("-C", folder, "bundle", "create", "--quiet", str(bundle), _BRANCH, *tags)
+
+
+def _git(*arguments: str) -> str:
+    if not shutil.which("git"):
+        raise InstallFailed("git is needed for a git+ requirement, and is not on PATH")
+    done = subprocess.run(
+        ["git", *arguments],
+        env=os.environ | {"GIT_TERMINAL_PROMPT": "0"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        raise Failure(" ".join(done.stderr.split()))
+    return done.stdout.strip()

@@ -1,0 +1,198 @@
+"""A channel's `repodata.json`: cached, revalidated on each use, and checked for damage."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from envbuild.config import urls
+from envbuild.config.channels import Channel
+from envbuild.config.site import Site
+from envbuild.errors import BadInput
+from envbuild.fetch import http
+from envbuild.fetch.http import Failure
+from envbuild.files import (
+    digest_of,
+    hash_file,
+    json_text,
+    read_cached_json,
+    remove,
+    replacing,
+    scratch_beside,
+    write_file,
+)
+
+_NAMES = ("repodata.json.zst", "repodata.json")
+
+
+class Index(NamedTuple):
+    """`identity` changes whenever the content does."""
+
+    path: Path
+    url: str
+    identity: str
+
+
+def fetch_index(site: Site, channel: Channel, subdir: str) -> Index | None:
+    """The first location's index. None means that the channel has no such directory."""
+    reasons: dict[str, Failure] = {}
+    for location in channel.locations:
+        folder = f"{location}/{subdir}"
+        try:
+            if urls.unset_variables(folder) and location != channel.locations[-1]:
+                raise Failure("a variable in its URL is not set")
+            if folder.startswith("${") or urls.is_local(folder):
+                folder = urls.as_url(urls.expand(folder), site.directory)
+            if urls.is_local(folder):
+                return _local_index(site, folder)
+            return _Cached(site, folder).index()
+        except Failure as failure:
+            reasons[f"{location}/{subdir}/repodata.json"] = failure
+        except BadInput:
+            if not site.offline:
+                raise
+            reasons[folder] = Failure("it is not cached")
+    # Only the channel itself can say that it lacks something. A mirror may just be partial.
+    if list(reasons.values())[-1].is_absence:
+        return None
+    hint = "run the command once without --offline, or add a local mirror" if site.offline else None
+    raise http.failed(f"cannot read the channel {channel.name}:", reasons, hint or http.WAYS_ON)
+
+
+def forget(site: Site, index: Index) -> None:
+    """Drop a cached index that turned out to be unreadable."""
+    if index.path.is_relative_to(site.cache):
+        remove(index.path)
+
+
+def _local_index(site: Site, folder: str) -> Index:
+    plain, packed = (urls.local_path(folder) / name for name in reversed(_NAMES))
+    for file in (plain, packed):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            identity = digest_of(str(file), _stamp(file))
+            if file == plain:
+                return Index(plain, f"{folder}/{plain.name}", identity)
+            unpacked = site.cache / "indexes" / digest_of(folder)[:32] / f"{identity}.json"
+            if not unpacked.exists():
+                _store(unpacked, _decompressed([packed.read_bytes()]))
+            return Index(unpacked, f"{folder}/{packed.name}", identity)
+    raise Failure("no such file", status=404)
+
+
+class _Cached:
+    """The index is named by its content, so the note beside it can never describe another."""
+
+    def __init__(self, site: Site, folder: str) -> None:
+        self._site = site
+        self._folder = folder
+        self._directory = site.cache / "indexes" / digest_of(urls.without_secrets(folder))[:32]
+        self._note: dict[str, Any] = read_cached_json(self._directory / "note.json")
+
+    def index(self) -> Index:
+        is_whole = self._is_whole()
+        if not self._site.offline:
+            self._refresh(is_whole)
+        elif self._note.get("absent"):
+            raise Failure("HTTP 404 when last asked", status=404)
+        elif not is_whole:
+            known = "sha256" in self._note
+            raise Failure(f"the cached {self._file} is damaged" if known else "it is not cached")
+        return Index(self._file, f"{self._folder}/repodata.json", self._note["sha256"])
+
+    @property
+    def _file(self) -> Path:
+        return self._directory / f"{str(self._note.get('sha256')).replace('/', '')}.json"
+
+    def _is_whole(self) -> bool:
+        try:
+            same_stamp = _stamp(self._file) == self._note.get("stamp")
+            return same_stamp or hash_file(self._file) == self._note["sha256"]
+        except OSError:
+            return False
+
+    def _refresh(self, is_whole: bool) -> None:
+        known = self._note if is_whole else {}
+        names = sorted(_NAMES, key=lambda name: name != known.get("name"))
+        for name in names:
+            try:
+                return http.retrying(lambda: self._download(name, known))  # noqa: B023
+            except Failure as failure:
+                # Object stores answer 403 for a file that they lack.
+                if name != names[-1] and failure.status and failure.status < 500:
+                    continue
+                if failure.is_absence:
+                    self._save({"absent": True})
+                raise
+        return None
+
+    def _download(self, name: str, known: dict[str, Any]) -> None:
+        known = known if known.get("name") == name else {}
+        with http.get(f"{self._folder}/{name}", known.get("validators")) as response:
+            if response.status_code == 304 and known:
+                return
+            validators = _validators(response.headers)
+            blocks = list(http.body(response, decode=True))
+        received = hashlib.sha256()
+        for block in blocks:
+            received.update(block)
+        note: dict[str, Any] = {
+            "name": name,
+            "validators": validators,
+            "received": received.hexdigest(),
+        }
+        if known.get("received") != note["received"]:
+            # Unpacking and writing cost more than the download, so they wait for a real change.
+            incoming = scratch_beside(self._file)
+            digest = _store(incoming, _decompressed(blocks) if name.endswith(".zst") else blocks)
+            file = incoming.replace(self._directory / f"{digest}.json")
+            note |= {"sha256": digest, "stamp": _stamp(file)}
+        self._save(known | note)
+
+    def _save(self, note: dict[str, Any]) -> None:
+        if note != self._note:
+            outdated = self._file
+            self._note = note
+            write_file(self._directory / "note.json", json_text(note))
+            if outdated != self._file:
+                remove(outdated)
+
+
+def _validators(headers: Any) -> dict[str, str]:
+    if "ETag" in headers:
+        return {"If-None-Match": headers["ETag"]}
+    # Within the second of the last change, that date could also stand for a later one.
+    if "Last-Modified" in headers and headers["Last-Modified"] != headers.get("Date"):
+        return {"If-Modified-Since": headers["Last-Modified"]}
+    return {}
+
+
+def _stamp(file: Path) -> list[int]:
+    facts = file.stat()
+    return [facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns, facts.st_ino]
+
+
+def _decompressed(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    import zstandard
+
+    stream = zstandard.ZstdDecompressor().decompressobj()
+    try:
+        for block in blocks:
+            for start in range(0, len(block), 1 << 18):
+                yield stream.decompress(block[start : start + (1 << 18)])
+    except zstandard.ZstdError as error:
+        raise Failure(f"the index is damaged: {error}", 3) from None
+    if not stream.eof:
+        raise Failure("the index is truncated", 3)
+
+
+def _store(path: Path, blocks: Iterable[bytes]) -> str:
+    digest, tail = hashlib.sha256(), b""
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        for block in blocks:
+            file.write(block)
+            digest.update(block)
+            tail = (tail + block[-64:]).rstrip()[-1:]
+        if tail != b"}":
+            raise Failure("the index is truncated, or is not JSON", 3)
+    return digest.hexdigest()

@@ -1,0 +1,134 @@
+"""The Python distributions inside a conda package, read from its start without the rest."""
+
+import io
+import json
+import re
+import tarfile
+import zipfile
+from collections.abc import Iterable
+from typing import IO, cast
+
+import zstandard
+
+from envbuild.config import urls
+from envbuild.config.requirements import canonical_name
+from envbuild.config.site import Site
+from envbuild.fetch import http
+from envbuild.fetch.download import archive_path, download
+from envbuild.fetch.http import Failure
+from envbuild.files import json_text, read_cached_json, write_file
+from envbuild.lock.model import Package
+
+_DISTRIBUTION = re.compile(
+    r"(?:lib/python[\d.t]+/)?site-packages/([^/-]+)-([^/-]+?)(?:-py[^/]*)?\.(?:dist-info|egg-info|egg)(?:/|$)"
+)
+_WHOLE_BELOW = 1 << 20
+
+
+def distributions(site: Site, package: Package, locations: Iterable[str]) -> dict[str, str] | None:
+    """Each distribution's version by name, or None where the archive is not to be had."""
+    note = site.cache / "listings" / f"{package.key}.json"
+    if "distributions" in (known := read_cached_json(note)):
+        return dict(known["distributions"])
+    paths = _paths(site, package, list(locations))
+    if paths is None:
+        return None
+    matches = (match for path in paths if (match := _DISTRIBUTION.match(path)))
+    found = {canonical_name(match[1]): match[2].replace("_", "+") for match in matches}
+    write_file(note, json_text({"distributions": found}))
+    return found
+
+
+def _paths(site: Site, package: Package, locations: list[str]) -> list[str] | None:
+    reasons: dict[str, Failure] = {}
+    for url in [archive_path(site, package).as_uri(), *locations]:
+        try:
+            if urls.is_local(url):
+                if urls.local_path(url).is_file():
+                    with urls.local_path(url).open("rb") as file:
+                        return _read(file, package)
+            elif not site.offline:
+                return http.retrying(lambda: _read_remote(site, package, url))  # noqa: B023
+        except Failure as failure:
+            reasons[url] = failure
+    if any(not r.is_absence and not urls.is_local(url) for url, r in reasons.items()):
+        raise http.failed(f"cannot read {package.filename}:", reasons)
+    return None
+
+
+def _read_remote(site: Site, package: Package, url: str) -> list[str]:
+    if not package.filename.endswith(".conda"):
+        with http.get(url, {"Accept-Encoding": "identity"}) as response:
+            return _read(cast(IO[bytes], response.raw), package)
+    if package.size and package.size > _WHOLE_BELOW:
+        try:
+            return _read(io.BufferedReader(_Ranges(url, package.size), 1 << 16), package)
+        except _NoRanges:
+            pass
+    with http.get(url, {"Range": "bytes=0-0"}):  # An absent file must not count as an outage.
+        pass
+    with download(site, package, [url]).open("rb") as file:
+        return _read(file, package)
+
+
+def _read(file: IO[bytes], package: Package) -> list[str]:
+    try:
+        if not package.filename.endswith(".conda"):
+            return _listed(tarfile.open(fileobj=file, mode="r|bz2"))
+        with zipfile.ZipFile(file) as archive:
+            info = archive.open(next(n for n in archive.namelist() if n.startswith("info-")))
+            stream = zstandard.ZstdDecompressor().stream_reader(info)
+            return _listed(tarfile.open(fileobj=stream, mode="r|"))
+    except (
+        tarfile.TarError,
+        zipfile.BadZipFile,
+        zstandard.ZstdError,
+        StopIteration,
+        ValueError,
+        KeyError,
+        EOFError,
+    ):
+        raise Failure("the archive is damaged", 2) from None
+
+
+def _listed(archive: tarfile.TarFile) -> list[str]:
+    with archive:
+        for member in archive:
+            if member.name in ("info/files", "info/paths.json"):
+                text = (archive.extractfile(member) or io.BytesIO()).read().decode()
+                if member.name == "info/files":
+                    return text.splitlines()
+                return [entry["_path"] for entry in json.loads(text)["paths"]]
+    return []
+
+
+class _NoRanges(Exception):
+    pass
+
+
+class _Ranges(io.RawIOBase):
+    """A remote file that `zipfile` can seek in."""
+
+    def __init__(self, url: str, size: int) -> None:
+        self._url, self._size, self._position = url, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        last = min(self._position + len(buffer), self._size) - 1
+        if last < self._position:
+            return 0
+        with http.get(self._url, {"Range": f"bytes={self._position}-{last}"}) as response:
+            if response.status_code != 206:
+                raise _NoRanges
+            data = response.content[: len(buffer)]
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)

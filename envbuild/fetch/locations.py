@@ -1,0 +1,92 @@
+"""Where a locked package can be had today: mirrors first, then the URL in the lock."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from urllib.parse import quote
+
+from envbuild.config import urls
+from envbuild.config.channels import Channel
+from envbuild.config.site import Site
+from envbuild.errors import BadInput, DownloadFailed
+from envbuild.lock.model import PYPI_FILES, Lock, Package
+
+_PLACEHOLDER = re.compile(r"\$\{(ENVBUILD_CHANNEL_\w+)\}")
+
+
+def channel_of(site: Site, name: str, base: str) -> Channel:
+    """The channel behind the base URL that a lock records under `name`."""
+    if placeholder := _PLACEHOLDER.fullmatch(base):
+        if stated := os.environ.get(placeholder[1]):
+            url = urls.as_url(stated, site.directory)
+            return Channel(name=name, url=urls.without_secrets(url), locations=(url,))
+        if name == base:
+            raise BadInput(
+                f"the lock needs the variable {placeholder[1]}, which is not set",
+                hint="set it to the channel's URL, or keep stack.json beside the lock",
+            )
+        return site.channels.resolve(name)
+    entry, _, release = name.partition("/")
+    if "://" in name or entry not in site.channels.entries:
+        return (
+            site.channels.resolve(base)
+            if "://" in base
+            else Channel(name=name, url=base, locations=(base,))
+        )
+    # The name may have moved since. The hash decides whether a file is the right one.
+    known = site.channels.resolve(site.channels.for_release(entry, release) if release else entry)
+    locations = known.locations if known.url == base else (*known.locations, base)
+    return Channel(name=name, url=base, locations=locations)
+
+
+def locations(site: Site, lock: Lock, package: Package) -> Iterator[str]:
+    if package.manager == "conda":
+        base, subdir, filename = package.url.rsplit("/", 2)
+        channel = channel_of(site, package.channel or base, base)
+        yield from (f"{location}/{subdir}/{filename}" for location in channel.locations)
+        return
+    index = site.channels.pypi_index
+    if index and urls.is_local(index):
+        yield f"{index}/{package.name}/{quote(package.filename)}"
+    if not package.url.startswith(PYPI_FILES) or not urls.unset_variables(PYPI_FILES):
+        yield _with_credentials(site, lock, package.url)
+    if not package.commit and (index or package.url.startswith(PYPI_FILES)):
+        from envbuild.fetch.pypi import find_files
+
+        try:
+            found = find_files(site, lock, [package]).get(package.filename)
+        except DownloadFailed:
+            if package.url.startswith(PYPI_FILES):
+                raise
+            return
+        if found and found != package.url:
+            yield _with_credentials(site, lock, found)
+
+
+def _with_credentials(site: Site, lock: Lock, url: str) -> str:
+    """A file on an index's host is fetched with that index's credentials."""
+    indexes = " ".join([site.channels.pypi_index or "", *lock.stack.pip])
+    for scheme, user, host in re.findall(r"(https?://)([^/@\s]+@)([^/\s]+)", indexes):
+        if url.startswith(f"{scheme}{host}/"):
+            return f"{scheme}{user}{url.removeprefix(scheme)}"
+    return url
+
+
+def with_channel_urls(site: Site, lock: Lock) -> Lock:
+    """The lock with a real URL in place of each channel's placeholder."""
+    real = {
+        base: channel_of(site, name, base).url
+        for name, base in lock.channels.items()
+        if _PLACEHOLDER.fullmatch(base)
+    }
+
+    def filled(package: Package) -> Package:
+        base, separator, rest = package.url.partition("/")
+        return package._replace(url=real.get(base, base) + separator + rest)
+
+    return replace(
+        lock,
+        channels={name: real.get(base, base) for name, base in lock.channels.items()},
+        packages=tuple(filled(package) for package in lock.packages),
+    )

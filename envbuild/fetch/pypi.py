@@ -1,0 +1,164 @@
+"""uv as the client of Python indexes, set up for the target and never for the host."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from envbuild.config import urls
+from envbuild.config.platforms import numbers
+from envbuild.config.requirements import LOCATION_OPTIONS
+from envbuild.config.site import Site
+from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable, last_lines
+from envbuild.fetch.http import WAYS_ON
+from envbuild.lock.model import Lock, Package
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+parse_toml = tomllib.loads
+
+_MANYLINUX_MINORS = (17, 28, *range(31, 41))
+_PASSED_ON = {"--pre": "--prerelease=allow", "--no-index": "--no-index"}
+_NETWORK_FAULT = re.compile(
+    "Failed to (fetch|download)(?! and build)|error sending request|Git operation failed"
+    "|[Nn]etwork (connectivity is|was) disabled|could not be queried"
+)
+
+
+class Refusal(Exception):
+    """uv found no answer. The text is its own explanation."""
+
+
+class Uv:
+    def __init__(self, site: Site, lock: Lock) -> None:
+        self._site = site
+        self._stack = lock.stack
+        self.python = ".".join(map(str, numbers(lock.conda["python"].version)[:3]))
+        self._locations = list(self._index_options())
+        self.warnings: list[str] = []
+
+    def compile(self, folder: Path, requirements: Iterable[str], *options: str) -> str:
+        (folder / "requirements.in").touch(0o600)
+        lines = list(requirements)
+        text = "".join(f"{urls.expand(line)}\n" for line in lines)
+        (folder / "requirements.in").write_text(text)
+        command = [_program(), "pip", "compile", "requirements.in", *self._options(), *options]
+        done = subprocess.run(
+            command, cwd=folder, env=self._environment(), capture_output=True, text=True
+        )
+        secrets = [*lines, *(url for _, url in self._locations)]
+        said = urls.redact(done.stderr, secrets).replace(str(folder), ".")
+        if done.returncode == 0:
+            self.warnings = re.findall(r"^warning: (.*)", said, re.M)
+            return urls.redact(done.stdout, secrets)
+        if "--python-platform" in said:
+            raise Unsatisfiable(
+                f"this uv cannot resolve for {self._stack.target.arch}",
+                hint="install uv 0.13 or later beside envbuild",
+            )
+        if _NETWORK_FAULT.search(" ".join(said.split())):
+            raise DownloadFailed(f"cannot read a Python index:\n{last_lines(said)}", hint=WAYS_ON)
+        raise Refusal(said)
+
+    def files(self, folder: Path, pins: Iterable[str]) -> list[dict[str, Any]]:
+        """For exact requirements, uv's pylock entries: each with its wheels and sdist."""
+        entries = parse_toml(self.compile(folder, pins, "--no-deps", "--format", "pylock.toml"))
+        packages: list[dict[str, Any]] = entries.get("packages", [])
+        for entry in packages:
+            files = [
+                *entry.get("wheels", []),
+                *(entry[k] for k in ("sdist", "archive") if k in entry),
+            ]
+            for file in files:
+                file["url"] = file.get("url") or urls.as_url(file["path"], folder)
+            entry["files"] = files
+        return packages
+
+    def _index_options(self) -> Iterable[tuple[str, str]]:
+        own = self._site.channels.pypi_index
+        if own:
+            yield "--index-url", own
+        for line in self._stack.pip:
+            option, _, value = line.partition(" ")
+            if option in LOCATION_OPTIONS:
+                url = urls.as_url(value, self._site.directory)
+                is_gone = urls.is_local(url) and not urls.local_path(url).exists()
+                # A mirror has taken over from what cannot be reached.
+                if (
+                    own
+                    and urls.is_local(own)
+                    and (is_gone or (self._site.offline and not urls.is_local(url)))
+                ):
+                    continue
+                if is_gone and "${" not in url:
+                    raise BadInput(f"there is no '{value}'", place=self._stack.places.get(line))
+                yield option, value if "://" in value else url
+
+    def _options(self) -> list[str]:
+        target = self._stack.target
+        usable = [minor for minor in _MANYLINUX_MINORS if (2, minor) <= numbers(target.glibc)]
+        options = [
+            *("--python", sys.executable, "--python-version", self.python),
+            f"--python-platform={target.arch}-manylinux_2_{max(usable, default=17)}",
+            *("--no-config", "--no-header", "--color=never", "--no-progress", "--system-certs"),
+            # As pip does, look further where the first index has the name but no fitting version.
+            "--index-strategy=unsafe-first-match",
+            f"--cache-dir={self._site.cache / 'uv'}",
+            "--offline" if self._site.offline else "--refresh",
+        ]
+        for line in self._stack.pip:
+            option, _, value = line.partition(" ")
+            if option in _PASSED_ON:
+                options.append(_PASSED_ON[option])
+            elif option in ("--no-binary", "--only-binary", "--trusted-host"):
+                options += [f"{option}={part}" for part in value.split(",")]
+        # Other indexes seldom state upload times, and uv would then hide all that they have.
+        if self._stack.exclude_newer and not self._locations:
+            options.append(f"--exclude-newer={self._stack.exclude_newer}")
+        return options
+
+    def _environment(self) -> dict[str, str]:
+        """Index URLs travel here, where other users cannot read a secret in them."""
+        env = {k: v for k, v in os.environ.items() if not k.startswith(("UV_", "PIP_", "CONDA_"))}
+        env |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1", "UV_HTTP_RETRIES": "2"}
+        for option, separator in zip(LOCATION_OPTIONS, (None, " ", ","), strict=True):
+            if given := [urls.expand(url) for name, url in self._locations if name == option]:
+                variable = "UV_" + option[2:].upper().replace("-", "_")
+                env[variable] = separator.join(given) if separator else given[-1]
+        return env
+
+
+def find_files(site: Site, lock: Lock, packages: Sequence[Package]) -> dict[str, str]:
+    """The URL at which today's indexes offer each file of these releases, by file name."""
+    found = {}
+    pending = list(packages)
+    while pending:
+        # uv takes one version of a name at a time, and a build tool may repeat a name.
+        batch = {package.name: package for package in pending}
+        pending = [package for package in pending if package not in batch.values()]
+        pins = [f"{package.name}=={package.version}" for package in batch.values()]
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                entries = Uv(site, lock).files(Path(folder), pins)
+            except Refusal as refusal:
+                raise DownloadFailed(
+                    f"the Python index lacks a locked package:\n{last_lines(str(refusal))}",
+                    hint="name an index that has it under `pypi:` in channels.yaml",
+                ) from None
+        for file in (file for entry in entries for file in entry["files"]):
+            url = urls.without_secrets(file["url"])
+            found[Package("", "", "pip", url, {}).filename] = url
+    return found
+
+
+def _program() -> str:
+    from uv import find_uv_bin
+
+    return find_uv_bin()

@@ -1,0 +1,85 @@
+"""Another tool's conda-lock or explicit file, taken as a lock as it stands."""
+
+import re
+from pathlib import Path
+
+from envbuild.config import urls
+from envbuild.config.frameworks import CUDA_VERSION_PACKAGES
+from envbuild.config.platforms import SUBDIRS, known_arch, minor_version, numbers
+from envbuild.config.recipe import CPU
+from envbuild.config.stack import Stack
+from envbuild.config.targets import Target
+from envbuild.config.text import LOCK_LIMIT, read_text
+from envbuild.errors import Place, Unsatisfiable, abridge
+from envbuild.lock.condalock import CondaLockFile
+from envbuild.lock.explicit import is_explicit, parse_explicit, stated_platform
+from envbuild.lock.model import Lock, Package
+from envbuild.report import Reporter
+
+
+def adopt(file: Path, target: Target, reporter: Reporter) -> Lock:
+    """`target` picks among the file's platforms. A file with one Linux platform gives that."""
+    text = read_text(file, LOCK_LIMIT)
+    if is_explicit(text):
+        packages = parse_explicit(text, str(file))
+        stated = {p.subdir for p in packages if p.manager == "conda"} - {"noarch"}
+        subdir = _choose(sorted(stated) or [stated_platform(text) or target.subdir], target, file)
+    else:
+        parsed = CondaLockFile(text, str(file))
+        subdir = _choose(parsed.platforms, target, file)
+        packages = parsed.packages(subdir)
+        for category, names in parsed.other_categories(subdir).items():
+            reporter.notice(f"the category '{category}' is left out: {abridge(names)}")
+    if unhashed := [p.name for p in packages if not (p.sha256 or p.md5 or p.commit)]:
+        reporter.warning(
+            f"{file.name} has no hash for {abridge(unhashed)}, so these cannot be verified"
+        )
+    packages = [_placed(package) for package in packages]
+    cuda = next(
+        (minor_version(p.version) for p in packages if p.name in CUDA_VERSION_PACKAGES), CPU
+    )
+    if target.name is None or target.subdir != subdir:
+        target = Target(arch=str(known_arch(subdir)), glibc=_needed_glibc(packages))
+    needed = {name for package in packages for name in package.dependencies}
+    roots = [package for package in packages if package.name not in needed]
+    stack = Stack(
+        name=_name(file),
+        target=target,
+        cuda=cuda,
+        dependencies=tuple(sorted(p.name for p in roots if p.manager == "conda")),
+        pip=tuple(sorted(p.name for p in roots if p.manager == "pip")),
+    )
+    channels = {package.channel: package.channel for package in packages if package.channel}
+    return Lock(stack=stack, packages=tuple(packages), channels=channels)
+
+
+def _choose(platforms: list[str], target: Target, file: Path) -> str:
+    usable = [platform for platform in platforms if platform in SUBDIRS.values()]
+    if target.subdir in usable:
+        return target.subdir
+    if len(usable) == 1:
+        return usable[0]
+    raise Unsatisfiable(
+        f"it locks {', '.join(platforms) or 'no platform'}, not {target.subdir}",
+        place=Place(str(file)),
+        hint="choose one with --arch" if usable else "`envbuild import` makes a recipe of it",
+    )
+
+
+def _placed(package: Package) -> Package:
+    # conda-lock writes $VAR for a secret. A literal one must not be copied into the environment.
+    url = urls.without_secrets(re.sub(r"\$([A-Za-z_]\w*)", r"${\1}", package.url))
+    return package._replace(
+        url=url, channel=url.rsplit("/", 2)[0] if package.manager == "conda" else ""
+    )
+
+
+def _needed_glibc(packages: list[Package]) -> str:
+    conditions = (package.dependencies.get("__glibc", "") for package in packages)
+    floors = [floor for text in conditions for floor in re.findall(r">=(\d+\.\d+)", text)]
+    return max([Target.glibc, *floors], key=numbers)
+
+
+def _name(file: Path) -> str:
+    stem = re.sub(r"[.-]?(conda-)?lock$", "", file.stem) or file.parent.name
+    return re.sub(r"[^A-Za-z0-9_.+-]+", "-", stem).strip(".+-")[:64] or "lock"

@@ -1,0 +1,87 @@
+"""What changed between two locks, with what an admin must not miss first."""
+
+from typing import NamedTuple
+
+from envbuild.config.frameworks import CUDA_VERSION_PACKAGES, framework_of
+from envbuild.lock.model import Lock, Package
+
+
+class Change(NamedTuple):
+    """`kind` is added, removed, changed, rebuilt, moved or rehashed.
+
+    `attention` says why it matters, where it does: hash, channel, framework, cuda or python.
+    """
+
+    name: str
+    manager: str
+    kind: str
+    old: str | None
+    new: str | None
+    attention: str | None
+
+    def __str__(self) -> str:
+        versions = " -> ".join(text for text in (self.old, self.new) if text)
+        return f"{self.name}{' (pip)' * (self.manager == 'pip')} {self.kind}: {versions}"
+
+
+_URGENCY = ("hash", "channel", "framework", "cuda", "python", None)
+
+
+def changes(old: Lock, new: Lock) -> list[Change]:
+    found = [
+        Change(name, "channel", "added", None, url, "channel")
+        for name, url in new.channels.items()
+        if name not in old.channels and url not in old.channels.values()
+    ]
+    if old.stack.cuda != new.stack.cuda:
+        found.append(Change("cuda", "variant", "changed", old.stack.cuda, new.stack.cuda, "cuda"))
+    # A portable lock and its filled-in twin differ in every URL, and in nothing else.
+    for name, url in new.channels.items() if old.portable == new.portable else ():
+        if old.channels.get(name, url) != url:
+            found.append(Change(name, "channel", "changed", old.channels[name], url, "channel"))
+    for before, after in ((old.conda, new.conda), (old.pip, new.pip)):
+        for name in before.keys() | after.keys():
+            pair = before.get(name), after.get(name)
+            if change := _change(*pair, old, new):
+                found.append(change)
+    return sorted(found, key=lambda c: (_URGENCY.index(c.attention), c.name, c.manager))
+
+
+def _change(before: Package | None, after: Package | None, old: Lock, new: Lock) -> Change | None:
+    package = after or before
+    assert package is not None
+    texts, attention = (_text(before), _text(after)), _attention(package.name)
+    if before is None or after is None:
+        kind = "added" if after else "removed"
+    elif before.filename != after.filename:
+        kind = "rebuilt" if before.version == after.version else "changed"
+        if kind == "rebuilt" and package.manager == "pip":
+            texts = before.filename, after.filename
+    elif (hashes := _comparable_hashes(before, after))[0] != hashes[1]:
+        kind, texts, attention = "rehashed", hashes, "hash"
+    elif before.channel != after.channel and old.channels.get(before.channel) != new.channels.get(
+        after.channel
+    ):
+        kind, texts = "moved", (before.channel, after.channel)
+    else:
+        return None
+    return Change(package.name, package.manager, kind, *texts, attention)
+
+
+def _comparable_hashes(before: Package, after: Package) -> tuple[str | None, str | None]:
+    for pair in ((before.sha256, after.sha256), (before.md5, after.md5)):
+        if all(pair):
+            return pair
+    return None, None
+
+
+def _text(package: Package | None) -> str | None:
+    return f"{package.version} {package.build}".strip() if package else None
+
+
+def _attention(name: str) -> str | None:
+    if framework_of(name) or name == "torch":
+        return "framework"
+    if name in CUDA_VERSION_PACKAGES:
+        return "cuda"
+    return "python" if name == "python" else None

@@ -1,0 +1,48 @@
+"""A lock that names no host, so that sites with different mirrors can share it."""
+
+import re
+from dataclasses import replace
+
+from envbuild.config.channels import Channels
+from envbuild.errors import BadInput
+from envbuild.lock.model import PYPI_FILES, Lock, Package
+
+
+def make_portable(lock: Lock, channels: Channels) -> Lock:
+    placeholders: dict[str, str] = {}
+    for reference in lock.channels:
+        name = channels.name_of(reference) if "://" in reference else reference
+        if name is None:
+            raise BadInput(
+                f"a portable lock cannot use the channel {reference}, which has no name",
+                place=lock.stack.places.get(reference),
+                hint="give it a name in channels.yaml, and use that in the recipe",
+            )
+        options = (
+            _placeholder(name.partition("/")[0]),
+            _placeholder(name),
+            _placeholder(f"{name}_{len(placeholders)}"),
+        )
+        placeholders[reference] = next(o for o in options if o not in placeholders.values())
+
+    def portable(package: Package) -> Package:
+        if package.manager == "conda":
+            tail = "/".join(package.url.split("/")[-2:])
+            return package._replace(url=f"{placeholders[package.channel]}/{tail}")
+        filename = package.url.rpartition("/")[2]
+        if package.commit or any(filename in line for line in lock.stack.pip):
+            return package  # The recipe itself names this URL.
+        layout = re.search(r"/packages/\w\w/\w\w/\w+(?=/[^/]+$)", package.url)
+        return package._replace(url=f"{PYPI_FILES}{layout[0] if layout else ''}/{filename}")
+
+    return replace(
+        lock,
+        portable=True,
+        channels=placeholders,
+        packages=tuple(map(portable, lock.packages)),
+        build_tools={name: tuple(map(portable, tools)) for name, tools in lock.build_tools.items()},
+    )
+
+
+def _placeholder(name: str) -> str:
+    return "${ENVBUILD_CHANNEL_" + re.sub(r"[^A-Z0-9]", "_", name.upper()) + "}"
