@@ -1,0 +1,1 @@
+"""From a stack and its channels to a lock."""

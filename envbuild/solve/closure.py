@@ -1,0 +1,66 @@
+"""Proof, with no channel, that a lock's packages meet each other's needs and their stack's."""
+
+from collections.abc import Iterator
+
+from rattler import BuildString, PackageRecord
+
+from envbuild.config.frameworks import framework_of
+from envbuild.config.specs import spec_name, split_channel
+from envbuild.config.stack import Stack
+from envbuild.lock.model import Lock
+from envbuild.solve.needs import describe_kind, is_right_kind, variant_needs
+from envbuild.solve.problem import virtual_packages
+from envbuild.solve.records import check_spec, depends_of, matcher, to_record
+
+
+def conda_faults(lock: Lock, stack: Stack) -> Iterator[str]:
+    records: dict[str, PackageRecord] = {name: to_record(p) for name, p in lock.conda.items()}
+    for name, (version, build) in virtual_packages(stack).items():
+        records[name] = PackageRecord(name, version, BuildString(build), 0, "noarch")
+
+    def unmet(who: str, spec: str, *, is_limit: bool = False) -> Iterator[str]:
+        name, channel = spec_name(spec), split_channel(spec)[0]
+        if name not in records:
+            if not is_limit:
+                yield f"{who} needs {spec}, which the lock lacks"
+        elif not matcher(spec).matches(records[name]):
+            yield (
+                f"{who} needs {spec}, and the lock has {name} {records[name].version} "
+                f"{records[name].build}"
+            )
+        elif channel and name in lock.conda and channel != lock.conda[name].channel:
+            yield f"{who} needs {spec}, and the lock has it from {lock.conda[name].channel}"
+
+    for spec in (*stack.dependencies, *lock.implied):
+        check_spec(spec, stack.places.get(spec))
+        yield from unmet("the recipe", spec)
+    for need in variant_needs(stack):
+        yield from unmet("the variant", need.spec, is_limit=need.is_limit)
+    for package in lock.conda.values():
+        for spec in depends_of(package):
+            yield from unmet(package.name, spec)
+        for spec in package.constrains:
+            yield from unmet(package.name, split_channel(spec)[1], is_limit=True)
+        if framework_of(package.name) and not is_right_kind(
+            package.name, list(package.dependencies), stack.cuda
+        ):
+            yield f"{package} is not a {describe_kind(stack.cuda)} build"
+
+
+def missing_dependencies(lock: Lock) -> Iterator[str]:
+    for package in lock.pip.values():
+        for name in package.dependencies:
+            if name not in lock.pip and lock.provided.get(name, ("",))[0] not in lock.conda:
+                yield f"{package.name} needs {name}, which the lock lacks"
+
+
+def unneeded(lock: Lock, conda_roots: list[str], pip_roots: list[str]) -> list[str]:
+    pending = [lock.conda[name] for name in conda_roots if name in lock.conda]
+    pending += [lock.pip[name] for name in pip_roots if name in lock.pip]
+    reached = set()
+    while pending:
+        package = pending.pop()
+        if package.url not in reached:
+            reached.add(package.url)
+            pending += lock.requirements_of(package)
+    return [package.name for package in lock.packages if package.url not in reached]

@@ -1,0 +1,62 @@
+"""Whether a lock still meets its recipe and target. It never needs a channel."""
+
+from dataclasses import replace
+
+from envbuild.config.specs import spec_name
+from envbuild.config.stack import Stack
+from envbuild.errors import abridge
+from envbuild.lock.stored import StoredLock
+
+# A change to any of these makes a lock stale, whatever its packages are.
+_SETTINGS = (
+    "target",
+    "cuda",
+    "opence",
+    "frameworks",
+    "channels",
+    "exclude_newer",
+    "activation",
+    "checks",
+)
+
+
+def staleness(stored: StoredLock, stack: Stack) -> list[str]:
+    """The reasons why the lock is stale. With none, it is fresh."""
+    locked = stored.stack
+    reasons = [
+        f"`{key}` has changed" for key in _SETTINGS if getattr(locked, key) != getattr(stack, key)
+    ]
+    if stored.source and stored.source not in stack.sources:
+        reasons.append(f"it comes from {stored.source}, which `sources` no longer lists")
+    if stored.is_torn:
+        reasons.append("conda-lock.yml and stack.json come from different runs")
+    same_request = all(
+        getattr(locked, key) == getattr(stack, key) for key in ("dependencies", "pip", "python")
+    )
+    if reasons or (stored.is_intact and same_request):
+        return reasons
+    return package_faults(stored, stack)
+
+
+def package_faults(stored: StoredLock, stack: Stack) -> list[str]:
+    from envbuild.solve import closure
+    from envbuild.solve.pip_request import PipRequest
+
+    lock = stored.lock
+    # A Python that was asked for once is not needed for that reason any more.
+    implied = tuple(
+        s for s in lock.implied if stack.pip or stack.python or spec_name(s) != "python"
+    )
+    lock = replace(lock, implied=implied)
+    faults = [*closure.conda_faults(lock, stack), *closure.missing_dependencies(lock)]
+    pip_roots: list[str] = []
+    if stack.pip and "python" not in lock.conda:
+        faults.append("the recipe has pip packages, and the lock has no Python")
+    elif stack.pip:
+        request = PipRequest(replace(lock, stack=stack))
+        faults += request.faults(stored.stack.pip)
+        pip_roots = request.locked_roots()
+    roots = [spec_name(spec) for spec in (*stack.dependencies, *implied)]
+    if not faults and (extra := closure.unneeded(lock, roots, pip_roots)):
+        faults.append(f"nothing needs {abridge(extra)} any more")
+    return faults

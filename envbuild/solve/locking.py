@@ -1,0 +1,76 @@
+"""A whole lock: conda, then pip, with every hash filled in and the result proven closed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from envbuild.config.requirements import canonical_name
+from envbuild.config.specs import spec_name
+from envbuild.config.stack import Stack
+from envbuild.errors import BadInput, Unsatisfiable, abridge, suggest
+from envbuild.lock.model import Lock, Package
+from envbuild.solve import closure
+from envbuild.solve.conda import Request, Solved, solve_conda
+from envbuild.solve.pool import Indexes
+
+
+def make_lock(
+    indexes: Indexes,
+    stack: Stack,
+    sources: Sequence[str],
+    previous: Lock | None,
+    updates: Sequence[str],
+) -> Solved:
+    conda_updates, pip_updates = _by_manager(updates, previous)
+    kept = list(previous.conda.values()) if previous else []
+    lock, notices = solve_conda(indexes, Request(stack, sources, kept, conda_updates))
+    if any(not (package.sha256 and package.md5) for package in lock.packages):
+        lock = replace(lock, packages=tuple(_hashed(indexes, lock, p) for p in lock.packages))
+    if stack.pip:
+        from envbuild.solve.pip import solve_pip
+
+        lock = solve_pip(indexes.site, lock, previous, pip_updates)
+    if faults := [*closure.conda_faults(lock, stack), *closure.missing_dependencies(lock)]:
+        raise Unsatisfiable(f"the solution is not closed: {abridge(faults, 3)}")
+    target = stack.target
+    notices += [
+        f"{package} will be built at create time: it has no wheel for {target.arch}, "
+        f"glibc {target.glibc} and Python {lock.conda['python'].version}"
+        for package in lock.pip.values()
+        if package.needs_build
+    ]
+    return Solved(lock, notices)
+
+
+def _hashed(indexes: Indexes, lock: Lock, package: Package) -> Package:
+    from envbuild.solve.pip_files import with_hashes
+
+    return (
+        package if package.sha256 and package.md5 else with_hashes(indexes.site, lock, package)[0]
+    )
+
+
+def _by_manager(updates: Sequence[str], previous: Lock | None) -> tuple[list[str], list[str]]:
+    conda, pip = [], []
+    for update in updates:
+        name = spec_name(update)
+        if previous is None or name in previous.conda:
+            conda.append(update)
+        elif canonical_name(name) in previous.pip:
+            pip.append(_pip_requirement(update))
+        else:
+            raise BadInput(
+                f"cannot update '{name or update}': the lock has no such package",
+                hint=suggest(name, [*previous.conda, *previous.pip]),
+            )
+    return conda, pip
+
+
+def _pip_requirement(update: str) -> str:
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        return str(Requirement(update))
+    except InvalidRequirement:
+        raise BadInput(
+            f"'{update}' is not a pip requirement", hint="write it like `einops==0.4.1`"
+        ) from None

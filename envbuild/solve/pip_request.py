@@ -1,0 +1,123 @@
+"""A stack's pip lines, read for its target."""
+
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.tags import Tag, compatible_tags, cpython_tags
+
+from envbuild.config.platforms import numbers
+from envbuild.config.requirements import canonical_name, split_hashes
+from envbuild.lock.model import Lock
+
+
+class Wanted(NamedTuple):
+    """`name` is None for a bare URL or path, which tells its name only when it is read."""
+
+    line: str
+    text: str
+    name: str | None
+    specifier: SpecifierSet
+    hashes: list[str]
+    is_plain: bool  # A name and versions alone, so the lock can show whether it is met.
+
+
+class PipRequest:
+    """`lock` holds the conda half at least, which fixes the Python."""
+
+    def __init__(self, lock: Lock) -> None:
+        self.lock = lock
+        self.python = numbers(lock.conda["python"].version)[:3]
+        lines = lock.stack.pip
+        self.wanted = [w for line in lines if not line.startswith("-") and (w := self._read(line))]
+        self.constraints = [
+            split_hashes(line.partition(" ")[2])[0]
+            for line in lines
+            if line.startswith("--constraint ")
+        ]
+
+    @cached_property
+    def markers(self) -> dict[str, str]:
+        full = ".".join(map(str, self.python))
+        return {
+            "implementation_name": "cpython",
+            "implementation_version": full,
+            "os_name": "posix",
+            "platform_machine": self.lock.stack.target.arch,
+            "platform_python_implementation": "CPython",
+            "platform_release": "",
+            "platform_system": "Linux",
+            "platform_version": "",
+            "python_full_version": full,
+            "python_version": ".".join(map(str, self.python[:2])),
+            "sys_platform": "linux",
+        }
+
+    @cached_property
+    def tag_ranks(self) -> dict[Tag, int]:
+        """The wheel tags that the target takes. The best has the lowest rank."""
+        target = self.lock.stack.target
+        aliases = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+        platforms = []
+        for minor in range((*numbers(target.glibc), 0)[1], 4, -1):
+            names = (f"manylinux_2_{minor}", aliases.get(minor))
+            platforms += [f"{name}_{target.arch}" for name in names if name]
+        platforms.append(f"linux_{target.arch}")
+        version = self.python[:2]
+        interpreter = "cp" + "".join(map(str, version))
+        threading = "t" if self.lock.conda["python"].build.endswith(f"{interpreter}t") else ""
+        abi = interpreter + ("m" if version < (3, 8) else threading)
+        tags = [
+            *cpython_tags(version, [abi], platforms),
+            *compatible_tags(version, interpreter, platforms),
+        ]
+        return {tag: rank for rank, tag in reversed(list(enumerate(tags)))}
+
+    def applies(self, requirement: Requirement) -> bool:
+        return requirement.marker is None or requirement.marker.evaluate(
+            self.markers | {"extra": ""}
+        )
+
+    def faults(self, locked_lines: tuple[str, ...]) -> list[str]:
+        """Where the lock, which was made for `locked_lines`, does not meet these lines."""
+        lock = self.lock
+        faults = []
+        for line in sorted(set(lock.stack.pip) ^ set(locked_lines)):
+            wanted = None if line.startswith("-") else self._read(line)
+            if line.startswith("-") or (wanted and not wanted.is_plain):
+                faults.append(
+                    f"the pip line '{line}' was {'removed' if line in locked_lines else 'added'}"
+                )
+        for wanted in (wanted for wanted in self.wanted if wanted.name):
+            name = str(wanted.name)
+            version = (
+                lock.pip[name].version if name in lock.pip else lock.provided.get(name, ("", ""))[1]
+            )
+            if not version:
+                faults.append(f"the recipe needs {wanted.text} from pip, which the lock lacks")
+            elif not wanted.specifier.contains(version, prereleases=True):
+                faults.append(f"the recipe needs {wanted.text}, and the lock has {name} {version}")
+        return faults
+
+    def locked_roots(self) -> list[str]:
+        if any(wanted.name is None for wanted in self.wanted):
+            return list(self.lock.pip)
+        return [str(wanted.name) for wanted in self.wanted]
+
+    def _read(self, line: str) -> Wanted | None:
+        text, hashes = split_hashes(line)
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            egg = re.search(r"[#&]egg=([\w.-]+)", text)
+            return Wanted(
+                line, text, canonical_name(egg[1]) if egg else None, SpecifierSet(), hashes, False
+            )
+        if not self.applies(requirement):
+            return None
+        requirement.marker = None
+        is_plain = not (requirement.url or requirement.extras or hashes)
+        name = canonical_name(requirement.name)
+        return Wanted(line, str(requirement), name, requirement.specifier, hashes, is_plain)

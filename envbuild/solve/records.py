@@ -1,0 +1,105 @@
+"""Between py-rattler's specs and records, and the packages of a lock."""
+
+import re
+from datetime import datetime, timezone
+from functools import lru_cache
+
+from rattler import BuildString, MatchSpec, PackageRecord, RepoDataRecord
+
+from envbuild.config.channels import Channel
+from envbuild.config.specs import SPEC_HINT, spec_condition, spec_name, split_channel
+from envbuild.errors import BadInput, Place
+from envbuild.lock.model import Package
+from envbuild.solve.pool import alias
+
+
+@lru_cache(maxsize=1 << 16)
+def matcher(spec: str) -> MatchSpec:
+    """A spec without its channel."""
+    return MatchSpec(split_channel(spec)[1])
+
+
+def check_spec(spec: str, place: Place | None) -> None:
+    try:
+        build = matcher(spec).build
+    except Exception as error:  # py-rattler's errors share no base class.
+        raise BadInput(
+            f"'{spec}' is not a conda spec: {error}", place=place, hint=SPEC_HINT
+        ) from None
+    # The lenient parser takes whatever follows a blank for a build string.
+    if build and not re.fullmatch(r"[\w.*+]+|\^.*\$", build):
+        raise BadInput(
+            f"'{spec}' is not a conda spec: '{build}' would be its build string",
+            place=place,
+            hint="join version conditions with a comma, as in `numpy >=1.19,<2`",
+        )
+
+
+def depends_of(package: Package) -> list[str]:
+    return [f"{name} {condition}".strip() for name, condition in package.dependencies.items()]
+
+
+def dependency_names(record: PackageRecord) -> list[str]:
+    return [spec_name(spec) for spec in record.depends]
+
+
+def to_package(record: RepoDataRecord, channel: Channel, solved: set[str]) -> Package:
+    """`solved` names the whole solution: a conditional dependency outside it did not apply."""
+    conditions: dict[str, list[str]] = {}
+    for spec in record.depends:
+        name, condition = spec_name(spec), spec_condition(spec)
+        if "[" in condition or ";" in condition or re.search(r"[,|<>=] |\w=", condition):
+            parsed = matcher(spec)
+            if parsed.condition and name not in solved:
+                continue
+            condition = f"{parsed.version or '*'} {parsed.build or ''}"
+        conditions.setdefault(name, []).append(condition.strip())
+    moment = record.timestamp
+    return Package(
+        name=record.name.normalized,
+        version=str(record.version),
+        manager="conda",
+        url=record.url.replace(alias(channel.name), channel.url),
+        dependencies={name: _merged(stated) for name, stated in sorted(conditions.items())},
+        sha256=record.sha256.hex() if record.sha256 else None,
+        md5=record.md5.hex() if record.md5 else None,
+        build=str(record.build),
+        channel=channel.name,
+        size=record.size,
+        license=record.license or None,
+        build_number=record.build_number,
+        constrains=tuple(record.constrains),
+        timestamp=round(moment.timestamp() * 1000) if moment else None,
+    )
+
+
+def to_record(package: Package) -> RepoDataRecord:
+    moment = package.timestamp
+    record = PackageRecord(
+        package.name,
+        package.version,
+        BuildString.new_unchecked(package.build),
+        package.build_number,
+        package.subdir,
+        depends=depends_of(package),
+        constrains=list(package.constrains),
+        sha256=bytes.fromhex(package.sha256) if package.sha256 else None,
+        md5=bytes.fromhex(package.md5) if package.md5 else None,
+        size=package.size,
+        license=package.license,
+        timestamp=datetime.fromtimestamp(moment / 1000, timezone.utc) if moment else None,
+    )
+    base = alias(package.channel)
+    url = f"{base}/{package.subdir}/{package.url.rpartition('/')[2]}"
+    return RepoDataRecord(record, package.filename, url, f"{base}/")
+
+
+def _merged(conditions: list[str]) -> str:
+    """Many records name a dependency twice, and the lock has one line for each name."""
+    distinct = [c for c in dict.fromkeys(conditions) if c not in ("", "*")]
+    if len(distinct) < 2:
+        return "".join(distinct)
+    parts = [condition.partition(" ") for condition in distinct]
+    versions = dict.fromkeys(f"({v})" if "|" in v else v for v, _, _ in parts if v != "*")
+    build = max((build for _, _, build in parts), key=len)
+    return f"{','.join(versions) or '*'} {build}".strip()
