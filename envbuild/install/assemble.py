@@ -1,0 +1,109 @@
+"""Filling a prefix with exactly what a lock names."""
+
+from envbuild.activation.scripts import write_activation
+from envbuild.config.platforms import minor_version
+from envbuild.config.site import Site
+from envbuild.errors import InstallFailed, abridge
+from envbuild.fetch.locations import with_channel_urls
+from envbuild.files import remove, write_file
+from envbuild.install.bytecode import bytecode_step
+from envbuild.install.licenses import consent
+from envbuild.install.link import link
+from envbuild.install.post_link import post_link_steps, run_post_link
+from envbuild.install.settings import Settings
+from envbuild.install.steps import Step, run_step
+from envbuild.install.store import unpack_all
+from envbuild.install.usage import note_usage
+from envbuild.lock.model import Lock
+from envbuild.lock.stored import StoredLock
+from envbuild.prefix import InstallRecord, Prefix
+
+
+def assemble(site: Site, stored: StoredLock, prefix: Prefix, settings: Settings) -> list[Step]:
+    """Returns the steps that are left for the target, which only a foreign install has."""
+    lock = stored.lock
+    accepted = consent(lock, settings.accept_license)
+    if lock.pip and "python" not in lock.conda:
+        raise InstallFailed("the lock has pip packages, and no Python to install them for")
+    for name, text in stored.files.items():
+        write_file(prefix.state / name, text)
+    prefix.stored_lock = stored
+    prefix.record = InstallRecord(
+        digest=stored.sha256, runtime_prefix=settings.runtime_prefix, foreign=settings.foreign
+    )
+    note_usage(site, prefix.path, lock)
+    unpacked = unpack_all(site, lock)
+    link(site, with_channel_urls(site, lock), unpacked, prefix, settings)
+    scripts = post_link_steps(lock, prefix, accepted)
+    pending = list(scripts.values()) if settings.foreign else []
+    if not settings.foreign:
+        run_post_link(site, scripts, unpacked, prefix)
+    builds = _install_wheels(site, lock, prefix) if lock.pip else {}
+    write_activation(prefix, site.reporter)
+    if settings.foreign:
+        pending += builds.values()
+    elif builds:
+        _build(site, lock, prefix, builds)
+        write_activation(prefix, site.reporter)
+    if settings.pyc and "python" in lock.conda and (settings.foreign or prefix.python.exists()):
+        step = bytecode_step(settings.runtime_prefix, minor_version(lock.conda["python"].version))
+        if settings.foreign:
+            pending.append(step)
+        else:
+            _compile(site, step, prefix)
+    prefix.record.skipped = [step.description for step in pending]
+    _warn_of_leftovers(site, lock, prefix)
+    prefix.save(prefix.record)
+    return pending
+
+
+def _install_wheels(site: Site, lock: Lock, prefix: Prefix) -> dict[str, Step]:
+    """Returns the builds that the other pip packages need, in dependency order."""
+    from envbuild.fetch.packages import fetch_packages
+    from envbuild.install.builds import prepare_build
+    from envbuild.install.wheels import install_wheel
+
+    files = fetch_packages(site, lock, (p for p in lock.downloads if p.manager == "pip"))
+    packages = lock.in_dependency_order(lock.pip.values())
+    wheels = [package for package in packages if not package.needs_build]
+    with site.reporter.progress(f"Installing {len(wheels)} wheels", len(wheels)) as advance:
+        for package in wheels:
+            install_wheel(lock, prefix, package.name, files[package.key])
+            advance(1)
+    return {p.name: prepare_build(lock, p, files, prefix) for p in packages if p.needs_build}
+
+
+def _build(site: Site, lock: Lock, prefix: Prefix, builds: dict[str, Step]) -> None:
+    from envbuild.install.builds import work_directory
+    from envbuild.install.wheels import install_wheel
+
+    for name, step in builds.items():
+        with site.reporter.progress(f"Building {lock.pip[name]}", 1) as advance:
+            site.reporter.detail(run_step(step, prefix.path))
+            work = prefix.path / work_directory(lock.pip[name])
+            built = sorted((work / "wheel").glob("*.whl"))
+            if not built:
+                raise InstallFailed(f"the build of {lock.pip[name]} made no wheel")
+            install_wheel(lock, prefix, name, built[0])
+            advance(1)
+    remove(prefix.state / "build")
+
+
+def _compile(site: Site, step: Step, prefix: Prefix) -> None:
+    with site.reporter.progress("Compiling .pyc files", 1) as advance:
+        try:
+            run_step(step, prefix.path)
+        except InstallFailed as error:  # The checks judge whether Python works at all.
+            site.reporter.warning(error.message)
+        advance(1)
+
+
+def _warn_of_leftovers(site: Site, lock: Lock, prefix: Prefix) -> None:
+    if early := [
+        name for name in lock.conda if (prefix.path / f"bin/.{name}-pre-link.sh").exists()
+    ]:
+        site.reporter.warning(f"pre-link scripts are never run: {abridge(early)}")
+    if clashes := [f"{path} ({name})" for path, name in prefix.record.pip_clashes.items()]:
+        site.reporter.warning(
+            f"wheels would overwrite conda's files, which were kept: {abridge(clashes)}"
+        )

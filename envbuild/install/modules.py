@@ -1,0 +1,31 @@
+"""The modulefile tree. Its entries are links through `current`, so one swap publishes them too."""
+
+import os
+from pathlib import Path
+
+from envbuild.files import write_file, write_symlink
+from envbuild.install.generations import Home
+from envbuild.install.permissions import Modes
+from envbuild.prefix import STATE_DIRECTORY
+
+MODULE_TREE = "modulefiles"
+
+
+def link_modules(root: Path, home: Home, modes: Modes, *, as_default: bool, yields: bool) -> None:
+    """A default that `yields` is written only where the recipe has none yet."""
+    recipe, variant = home.path.parent.name, home.path.name
+    tree = root / MODULE_TREE
+    for system, suffix, source in (("lmod", ".lua", "module.lua"), ("tcl", "", "module.tcl")):
+        link = tree / system / recipe / f"{variant}{suffix}"
+        target = f"../../../{recipe}/{variant}/current/{STATE_DIRECTORY}/{source}"
+        if not link.is_symlink() or os.readlink(link) != target:
+            modes.make_directories(link.parent)
+            write_symlink(link, target)
+    if as_default:
+        from envbuild.activation.modulefiles import default_markers
+
+        for name, text in default_markers(recipe, variant).items():
+            marker = tree / name
+            if not marker.exists() or (not yields and marker.read_text() != text):
+                write_file(marker, text)
+                modes.share(marker)

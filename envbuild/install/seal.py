@@ -1,0 +1,67 @@
+"""The mark of a finished environment, which also shows cheaply whether it was changed since."""
+
+import os
+from pathlib import Path
+
+from envbuild.config.targets import InstallSettings
+from envbuild.files import json_text, read_cached_json, stamp_files, write_file
+from envbuild.install.permissions import Modes, apply_permissions
+from envbuild.prefix import FORMAT, STATE_DIRECTORY, Prefix
+
+OWNER_FILE = f"{STATE_DIRECTORY}/made-by-envbuild"
+
+
+def is_ours(path: Path) -> bool:
+    return not path.is_symlink() and (path / OWNER_FILE).is_file()
+
+
+class Seal:
+    def __init__(self, prefix: Prefix) -> None:
+        self._prefix = prefix
+        self._file = prefix.state / "seal.json"
+        self._list = prefix.state / "files"
+        self._facts = read_cached_json(self._file)
+
+    @property
+    def exists(self) -> bool:
+        return self._file.exists()
+
+    @property
+    def digest(self) -> str | None:
+        return self._facts.get("digest")
+
+    @property
+    def is_verified(self) -> bool:
+        return bool(self._facts.get("verified"))
+
+    def is_whole(self) -> bool:
+        """Whether each file has its size and time, and lies where the files say that it does."""
+        try:
+            paths = os.fsdecode(self._list.read_bytes()).split("\0")
+            has_moved = not self._prefix.path.samefile(self._facts["prefix"])
+        except (OSError, KeyError):
+            return False
+        return not has_moved and stamp_files(self._prefix.path, paths) == self._facts.get("stamp")
+
+    def close(self, digest: str, settings: InstallSettings, *, verified: bool) -> None:
+        files = apply_permissions(self._prefix.path, settings)
+        # Python rewrites .pyc files at will, and a claim comes and goes.
+        paths = [
+            p for p in files if not p.endswith(".pyc") and not p.startswith(f"{STATE_DIRECTORY}/.")
+        ]
+        self._facts = {"format": FORMAT, "digest": digest, "prefix": str(self._prefix.path)}
+        self._facts["stamp"] = stamp_files(self._prefix.path, paths)
+        self._write(self._list, "\0".join(paths), settings)
+        self.record_checks(settings, verified=verified)
+
+    def record_checks(self, settings: InstallSettings, *, verified: bool) -> None:
+        self._facts["verified"] = verified
+        self._write(self._file, json_text(self._facts), settings)
+
+    def _write(self, file: Path, text: str, settings: InstallSettings) -> None:
+        modes = Modes(settings)
+        if settings.read_only:
+            file.parent.chmod(modes.shared_directory)
+        write_file(file, text, modes.file)
+        modes.apply(file)
+        modes.apply(file.parent)

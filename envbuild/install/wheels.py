@@ -1,0 +1,81 @@
+"""Unpacking wheels, for any Python and architecture, with nothing resolved and nothing run."""
+
+import os
+import warnings
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+import installer
+from installer.destinations import SchemeDictionaryDestination
+from installer.exceptions import InstallerError
+from installer.records import RecordEntry
+from installer.sources import WheelFile
+from installer.utils import Scheme
+
+from envbuild.config.platforms import minor_version
+from envbuild.errors import InstallFailed
+from envbuild.files import hash_file, replacing
+from envbuild.lock.model import Lock
+from envbuild.prefix import Prefix
+
+# Takes the file's path in the environment and its new content. Says whether to put it there.
+Judge = Callable[[str, Path], bool]
+
+
+class _Destination(SchemeDictionaryDestination):
+    root: Path
+    judge: Judge
+
+    def write_to_fs(
+        self, scheme: Scheme, path: str, stream: BinaryIO, is_executable: bool
+    ) -> RecordEntry:
+        target = Path(os.path.normpath(Path(self.scheme_dict[scheme], path)))
+        if not target.parent.resolve().is_relative_to(self.root.resolve()):
+            raise ValueError(f"'{path}' leads outside the environment")
+        if not os.path.lexists(target):
+            entry = super().write_to_fs(scheme, path, stream, is_executable)
+            self.judge(str(target.relative_to(self.root)), target)
+            return entry
+        # Writing into an existing file would write through its hard link into the cache.
+        with replacing(target) as scratch:
+            beside = os.path.join(os.path.dirname(path), scratch.name)
+            entry = super().write_to_fs(scheme, beside, stream, is_executable)
+            if not self.judge(str(target.relative_to(self.root)), scratch):
+                scratch.unlink()
+                os.link(target, scratch, follow_symlinks=False)
+        return RecordEntry(path, entry.hash_, entry.size)
+
+
+def install_wheel(lock: Lock, prefix: Prefix, name: str, wheel: Path) -> None:
+    """A file of conda's is kept, and recorded as a clash if the wheel's differs."""
+    record = prefix.record
+
+    def judge(path: str, content: Path) -> bool:
+        digest, existing = hash_file(content), prefix.path / path
+        if content == existing or path in record.pip_files:
+            record.pip_files[path] = (name, digest)
+            return True
+        if not existing.is_file() or hash_file(existing) != digest:
+            record.pip_clashes[path] = name
+        return False
+
+    python = lock.conda["python"]
+    version = minor_version(python.version)
+    threading = "t" if python.build.endswith(f"cp{version.replace('.', '')}t") else ""
+    library = f"lib/python{version}{threading}/site-packages"
+    unpack_wheel(wheel, prefix.path, library, f"{record.runtime_prefix}/bin/python", judge)
+
+
+def unpack_wheel(wheel: Path, root: Path, library: str, python: str, judge: Judge) -> None:
+    folders = {"purelib": library, "platlib": library, "scripts": "bin", "data": "."}
+    folders["headers"] = f"include/{wheel.name.partition('-')[0]}"
+    destination = _Destination({k: str(root / v) for k, v in folders.items()}, python, "posix")
+    destination.root, destination.judge = root, judge
+    try:
+        with WheelFile.open(wheel) as source, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # It warns of each .pyc file that it leaves out.
+            installer.install(source, destination, {"INSTALLER": b"envbuild\n"})
+    except (InstallerError, zipfile.BadZipFile, ValueError, KeyError, AssertionError) as error:
+        raise InstallFailed(f"cannot install {wheel.name}: {error}") from None
