@@ -1,0 +1,82 @@
+"""The command line as a command's name and its options."""
+
+import argparse
+from typing import Any, NoReturn
+
+from envbuild.cli.commands import COMMANDS, SHARED, Argument
+from envbuild.errors import BadInput, suggest
+from envbuild.version import VERSION
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(
+            argument_default=argparse.SUPPRESS,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            # An abbreviation that works today could clash with a later option.
+            allow_abbrev=False,
+            **settings,
+        )
+
+    def add(self, arguments: list[Argument], group: str | None = None) -> "_Parser":
+        holder = self.add_argument_group(group) if group else self
+        for flags, settings in arguments:
+            holder.add_argument(*flags, **settings)
+        return self
+
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(message, hint=f"see `{self.prog} --help`")
+
+
+def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
+    """Options that were left out are absent, so that the API's defaults are the only ones."""
+    valued = {flag for flags, settings in SHARED for flag in flags if "metavar" in settings}
+    at = next(
+        (
+            i
+            for i, word in enumerate(argv)
+            if word[:1] != "-" and (i == 0 or argv[i - 1] not in valued)
+        ),
+        None,
+    )
+    if at is None:
+        _overview().parse_args(argv)
+        raise BadInput("no command was given", hint="see `envbuild --help`")
+    name, words = argv[at], argv[:at] + argv[at + 1 :]
+    if name not in COMMANDS:
+        raise BadInput(f"unknown command '{name}'", hint=suggest(name, COMMANDS))
+    command = COMMANDS[name]
+    rest: list[str] = []
+    if command.takes_command and "--" in words:
+        words, rest = words[: words.index("--")], words[words.index("--") + 1 :]
+    parser = _Parser(
+        prog=f"envbuild {name}",
+        description=command.summary,
+        epilog=f"example:\n  envbuild {command.example}",
+    )
+    parser.add(command.arguments).add(SHARED, "options of every command")
+    if command.takes_command:
+        parser.usage = "%(prog)s ENV [options] -- CMD..."
+    options, unknown = parser.parse_known_intermixed_args(words)
+    if unknown:
+        flags = [flag for argument in (*command.arguments, *SHARED) for flag in argument.flags]
+        hint = suggest(unknown[0].partition("=")[0], flags) if unknown[0].startswith("--") else ""
+        usual = (
+            "put the command after `--`" if command.takes_command else f"see `{parser.prog} --help`"
+        )
+        raise BadInput(
+            f"unexpected argument '{unknown[0]}'", hint=hint if "did you" in hint else usual
+        )
+    return name, vars(options) | ({"argv": rest} if command.takes_command else {})
+
+
+def _overview() -> _Parser:
+    rows = "\n".join(f"  {name:<12}{command.summary}" for name, command in COMMANDS.items())
+    parser = _Parser(
+        prog="envbuild",
+        usage="%(prog)s COMMAND [options]",
+        description=f"Lock, prove and publish ML stacks on HPC clusters.\n\ncommands:\n{rows}",
+        epilog="example:\n  envbuild lock opence-1.2.2 --arch ppc64le\n  envbuild create",
+    )
+    parser.add_argument("--version", action="version", version=f"envbuild {VERSION}")
+    return parser.add(SHARED, "options of every command")

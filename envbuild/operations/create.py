@@ -1,0 +1,208 @@
+"""`envbuild create`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuild.activation.oneapi import locate_oneapi
+from envbuild.claim import claimed
+from envbuild.config.site import Site
+from envbuild.config.targets import InstallSettings
+from envbuild.errors import BadInput, Unsatisfiable
+from envbuild.files import digest_of, discard, remove, write_file
+from envbuild.install.generations import DIGEST_LENGTH, Home
+from envbuild.install.modules import MODULE_TREE, link_modules
+from envbuild.install.permissions import Modes
+from envbuild.install.seal import OWNER_FILE, Seal, is_ours
+from envbuild.install.settings import Settings, why_foreign
+from envbuild.lock.stored import StoredLock
+from envbuild.prefix import FORMAT, STATE_DIRECTORY, Prefix
+from envbuild.verify.results import Result
+
+
+class CreateOptions(NamedTuple):
+    prefix: Path | None = None
+    foreign: bool = False
+    verify: bool = True
+    pyc: bool = True
+    accept_license: tuple[str, ...] = ()
+    rebuild: bool = False
+
+
+class Created(NamedTuple):
+    """`status` is created, published (it was there, and is current again) or unchanged."""
+
+    recipe: str
+    variant: str
+    status: str
+    prefix: str
+    activate: str
+    modulefiles: str | None
+    skipped: Sequence[str]
+    results: Sequence[Result]
+
+
+def create(site: Site, stored: StoredLock, options: CreateOptions) -> Created:
+    reason = why_foreign(stored.stack.target)
+    if reason and not options.foreign:
+        raise Unsatisfiable(
+            reason,
+            hint=(
+                "create it on such a node, or pass --foreign to install it here without running it"
+            ),
+        )
+    if stored.stack.end_of_life:
+        site.reporter.warning(
+            f"{stored.stack.name} has reached its end of life: {stored.stack.end_of_life}"
+        )
+    creation = _Creation(site, stored, options._replace(foreign=bool(reason)))
+    return creation.into(options.prefix) if options.prefix else creation.as_generation()
+
+
+class _Creation:
+    def __init__(self, site: Site, stored: StoredLock, options: CreateOptions) -> None:
+        self._site, self._stored, self._options = site, stored, options
+        self._stack = stored.stack
+        self._modes = Modes(self._stack.target.install)
+        self._results: list[Result] = []
+        oneapi = {} if options.foreign else locate_oneapi(self._stack)
+        self._digest = digest_of(
+            FORMAT, stored.sha256, self._stack.fingerprint, oneapi, options.foreign, options.pyc
+        )
+
+    def as_generation(self) -> Created:
+        site = self._site
+        if self._stack.name == MODULE_TREE:
+            raise BadInput(f"a recipe cannot be named '{MODULE_TREE}'")
+        home = Home(site.root / self._stack.name / self._stored.variant)
+        _refuse_unusable(home.path)
+        prefix, status = self._existing(home), "unchanged"
+        if prefix is None or prefix.path != home.current or self._needs_checks(prefix):
+            self._modes.make_directories(home.path)
+            with home.claimed(site.reporter) as claim:
+                if prefix := self._existing(home):
+                    self._check_late(prefix)
+                    status = "unchanged" if prefix.path == home.current else "published"
+                else:
+                    prefix, status = home.new_generation(self._digest), "created"
+                    if len(prefix.path.name) > DIGEST_LENGTH and not self._options.rebuild:
+                        site.reporter.warning(
+                            f"{prefix.path.name[:DIGEST_LENGTH]} is damaged: building "
+                            f"{prefix.path.name} beside it"
+                        )
+                    try:
+                        self._fill(prefix)
+                    except BaseException:
+                        claim.confirm()
+                        discard(prefix.path)
+                        raise
+                if status != "unchanged":
+                    claim.confirm()
+                    home.publish(prefix.path, self._modes)
+        yields = self._options.foreign or status == "unchanged"
+        link_modules(site.root, home, self._modes, as_default=self._stack.is_default, yields=yields)
+        return self._created(prefix, status, home.link, str(site.root / MODULE_TREE))
+
+    def into(self, path: Path) -> Created:
+        _refuse_unusable(path)
+        prefix = Prefix(path.resolve() if path.is_symlink() else path)
+        if not self._is_filled(prefix):
+            was_there = prefix.path.exists()
+            self._modes.make_directories(prefix.state)
+            (prefix.path / OWNER_FILE).touch()
+            with claimed(prefix.state / ".claim"):
+                if not self._is_filled(prefix):
+                    _empty(prefix)
+                    try:
+                        self._fill(prefix)
+                    except BaseException:
+                        _empty(prefix)
+                        remove(prefix.state if was_there else prefix.path)
+                        raise
+                    return self._created(prefix, "created", prefix.path, None)
+        self._check_late(prefix)
+        return self._created(prefix, "unchanged", prefix.path, None)
+
+    def _is_filled(self, prefix: Prefix) -> bool:
+        """Refuses all but a free directory, a killed install, and this very environment."""
+        path, seal = prefix.path, Seal(prefix)
+        if seal.digest == self._digest and seal.is_whole() and not self._options.rebuild:
+            return True
+        if seal.exists:
+            state = "a changed copy of this" if seal.digest == self._digest else "another"
+            raise BadInput(
+                f"{path} holds {state} environment, which jobs may be using",
+                hint="choose a new or empty directory",
+            )
+        is_free = not path.exists() or (
+            path.is_dir()
+            and all(p == prefix.state and not any(p.iterdir()) for p in path.iterdir())
+        )
+        if not is_free and not is_ours(path):
+            raise BadInput(
+                f"{path} is not empty, and envbuild did not fill it",
+                hint="choose a new or empty directory",
+            )
+        return False
+
+    def _existing(self, home: Home) -> Prefix | None:
+        return None if self._options.rebuild else home.whole_generation(self._digest)
+
+    def _needs_checks(self, prefix: Prefix) -> bool:
+        return self._options.verify and not Seal(prefix).is_verified
+
+    def _check_late(self, prefix: Prefix) -> None:
+        """Check what an earlier `--no-verify` installed."""
+        if self._needs_checks(prefix):
+            self._check(prefix)
+            Seal(prefix).record_checks(self._stack.target.install, verified=True)
+
+    def _fill(self, prefix: Prefix) -> None:
+        from envbuild.install.assemble import assemble
+        from envbuild.install.steps import shell_script
+        from envbuild.install.store import evict
+
+        options, install = self._options, self._stack.target.install
+        for package in self._stored.lock.conda.values() if options.rebuild else ():
+            evict(self._site, package)
+        copy = install != InstallSettings()  # Other modes or owners would reach the cache.
+        settings = Settings(
+            str(prefix.path), options.foreign, options.pyc, copy, options.accept_license
+        )
+        if pending := assemble(self._site, self._stored, prefix, settings):
+            write_file(prefix.state / "finish.sh", shell_script(pending, str(prefix.path)), 0o755)
+        if options.verify:
+            self._check(prefix)
+        Seal(prefix).close(self._digest, install, verified=options.verify)
+
+    def _check(self, prefix: Prefix) -> None:
+        from envbuild.operations.verify import check
+
+        hint = "nothing was published; to look inside, create it with --no-verify --prefix DIR"
+        self._results = check(self._site, prefix, hint=hint)
+
+    def _created(
+        self, prefix: Prefix, status: str, entry: Path, modulefiles: str | None
+    ) -> Created:
+        return Created(
+            self._stack.name,
+            self._stored.variant,
+            status,
+            str(prefix.path),
+            str(entry / "activate.sh"),
+            modulefiles,
+            prefix.record.skipped if self._options.foreign else [],
+            self._results,
+        )
+
+
+def _refuse_unusable(path: Path) -> None:
+    if ":" in str(path) or not str(path).isprintable():
+        raise BadInput(f"{str(path)!r} cannot be an environment's path: PATH could not hold it")
+
+
+def _empty(prefix: Prefix) -> None:
+    kept = (STATE_DIRECTORY, Path(OWNER_FILE).name, ".claim")
+    for path in (*prefix.path.iterdir(), *prefix.state.iterdir()):
+        if not path.name.startswith(kept):
+            remove(path)

@@ -1,0 +1,94 @@
+"""`envbuild gc`."""
+
+import re
+import time
+from contextlib import nullcontext
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuild.claim import is_claimed
+from envbuild.config.site import Site
+from envbuild.errors import BadInput
+from envbuild.files import discard, remove, sweep, walk
+from envbuild.install.generations import Home, homes
+from envbuild.install.usage import usage
+from envbuild.lock.stored import StoredLock
+from envbuild.operations.lock_directories import all_lock_directories
+
+DEFAULT_KEEP = 3
+GRACE_SECONDS = 14 * 24 * 3600
+# A scratch file in the cache that is younger than this may belong to a running command.
+_SCRATCH_SECONDS = 3600
+
+
+class Collected(NamedTuple):
+    dry_run: bool
+    generations: list[str]
+    cache_entries: list[str]
+    freed_bytes: int
+
+
+def gc(site: Site, *, keep: int | None, dry_run: bool) -> Collected:
+    if keep is not None and keep < 0:
+        raise BadInput("--keep takes a number of generations, 0 or more")
+    locks = [StoredLock.read(path).lock for path in all_lock_directories(site)]
+    tally = _Tally(dry_run)
+    generations: list[Path] = []
+    for home in homes(site.root):
+        if home.is_busy:
+            site.reporter.notice(f"passing over {home.path}, which another process is changing")
+            continue
+        with nullcontext() if dry_run else home.claimed(site.reporter):
+            generations += [tally.take(path) for path in _expired(home, keep)]
+            if not dry_run:
+                sweep(home.path)
+    used, notes = usage(site, generations)
+    used.update(package.key for lock in locks for package in lock.downloads)
+    entries = [
+        tally.take(path)
+        for kind in ("packages", "archives", "listings")
+        for path in sorted((site.cache / kind).glob("*"))
+        if re.fullmatch("[0-9a-f]{32,64}", path.stem)
+        and path.stem not in used
+        and not is_claimed(path / ".claim")
+    ]
+    if not dry_run:
+        for note in notes:
+            remove(note)
+        for folder in (*site.cache.glob("*/"), *site.cache.glob("indexes/*/")):
+            sweep(folder, older_than=_SCRATCH_SECONDS)
+    return Collected(dry_run, list(map(str, generations)), list(map(str, entries)), tally.freed)
+
+
+def _expired(home: Home, keep: int | None) -> list[Path]:
+    history, abandoned = home.history(), list(home.abandoned())
+    others = [path for path in home.generations() if path != home.current and path not in abandoned]
+    others.sort(key=lambda path: history.get(path.name) or path.stat().st_mtime, reverse=True)
+    surplus = others[max((DEFAULT_KEEP if keep is None else keep) - 1, 0) :]
+    if keep is None:
+        since = time.time() - GRACE_SECONDS
+        surplus = [
+            path for path in surplus if (history.get(path.name) or path.stat().st_mtime) < since
+        ]
+    return [*abandoned, *surplus]
+
+
+class _Tally:
+    """A file's space counts as freed when the last of its hard links goes."""
+
+    def __init__(self, dry_run: bool) -> None:
+        self.freed = 0
+        self._dry_run = dry_run
+        self._links_left: dict[tuple[int, int], int] = {}
+
+    def take(self, path: Path) -> Path:
+        entries = [entry for _, entry in walk(path)] if path.is_dir() else []
+        for facts in (
+            e.stat(follow_symlinks=False) for e in entries if e.is_file(follow_symlinks=False)
+        ):
+            inode = facts.st_dev, facts.st_ino
+            self._links_left[inode] = self._links_left.get(inode, facts.st_nlink) - 1
+            self.freed += facts.st_size if self._links_left[inode] == 0 else 0
+        if not self._dry_run:
+            discard(path)
+        return path

@@ -1,0 +1,175 @@
+"""`envbuild lock`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuild.config.fit import caution
+from envbuild.config.selection import Selection, Variant, select
+from envbuild.config.site import Site
+from envbuild.config.stack import Stack
+from envbuild.errors import BadInput, CheckFailed, EnvbuildError, abridge
+from envbuild.lock.diff import Change
+from envbuild.lock.stored import StoredLock
+from envbuild.operations.lock_directories import SCRIPT_FILES, find_lock, remember_last
+from envbuild.solve.freshness import staleness
+
+
+class LockOptions(NamedTuple):
+    """`update` is None to move nothing, empty to move everything, or the packages to move."""
+
+    source: str | None = None
+    every: bool = False
+    update: Sequence[str] | None = None
+    check: bool = False
+    portable: bool = False
+
+
+class Locked(NamedTuple):
+    """`status` is written, unchanged or failed; for a check, fresh, stale or missing."""
+
+    recipe: str
+    variant: str
+    status: str
+    path: str | None = None
+    source: str | None = None
+    packages: int = 0
+    changes: Sequence[Change] = ()
+    reasons: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, stored: StoredLock, status: str, path: Path | None) -> "Locked":
+        count = len(stored.document["packages"])
+        return cls(stored.stack.name, stored.variant, status, str(path), stored.source, count)
+
+
+class Task(NamedTuple):
+    variant: Variant
+    previous: StoredLock | None
+
+    @property
+    def stack(self) -> Stack:
+        return self.variant.stack(self.previous.stack.cuda if self.previous else None)
+
+
+def lock(
+    site: Site, recipes: Sequence[str], selection: Selection, options: LockOptions
+) -> list[Locked]:
+    if options.check and (options.update is not None or options.portable):
+        raise BadInput("--check writes nothing, so it cannot go with --update or --portable")
+    variants = [
+        variant
+        for name in dict.fromkeys(recipes)
+        for variant in select(site, site.recipes.load(name), selection, every=options.every)
+    ]
+    for variant in variants:
+        if (
+            options.source
+            and variant.recipe.opence
+            and options.source not in variant.recipe.sources
+        ):
+            raise BadInput(
+                f"{variant.recipe.name} does not come from {options.source}",
+                hint=f"its sources are: {', '.join(variant.recipe.sources)}",
+            )
+    if options.source and not any(variant.recipe.opence for variant in variants):
+        raise BadInput("--source applies to recipes with an `opence` release only")
+    if options.every and not options.check and any(variant.cuda is None for variant in variants):
+        from envbuild.operations.relock import spell_out
+
+        variants = spell_out(site, variants)
+    tasks = [Task(variant, _previous(site, variant, options)) for variant in variants]
+    return _check(tasks, options) if options.check else _write(site, tasks, options)
+
+
+def _previous(site: Site, variant: Variant, options: LockOptions) -> StoredLock | None:
+    try:
+        found = find_lock(site, variant)
+        if found and not found.is_intact and not options.check:
+            _ = found.lock
+        return found
+    except BadInput as error:
+        if options.update is None or options.update or "format" in error.message:
+            error.hint = (
+                error.hint or "restore the lock, or replace it with `envbuild lock --update`"
+            )
+            raise
+        return None
+
+
+def _check(tasks: list[Task], options: LockOptions) -> list[Locked]:
+    results = []
+    for task in tasks:
+        stack, stored = task.stack, task.previous
+        if stored is None:
+            results.append(Locked(stack.name, stack.variant, "missing", reasons=["it has no lock"]))
+            continue
+        reasons = staleness(stored, stack)
+        if options.source and stack.opence and options.source != stored.source:
+            reasons.append(f"it comes from {stored.source}, not {options.source}")
+        status = "stale" if reasons else "fresh"
+        results.append(Locked.of(stored, status, stored.directory)._replace(reasons=reasons))
+    if lines := [
+        f"{r.recipe}/{r.variant} is stale: {abridge(r.reasons, 4)}" for r in results if r.reasons
+    ]:
+        raise CheckFailed(
+            "\n".join(lines), hint="run `envbuild lock` with the same options", result=results
+        )
+    return results
+
+
+def _is_settled(task: Task, options: LockOptions) -> bool:
+    stored = task.previous
+    return (
+        stored is not None
+        and options.update is None
+        and (options.source in (None, stored.source) or not stored.source)
+        and (stored.portable or not options.portable)
+        and stored.is_intact
+        and stored.stack == task.stack
+        and all(Path(str(stored.directory), name).exists() for name in SCRIPT_FILES)
+    )
+
+
+def _write(site: Site, tasks: list[Task], options: LockOptions) -> list[Locked]:
+    for text in dict.fromkeys(text for task in tasks for text in task.stack.notices):
+        site.reporter.notice(text)
+    for text in dict.fromkeys(text for task in tasks for text in cautions(task.stack)):
+        site.reporter.warning(text)
+    unsettled = [task for task in tasks if not _is_settled(task, options)]
+    outcomes: list[Locked | EnvbuildError] = []
+    if unsettled:
+        from envbuild.operations.relock import relock
+
+        outcomes = relock(site, unsettled, options)
+    results, errors = [], []
+    for task in tasks:
+        if task.previous and task not in unsettled:
+            results.append(Locked.of(task.previous, "unchanged", task.previous.directory))
+        elif isinstance(outcome := outcomes.pop(0), Locked):
+            results.append(outcome)
+        else:
+            results.append(
+                Locked(task.stack.name, task.stack.variant, "failed", reasons=[str(outcome)])
+            )
+            errors.append(outcome)
+    remember_last(site, (Path(result.path) for result in results if result.path))
+    if errors:
+        raise errors[0] if len(tasks) == 1 else _joined(errors, results)
+    return results
+
+
+def cautions(stack: Stack) -> list[str]:
+    retired = stack.end_of_life and f"{stack.name} has reached its end of life: {stack.end_of_life}"
+    return [text for text in (retired, caution(stack.cuda, stack.target)) if text]
+
+
+def _joined(errors: list[EnvbuildError], results: list[Locked]) -> EnvbuildError:
+    names: dict[str, list[str]] = {}
+    for result in results:
+        if result.status == "failed":
+            names.setdefault(result.reasons[0], []).append(f"{result.recipe}/{result.variant}")
+    lines = [f"{abridge(failed, 3)}: {reason}" for reason, failed in names.items()]
+    worst = max(errors, key=lambda error: error.exit_code)
+    details = "\n".join(error.details for error in errors if error.details)
+    return type(worst)("\n".join(lines), hint=worst.hint, details=details, result=results)

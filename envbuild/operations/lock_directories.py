@@ -1,0 +1,103 @@
+"""Lock directories in a workspace: finding a variant's, and writing one."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from envbuild.config.recipe import CPU
+from envbuild.config.selection import Variant
+from envbuild.config.site import Site
+from envbuild.errors import BadInput
+from envbuild.files import (
+    discard,
+    json_text,
+    read_cached_json,
+    stays_inside,
+    sweep,
+    write_file,
+    write_together,
+)
+from envbuild.lock.stored import FORMAT, PACKAGES_FILE, STACK_FILE, StoredLock
+
+SCRIPT_FILES = [
+    f"{verb}.{shell}" for verb in ("activate", "deactivate") for shell in ("sh", "csh", "fish")
+]
+
+
+def matching_directories(parent: Path, variant: Variant) -> list[Path]:
+    """Where the recipe leaves Python or CUDA open, the name holds what the solve chose."""
+    python = re.escape(f"-py{variant.python}") if variant.python else r"(-py[\d.]+)?"
+    kind = "cpu" if variant.cuda == CPU else re.escape(f"cuda{variant.cuda}")
+    pattern = (
+        re.escape(variant.target.label)
+        + python
+        + "-"
+        + (kind if variant.cuda else r"(cpu|cuda[\d.]+)")
+    )
+    return sorted(path for path in parent.glob("*") if re.fullmatch(pattern, path.name))
+
+
+def pick(variant: Variant, found: dict[Path, StoredLock]) -> Path | None:
+    """Among matches, the one that was made with the same options left out."""
+    if len(found) > 1:
+        found = {p: s for p, s in found.items() if s.stack.python == variant.python} or found
+        found = {p: s for p, s in found.items() if s.stack.is_default} or found
+    if len(found) > 1:
+        raise BadInput(
+            f"several variants of {variant.recipe.name} fit: "
+            f"{', '.join(path.name for path in found)}",
+            hint="choose one with --python or --cuda",
+        )
+    return next(iter(found), None)
+
+
+def find_lock(site: Site, variant: Variant) -> StoredLock | None:
+    paths = matching_directories(site.locks / variant.recipe.name, variant)
+    found = {path: StoredLock.read(path) for path in paths if (path / STACK_FILE).exists()}
+    path = pick(variant, found)
+    return found[path] if path else None
+
+
+def all_lock_directories(site: Site, recipe: str = "*") -> list[Path]:
+    return sorted(file.parent for file in site.locks.glob(f"{recipe}/[!.]*/{STACK_FILE}"))
+
+
+def write_lock(site: Site, stored: StoredLock) -> Path:
+    from envbuild.activation.scripts import lock_scripts
+
+    directory = site.locks / stored.stack.name / stored.variant
+    files = stored.files | lock_scripts(stored)
+    with suppress(OSError, UnicodeError):
+        if all((directory / name).read_text() == text for name, text in files.items()):
+            return directory
+    sweep(directory.parent, older_than=60)
+    write_together(directory, files)
+    return directory
+
+
+def remove_lock(directory: Path) -> None:
+    ours = {PACKAGES_FILE, STACK_FILE, *SCRIPT_FILES}
+    if {path.name for path in directory.iterdir()} <= ours:
+        discard(directory)
+    else:
+        for name in sorted(ours, reverse=True):
+            (directory / name).unlink(missing_ok=True)
+
+
+def remember_last(site: Site, directories: Iterable[Path]) -> None:
+    """Kept outside `locks/`, since it is nothing to commit."""
+    names = [str(directory.relative_to(site.locks)) for directory in directories]
+    if names and names != read_cached_json(_last_file(site)).get("locks"):
+        write_file(_last_file(site), json_text({"format": FORMAT, "locks": names}))
+        write_file(_last_file(site).with_name(".gitignore"), "*\n")
+
+
+def last_written(site: Site) -> list[Path]:
+    names = read_cached_json(_last_file(site)).get("locks", [])
+    paths = [site.locks / name for name in names if isinstance(name, str) and stays_inside(name)]
+    return [path for path in paths if (path / STACK_FILE).exists()]
+
+
+def _last_file(site: Site) -> Path:
+    return site.directory / ".envbuild" / "last-lock.json"

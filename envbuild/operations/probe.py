@@ -1,0 +1,46 @@
+"""`envbuild probe`."""
+
+import os
+import re
+from typing import NamedTuple
+
+from envbuild import host
+from envbuild.activation.oneapi import find_oneapi_root
+from envbuild.config.nodes import quoted
+from envbuild.config.platforms import GPU_CAPABILITIES, capability
+from envbuild.config.site import Site
+from envbuild.files import safe_name
+
+
+class Probed(NamedTuple):
+    """`target` holds the entry's keys, and `yaml` the same as a targets.yaml."""
+
+    name: str
+    target: dict[str, str | list[str]]
+    yaml: str
+
+
+def probe(site: Site, name: str | None) -> Probed:
+    node = re.sub(r"[^A-Za-z0-9_-]", "", os.uname().nodename.partition(".")[0]).strip("-")
+    name = safe_name(name or node or "node", "target")
+    names = {level: known for known, level in reversed(GPU_CAPABILITIES.items())}
+    gpus = []
+    for gpu in dict.fromkeys(host.gpus()):
+        if level := capability(gpu):
+            gpus.append(names.get(level, level))
+        else:
+            site.reporter.warning(f"add the compute capability of '{gpu}' to `gpus` by hand")
+    facts = {
+        "arch": host.arch(),
+        "cpu": host.cpu_level(),
+        "glibc": host.glibc(),
+        "cuda_driver": host.cuda_driver(),
+        "gpus": gpus,
+        "oneapi_root": find_oneapi_root(),
+    }
+    entry = {key: value for key, value in facts.items() if isinstance(value, str | list)}
+    lines = ["targets:", f"  {quoted(name)}:"]
+    for key, value in entry.items():
+        text = quoted(value) if isinstance(value, str) else f"[{', '.join(map(quoted, value))}]"
+        lines.append(f"    {key}: {text}")
+    return Probed(name, entry, "\n".join(lines) + "\n")

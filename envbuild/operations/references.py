@@ -1,0 +1,211 @@
+"""What the LOCK and ENV arguments of a command stand for."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from envbuild import host
+from envbuild.config.platforms import parse_arch
+from envbuild.config.recipe import Recipe
+from envbuild.config.selection import Selection, Variant, select_one
+from envbuild.config.site import Site
+from envbuild.config.targets import Target
+from envbuild.errors import BadInput, CheckFailed, Place, abridge, suggest
+from envbuild.install.generations import Home, homes
+from envbuild.install.settings import can_run
+from envbuild.lock.stored import PACKAGES_FILE, STACK_FILE, StoredLock
+from envbuild.operations.lock_directories import (
+    all_lock_directories,
+    find_lock,
+    last_written,
+    matching_directories,
+    pick,
+)
+from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.solve.freshness import package_faults, staleness
+
+
+def resolve_lock(
+    site: Site,
+    reference: str | Path,
+    selection: Selection,
+    *,
+    must_be_fresh: bool = True,
+    may_lock: bool = False,
+) -> StoredLock:
+    if _is_path(site, reference):
+        return _checked(_at_path(site, site.path(reference), selection), must_be_fresh)
+    variant = select_one(site, site.recipes.load(str(reference)), selection)
+    stored = find_lock(site, variant)
+    if stored is None and may_lock:
+        from envbuild.operations.lock import LockOptions, lock
+
+        (made,) = lock(site, [variant.recipe.name], selection, LockOptions())
+        site.reporter.notice(
+            f"locked {made.path}" + (f" from {made.source}" if made.source else "")
+        )
+        return StoredLock.read(Path(str(made.path)))
+    if stored is None:
+        others = [path.name for path in all_lock_directories(site, variant.recipe.name)]
+        raise BadInput(
+            f"{reference} has no lock for {variant.stack().variant}",
+            hint=f"it has locks for {abridge(others)}"
+            if others
+            else f"run `envbuild lock {reference}`",
+        )
+    if reasons := staleness(stored, variant.stack(stored.stack.cuda)):
+        message = f"the lock {stored.directory} is stale: {abridge(reasons, 4)}"
+        if must_be_fresh:
+            raise CheckFailed(
+                message,
+                hint=(
+                    f"run `envbuild lock {reference}` with the same options, or name the "
+                    "lock's directory"
+                ),
+            )
+        site.reporter.warning(message)
+    return stored
+
+
+def default_lock(site: Site, selection: Selection) -> StoredLock:
+    """The lock that was written last, else the only one that fits this host."""
+    listed: list[StoredLock] = []
+    for paths, must_run in ((last_written(site), False), (all_lock_directories(site), True)):
+        locks = [s for s in map(StoredLock.read, paths) if _is_selected(s, selection)]
+        must_run = (must_run or len(locks) > 1) and not (selection.arch or selection.target)
+        fitting = [stored for stored in locks if not must_run or can_run(stored.stack.target)]
+        if len(fitting) == 1:
+            return _checked(fitting[0], must_be_fresh=True)
+        listed = fitting or locks
+    if not listed:
+        raise BadInput(
+            f"there is no lock in {site.locks}", hint="name a recipe; `envbuild list` shows them"
+        )
+    lines = "".join(f"\n  locks/{stored.stack.name}/{stored.variant}" for stored in listed)
+    raise BadInput(
+        f"name the lock to create:{lines}", hint="for example: envbuild create " + lines.split()[0]
+    )
+
+
+def resolve_prefix(site: Site, reference: str | Path, selection: Selection) -> Prefix:
+    """The generation itself, never the link, so that it stays the same while it is in use."""
+    if _is_environment_path(site, reference):
+        path = site.path(reference)
+        path = path / "current" if (path / "current").is_symlink() else path
+        path = (Home(path.parent).current if path.name == "current" else None) or path
+    else:
+        home = resolve_home(site, reference, selection)
+        path = home.current or home.link
+    if not (path / "conda-meta").is_dir() and not (path / STATE_DIRECTORY).is_dir():
+        raise BadInput(
+            f"{path} is not an environment", hint="`envbuild list` shows those that exist"
+        )
+    return Prefix(path)
+
+
+def resolve_home(site: Site, reference: str | Path, selection: Selection) -> Home:
+    if _is_environment_path(site, reference):
+        path = site.path(reference)
+        for home in (Home(path), Home(path.parent)):
+            if home.current:
+                return home
+        raise BadInput(f"{path} is not a published generation")
+    name = str(reference)
+    published = [home for home in homes(site.root, name) if home.current]
+    # An environment outlives its recipe, and one made from a lock directory may never have had one.
+    recipe = site.recipes.load(name) if site.recipes.has(name) or not published else None
+    found = {home.path: Prefix(home.link).stored_lock for home in published}
+    if len(published) == 1 and not any(selection):
+        return published[0]
+    variant = select_one(site, recipe or Recipe(name=name, cuda=()), selection)
+    matching = {p: found[p] for p in matching_directories(site.root / name, variant) if p in found}
+    if chosen := pick(variant, matching):
+        return Home(chosen)
+    raise BadInput(
+        f"{name} has no environment for {_describe(variant)} in {site.root}",
+        hint=f"it has {abridge(path.name for path in found)}"
+        if found
+        else f"run `envbuild create {name}`",
+    )
+
+
+def _describe(variant: Variant) -> str:
+    return variant.stack().variant if variant.cuda else variant.target.label
+
+
+def _is_path(site: Site, reference: str | Path) -> bool:
+    if isinstance(reference, Path) or "/" in reference or reference.startswith("."):
+        return True
+    return not site.recipes.has(reference) and site.path(reference).exists()
+
+
+def _is_environment_path(site: Site, reference: str | Path) -> bool:
+    return _is_path(site, reference) and (
+        isinstance(reference, Path)
+        or "/" in reference
+        or reference.startswith(".")
+        or not (site.root / reference).is_dir()
+    )
+
+
+def _at_path(site: Site, path: Path, selection: Selection) -> StoredLock:
+    if not path.exists():
+        known = [str(found.relative_to(site.directory)) for found in all_lock_directories(site)]
+        raise BadInput(
+            "there is no such lock",
+            place=Place(str(path)),
+            hint=suggest("/".join(path.parts[-3:]), known),
+        )
+    folder = path.parent if path.name in (PACKAGES_FILE, STACK_FILE) else path
+    for directory in (folder, folder / STATE_DIRECTORY):
+        if (directory / STACK_FILE).is_file():
+            stored = StoredLock.read(directory)
+            if not _is_selected(stored, selection):
+                raise BadInput(
+                    f"{path} locks {stored.variant}, which the variant options contradict"
+                )
+            return stored
+    from envbuild.lock.adopted import adopt
+
+    arch = parse_arch((selection.values("arch") or [host.arch()])[0])
+    target = site.target(selection.values("target")[0]) if selection.target else Target(arch=arch)
+    lock = adopt(path / PACKAGES_FILE if path.is_dir() else path, target, site.reporter)
+    if (selection.arch or selection.target) and lock.stack.target.arch != target.arch:
+        raise BadInput(f"{path} locks {lock.stack.target.subdir} only")
+    return StoredLock.of(lock)
+
+
+def _checked(stored: StoredLock, must_be_fresh: bool) -> StoredLock:
+    """A lock that was edited by hand must still be closed."""
+    if not must_be_fresh or stored.is_intact:
+        return stored
+    _ = stored.lock
+    faults = (
+        ["its two files come from different runs"]
+        if stored.is_torn
+        else package_faults(stored, stored.stack)
+    )
+    if faults:
+        raise CheckFailed(
+            f"the lock {stored.directory} is not whole: {abridge(faults, 4)}",
+            hint="restore it, or lock its recipe again",
+        )
+    return stored
+
+
+def _is_selected(stored: StoredLock, selection: Selection) -> bool:
+    stack = stored.stack
+    python = None
+    with suppress(IndexError):
+        python = stored.variant.split("-py")[1].partition("-")[0]
+    facts = {"target": stack.target.name, "python": python, "cuda": stack.cuda}
+    wanted = {
+        key: [
+            value.lower().replace("cpu", "none") if key == "cuda" else value
+            for value in selection.values(key)
+        ]
+        for key in facts
+    }
+    arches = [parse_arch(name) for name in selection.values("arch")]
+    return (not arches or stack.target.arch in arches) and all(
+        not wanted[key] or facts[key] in wanted[key] for key in facts
+    )

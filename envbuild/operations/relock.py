@@ -1,0 +1,145 @@
+"""The part of `envbuild lock` that solves. It is loaded only when there is something to do."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+from typing import TYPE_CHECKING
+
+from envbuild import host
+from envbuild.config.fit import misfit
+from envbuild.config.requirements import canonical_name
+from envbuild.config.selection import Variant
+from envbuild.config.site import Site
+from envbuild.config.specs import spec_name
+from envbuild.config.stack import Stack, resolve
+from envbuild.errors import EnvbuildError, Unsatisfiable
+from envbuild.lock.diff import changes
+from envbuild.lock.portable import make_portable
+from envbuild.lock.stored import StoredLock
+from envbuild.operations.lock import Locked, LockOptions, Task
+from envbuild.operations.lock_directories import remove_lock, write_lock
+from envbuild.solve.conda import Request, solve_conda, source_pool
+from envbuild.solve.locking import make_lock
+from envbuild.solve.needs import offered_cudas
+from envbuild.solve.pool import Indexes
+
+if TYPE_CHECKING:
+    from envbuild.lock.model import Lock
+
+MAX_PARALLEL_SOLVES = 4
+
+
+def relock(site: Site, tasks: list[Task], options: LockOptions) -> list[Locked | EnvbuildError]:
+    indexes = Indexes(site)
+
+    def attempt(task: Task) -> Locked | EnvbuildError:
+        try:
+            return _relock(
+                indexes, task, options, _updates(task, tasks, options), is_alone=len(tasks) == 1
+            )
+        except EnvbuildError as error:
+            return error
+        finally:
+            advance(1)
+
+    with site.reporter.progress(
+        f"Solving {len(tasks)} variant{'s' * (len(tasks) > 1)}", len(tasks)
+    ) as advance:
+        if len(tasks) == 1:
+            return [attempt(tasks[0])]
+        pool = ThreadPoolExecutor(min(host.cores(), MAX_PARALLEL_SOLVES))
+        try:
+            return list(pool.map(attempt, tasks))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def spell_out(site: Site, variants: list[Variant]) -> list[Variant]:
+    """Give a release that the table lacks one variant for each CUDA version in its channel."""
+    indexes = Indexes(site)
+    return [
+        variant._replace(cuda=cuda)
+        for variant in variants
+        for cuda in ([variant.cuda] if variant.cuda else _offered(indexes, variant))
+    ]
+
+
+def _offered(indexes: Indexes, variant: Variant) -> list[str]:
+    stack = variant.stack()
+    cudas = offered_cudas(source_pool(indexes, stack, stack.sources[0]))
+    if fitting := [cuda for cuda in cudas if misfit(stack.opence, cuda, stack.target) is None]:
+        return fitting
+    reasons = [str(misfit(stack.opence, cuda, stack.target)) for cuda in cudas]
+    raise Unsatisfiable(
+        "\n".join(reasons) or f"the channel of Open-CE {stack.opence} has no frameworks"
+    )
+
+
+def _relock(
+    indexes: Indexes, task: Task, options: LockOptions, updates: Sequence[str], *, is_alone: bool
+) -> Locked:
+    site, old = indexes.site, task.previous
+    stack = task.stack
+    if task.variant.cuda is None and old is None:
+        stack = task.variant.stack(_offered(indexes, task.variant)[0])
+    elif not task.variant.recipe.cuda and task.variant.cuda:
+        stack = replace(stack, is_default=bool(old and old.stack.is_default))
+    sources = stack.sources
+    if options.source or (old and old.source in sources):
+        sources = (options.source or str(old and old.source),)
+    starts_afresh = old is None or (options.update is not None and not options.update)
+    previous: Lock | None = None if starts_afresh or old is None else old.lock
+    try:
+        lock, notices = make_lock(indexes, stack, sources, previous, updates)
+    except Unsatisfiable as error:
+        if is_alone and (others := _solving_variants(indexes, task.variant, stack, sources)):
+            error.hint = "; ".join(filter(None, [f"these variants do solve: {others}", error.hint]))
+        raise
+    if lock.source:
+        notices.append(f"Open-CE {stack.opence} comes from {lock.source}")
+    for notice in notices:
+        (site.reporter.warning if "/current " in notice else site.reporter.notice)(notice)
+    if options.portable or (old and old.portable):
+        lock = make_portable(lock, site.channels)
+    stored = StoredLock.of(lock)
+    directory = write_lock(site, stored)
+    if old and old.directory and old.directory != directory and old.stack.python is None:
+        site.reporter.notice(
+            f"{old.variant} became {stored.variant}, since the solver chooses its Python"
+        )
+        remove_lock(old.directory)
+    is_same = old is not None and old.files == stored.files
+    locked = Locked.of(stored, "unchanged" if is_same else "written", directory)
+    return locked._replace(changes=changes(old.lock, lock)) if old else locked
+
+
+def _updates(task: Task, tasks: list[Task], options: LockOptions) -> list[str]:
+    """With several variants, a package needs to be in one of them only."""
+
+    def has(task: Task, spec: str) -> bool:
+        lock = task.previous.lock if task.previous else None
+        return bool(
+            lock and (spec_name(spec) in lock.conda or canonical_name(spec_name(spec)) in lock.pip)
+        )
+
+    return [u for u in options.update or () if has(task, u) or not any(has(t, u) for t in tasks)]
+
+
+def _solving_variants(
+    indexes: Indexes, variant: Variant, failed: Stack, sources: Sequence[str]
+) -> str:
+    recipe = variant.recipe
+    found = []
+    for python, cuda in product(recipe.python or [variant.python], recipe.cuda or [failed.cuda]):
+        if (python, cuda) != (failed.python, failed.cuda) and not misfit(
+            recipe.opence, cuda, variant.target
+        ):
+            with suppress(EnvbuildError):
+                solve_conda(
+                    indexes,
+                    Request(resolve(recipe, variant.target, python, cuda), sources, quick=True),
+                )
+                found.append(f"--python {python} --cuda {cuda}" if python else f"--cuda {cuda}")
+    return ", ".join(found)

@@ -1,0 +1,41 @@
+"""`envbuild verify`, and the same checks before `create` publishes."""
+
+from typing import NamedTuple
+
+from envbuild.config.site import Site
+from envbuild.config.targets import Target
+from envbuild.errors import CheckFailed, abridge
+from envbuild.install.settings import can_run
+from envbuild.prefix import Prefix
+from envbuild.verify.checks import run_checks
+from envbuild.verify.results import Result
+
+
+class Verified(NamedTuple):
+    prefix: str
+    results: list[Result]
+
+
+def check(
+    site: Site,
+    prefix: Prefix,
+    *,
+    static: bool = True,
+    runtime: bool = True,
+    target: Target | None = None,
+    hint: str = "",
+) -> list[Result]:
+    """Raises `CheckFailed`, with a `Verified` as its result, if any check fails."""
+    runs_here = not prefix.record_file.exists() or can_run(prefix.stored_lock.stack.target)
+    results = run_checks(
+        prefix, site.reporter, static=static, runtime=runtime, can_run=runs_here, target=target
+    )
+    if failed := [result for result in results if result.status == "failed"]:
+        names = abridge(dict.fromkeys(result.check for result in failed))
+        first = failed[0].message.partition("\n")[0]
+        raise CheckFailed(
+            f"checks failed ({names}): {first}",
+            hint=hint,
+            result=Verified(str(prefix.path), results),
+        )
+    return results
