@@ -1,0 +1,20 @@
+description: Open-CE 1.9.1's PyTorch and DeepSpeed for POWER, with libaio and compilers
+opence: "1.9.1"
+arch: ppc64le
+cuda: "11.8"
+frameworks: [pytorch, deepspeed]
+dependencies:
+  - gcc_linux-ppc64le 11.*
+  - gxx_linux-ppc64le 11.*
+  - ninja
+activation:
+  libaio: true
+checks:
+  commands:
+    - >-
+      python -c 'from deepspeed.ops.op_builder import AsyncIOBuilder;
+      assert AsyncIOBuilder().is_compatible(verbose=True)'
+    # DeepSpeed's own check passes CFLAGS and LDFLAGS. Its JIT build does not, so neither does this.
+    - >-
+      echo 'int main() { io_context_t context = 0; io_queue_init(1, &context); }' |
+      "$CXX" -x c++ -include libaio.h - -laio -o aio && ./aio
