@@ -1,4 +1,4 @@
-"""The GPUs that a `.nv_fatbin` section has code for, from its headers alone."""
+"""The GPUs that a `.nv_fatbin` section has code for. Nothing is decompressed."""
 
 import mmap
 import struct
@@ -8,9 +8,14 @@ from envbuild.config.platforms import numbers, runs_natively
 
 _MAGIC = struct.pack("<I", 0xBA55ED50)
 _CONTAINER = struct.Struct("<6xHQ")  # header size, size of the entries
-_ENTRY = struct.Struct("<H2xIQ12xI8xQ")  # kind, header size, payload size, SM number, flags
+# kind, header size, payload size, SM number, flags, size when decompressed
+_ENTRY = struct.Struct("<H2xIQ12xI8xQ8xQ")
 _PTX, _SASS = 1, 2
 _SUFFIXES = {1 << 20: "a", 1 << 21: "f"}
+_COMPRESSED = 0x2000 | 0x8000
+# No function fits in fewer bytes than these.
+_LEAST_CODE = {_PTX: 100, _SASS: 1500}
+_MOST_WITHOUT_CODE = 1 << 14
 
 
 class GpuCode(NamedTuple):
@@ -41,10 +46,22 @@ def read_fatbins(data: mmap.mmap, start: int, end: int) -> set[GpuCode]:
         at += max(header_size, _CONTAINER.size)
         container_end = min(at + size, end)
         while at + _ENTRY.size <= container_end:
-            kind, header_size, size, number, flags = _ENTRY.unpack_from(data, at)
-            if kind in (_PTX, _SASS):
+            kind, header_size, size, number, flags, full_size = _ENTRY.unpack_from(data, at)
+            payload = at + max(header_size, _ENTRY.size)
+            at = payload + size
+            if kind not in (_PTX, _SASS):
+                continue
+            # nvcc leaves an entry even for a file with no kernel, and NVIDIA ships such files.
+            if flags & _COMPRESSED:
+                is_empty = 0 < full_size < _LEAST_CODE[kind]
+            else:
+                is_empty = size < _MOST_WITHOUT_CODE and _is_bare_cubin(data[payload:at])
+            if not is_empty:
                 suffix = "".join(letter for bit, letter in _SUFFIXES.items() if flags & bit)
                 found.add(GpuCode(kind == _PTX, number, suffix))
-            at += max(header_size, _ENTRY.size) + size
         at = container_end
     return found
+
+
+def _is_bare_cubin(payload: bytes) -> bool:
+    return b".symtab" in payload and b".text." not in payload

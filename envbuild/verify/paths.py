@@ -32,7 +32,10 @@ def check_paths(subject: Subject, inventory: Inventory, elves: dict[str, Elf]) -
         status: Status = "failed" if is_fatal else "warning"
         shown = re.sub(r"(_placehold)+\w*", "_placehold...", leftover)
         message = f"the {role} of {path} points at a build directory: {shown}"
-        findings.append(Result("paths", status, message, _REMEDY, path, owner))
+        finding = Result("paths", status, message, _REMEDY, path, owner)
+        # conda-forge's compilers leave their own directory in many healthy libraries.
+        is_routine = path in elves and leftover.endswith("/_build_env/lib")
+        findings.append(finding.as_note("its compiler left it there") if is_routine else finding)
     return or_passed("paths", findings, "no path is missing or points at a build directory")
 
 

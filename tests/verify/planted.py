@@ -131,7 +131,7 @@ class Compiler:
         source = "int answer(void); int use(void) { return answer(); }"
         return self.library("libuser.so", soname, source=source)
 
-    def with_gpu_code(self, *containers):
+    def with_gpu_code(self, *containers, payload=b".symtab\0.text.kernel"):
         """Each container lists its code, as in "sm_70 compute_70", the way nvcc lays it out."""
         section = b""
         for container in containers:
@@ -139,8 +139,8 @@ class Compiler:
             for code in container.split():
                 kind, _, number = code.rstrip("a").partition("_")
                 flags = 1 << 20 if code.endswith("a") else 0
-                fields = (2 if kind == "sm" else 1, 0x101, 64, 8, int(number), flags)
-                entries += struct.pack("<HHIQ12xI8xQ16x", *fields) + b"payload."
+                fields = (2 if kind == "sm" else 1, 0x101, 64, len(payload), int(number), flags)
+                entries += struct.pack("<HHIQ12xI8xQ16x", *fields) + payload
             section += struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries + bytes(8)
         placed = '__attribute__((section(".nv_fatbin"))) const unsigned char code[]'
         return self.library("libgpu.so", source=f"{placed} = {{{str(list(section))[1:-1]}}};")

@@ -174,6 +174,12 @@ def test_each_gpu_of_the_target_is_judged(env, cc):
     assert "cuda" not in {result.check for result in env.check()}
 
 
+def test_an_entry_that_holds_no_kernel_is_not_gpu_code(env, cc):
+    env.add("alpha", {"lib/libgpu.so": cc.with_gpu_code("sm_52", payload=b"\x7fELF.symtab")})
+    env.aim_at(gpus=("8.0",))
+    assert "cuda" not in {result.check for result in env.check()}
+
+
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc, which no runner must have")
 def test_the_reader_finds_what_nvcc_was_asked_for(tmp_path):
     (tmp_path / "kernel.cu").write_text("__global__ void set(int *value) { *value = 1; }")
@@ -183,6 +189,9 @@ def test_the_reader_finds_what_nvcc_was_asked_for(tmp_path):
     subprocess.run(command.split(), cwd=tmp_path, check=True)
     found = read_elf(str(tmp_path / "kernel.so")).gpu_code
     assert set(map(str, found)) == {"sm_80", "compute_75", "sm_90a"}
+    (tmp_path / "kernel.cu").write_text("int host_only() { return 1; }")
+    subprocess.run(command.split(), cwd=tmp_path, check=True)
+    assert read_elf(str(tmp_path / "kernel.so")).gpu_code == set()
 
 
 @pytest.mark.parametrize("program", ["bash", "powerpc64le-linux-gnu-gcc"])

@@ -41,6 +41,12 @@ def test_a_library_search_path_into_a_build_directory_is_a_warning(env, cc):
     assert (result.status, result.path, result.owner) == ("warning", "lib/libx.so", "alpha")
 
 
+def test_the_compiler_s_own_directory_in_a_search_path_is_a_note(env, cc):
+    env.add("tk", {"lib/libx.so": cc.library("libx.so", "-Wl,-rpath,/croot/tk/_build_env/lib")})
+    (note,) = (result for result in env.check() if result.owner == "tk")
+    assert (note.status, note.message[:5]) == ("passed", "note:")
+
+
 def test_an_image_tree_is_judged_by_the_place_where_it_will_run(env, cc):
     env.record.runtime_prefix = "/opt/image"
     env.record.activation_paths["/opt/image/bin"] = "PATH"
