@@ -23,6 +23,7 @@ class _Language(NamedTuple):
     call: Callable[..., str]
     nested: str  # A call that is another's argument.
     path_command: str
+    push_command: str
 
 
 def default_markers(recipe: str, variant: str) -> dict[str, str]:
@@ -43,7 +44,11 @@ def render_modulefiles(program: Program, stored: StoredLock, prefix: str) -> dic
     about = "\n".join(filter(None, manual))
     # While Lmod swaps one recipe for another, both are loaded, so each has its own record.
     record_name = f"_ENVBUILD_MODULE_{digest_of(stack.name)[:8]}"
-    record = " ".join(_record(step) for step in program.steps if _is_plain(step))
+    steps = [_on_one_line(step) for step in program.steps]
+    plain = [step for step in steps if _is_plain(step)]
+    record = " ".join(map(_record, plain))
+    # The Tcl file's `push` records for itself.
+    tcl_record = " ".join(_record(step) for step in plain if step.action in _LIST_ACTIONS)
     lua = [
         f"-- {_HEADER}",
         f"whatis({_lua_text(f'Name: {stack.name}')})",
@@ -60,10 +65,10 @@ def render_modulefiles(program: Program, stored: StoredLock, prefix: str) -> dic
         f"set about {_tcl_text(about)}",
         "proc ModulesHelp {} { puts stderr $::about }",
         f"conflict {_tcl_text(stack.name)}",
-        f"set record_name {record_name}\nset record {_tcl_text(record)}\n",
+        f"set record_name {record_name}\nset record {_tcl_text(tcl_record)}\n",
         template("module.tcl"),
     ]
-    for step in program.steps:
+    for step in steps:
         in_lua, in_tcl = (_line(step, program.library, language) for language in (_LUA, _TCL))
         if step.where:
             exists = " or ".join(f"isDir({_lua_expression(path)})" for path in step.where)
@@ -76,6 +81,12 @@ def render_modulefiles(program: Program, stored: StoredLock, prefix: str) -> dic
         "module.lua": "\n".join([*lua, "setenv(record_name, record)", ""]),
         "module.tcl": "\n".join([*tcl, "setenv $record_name $record", ""]),
     }
+
+
+def _on_one_line(step: Step) -> Step:
+    """Both module systems hand a newline to the shell unquoted, which runs what follows it."""
+    parts = (p.replace("\n", " ") if isinstance(p, str) else p for p in step.value)
+    return step._replace(value=tuple(parts))
 
 
 def _is_plain(step: Step) -> bool:
@@ -102,7 +113,7 @@ def _line(step: Step, library: str, language: _Language) -> str:
         return language.call(language.path_command.format(step.action), name, value)
     if step.action in _COMBINERS:
         value = language.nested.format(language.call(_COMBINERS[step.action], name, value))
-    return language.call("pushenv", name, value)
+    return language.call(language.push_command, name, value)
 
 
 def _lua_text(text: str) -> str:
@@ -129,6 +140,13 @@ def _tcl_expression(value: Value) -> str:
 
 
 _LUA = _Language(
-    _lua_text, _lua_expression, lambda name, *args: f"{name}({', '.join(args)})", "{}", "{}_path"
+    _lua_text,
+    _lua_expression,
+    lambda name, *args: f"{name}({', '.join(args)})",
+    "{}",
+    "{}_path",
+    "pushenv",
 )
-_TCL = _Language(_tcl_text, _tcl_expression, lambda *words: " ".join(words), "[{}]", "{}-path")
+_TCL = _Language(
+    _tcl_text, _tcl_expression, lambda *words: " ".join(words), "[{}]", "{}-path", "push"
+)

@@ -41,7 +41,6 @@ _eb_source() {
 _eb_print_list() {
   local name=$1 rest=$2: action=prepend seen=$_eb_start_path: entry before=()
   [ "$name" = PATH ] || seen=
-  [[ $rest == :* && $rest != *$_eb_inherited* ]] && action=append
   while [ -n "$rest" ]; do
     entry=${rest%%:*} rest=${rest#*:}
     [ "$entry" = $_eb_inherited ] && action=append
@@ -53,25 +52,36 @@ _eb_print_list() {
   for entry in "${before[@]}"; do _eb_print prepend "$name" "$entry"; done
 }
 
+# Whether the sourced scripts match the pattern $2, in which @ stands for the variable $1.
+_eb_written() {
+  local pattern="(^|[^A-Za-z0-9_])${2//@/$1}"
+  [[ $_eb_texts =~ $pattern ]]
+}
+
 _eb_print_changes() {
-  local _eb_name _eb_value _eb_joins _eb_yields
+  local _eb_name _eb_value
+  # How a script reads a variable tells a list, and a value that yields to the user's.
+  local _eb_appends='@="?\$(@"?:|\{@(:-)?\}"?:|\{@:\+[^}]*\}?:\}|\{@:?-?\}\$\{@:\+:)'
+  local _eb_prepends='@=[^[:space:]]*(:"?\$\{?@([^A-Za-z0-9_]|$)|\$\{@:\+:)'
+  local _eb_yields='@="?\$\{@:?-[^}]|\$\{@:?='
   for _eb_name in $(compgen -e); do
     _eb_value=${!_eb_name}
     case $_eb_name in
       _ | PWD | OLDPWD | SHLVL | IFS | PS[0-4] | HOME | USER | LOGNAME | HOST | MANPATH) continue ;;
       CONDA_PREFIX | CONDA_BACKUP_* | SETVARS_* | BASH* | SHELLOPTS | _eb_*) continue ;;
     esac
-    # How a script reads a variable tells a list, and a value that yields to the user's.
-    _eb_joins="$_eb_name=[^[:space:]]*(:\"?\\\$\\{?$_eb_name([^A-Za-z0-9_]|\$)|\\\$\\{?$_eb_name\\}?\"?:[^-=+?]|\\\$\\{$_eb_name:\\+:)"
-    _eb_yields="$_eb_name=\"?\\\$\\{$_eb_name:?-[^}]|\\\$\\{$_eb_name:?="
     if [[ $_eb_name == *FLAGS ]]; then
       _eb_value=${_eb_value# } _eb_value=${_eb_value% }
       _eb_print flags "$_eb_name" "$_eb_value"
-    elif [[ " ${_eb_lists//$'\n'/} " == *" $_eb_name "* || $_eb_texts =~ $_eb_joins ]]; then
+    elif [[ " ${_eb_lists//$'\n'/} " == *" $_eb_name "* ]]; then
+      _eb_print_list "$_eb_name" "$_eb_value"
+    elif _eb_written "$_eb_name" "$_eb_appends"; then
+      _eb_print_list "$_eb_name" "$_eb_inherited:$_eb_value"
+    elif _eb_written "$_eb_name" "$_eb_prepends"; then
       _eb_print_list "$_eb_name" "$_eb_value"
     elif [[ $_eb_value == *$_eb_inherited* || $_eb_value == */intelpython* ]]; then
       continue # A saved copy of one of the lists, or Intel's Python.
-    elif [[ $_eb_name == *_NUM_THREADS || $_eb_texts =~ $_eb_yields ]]; then
+    elif [[ $_eb_name == *_NUM_THREADS ]] || _eb_written "$_eb_name" "$_eb_yields"; then
       _eb_print default "$_eb_name" "$_eb_value"
     else
       _eb_print set "$_eb_name" "$_eb_value"

@@ -1,7 +1,10 @@
 -- A newer generation may have replaced this file since it was loaded, so unloading follows
 -- the record that loading left in the environment: words that read NAME or NAME=ENTRY.
 if mode() == "unload" then
-  for name, is_list, entry in (os.getenv(record_name) or ""):gmatch("([%w_]+)(=?)(%S*)") do
+  local words = {}
+  for word in (os.getenv(record_name) or ""):gmatch("%S+") do table.insert(words, 1, word) end
+  for _, word in ipairs(words) do
+    local name, is_list, entry = word:match("([%w_]+)(=?)(.*)")
     if is_list == "" then
       pushenv(name, "")
     else
@@ -13,7 +16,7 @@ if mode() == "unload" then
 end
 
 local function env(name)
-  return os.getenv(name) or ""
+  return ((os.getenv(name) or ""):gsub("\n", " "))
 end
 
 local function or_default(name, value)
@@ -41,6 +44,6 @@ end
 local function take_output_of(command)
   if mode() ~= "load" then return end
   for value, action, name in subprocess(command):gmatch("=([^\n]*)\n(%a+) ([%w_]+)") do
-    change(action, name, (value:gsub("\2", "\n")))
+    change(action, name, (value:gsub("\2", " ")))
   end
 end

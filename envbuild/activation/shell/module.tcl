@@ -1,31 +1,54 @@
-# Modules before 5.1 has no pushenv, and cannot restore an earlier value.
-if {[info commands pushenv] eq ""} {
-  proc pushenv {name value} { setenv $name $value }
-}
-
 proc env {name} {
-  if {[info exists ::env($name)]} { return $::env($name) }
+  if {[info exists ::env($name)]} { return [string map {\n " "} $::env($name)] }
 }
 
-# A newer generation may have replaced this file since it was loaded, so unloading follows
-# the record that loading left in the environment: words that read NAME or NAME=ENTRY.
+# A newer generation may have replaced this file since it was loaded, so unloading follows the
+# record that loading left in the environment. Its words read NAME=ENTRY, NAME+PUSHED,
+# NAME-EARLIER or, for a variable that was unset, NAME.
 if {[module-info mode remove]} {
-  foreach {- name is_list entry} [regexp -all -inline {(\w+)(=?)(\S*)} [env $record_name]] {
-    if {$is_list eq ""} {
-      pushenv $name ""
-    } else {
-      prepend-path $name [encoding convertfrom utf-8 [subst -nocommands -novariables [string map {% \\u00} $entry]]]
+  foreach word [lreverse [split [env $record_name]]] {
+    if {![regexp {(\w+)(.?)(.*)} $word - name kind text]} continue
+    set text [encoding convertfrom utf-8 [subst -nocommands -novariables [string map {% \\u00} $text]]]
+    switch -- $kind {
+      = { prepend-path $name $text }
+      + { pushenv $name $text }
+      - { unsetenv $name $text }
+      default { setenv $name "" }
     }
   }
   setenv $record_name ""
   setenv _ENVBUILD_MODULE ""
-  return
+  continue
 }
 
 if {[env _ENVBUILD_MODULE] ni [list "" [module-info name]]} {
   conflict [env _ENVBUILD_MODULE]
 }
 setenv _ENVBUILD_MODULE [module-info name]
+
+proc word_for {name kind text} {
+  foreach byte [split [encoding convertto utf-8 $text] ""] {
+    if {![regexp {[A-Za-z0-9/._-]} $byte]} { set byte [format %%%02X [scan $byte %c]] }
+    append kind $byte
+  }
+  return $name$kind
+}
+
+# pushenv came with Modules 5.1. It loses a value that holds a colon, or that it gets twice.
+proc push {name value} {
+  set earlier [word_for $name [expr {[info exists ::env($name)] ? "-" : ""}] [env $name]]
+  if {![info exists ::before_push($name)] && [info commands pushenv] ne "" && ![regexp {[:&]} $value[env $name]]} {
+    set ::before_push($name) $earlier
+    lappend ::record [word_for $name + $value]
+    pushenv $name $value
+  } else {
+    # setenv discards pushenv's stack.
+    set pushed_at [lsearch $::record "$name+*"]
+    if {$pushed_at >= 0} { lset ::record $pushed_at $::before_push($name) }
+    lappend ::record $earlier
+    setenv $name $value
+  }
+}
 
 proc or_default {name value} {
   if {[env $name] ne ""} { return [env $name] }
@@ -40,25 +63,20 @@ proc before_flags {name value} {
 # Takes a step whose value is known only now, and records it.
 proc change {action name value} {
   switch $action {
-    set { pushenv $name $value }
-    flags { pushenv $name [before_flags $name $value] }
+    set { push $name $value }
+    flags { push $name [before_flags $name $value] }
     prepend - append {
       if {$value eq ""} return
+      lappend ::record [word_for $name = $value]
       $action-path $name $value
-      append name =
-      foreach byte [split [encoding convertto utf-8 $value] ""] {
-        if {![regexp {[A-Za-z0-9/._-]} $byte]} { set byte [format %%%02X [scan $byte %c]] }
-        append name $byte
-      }
     }
-    default { pushenv $name [or_default $name $value] }
+    default { push $name [or_default $name $value] }
   }
-  append ::record " $name"
 }
 
 proc take_output_of {command} {
   if {![module-info mode load] || [catch {exec /bin/sh -c $command 2>@stderr} output]} return
   foreach {- value action name} [regexp -all -inline {=([^\n]*)\n(\w+) (\w+)} $output] {
-    change $action $name [string map {\x02 \n} $value]
+    change $action $name [string map {\x02 " "} $value]
   }
 }

@@ -32,6 +32,7 @@ _envbuild_undo() {
     elif eval "[ -n \"\${_ENVBUILD_PRIVATE_$1-}\" ]"; then
       unset "$1"
       eval "$1=\$_ENVBUILD_OLD_$1"
+      if [ -n "${ZSH_VERSION-}" ]; then typeset -g +x "$1"; fi
     else
       eval "export $1=\"\$_ENVBUILD_OLD_$1\""
     fi

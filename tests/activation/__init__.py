@@ -1,0 +1,1 @@
+"""Activation, in real shells and module systems."""
