@@ -56,8 +56,9 @@ def _tar(files, mode="w"):
 def _path_entry(name, file):
     data = _bytes(file.content)
     entry = {"_path": name, "path_type": "softlink" if file.link else "hardlink"}
+    entry["size_in_bytes"] = len(data)  # micromamba wants one for links too.
     if not file.link:
-        entry |= {"sha256": hashlib.sha256(data).hexdigest(), "size_in_bytes": len(data)}
+        entry |= {"sha256": hashlib.sha256(data).hexdigest()}
         if PLACEHOLDER.encode() in data:
             entry |= {"prefix_placeholder": PLACEHOLDER, "file_mode": "text"}
     return entry
