@@ -117,6 +117,8 @@ def _cuda(lock: Lock) -> list[Step]:
 
 def _tensorrt(lock: Lock) -> list[Step]:
     """TensorFlow opens TensorRT by name, and its wheels keep it where no loader looks."""
+    if "python" not in lock.conda:
+        return []
     if any(re.fullmatch(r"tensorrt(-cu\d+)?-libs", name) for name in lock.pip):
         folder = "tensorrt_libs"
     elif "nvidia-tensorrt" in lock.pip or (

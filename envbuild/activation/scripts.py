@@ -47,6 +47,12 @@ def write_activation(prefix: Prefix, reporter: Reporter) -> None:
         from_oneapi, record.oneapi = oneapi.steps_at_create(stored.stack, reporter)
         command = f"capture_hooks {sh_word((home,))}"
         hooks = capture(command, "the packages' activate.d scripts", reporter) if has_hooks else []
+    on_library_path = [step.value for step in hooks if step.name == "LD_LIBRARY_PATH"]
+    if (f"{home}/lib",) in on_library_path and any(prefix.path.glob("lib/libcrypto.so*")):
+        reporter.warning(
+            "a package's activate.d script puts the prefix's lib on LD_LIBRARY_PATH, where its "
+            "libcrypto may break the host's ssh; run that as `env -u LD_LIBRARY_PATH ssh`"
+        )
     provided = stack_steps(stored, oneapi=from_oneapi, hooks=_declared(prefix.path) + hooks)
     steps = [
         *(Step("set", name, (home,)) for name in (PREFIX.name, "ENVBUILD_PREFIX")),

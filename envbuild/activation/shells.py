@@ -43,8 +43,11 @@ def render_scripts(program: Program) -> dict[str, str]:
 
 
 def sh_word(value: Value) -> str:
+    # Apptainer's interpreter misreads a backslash before a quote.
     parts = [
-        "'" + part.replace("'", "'\\''") + "'" if isinstance(part, str) else f'"${{{part.name}-}}"'
+        "'" + part.replace("'", "'\"'\"'") + "'"
+        if isinstance(part, str)
+        else f'"${{{part.name}-}}"'
         for part in value
     ]
     return "".join(parts) or "''"

@@ -152,6 +152,32 @@ def test_arguments_options_and_functions_are_untouched(kind, tmp_path):
     assert after == before
 
 
+HABITS = {
+    "bash": "set -aCf -o pipefail -o posix; shopt -s extglob failglob; IFS=/",
+    "dash": "set -aCf; IFS=/",
+    "zsh": "setopt all_export sh_word_split ksh_arrays extended_glob glob_subst rc_quotes; IFS=/",
+    "tcsh": "set noglob noclobber backslash_quote anyerror; alias echo false",
+}
+
+
+@pytest.mark.parametrize("kind", HABITS)
+def test_the_users_shell_options_do_not_matter(kind, prefix, tmp_path):
+    env = ENV | {"TEXT": "it's a\\'b* ''"}
+    lock = make_lock_directory(tmp_path / "lock", env=env)
+    session = Session(kind, tmp_path).do(HABITS[kind]).look().activate(lock).activate(lock).look()
+    before, during, after = session.deactivate(lock).look().run(**BEFORE, CONDA_PREFIX=prefix).looks
+    assert_active(during, prefix)
+    assert during["TEXT"] == env["TEXT"]
+    assert after == before
+
+
+def test_tcsh_that_exits_on_any_error(prefix, tmp_path):
+    lock = make_lock_directory(tmp_path / "lock")
+    script = f"source {prefix}/activate.csh\nsource {lock}/activate.csh\nprintenv OPAL_PREFIX\n"
+    done = subprocess.run([require("tcsh"), "-ef"], input=script, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, f"{prefix}\n")
+
+
 @pytest.mark.parametrize("kind", SHELLS)
 def test_a_lock_without_a_prefix_says_so_and_changes_nothing(kind, tmp_path):
     session = Session(kind, tmp_path).activate(make_lock_directory(tmp_path / "lock"))

@@ -10,7 +10,7 @@ from envbuild.activation.scripts import SCRIPT_NAMES, lock_scripts
 from envbuild.config.targets import Target
 from envbuild.errors import InstallFailed
 from envbuild.prefix import Prefix
-from tests.activation.prefixes import HOOK, make_lock, make_prefix, write_files
+from tests.activation.prefixes import HOOK, Listener, make_lock, make_prefix, write_files
 from tests.activation.shells import Session
 
 PYTHON = "python=3.11.0"
@@ -117,6 +117,16 @@ def test_a_hook_is_read_for_lists_and_defaults_of_its_own(active):
     expected = ["/a:mine", "mine:/z", "/t:mine", "mine", "host:80", "fast"]
     assert [during[name] for name in mine] == expected
     assert not {"SAVED", "CONDA_BACKUP_MODE"} & during.keys()
+
+
+def test_a_hook_that_exposes_libcrypto_earns_a_warning(tmp_path):
+    listener = Listener()
+    files = {"lib/libcrypto.so.3": "", HOOK: "export A=1"}
+    make_prefix(tmp_path / "env", files, reporter=listener, conda=[PYTHON, "libaio"])
+    assert not listener.warnings
+    files[HOOK] = "export LD_LIBRARY_PATH=$CONDA_PREFIX/lib:$LD_LIBRARY_PATH"
+    make_prefix(tmp_path / "env", files, reporter=listener)
+    assert "ssh" in listener.warnings[0]
 
 
 def test_variables_that_packages_declare_as_data(active):

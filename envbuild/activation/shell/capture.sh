@@ -1,5 +1,6 @@
 # Runs the command $1 of capture.bash, and takes the steps that it prints.
 _envbuild_capture() {
+  if [ -n "${ZSH_VERSION-}" ]; then emulate -L zsh; fi
   if [ -x /bin/bash ]; then
     _envbuild_bash=/bin/bash
   elif command -v bash >/dev/null 2>&1; then

@@ -9,6 +9,7 @@ _envbuild_is_private() {
 
 # Arguments: the action, the variable, the value.
 _envbuild_change() {
+  if [ -n "${ZSH_VERSION-}" ]; then emulate -L zsh; fi
   eval "_envbuild_value=\${$2-} _envbuild_is_set=\${$2+y}"
   case $1 in
     set) _envbuild_value=$3 ;;

@@ -16,6 +16,7 @@ _envbuild_remove() {
 }
 
 _envbuild_undo() {
+  if [ -n "${ZSH_VERSION-}" ]; then emulate -L zsh; fi
   eval "_envbuild_value=\${$1-} _envbuild_left=\${_ENVBUILD_NEW_$1-} _envbuild_is_set=\${$1+y}"
   _envbuild_count=1
   while eval "_envbuild_entry=\${_ENVBUILD_ADD${_envbuild_count}_$1-}" && [ -n "$_envbuild_entry" ]; do
