@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
+from envbuild import host
 from envbuild.config.recipe import Waiver
 from envbuild.config.targets import Target
 from envbuild.prefix import Prefix
@@ -63,7 +64,7 @@ def _runtime_checks(subject: Subject) -> dict[str, RuntimeCheck]:
 
 def _runtime(subject: Subject, reporter: Reporter, can_run: bool) -> list[Result]:
     checks, home = _runtime_checks(subject), subject.record.runtime_prefix
-    if not can_run:
+    if not can_run or subject.target.arch != host.arch():
         reason = f"this host cannot run an environment for {subject.target.label}"
         return [Result(name, "skipped", reason, smoke.ON_A_NODE) for name in checks]
     if os.path.realpath(home) != os.path.realpath(subject.path):

@@ -13,8 +13,7 @@ from envbuild.verify.subject import Subject
 
 _REBUILD = "run `envbuild create` to build a clean generation"
 _DECLARE = "list what you need in the recipe, and create the environment again"
-# Below this size a file costs more in Python than in hashing, so threads only contend.
-_WORTH_A_THREAD = 64 << 10
+_SHARES = 256
 
 
 def check_files(subject: Subject, inventory: Inventory, reporter: Reporter) -> list[Result]:
@@ -45,24 +44,27 @@ def _hash_claimed_files(
     subject: Subject, inventory: Inventory, reporter: Reporter
 ) -> dict[str, str | OSError]:
     sizes = {p: status.st_size for p, status in inventory.files.items() if p in inventory.claims}
-    large = sorted((p for p in sizes if sizes[p] >= _WORTH_A_THREAD), key=lambda p: -sizes[p])
-    pool = ThreadPoolExecutor(min(host.cores(), 8))
-    with reporter.progress("Checking files", sum(sizes.values()), in_bytes=True) as advance:
+    largest_first = sorted(sizes, key=lambda path: -sizes[path])
+    # More threads than cores, since a shared filesystem keeps each one waiting.
+    threads = min(2 * host.cores(), 16)
+    shares = [largest_first[first::_SHARES] for first in range(_SHARES)]
+    hashes: dict[str, str | OSError] = {}
 
-        def digest(path: str) -> str | OSError:
+    def hash_share(paths: list[str]) -> int:
+        for path in paths:
             try:
-                return hash_file(f"{subject.path}/{path}")
+                hashes[path] = hash_file(f"{subject.path}/{path}")
             except OSError as error:
-                return error
-            finally:
-                advance(sizes[path])
+                hashes[path] = error
+        return sum(sizes[path] for path in paths)
 
-        try:
-            pending = pool.map(digest, large)
-            small = {path: digest(path) for path in sizes if sizes[path] < _WORTH_A_THREAD}
-            return small | dict(zip(large, pending, strict=True))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    with (
+        reporter.progress("Checking files", sum(sizes.values()), in_bytes=True) as advance,
+        ThreadPoolExecutor(threads) as pool,
+    ):
+        for size in pool.map(hash_share, shares):
+            advance(size)
+    return hashes
 
 
 def _fault(

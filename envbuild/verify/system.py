@@ -41,7 +41,7 @@ OPTIONAL = _any_of("""
     */libpi_*.so* */libur_adapter_* */libmpijava* */libmpi_shm_heap_proxy.so
     */numba/np/ufunc/*pool.* */libbitsandbytes_* */lib*_ffmpeg[0-9].so */_*_ffmpeg[0-9].so
     */lib*_sox.so */_torchaudio_sox.so */libtorchcodec* */pydevd_attach_to_process/*
-    */_pydevd_*/* */tests/data/* */testdata/*
+    */_pydevd_*/* */tensorboard_data_server/bin/server */tests/data/* */testdata/*
 """)
 
 # Files to link against or to debug with. Nothing loads them.

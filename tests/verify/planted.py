@@ -9,6 +9,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from envbuild import host
 from envbuild.config.recipe import Checks
 from envbuild.config.stack import Stack
 from envbuild.config.targets import Target
@@ -45,7 +46,7 @@ class Environment:
 
     def __init__(self, path):
         self.path = path
-        self.stack = Stack(name="demo", target=Target(arch="x86_64"))
+        self.stack = Stack(name="demo", target=Target(arch=host.arch()))
         self.record = InstallRecord(digest="0", runtime_prefix=str(path))
         self.packages = []
         self.is_plain = False

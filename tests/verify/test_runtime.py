@@ -107,6 +107,13 @@ def test_a_host_that_cannot_run_the_environment_skips_and_runs_nothing(env, tmp_
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_plain_prefix_for_another_machine_is_not_run(env):
+    env.is_plain = True
+    env.aim_at(arch="aarch64" if host.arch() == "x86_64" else "x86_64")
+    add_module(env, "tensorflow", "tensorflow", "")
+    assert only(env.check(), "imports").status == "skipped"
+
+
 def test_with_nothing_to_probe_with_a_check_is_skipped(env):
     for name in ("tensorflow", "libaio", "openmpi"):
         env.add(name, {f"share/{name}": ""})
