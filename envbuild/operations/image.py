@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuild import host
+from envbuild.config.site import Site
+from envbuild.errors import BadInput, CheckFailed, abridge, suggest
+from envbuild.files import remove, replacing, scratch_beside, sweep
 from envbuild.install.assemble import assemble
 from envbuild.install.settings import Settings
 from envbuild.install.steps import shell_script
-
-from envbuild import host
-from envbuild.config.site import Site
-from envbuild.errors import BadInput, CheckFailed, suggest
-from envbuild.files import remove, replacing, scratch_beside, sweep
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import Prefix
 from envbuild.ship import context, definitions, pack
@@ -156,7 +155,7 @@ def _container(
             else:
                 context.build_container(builder, directory, name, target.arch)
         elif steps:
-            site.reporter.notice(f"the build needs {target.arch}, to: {'; '.join(steps)}")
+            site.reporter.notice(f"the build needs {target.arch}, to {abridge(steps)}")
     return _result(install, format, output, name if build else None, [] if can_finish else steps)
 
 
@@ -166,7 +165,6 @@ def _result(
     final = install.settings.runtime_prefix
     if pending:
         install.site.reporter.warning(
-            f"these steps must run on the target, by {final}/{FINISH_SCRIPT}:"
-            + "".join(f"\n  {step}" for step in pending)
+            f"run {final}/{FINISH_SCRIPT} on the target, to {abridge(pending)}"
         )
     return Imaged(format, str(output), final, built, pending)

@@ -5,11 +5,12 @@ import posixpath
 import re
 from pathlib import Path
 
-from envbuild.errors import BadInput
-from envbuild.files import json_text, write_file
+from envbuild.errors import BadInput, InstallFailed, last_lines
+from envbuild.files import json_text, remove, write_file
 from envbuild.lock.model import Lock
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.ship.pack import Tree
+from envbuild.ship.programs import run_program
 
 SBOM_FILE = f"{STATE_DIRECTORY}/sbom.cdx.json"
 ENTRY_SCRIPT = f"{STATE_DIRECTORY}/entrypoint.sh"
@@ -50,7 +51,9 @@ def complete_tree(prefix: Prefix, runtime_prefix: str, finish_script: str | None
 
     stored = prefix.stored_lock
     for record in (prefix.path / "conda-meta").glob("*.json"):
-        _forget_cache(record)
+        _forget_download(record, stored.lock)
+    for repository in prefix.state.glob("build/*/source/.git"):
+        _forget_clone(repository)
     write_file(prefix.path / SBOM_FILE, sbom_text(stored, stored.lock))
     write_file(prefix.path / ENTRY_SCRIPT, _ENTRY.format(prefix=runtime_prefix), 0o755)
     if finish_script:
@@ -58,11 +61,25 @@ def complete_tree(prefix: Prefix, runtime_prefix: str, finish_script: str | None
     return Tree(path=prefix.path, runtime_prefix=runtime_prefix, newest=_newest_time(stored.lock))
 
 
-def _forget_cache(file: Path) -> None:
+def _forget_download(file: Path, lock: Lock) -> None:
+    """Drop the cache's paths, and the address that this site gave a portable lock."""
     record = json.loads(file.read_bytes())
     for key in ("extracted_package_dir", "package_tarball_full_path", "link"):
         record.pop(key, None)
+    if lock.portable:
+        record["channel"] = f"https://channel.invalid/{lock.conda[record['name']].channel}"
+        record["url"] = f"{record['channel']}/{record['subdir']}/{record['fn']}"
     write_file(file, json_text(record))
+
+
+def _forget_clone(repository: Path) -> None:
+    """Drop the time and origin of the clone. Its history stays: builds take versions from it."""
+    for name in ("logs", "hooks", "index"):
+        remove(repository / name)
+    git = ["git", f"--git-dir={repository}"]
+    for arguments in (["config", "--remove-section", "remote.origin"], ["read-tree", "HEAD"]):
+        if (done := run_program([*git, *arguments])).returncode:
+            raise InstallFailed(f"git could not tidy {repository}:\n{last_lines(done.stderr)}")
 
 
 def _newest_time(lock: Lock) -> int:

@@ -114,7 +114,7 @@ class Mirror:
         self._files.pop(path, None)
 
     def enter(self, package: Package, depends: list[str]) -> None:
-        """List a file that the mirror holds. A channel may have patched its dependencies."""
+        """List a file that the mirror holds."""
         path = path_in_mirror(package)
         file = self.directory / path
         if path not in self._files:
@@ -131,11 +131,7 @@ class Mirror:
             self._files[path] = entry
         if package.manager == "conda":
             self._subdirs.add(path.rpartition("/")[0])
-            self._files[path]["record"] |= {
-                "depends": depends,
-                "constrains": list(package.constrains),
-                "subdir": package.subdir,
-            }
+            self._files[path]["record"] |= _as_locked(package, depends)
 
     def publish(self) -> None:
         self._claim.confirm()
@@ -173,6 +169,15 @@ class Mirror:
     def _damaged(self, message: str) -> BadInput:
         hint = "restore it, or mirror the locks into a new directory"
         return BadInput(message, place=Place(str(self._ledger)), hint=hint)
+
+
+def _as_locked(package: Package, depends: list[str]) -> dict[str, Any]:
+    """What the lock says of a package, which its channel may have patched since it was built."""
+    lists = {"depends": depends, "constrains": list(package.constrains)}
+    facts = {"subdir": package.subdir, "license": package.license, "timestamp": package.timestamp}
+    stated = {key: value for key, value in (lists | facts).items() if value}
+    # Another tool's lock has no sizes, and there an empty list only means that it does not say.
+    return stated if package.size is None else stated | lists
 
 
 def _without_release(url: str, release: str) -> str | None:

@@ -51,11 +51,12 @@ _START = """\
 [[ $scratch == /* ]] || { echo "envbuild: scratch '$scratch' is not absolute" >&2; exit 1; }
 export ENVBUILD_STAGE="${scratch%/}/envbuild-${SLURM_JOB_ID:?}-$RANDOM$RANDOM"
 export SLURM_OVERLAP=1
+nodes=${SLURM_JOB_NUM_NODES:-1}
 # srun answers SIGTERM by killing its tasks, so the keepers' srun leaves this script's process tree.
 coproc keepers {
     trap '' TERM
-    (setsid srun --job-name=envbuild-stage --nodes="$SLURM_JOB_NUM_NODES" \\
-        --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --mem=0 --gres=none --mpi=none \\
+    (setsid srun --job-name=envbuild-stage --nodes="$nodes" --ntasks="$nodes" \\
+        --ntasks-per-node=1 --mem=0 --gres=none --mpi=none \\
         --wait=0 --kill-on-bad-exit=0 --export=ALL --input=all --output=all --quiet \\
         bash -c "$(declare -f keep_stage)"'; keep_stage "$@"' keeper \\
         "$scratch_is_ours" "${sources[@]}" <&0 &) | cat
@@ -63,7 +64,7 @@ coproc keepers {
 to_keepers=${keepers[1]} from_keepers=${keepers[0]} keepers_job=$!
 trap 'status=$?; trap "" TERM; exec {to_keepers}>&-; wait $keepers_job || :; exit $status' EXIT
 trap 'exit 143' TERM
-for ((ready = 0; ready < SLURM_JOB_NUM_NODES; )); do
+for ((ready = 0; ready < nodes; )); do
     read -r answer <&"$from_keepers" || answer=failed
     case $answer in
         *ready) ready=$((ready + 1)) ;;

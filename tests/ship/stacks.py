@@ -1,6 +1,9 @@
 """The small stack that the shipping tests share."""
 
-from tests.support.channel import PLACEHOLDER, script
+import subprocess
+
+from tests.support.channel import PLACEHOLDER, script, source_tree
+from tests.support.tools import require
 
 
 def publish_stack(sandbox, **keys):
@@ -24,3 +27,15 @@ def keep_secret(sandbox):
     text = sandbox.channels_file.read_text().replace("http://", "http://admin:${TOKEN}@")
     sandbox.channels_file.write_text(text)
     return b"hunter2-secret"
+
+
+def git_project(sandbox):
+    """A repository that builds the distribution fromgit."""
+    project = sandbox.path / "project"
+    project.mkdir()
+    for name, text in source_tree("fromgit", "5.0").items():
+        (project / name).write_text(text)
+    git = [require("git"), "-C", project, "-c", "user.name=a", "-c", "user.email=a@example.org"]
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
+        subprocess.run([*git, *arguments], check=True)
+    return project

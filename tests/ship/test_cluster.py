@@ -1,7 +1,7 @@
 """`job` and `verify --slurm` on a real Slurm."""
 
 import json
-import os
+import shlex
 import shutil
 
 import pytest
@@ -68,7 +68,7 @@ def test_arguments_reach_the_command_as_typed(cluster, created):
 
 
 def test_a_failed_command_keeps_its_status_and_is_cleaned_up(cluster, created):
-    job_id = submit(created, "sh", "-c", "[ $SLURM_PROCID = 1 ] || exit 3", options=["--nodes=1"])
+    job_id = submit(created, "sh", "-c", "exit 3", options=["--nodes=1"])
     assert cluster.finish(job_id) == "FAILED"
     assert "ExitCode=3:0" in cluster.run("scontrol", "show", "job", job_id)
     assert_only_theirs_is_left(created)
@@ -98,22 +98,25 @@ def test_scancel_leaves_no_staged_data(cluster, created, during):
     assert_only_theirs_is_left(created)
 
 
-def test_nodes_with_their_own_disks_each_copy_and_clean_up(cluster, site):
-    """/proc/self/cwd leads each task to a directory of its own node, as /local would."""
-    for node in NODES:
-        (site.scratch / node).mkdir()
-    site.targets(node={"arch": "x86_64", "scratch": "/proc/self/cwd/disk"})
-    enter = site.write("enter", f"#!/bin/sh\ncd '{site.scratch}'/$SLURMD_NODENAME\nexec \"$@\"\n")
-    enter.chmod(0o755)
-    put_first_on_path(site, "bash", f'exec {enter} {shutil.which("bash")} "$@"')
-    site.channel.add("alpha")
-    site.recipe(dependencies=["alpha"])
-    site.run("create", "demo", "--target", "node")
-    job_id = submit(site, "bash", "-c", 'realpath -e "$ENVBUILD_STAGE/my data/sample"')
-    assert cluster.finish(job_id) == "COMPLETED"
-    copies = sorted(output(site, job_id).splitlines())
-    assert [os.path.relpath(copy, site.scratch).split("/")[0] for copy in copies] == list(NODES)
-    assert sorted(site.scratch.glob("*/**/*")) == [site.scratch / node / "disk" for node in NODES]
+def test_nodes_with_their_own_disks_each_copy_and_clean_up(cluster, created):
+    """Each task's bash gets a private mount of its node's disk on the scratch directory."""
+    disks = [created.path / "disks" / node for node in NODES]
+    for disk in disks:
+        disk.mkdir(parents=True)
+    mount = f'mount --bind "{disks[0].parent}/$SLURMD_NODENAME" "$0" && exec "$@"'
+    enter = ["unshare", "--mount", "sh", "-c", mount, str(created.scratch), shutil.which("bash")]
+    put_first_on_path(created, "bash", f'exec {shlex.join(enter)} "$@"')
+    job_id = submit(created, "bash", "-c", 'stat -c %i "$ENVBUILD_STAGE/my data/sample"')
+    assert cluster.finish(job_id) == "COMPLETED", output(created, job_id)
+    assert len(set(output(created, job_id).split())) == len(NODES)
+    assert sorted(disks[0].parent.rglob("*")) == disks
+
+
+@pytest.mark.slow
+def test_a_time_out_leaves_no_staged_data(cluster, created):
+    job_id = submit(created, "sleep", "600", options=["--time", "1"])
+    assert cluster.finish(job_id) == "TIMEOUT"
+    assert_only_theirs_is_left(created)
 
 
 def test_array_tasks_get_their_own_directories(cluster, created):

@@ -2,37 +2,42 @@
 
 import json
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from envbuild.files import remove
 from tests.ship.base_image import make_base
 from tests.support.channel import script
 from tests.support.sandbox import Sandbox
 from tests.support.tools import missing, require
 
 PREFIX = "/opt/envbuild/demo"
+# With -B, a .pyc file can only have come from the build.
 PROBE = f"""
-import importlib.util, os, sys, trainer
-print(sys.prefix, os.environ["GREETING"], open("{PREFIX}/linked").read())
-print(os.path.exists(importlib.util.cache_from_source(trainer.__file__)))
+import importlib.util, os, sys, built, trainer
+print(sys.prefix, os.environ["GREETING"], open("{PREFIX}/linked").read(), built.VERSION)
+print(os.environ["HOOKED"], os.path.exists(importlib.util.cache_from_source(trainer.__file__)))
 """
+EXPECTED = [PREFIX, "it's$x", "linked", "4.0", "hooked", "True"]
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """conda-forge's Python, a wheel, a post-link script, and a lock for POWER, all in the cache."""
+    """conda-forge's Python, a wheel, an sdist, a post-link script and a POWER lock, mirrored."""
     box = Sandbox(tmp_path_factory.mktemp("containers"))
     try:
         box.set_channels(**{"conda-forge": {}})
         post_link = {"bin/.alpha-post-link.sh": script('printf linked > "$PREFIX/linked"')}
+        hook = {"etc/conda/activate.d/alpha.sh": "[[ -d $CONDA_PREFIX ]] && export HOOKED=hooked"}
         for subdir in ("linux-64", "linux-ppc64le"):
-            box.channel.add("alpha", subdir=subdir, files=post_link)
+            box.channel.add("alpha", subdir=subdir, files=post_link | hook)
         box.index.add("trainer", "3.0", scripts=["train = trainer:main"])
+        box.index.add_sdist("built", "4.0")
         keys = {"dependencies": ["alpha"], "activation": {"env": {"GREETING": "it's$x"}}}
-        box.recipe(channels=["main", "conda-forge"], python="3.11", pip=["trainer"], **keys)
+        pip = ["trainer", "built"]
+        box.recipe(channels=["main", "conda-forge"], python="3.11", pip=pip, **keys)
         box.recipe("power", arch="ppc64le", **keys)
         box.run("lock", "demo")
         box.run("lock", "power", "--arch", "ppc64le")
@@ -78,6 +83,7 @@ def apptainer(site):
     program = require("apptainer")
     isolate(site, "--map-root-user")
     site.env["PATH"] = f"{os.environ['PATH']}:{Path(program).parent}"
+    site.env["APPTAINER_MKSQUASHFS_ARGS"] = "-noD -noF"  # Compressing would take most of the time.
     return program
 
 
@@ -89,7 +95,7 @@ def buildah(site):
     storage = site.write("storage.conf", f'[storage]\ndriver = "vfs"\n{store}')
     site.env |= {"CONTAINERS_STORAGE_CONF": str(storage), "BUILDAH_ISOLATION": "chroot"}
     yield program
-    shutil.rmtree(site.path / "store")
+    remove(site.path / "store")
 
 
 def buildah_base(site, arch):
@@ -103,9 +109,11 @@ def buildah_base(site, arch):
 def test_apptainer_builds_an_image_that_runs(site, apptainer):
     result = build(site, "demo", "apptainer", "context.apptainer", site.base)
     assert result["pending"] == []
-    start = ["--cleanenv", "--no-home", "--unsquash", result["image"]]
-    probe = isolated(site, apptainer, "run", *start, "python", "-c", PROBE)
-    assert probe.split() == [PREFIX, "it's$x", "linked", "True"]
+    # Unpacked once, since mounting a SIF file needs FUSE.
+    isolated(site, apptainer, "build", "--sandbox", site.path / "demo", result["image"])
+    start = ["--cleanenv", "--no-home", site.path / "demo"]
+    probe = isolated(site, apptainer, "run", *start, "python", "-Bc", PROBE)
+    assert probe.split() == EXPECTED
     assert isolated(site, apptainer, "exec", *start, "train") == "3.0\n"
     labels = isolated(site, apptainer, "inspect", result["image"])
     assert f"org.envbuild.lock.sha256: {lock_digest(site)}" in labels
@@ -119,8 +127,8 @@ def test_buildah_builds_an_image_that_runs(site, buildah):
     assert config["Labels"]["org.envbuild.lock.sha256"] == lock_digest(site)
     container = isolated(site, buildah, "from", "--pull-never", result["image"]).strip()
     start = [buildah, "run", container, "--"]
-    probe = isolated(site, *start, *config["Entrypoint"], "python", "-c", PROBE)
-    assert probe.split() == [PREFIX, "it's$x", "linked", "True"]
+    probe = isolated(site, *start, *config["Entrypoint"], "python", "-Bc", PROBE)
+    assert probe.split() == EXPECTED
     assert isolated(site, *start, "train") == "3.0\n"
 
 

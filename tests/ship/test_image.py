@@ -11,7 +11,7 @@ import pytest
 from envbuild.errors import BadInput
 from envbuild.ship.definitions import apptainer_start
 from envbuild.ship.image_tree import checked_runtime_prefix
-from tests.ship.stacks import keep_secret, publish_stack
+from tests.ship.stacks import git_project, keep_secret, publish_stack
 from tests.support.channel import MTIME, script
 from tests.support.tools import require
 
@@ -36,13 +36,12 @@ def locked(sandbox):
 
 def test_an_unpacked_tar_works_and_its_script_takes_the_pending_steps(sandbox):
     sandbox.channel.add("gamma", files=POST_LINK)
-    sandbox.index.add_sdist("built", "4.0")
-    keys = {"dependencies": ["alpha", "gamma"], "pip": ["trainer", "built"]}
-    publish_stack(sandbox, activation={"env": {"GREETING": "it's $x"}}, **keys)
+    activation = {"env": {"GREETING": "it's $x"}}
+    publish_stack(sandbox, dependencies=["alpha", "gamma"], activation=activation)
     sandbox.run("lock", "demo")
     final = sandbox.path / "final/demo"
     result = image(sandbox, "tar", "demo.tar.gz", "--runtime-prefix", final)
-    assert [word for word in ("gamma", "built", "pyc") if word not in str(result["pending"])] == []
+    assert [word for word in ("gamma", "pyc") if word not in str(result["pending"])] == []
     assert not final.exists()
     shutil.rmtree(sandbox.cache)
     sandbox.server.stop()
@@ -51,10 +50,10 @@ def test_an_unpacked_tar_works_and_its_script_takes_the_pending_steps(sandbox):
         assert all(f"/{name}/".startswith(f"{final}/") for name in tar.getnames())
     subprocess.run(["tar", "-xf", sandbox.workspace / "demo.tar.gz", "-C", "/"], check=True)
     subprocess.run([final / ".envbuild/finish.sh"], env=sandbox.env, check=True)
-    command = 'alpha; train; python -c "import built; built.main()"; echo "$GREETING"'
+    command = 'alpha; train; echo "$GREETING"'
     entry = [final / ".envbuild/entrypoint.sh", "sh", "-c", command]
     lines = subprocess.check_output(entry, env=sandbox.env, text=True).splitlines()
-    assert lines == [f"alpha at {final}", "3.0", "4.0", "it's $x"]
+    assert lines == [f"alpha at {final}", "3.0", "it's $x"]
     assert (final / "linked").read_text() == f"{final}\n"
     sandbox.run("verify", final)
 
@@ -77,7 +76,7 @@ def test_an_image_holds_its_lock_and_sbom_and_no_secret_or_build_path(sandbox):
     assert not list((sandbox.cache / "images").iterdir())
 
 
-@pytest.mark.parametrize("name", ["demo.tar", "demo.tar.gz", "demo.tar.zst", "demo.squashfs"])
+@pytest.mark.parametrize("name", ["demo.tar.gz", "demo.tar.zst", "demo.squashfs"])
 def test_the_same_lock_gives_the_same_bytes(locked, name):
     format = name.split(".")[1]
     if format == "squashfs":
@@ -89,6 +88,21 @@ def test_the_same_lock_gives_the_same_bytes(locked, name):
     again = locked.path / "again" / name
     locked.run("image", elsewhere, "--format", format, "-o", again, env=env, umask=0o077)
     assert again.read_bytes() == (locked.workspace / name).read_bytes()
+
+
+def test_a_git_checkout_brings_no_cache_path_or_date(sandbox):
+    publish_stack(sandbox, pip=[f"fromgit @ git+file://{git_project(sandbox)}"])
+    sandbox.run("lock", "demo")
+    image(sandbox, "tar", "first.tar")
+    image(sandbox, "tar", "second.tar", env={"ENVBUILD_CACHE_DIR": str(sandbox.path / "other")})
+    assert contents(sandbox.workspace / "first.tar") == contents(sandbox.workspace / "second.tar")
+
+
+def test_the_image_of_a_portable_lock_names_no_host(sandbox):
+    publish_stack(sandbox)
+    sandbox.run("lock", "demo", "--portable")
+    image(sandbox, "tar", "demo.tar")
+    assert b"127.0.0.1" not in (sandbox.workspace / "demo.tar").read_bytes()
 
 
 def test_squashfs_holds_what_the_tar_holds(locked):

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 import yaml
 
-from tests.ship.stacks import keep_secret, publish_stack
+from tests.ship.stacks import git_project, keep_secret, publish_stack
 from tests.ship.waiting import eventually
-from tests.support.channel import Channel, source_tree
+from tests.support.channel import Channel
 from tests.support.tools import require
 
 
@@ -59,13 +59,7 @@ def test_a_moved_mirror_is_all_that_create_and_lock_need(sandbox, portable):
 
 
 def test_a_channel_named_by_url_and_a_git_checkout_are_mirrored(sandbox):
-    project = sandbox.path / "project"
-    project.mkdir()
-    for name, text in source_tree("fromgit", "5.0").items():
-        (project / name).write_text(text)
-    git = [require("git"), "-C", project, "-c", "user.name=a", "-c", "user.email=a@example.org"]
-    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
-        subprocess.run([*git, *arguments], check=True)
+    project = git_project(sandbox)
     Channel(sandbox.served / "extra").add("gamma")
     channels = [f"{sandbox.server.url}/extra", "main"]
     pip = [f"fromgit @ git+file://{project}"]
@@ -92,6 +86,19 @@ def test_micromamba_solves_from_the_mirror_with_patched_dependencies(sandbox):
     command += ["--override-channels", "-c", (sandbox.path / "mirror/main").as_uri()]
     subprocess.run(command, env=sandbox.env, check=True)
     assert (sandbox.path / "made/share/patched-in/version").exists()
+
+
+def test_an_explicit_file_is_mirrored_with_its_packages_own_dependencies(locked):
+    lines = [
+        f"{e['url']}#{e['hash']['md5']}" for e in locked.locked().values() if "md5" in e["hash"]
+    ]
+    file = locked.write("old.txt", "\n".join(["@EXPLICIT", *lines]))
+    assert mirror(locked, file)["added"] == 4
+    (index,) = (locked.path / "mirror").glob("*/linux-64/repodata.json")
+    record = json.loads(index.read_text())["packages.conda"]["alpha-1.0-0.conda"]
+    assert record["depends"] == ["beta >=1", "python >=3.8"]
+    assert mirror(locked, file)["added"] == 0
+    locked.run("create", file, "--prefix", "made", *cut_off(locked))
 
 
 def test_a_second_run_adds_only_what_is_new_or_damaged(locked):
