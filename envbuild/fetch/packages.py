@@ -24,6 +24,14 @@ class _Abandoned(Exception):
     """Ends a download whose result is no longer wanted."""
 
 
+def fetch_package(
+    site: Site, lock: Lock, package: Package, advance: Advance = lambda amount: None
+) -> Path:
+    if package.commit:
+        return fetch_commit(site, package, locations(site, lock, package))
+    return download(site, package, locations(site, lock, package), advance)
+
+
 def fetch_packages(site: Site, lock: Lock, packages: Iterable[Package]) -> dict[str, Path]:
     return fetch_and_then(site, lock, packages, lambda package, file: file)
 
@@ -48,9 +56,7 @@ def fetch_and_then(
 
         watched(0)
         try:
-            if package.commit:
-                return then(package, fetch_commit(site, package, locations(site, lock, package)))
-            return then(package, download(site, package, locations(site, lock, package), watched))
+            return then(package, fetch_package(site, lock, package, watched))
         except _Abandoned:
             raise
         except BaseException:

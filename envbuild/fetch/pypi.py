@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ else:
 
 parse_toml = tomllib.loads
 
+_FINDING = threading.Lock()
 _MANYLINUX_MINORS = (17, 28, *range(31, 41))
 _PASSED_ON = {"--pre": "--prerelease=allow", "--no-index": "--no-index"}
 _NETWORK_FAULT = re.compile(
@@ -161,4 +163,5 @@ def find_files(site: Site, lock: Lock, packages: Sequence[Package]) -> dict[str,
 def _program() -> str:
     from uv import find_uv_bin
 
-    return find_uv_bin()
+    with _FINDING:  # It reads sysconfig, whose first use is not safe from two threads.
+        return find_uv_bin()

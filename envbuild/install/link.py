@@ -1,8 +1,10 @@
 """Linking unpacked packages into a prefix, with py-rattler."""
 
+import fcntl
 import os
 import posixpath
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import rattler
@@ -27,7 +29,7 @@ def link(
     _refuse_escapes(unpacked)
     # py-rattler names cache entries by build and guards them with flock. It gets a private cache
     # of links to the store, whose entries are named by hash.
-    with tempfile.TemporaryDirectory(prefix="envbuild-link-") as view:
+    with tempfile.TemporaryDirectory(prefix="envbuild-link-", dir=_place_with_flock()) as view:
         records = [
             _record(package, unpacked[name], Path(view)) for name, package in lock.conda.items()
         ]
@@ -54,6 +56,15 @@ def link(
     # py-rattler marks the prefix as a cache, which backup programs would then leave out.
     (prefix.path / "CACHEDIR.TAG").unlink(missing_ok=True)
     _report_clobbers(site, prefix)
+
+
+def _place_with_flock() -> str | None:
+    """TMPDIR may itself be on a parallel filesystem, but a node's own memory never is."""
+    for folder in (tempfile.gettempdir(), "/dev/shm", "/tmp"):
+        with suppress(OSError), tempfile.TemporaryFile(dir=folder) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            return folder
+    return None
 
 
 def _record(package: Package, unpacked: Unpacked, view: Path) -> rattler.RepoDataRecord:

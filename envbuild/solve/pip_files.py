@@ -17,7 +17,7 @@ from envbuild.errors import DownloadFailed, Unsatisfiable
 from envbuild.fetch import http
 from envbuild.fetch.download import archive_path
 from envbuild.fetch.git import check_out
-from envbuild.fetch.packages import fetch_packages
+from envbuild.fetch.packages import fetch_package
 from envbuild.fetch.pypi import parse_toml
 from envbuild.files import discard, hash_file
 from envbuild.lock.model import Lock, Package
@@ -86,7 +86,7 @@ def inspect(site: Site, request: PipRequest, package: Package) -> Inspected:
 
 def with_hashes(site: Site, lock: Lock, package: Package) -> tuple[Package, Path]:
     """Fetch a package, and add the hashes and size that its index did not state."""
-    file = fetch_packages(site, lock, [package])[package.key]
+    file = fetch_package(site, lock, package)
     if package.commit:
         return package, file
     hashed = package._replace(

@@ -26,13 +26,13 @@ _USUAL_NAMES = {
     "py-xgboost": "xgboost",
     "dask-core": "dask",
 }
+# PyPI ships these programs as wheels, which would overwrite conda's own.
+_PROGRAMS = ("ninja", "cmake")
 
 
 def conda_distributions(site: Site, lock: Lock) -> dict[str, tuple[str, str]]:
     """Each distribution's name, to the conda package that supplies it and its version."""
-    candidates = [
-        p for p in lock.conda.values() if "python" in p.dependencies or p.subdir == "noarch"
-    ]
+    candidates = list(lock.conda.values())
 
     def read(package: Package) -> dict[str, str] | None:
         return distributions(site, package, locations(site, lock, package))
@@ -41,7 +41,7 @@ def conda_distributions(site: Site, lock: Lock) -> dict[str, tuple[str, str]]:
         listings = list(pool.map(read, candidates))
     guessed, listed = {}, {}
     for package, listing in zip(candidates, listings, strict=True):
-        if not listing and "python" in package.dependencies:
+        if not listing and ("python" in package.dependencies or package.name in _PROGRAMS):
             stem = package.name.removesuffix("-base").removesuffix("-cpu").removesuffix("-gpu")
             if stem[0].isalnum():
                 guessed[_USUAL_NAMES.get(stem, canonical_name(stem))] = (
