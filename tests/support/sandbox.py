@@ -70,7 +70,8 @@ class Sandbox:
             **options,
         )
         assert done.returncode == code, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
-        assert "Traceback" not in done.stderr or "check" in done.stderr, done.stderr
+        assert "a bug in envbuild" not in done.stderr, done.stderr
+        assert "\nTraceback" not in f"\n{done.stderr}" or arguments[0] == "run", done.stderr
         return done
 
     def json(self, name, *arguments, **options):

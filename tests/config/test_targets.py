@@ -1,0 +1,67 @@
+import pytest
+
+from envbuild import host
+from envbuild.config.fit import caution, misfit
+from envbuild.config.targets import Target, load_targets
+from envbuild.errors import BadInput
+
+
+@pytest.mark.parametrize(
+    ("opence", "cuda", "target", "words"),
+    [
+        (None, "12.2", {"cuda_driver": "11.8"}, "beyond the driver"),
+        (None, "10.2", {"cuda_driver": "10.1"}, "beyond the driver"),
+        ("1.2.2", "10.2", {"gpus": ("7.0", "8.0")}, "no code for the A100"),
+        ("1.2.2", "11.0", {"glibc": "2.17"}, "RHEL 8"),
+        ("1.11.0", "none", {"glibc": "2.17"}, "RHEL 8"),
+    ],
+)
+def test_misfits(opence, cuda, target, words):
+    assert words in misfit(opence, cuda, Target(arch="ppc64le", **target))
+    assert misfit(opence, cuda, Target(arch="ppc64le")) is None
+
+
+def test_a_newer_minor_cuda_is_only_a_caution():
+    target = Target(arch="x86_64", cuda_driver="11.2")
+    assert misfit(None, "11.8", target) is None
+    assert "newer than the driver" in caution("11.8", target)
+    assert caution("11.2", target) is None
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        ("{cpu: power9}", "no 'arch'"),
+        ("{arch: ppc64le, gpus: [v10O]}", "unknown GPU"),
+        ("{arch: ppc64le, cuda_driver: 535.104}", "nvidia-smi"),
+        ("{arch: ppc64le, cpu: 'x; rm'}", "CPU name"),
+        ("{arch: ppc64le, scratch: local}", "absolute"),
+        ("{arch: ppc64le, install: {umask: 999}}", "umask"),
+    ],
+)
+def test_bad_targets(tmp_path, entry, words):
+    (tmp_path / "targets.yaml").write_text(f"targets:\n  ours: {entry}\n")
+    with pytest.raises(BadInput) as caught:
+        load_targets([tmp_path / "targets.yaml"])
+    assert words in caught.value.message + caught.value.hint
+    assert caught.value.place.line == 2
+
+
+def test_cpu_levels():
+    assert host.cpu_level("processor\t: 0\ncpu\t\t: POWER9, altivec supported\n") == "power9"
+    assert host.cpu_level("flags\t: cx16 lahf_lm popcnt sse4_1 sse4_2 ssse3 avx\n") == "x86-64-v2"
+
+
+def test_probe_prints_a_target_that_can_be_locked_for(sandbox):
+    fake = sandbox.write(
+        "bin/nvidia-smi",
+        '#!/bin/sh\nif [ $# = 0 ]; then echo "| CUDA Version: 12.2 |"; else echo 7.0; fi\n',
+    )
+    fake.chmod(0o755)
+    printed = sandbox.run("probe", "--name", "ours", env={"PATH": f"{fake.parent}:/usr/bin:/bin"})
+    target = load_targets([sandbox.write("targets.yaml", printed.stdout)])["ours"]
+    assert (target.arch, target.glibc) == (host.arch(), host.glibc())
+    assert (target.cuda_driver, target.gpus) == ("12.2", ("7.0",))
+    sandbox.channel.add("alpha")
+    sandbox.recipe(dependencies=["alpha"])
+    assert sandbox.json("lock", "demo", "--target", "ours")["locks"][0]["variant"] == "ours-cpu"

@@ -1,0 +1,60 @@
+import json
+import shutil
+
+import pytest
+
+
+def publish(sandbox, version):
+    sandbox.channel.add("alpha", version)
+    sandbox.recipe(dependencies=[f"alpha {version}"])
+    sandbox.run("lock", "demo")
+    sandbox.run("create", "--no-verify")
+    return sandbox.current()
+
+
+@pytest.fixture
+def generations(sandbox):
+    return [publish(sandbox, version) for version in "1234"]
+
+
+def test_rollback_steps_back_and_the_modulefile_follows(sandbox, generations):
+    (generations[1] / "share/alpha/version").unlink()
+    for expected in (generations[2], generations[0]):
+        sandbox.run("rollback", "demo")
+        assert sandbox.current() == expected
+        assert (
+            str(expected)
+            in (sandbox.workspace / "envs/modulefiles/tcl/demo/linux-64-cpu").read_text()
+        )
+    assert "no earlier" in sandbox.run("rollback", "demo", code=3).stderr
+    assert sandbox.json("create")["status"] == "published"
+    sandbox.run("rollback", "demo")
+    assert sandbox.current() == generations[0]
+
+
+def test_gc_spares_recent_generations_and_three_old_ones(sandbox, generations):
+    assert sandbox.json("gc")["generations"] == []
+    file = generations[0].parent / ".history.json"
+    history = json.loads(file.read_text())
+    history["published"] = [[name, at - 15 * 86400] for name, at in history["published"]]
+    file.write_text(json.dumps(history))
+    assert sandbox.json("gc")["generations"] == [str(generations[0])]
+
+
+def test_gc_takes_only_what_envbuild_made_and_nothing_uses(sandbox, generations):
+    home = generations[0].parent
+    sandbox.run("rollback", "demo")
+    theirs = [home / "0123456789ab", sandbox.cache / "packages/notes", home / "backup"]
+    for path in theirs[:2]:
+        path.mkdir()
+    shutil.copytree(generations[0], theirs[2])
+    elsewhere = sandbox.path / "elsewhere"
+    sandbox.run("create", generations[0], "--prefix", elsewhere)
+    planned = sandbox.json("gc", "--keep", "0", "--dry-run")
+    assert all(path.exists() for path in generations)
+    assert sandbox.json("gc", "--keep", "0") == planned | {"dry_run": False}
+    assert [path for path in generations if path.exists()] == [generations[2]]
+    assert all(path.exists() for path in theirs)
+    archives = sorted(path.name for path in sandbox.cache.rglob("*.tar.bz2"))
+    assert archives == [f"alpha-{version}-0.tar.bz2" for version in "134"]
+    sandbox.run("verify", "demo")

@@ -1,0 +1,226 @@
+import hashlib
+import subprocess
+
+import pytest
+
+from tests.support.channel import site_packages, source_tree, wheel
+from tests.support.tools import require
+
+
+@pytest.fixture
+def box(sandbox):
+    for subdir in ("linux-64", "linux-ppc64le"):
+        sandbox.channel.add_python(subdir=subdir)
+    return sandbox
+
+
+def imported(box, module):
+    return box.run(
+        "run", "demo", "--", "python", "-c", f"import {module}; print({module}.VERSION)"
+    ).stdout.strip()
+
+
+@pytest.mark.parametrize("extension", [".conda", ".tar.bz2"])
+def test_what_conda_supplies_is_not_locked_twice(box, extension):
+    files = {f"{site_packages()}/torch-2.0.dist-info/METADATA": ""}
+    box.channel.add("flame", "2.0", ["python"], files=files, extension=extension)
+    box.index.add("torch", "3.0", ["wheel-only"])
+    box.index.add("wheel-only")
+    box.index.add("trainer", "1.0", ["torch>=1"])
+    box.index.add("trainer", "2.0", ["torch>=3"])
+    box.recipe(dependencies=["flame"], pip=["trainer"])
+    box.run("lock", "demo")
+    assert box.versions() == {"flame": "2.0", "python": "3.11.0", "trainer": "1.0"}
+    assert box.locked()["trainer"]["dependencies"] == {"torch": ">=1"}
+    assert "trainer 1.0 -> flame 2.0" in box.run("why", "demo", "torch").stdout
+    box.recipe(dependencies=["flame"], pip=["trainer==2.0"])
+    said = box.run("lock", "demo", code=3).stderr
+    assert "torch>=3" in said
+    assert "conda supplies torch 2.0 (its package flame)" in said
+
+
+def test_tags_and_markers_are_the_targets(box):
+    needs = ['beta; platform_machine=="x86_64"', 'gamma; platform_machine=="ppc64le"']
+    box.index.add("alpha", "1.0", needs, tag="cp311-cp311-manylinux_2_28_ppc64le")
+    box.index.add("alpha", "1.0", needs, tag="cp311-cp311-manylinux_2_17_x86_64")
+    box.index.add_sdist("alpha", "1.0", needs)
+    box.index.add("beta")
+    box.index.add("gamma", scripts=["gamma = gamma:main"])
+    box.recipe(python="3.11", pip=["alpha"])
+    said = box.run(
+        "lock", "demo", "--target", "power9-v100", "--target", "power9-v100-rhel7"
+    ).stderr
+    new, old = box.locked(variant="*v100-py*"), box.locked(variant="*rhel7*")
+    assert new.keys() == old.keys() == {"python", "alpha", "gamma"}
+    assert new["alpha"]["url"].endswith("ppc64le.whl")
+    assert old["alpha"]["url"].endswith(".tar.gz")
+    assert "no wheel for ppc64le, glibc 2.17" in said
+    created = box.json("create", "demo", "--target", "power9-v100-rhel7", "--foreign")
+    assert "build alpha 1.0" in created["skipped"]
+    assert f"{box.current()}/bin/python" in (box.current() / "bin/gamma").read_text()
+
+
+def test_an_upper_bound_on_python_is_enforced(box):
+    box.index.add("alpha", "1.0")
+    box.index.add("alpha", "2.0", python=">=3.6,<3.10")
+    box.recipe(pip=["alpha"])
+    box.run("lock", "demo")
+    assert box.versions()["alpha"] == "1.0"
+    box.recipe(pip=["alpha==2.0"])
+    assert "Requires-Python >=3.6,<3.10" in box.run("lock", "demo", code=3).stderr
+
+
+def test_pip_options_extras_and_included_files(box):
+    name, data = wheel("vendored", "1.0")
+    box.write("recipes/wheels/README", "").with_name(name).write_bytes(data)
+    box.write("recipes/more/requirements.txt", "vendored  # ours\n-c ../limits.txt\n")
+    box.write("recipes/limits.txt", "beta<2\n")
+    box.index.add("alpha", "2.0rc1", ['beta; extra=="fast"'], extras=["fast"])
+    box.index.add("alpha", "1.0")
+    direct = box.index.add("direct")
+    for version in ("1.0", "2.0"):
+        box.index.add("beta", version)
+    url = f"{box.server.url}/pypi/files/{direct.name}"
+    box.recipe(
+        pip=["-r more/requirements.txt", "-f ./wheels", "--pre", "alpha[fast]", f"direct @ {url}"]
+    )
+    box.run("create", "demo")
+    expected = {"alpha": "2.0rc1", "beta": "1.0", "vendored": "1.0", "direct": "1.0"}
+    assert box.versions() == expected | {"python": "3.11.0"}
+    assert box.locked()["vendored"]["hash"] == {"sha256": hashlib.sha256(data).hexdigest()}
+    assert imported(box, "vendored") == "1.0"
+    box.run("lock", "demo", "--check")
+
+
+def test_an_extra_index_with_a_secret(box):
+    box.server.credentials = "me:hunter2"
+    secret = box.server.url.replace("://", "://me:${SECRET}@")
+    box.set_channels(main={"url": str(box.channel.path)})
+    box.channels_file.write_text(
+        box.channels_file.read_text().replace(f"{box.server.url}/pypi", f"{box.path}/none")
+    )
+    (box.path / "none/simple").mkdir(parents=True)
+    box.index.add("private")
+    box.recipe(pip=[f"--extra-index-url {secret}/pypi/simple", "private"])
+    box.run("create", "demo", "-v", env={"SECRET": "hunter2"})
+    assert imported(box, "private") == "1.0"
+    assert not [f for f in box.workspace.rglob("*") if f.is_file() and b"hunter2" in f.read_bytes()]
+
+
+def test_a_pin_on_pip_itself_holds(box):
+    for version in ("23.1", "24.0"):
+        box.channel.add("pip", version, ["python"])
+    box.index.add("alpha")
+    box.recipe(dependencies=["pip=23.1"], pip=["alpha"])
+    box.run("lock", "demo")
+    assert box.versions()["pip"] == "23.1"
+
+
+def test_pip_entries_stay_until_they_are_updated(box):
+    box.index.add("base")
+    box.index.add("alpha", "1.0", ["base"])
+    box.recipe(pip=["alpha"])
+    box.run("lock", "demo")
+    for name, version in (("base", "2.0"), ("beta", "1.0")):
+        box.index.add(name, version)
+    box.index.add("alpha", "1.1", ["base"])
+    box.recipe(pip=["alpha", "beta"])
+    assert "needs beta" in box.run("lock", "demo", "--check", code=1).stderr
+    assert [c["name"] for c in box.json("lock", "demo")["locks"][0]["changes"]] == ["beta"]
+    assert [
+        c["name"] for c in box.json("lock", "demo", "--update", "Alpha")["locks"][0]["changes"]
+    ] == ["alpha"]
+    box.recipe(pip=["alpha>=1", "beta"])
+    box.run("lock", "demo", "--check")
+
+
+def test_an_sdist_is_built_activated_and_from_locked_tools(box):
+    box.channel.add("flame", depends=["python"], files={f"{site_packages()}/flame.py": ""})
+    box.index.add("tool")
+    check = "import flame, tool, os; assert os.environ['SEEN'] == 'yes', 'not seen'"
+    box.index.add_sdist("alpha", build_requires=["tool"], on_build=check)
+    box.recipe(dependencies=["flame"], pip=["alpha"], activation={"env": {"SEEN": "yes"}})
+    box.run("lock", "demo")
+    box.server.faults["/simple/"] = [500] * 99
+    box.run("create")
+    good = box.current()
+    assert imported(box, "alpha") == "1.0"
+    assert not list(good.rglob("tool.py"))
+    box.server.faults.clear()
+    box.recipe(dependencies=["flame"], pip=["alpha"], activation={"env": {"SEEN": "no"}})
+    box.run("lock", "demo")
+    assert "not seen" in box.json("create", code=5)["error"]["message"]
+    assert box.current() == good
+
+
+def test_a_git_branch_is_locked_to_its_commit(box):
+    def git(*arguments):
+        command = [require("git"), "-c", "user.name=t", "-c", "user.email=t@example.invalid"]
+        return subprocess.check_output([*command, *arguments], cwd=repository, text=True).strip()
+
+    def commit(version):
+        for name, text in source_tree("alpha", version).items():
+            (repository / name).write_text(text)
+        git("add", ".")
+        git("commit", "-qm", version)
+        return git("rev-parse", "HEAD")
+
+    repository = box.path / "repository"
+    repository.mkdir()
+    git("init", "-qb", "main")
+    first = commit("1.0")
+    box.index.add("beta")
+    line = f"alpha @ git+{repository.as_uri()}@main"
+    box.recipe(pip=[line])
+    box.run("lock", "demo")
+    second = commit("2.0")
+    box.recipe(pip=[line, "beta"])
+    box.run("lock", "demo")
+    assert box.locked()["alpha"]["url"].endswith(f"@{first}")
+    box.run("create")
+    assert imported(box, "alpha") == "1.0"
+    box.run("lock", "demo", "--update", "alpha")
+    assert box.locked()["alpha"]["url"].endswith(f"@{second}")
+
+
+def test_a_wheel_never_overwrites_a_conda_file(box):
+    path = f"{site_packages()}/shared.py"
+    box.channel.add("owner", files={path: "VERSION = 'conda'"})
+    box.index.add("alpha", files={"shared.py": "VERSION = 'pip'"})
+    box.recipe(dependencies=["owner"], pip=["alpha"])
+    (finding,) = (
+        r for r in box.json("create", "demo", code=1)["results"] if r["status"] == "failed"
+    )
+    assert (finding["path"], finding["owner"]) == (path, "owner")
+    assert path in box.run("create", "--no-verify").stderr
+    assert imported(box, "shared") == "conda"
+
+
+def test_a_wheel_stays_inside_the_environment(box):
+    box.index.add("alpha", files={"../../../../escaped.py": ""})
+    box.recipe(pip=["alpha"])
+    assert "outside" in box.run("create", "demo", code=5).stderr
+    assert not list(box.path.rglob("escaped.py"))
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "words"),
+    [
+        ("sklearn", 3, "scikit-learn"),
+        ("absent", 3, "absent"),
+        ("alpha --hash=sha256:1234", 4, "--hash"),
+    ],
+)
+def test_lines_that_cannot_be_met(box, line, code, words):
+    box.index.add("alpha")
+    box.recipe(pip=[line])
+    assert words in box.run("lock", "demo", code=code).stderr
+
+
+def test_a_portable_lock_finds_its_wheels_on_the_index(box):
+    box.index.add("alpha")
+    box.recipe(pip=["alpha"])
+    box.run("lock", "demo", "--portable")
+    assert box.locked()["alpha"]["url"].startswith("${ENVBUILD_PYPI_FILES}/")
+    box.run("create", env={"ENVBUILD_CACHE_DIR": str(box.path / "empty")})
+    assert imported(box, "alpha") == "1.0"

@@ -1,0 +1,124 @@
+import asyncio
+import json
+import os
+import pty
+import shlex
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+import envbuild
+from envbuild.cli.commands import COMMANDS
+from envbuild.cli.completion import candidates
+from envbuild.cli.main import main
+from envbuild.cli.parser import parse
+from tests.support.tools import require
+
+
+@pytest.fixture
+def box(sandbox):
+    sandbox.channel.add("alpha")
+    sandbox.recipe(dependencies=["alpha"])
+    return sandbox
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_help_has_an_example_that_parses(name, capsys):
+    assert main([name, "--help"]) == 0
+    example = capsys.readouterr().out.partition("example:")[2].partition(">")[0]
+    assert parse(shlex.split(example)[1:])[0] == name
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"),
+    [
+        (["lokc"], "'lock'"),
+        (["lock", "quickstart", "--protable"], "'--portable'"),
+        (["lock", "quikstart"], "'quickstart'"),
+        (["lock", "quickstart", "--target", "x86-a10"], "'x86-a100'"),
+        (["lock"], "--help"),
+        (["run", "quickstart", "python"], "--"),
+    ],
+)
+def test_mistakes_are_one_json_document_with_a_hint(words, hint, capsys, tmp_path):
+    assert main(["--json", "--offline", "-C", str(tmp_path), *words]) == 2
+    assert hint in json.loads(capsys.readouterr().out)["error"]["hint"]
+
+
+def test_progress_is_bars_on_a_terminal_and_lines_elsewhere(box):
+    assert "\x1b" not in box.run("lock", "demo").stderr
+    reader, writer = pty.openpty()
+    process = subprocess.Popen(
+        box.command("create"),
+        cwd=box.workspace,
+        env=box.env | {"TERM": "xterm", "LANG": "C.UTF-8"},
+        stderr=writer,
+    )
+    os.close(writer)
+    shown = b""
+    with suppress(OSError):
+        while block := os.read(reader, 4096):
+            shown += block
+    os.close(reader)
+    assert process.wait() == 0
+    assert "━" in shown.decode()
+
+
+@pytest.mark.parametrize(
+    "words", [["lock", "demo"], ["lock", "demo", "--check"], ["create", "demo"]]
+)
+def test_a_command_with_nothing_to_do_loads_no_heavy_library(box, words):
+    box.run("create", "demo")
+    imports = box.run(*words, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "yaml" in loaded
+    assert not loaded & {"rattler", "requests", "rich", "elftools", "asyncio"}
+
+
+def test_candidates(box):
+    assert candidates(["ro"]) == ["rollback"]
+    assert candidates(["-C", str(box.workspace), "lock", "dem"]) == ["demo"]
+    assert candidates(["lock", "--target", "x86"]) == ["x86-a100", "x86-p100"]
+    assert candidates(["export", "--format", "c"]) == ["conda-lock", "cyclonedx"]
+    assert candidates(["create", "--no"]) == ["--no-verify", "--no-pyc"]
+
+
+@pytest.mark.parametrize(
+    ("shell", "text"),
+    [
+        (
+            "bash",
+            'eval "$(envbuild completion bash)"; COMP_WORDS=(envbuild lock dem); '
+            "COMP_CWORD=2; _envbuild; echo $COMPREPLY",
+        ),
+        ("fish", "envbuild completion fish | source; complete -C 'envbuild lock dem'"),
+        (
+            "zsh",
+            'compdef() {}; compadd() { echo $2 }; eval "$(envbuild completion zsh)"; '
+            "words=(envbuild lock dem); CURRENT=3; _envbuild",
+        ),
+    ],
+)
+def test_shells_complete_a_recipe(box, shell, text):
+    env = box.env | {"PATH": f"{Path(sys.executable).parent}:{box.env['PATH']}"}
+    assert subprocess.check_output(
+        [require(shell), "-c", text], cwd=box.workspace, env=env
+    ).split() == [b"demo"]
+
+
+def test_the_api_works_quietly_inside_an_event_loop(box, capfd):
+    workspace = envbuild.Workspace(box.workspace, channels=box.channels_file, cache=box.cache)
+
+    async def program():
+        return workspace.lock("demo"), workspace.create()
+
+    (locked,), created = asyncio.run(program())
+    assert (locked.packages, created.status) == (1, "created")
+    assert workspace.run("demo", ["sh", "-c", "exit 3"]) == 3
+    box.recipe(dependencies=["absent"])
+    with pytest.raises(envbuild.Unsatisfiable, match="absent"):
+        workspace.lock("demo")
+    assert capfd.readouterr() == ("", "")
