@@ -43,7 +43,9 @@ def find_mksquashfs() -> str:
 
 def write_squashfs(tree: Tree, file: Path) -> None:
     argv = [find_mksquashfs(), "-", str(file), "-tar", "-noappend", "-no-progress", "-no-xattrs"]
-    argv += ["-all-root", "-root-mode", "755", "-comp", "gzip", "-exit-on-error"]
+    argv += ["-all-root", "-root-mode", "755", "-exit-on-error"]
+    # Every kernel reads gzip. The default level, 9, is much slower and saves little.
+    argv += ["-comp", "gzip", "-Xcompression-level", "6"]
     env = os.environ | {"SOURCE_DATE_EPOCH": str(tree.newest)}
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=log, stderr=log, env=env)
