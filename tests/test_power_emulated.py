@@ -81,13 +81,15 @@ def test_envbuild_installs_locks_and_creates_on_power(sandbox):
     publish_power_packages(sandbox)
     checks = {"imports": ["alpha"], "commands": ["ask"]}
     sandbox.recipe(python="3.11", dependencies=["answer"], pip=["alpha"], checks=checks)
+    # The program was linked against Debian's C library, which is newer than a generic target's.
+    sandbox.targets(debian={"arch": "ppc64le", "glibc": "2.36"})
     shutil.copytree(sandbox.workspace, root.path / "site")
     shutil.copy(sandbox.channels_file, root.path / "site/channels.yaml")
     envbuild = "/venv/bin/envbuild -C /site"
-    root.run(f"{envbuild} lock demo && {envbuild} create demo")
+    root.run(f"{envbuild} lock demo --target debian && {envbuild} create")
 
-    assert (root.path / "site/envs/demo/linux-ppc64le-py3.11-cpu/current").is_symlink()
-    report = json.loads(root.run(f"{envbuild} verify demo --json"))
+    assert (root.path / "site/envs/demo/debian-py3.11-cpu/current").is_symlink()
+    report = json.loads(root.run(f"{envbuild} verify demo --target debian --json"))
     found = {(result["check"], result["status"]) for result in report["results"]}
     expected = ("files", "machine", "libraries", "symbols", "paths", "imports", "commands")
     assert found == {(check, "passed") for check in expected}

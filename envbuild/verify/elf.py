@@ -1,4 +1,7 @@
-"""What the dynamic loader would read from an ELF file, without loading it."""
+"""What the dynamic loader would read from an ELF file, without loading it.
+
+pyelftools takes about twenty times as long over an environment, so it only judges this in tests.
+"""
 
 import mmap
 import struct

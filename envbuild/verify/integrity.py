@@ -121,7 +121,7 @@ def _clashes(subject: Subject, inventory: Inventory) -> Iterator[Result]:
             "files",
             "failed",
             f"{path} of {owner} is also in the wheel {wheel}; conda's copy was kept",
-            f"take only one of {owner} and {wheel} in the recipe",
+            f"keep either conda's {owner} or pip's {wheel}, or waive this if conda's file serves",
             path,
             owner,
         )

@@ -14,7 +14,9 @@ from envbuild.prefix import STATE_DIRECTORY
 from envbuild.verify.subject import Subject
 
 POST_LINK = "a post-link script"
-_BOOKKEEPING = (f"{STATE_DIRECTORY}/", "conda-meta/", "activate.", "deactivate.", ".messages.txt")
+_OURS = (f"{STATE_DIRECTORY}/", "activate.", "deactivate.")
+# What conda, micromamba and pixi keep in a prefix for themselves.
+_BOOKKEEPING = (*_OURS, "conda-meta/", ".messages.txt", "CACHEDIR.TAG")
 
 
 class Claim(NamedTuple):

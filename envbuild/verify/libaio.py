@@ -57,4 +57,4 @@ def _result(subject: Subject, runner: Runner) -> Result:
             f"libaio links and loads, but this kernel refuses io_setup: {os.strerror(error)}",
             "raise fs.aio-max-nr" if error == errno.EAGAIN else "try again on a compute node",
         )
-    return Result("libaio", "passed", "a program compiles, links and runs with the environment's")
+    return Result("libaio", "passed", "a program builds and runs with this environment's libaio")
