@@ -6,7 +6,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -56,8 +56,9 @@ def write_file(path: Path, content: str | bytes, mode: int | None = None) -> Non
     data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
     with replacing(path) as scratch, scratch.open("wb") as file:
         file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+        if path.exists():  # Syncing is slow, and a crash can only lose what was there before.
+            file.flush()
+            os.fsync(file.fileno())
         if mode is not None:
             scratch.chmod(mode)
 
@@ -72,6 +73,9 @@ def write_together(directory: Path, files: dict[str, str]) -> None:
         with suppress(OSError):
             scratch.rename(directory)
             return
+        for name in files:
+            with (scratch / name).open("rb") as file:
+                os.fsync(file.fileno())
         holds_others = not files.keys() >= set(os.listdir(directory))
         if holds_others or directory.is_symlink() or not _exchange(scratch, directory):
             for name in files:
@@ -159,12 +163,15 @@ def stamp_files(root: Path, paths: list[str], *, with_modes: bool = False) -> st
     except OSError:
         return ""
     try:
-        found = (os.lstat(path, dir_fd=folder) for path in paths)
-        facts = [s.st_size * 1_000_003 + s.st_mtime_ns + s.st_mode * with_modes for s in found]
+        return stamp((os.lstat(path, dir_fd=folder) for path in paths), with_modes=with_modes)
     except OSError:
         return ""
     finally:
         os.close(folder)
+
+
+def stamp(files: Iterable[os.stat_result], *, with_modes: bool = False) -> str:
+    facts = [s.st_size * 1_000_003 + s.st_mtime_ns + s.st_mode * with_modes for s in files]
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 

@@ -1,20 +1,19 @@
 """Filling a prefix with exactly what a lock names."""
 
 from envbuild.activation.scripts import write_activation
-from envbuild.config.platforms import minor_version
 from envbuild.config.site import Site
 from envbuild.errors import InstallFailed, abridge
 from envbuild.fetch.locations import with_channel_urls
 from envbuild.files import remove, write_file
-from envbuild.install.bytecode import bytecode_step
+from envbuild.install.bytecode import KeptBytecode, bytecode_step
 from envbuild.install.licenses import consent
 from envbuild.install.link import link
 from envbuild.install.post_link import post_link_steps, run_post_link
 from envbuild.install.settings import Settings
 from envbuild.install.steps import Step, run_step
-from envbuild.install.store import unpack_all
+from envbuild.install.store import Unpacked, unpack_all
 from envbuild.install.usage import note_usage
-from envbuild.lock.model import Lock
+from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import InstallRecord, Prefix
 
@@ -45,12 +44,11 @@ def assemble(site: Site, stored: StoredLock, prefix: Prefix, settings: Settings)
     elif builds:
         _build(site, lock, prefix, builds)
         write_activation(prefix, site.reporter)
-    if settings.pyc and "python" in lock.conda and (settings.foreign or prefix.python.exists()):
-        step = bytecode_step(settings.runtime_prefix, minor_version(lock.conda["python"].version))
+    if settings.pyc and (python := lock.conda.get("python")):
         if settings.foreign:
-            pending.append(step)
-        else:
-            _compile(site, step, prefix)
+            pending.append(bytecode_step(settings.runtime_prefix, python))
+        elif prefix.python.exists():
+            _compile(site, python, [] if settings.copy else list(unpacked.values()), prefix)
     prefix.record.skipped = [step.description for step in pending]
     _warn_of_leftovers(site, lock, prefix)
     prefix.save(prefix.record)
@@ -89,12 +87,17 @@ def _build(site: Site, lock: Lock, prefix: Prefix, builds: dict[str, Step]) -> N
     remove(prefix.state / "build")
 
 
-def _compile(site: Site, step: Step, prefix: Prefix) -> None:
+def _compile(site: Site, python: Package, shared: list[Unpacked], prefix: Prefix) -> None:
     with site.reporter.progress("Compiling .pyc files", 1) as advance:
+        kept = (KeptBytecode(unpacked, python, prefix.path) for unpacked in shared)
+        lacking = [bytecode for bytecode in kept if not bytecode.restore()]
         try:
-            run_step(step, prefix.path)
+            run_step(bytecode_step(str(prefix.path), python), prefix.path)
         except InstallFailed as error:  # The checks judge whether Python works at all.
             site.reporter.warning(error.message)
+        else:
+            for bytecode in lacking:
+                bytecode.keep()
         advance(1)
 
 

@@ -30,7 +30,7 @@ hooks = functools.reduce(getattr, filter(None, names.split(".")), importlib.impo
 wheel = os.path.join(work, "wheel", hooks.build_wheel(os.path.join(work, "wheel")))
 if then == "install":
     pip = [sys.executable, "-m", "pip", "--isolated", "install", "--no-index", "--no-deps"]
-    subprocess.check_call(pip + [wheel], cwd="/")
+    subprocess.check_call(pip + ["--prefix", os.environ["CONDA_PREFIX"], wheel], cwd="/")
     shutil.rmtree(work)
 """
 

@@ -19,9 +19,12 @@ class Modes:
         self.shared_directory = allowed
         self.executable = allowed & ~0o222 if settings.read_only else allowed
         self.file = self.executable & 0o666
+        self._plain = (stat.S_IFREG | self.file, stat.S_IFREG | self.executable)
 
-    def apply(self, path: Path | str, facts: os.stat_result | None = None) -> None:
-        facts = facts or os.lstat(path)
+    def apply(self, path: Path | str) -> os.stat_result:
+        facts = os.lstat(path)
+        if facts.st_mode in self._plain and self.gid in (None, facts.st_gid):
+            return facts
         mode = facts.st_mode
         wanted = self.executable if stat.S_ISDIR(mode) or mode & 0o111 else self.file
         wanted |= mode & stat.S_ISGID if stat.S_ISDIR(mode) else 0
@@ -33,6 +36,7 @@ class Modes:
             self._set_group(path)
         if wrong_mode:
             os.chmod(path, wanted)
+        return os.lstat(path)
 
     def make_directories(self, path: Path) -> None:
         """Create what is missing of a directory that later installs must still write to."""
@@ -55,16 +59,15 @@ class Modes:
             os.chown(path, -1, self.gid, follow_symlinks=False)
 
 
-def apply_permissions(path: Path, settings: InstallSettings) -> list[str]:
+def apply_permissions(path: Path, settings: InstallSettings) -> dict[str, os.stat_result]:
     """Set everything in a tree, its root last. Returns the files and links in it."""
     modes = Modes(settings)
-    files, folders = [], []
+    files, folders = {}, []
     for relative, entry in walk(path):
         if entry.is_dir(follow_symlinks=False):
             folders.append(entry.path)
         else:
-            modes.apply(entry.path, entry.stat(follow_symlinks=False))
-            files.append(relative)
+            files[relative] = modes.apply(entry.path)
     for folder in (*reversed(folders), str(path)):
         modes.apply(folder)
     return files

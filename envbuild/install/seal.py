@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from envbuild.config.targets import InstallSettings
-from envbuild.files import json_text, read_cached_json, stamp_files, write_file
+from envbuild.files import json_text, read_cached_json, stamp, stamp_files, write_file
 from envbuild.install.permissions import Modes, apply_permissions
 from envbuild.prefix import FORMAT, STATE_DIRECTORY, Prefix
 
@@ -50,7 +50,7 @@ class Seal:
             p for p in files if not p.endswith(".pyc") and not p.startswith(f"{STATE_DIRECTORY}/.")
         ]
         self._facts = {"format": FORMAT, "digest": digest, "prefix": str(self._prefix.path)}
-        self._facts["stamp"] = stamp_files(self._prefix.path, paths)
+        self._facts["stamp"] = stamp(files[path] for path in paths)
         self._write(self._list, "\0".join(paths), settings)
         self.record_checks(settings, verified=verified)
 

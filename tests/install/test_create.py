@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import stat
+import sys
 
 import pytest
 
@@ -51,6 +52,23 @@ def test_create_installs_checks_and_publishes(box):
     box.server.stop()
     assert box.json("create")["status"] == "unchanged"
     assert f"{prefix.name} (current)" in box.run("list").stdout
+
+
+def test_bytecode_is_reused_unless_it_was_edited(box):
+    python = "{}.{}".format(*sys.version_info)  # The stand-in compiles with this one.
+    box.channel.add_python(f"{python}.1")
+    change(box, python=python)
+
+    def compiled():
+        box.run("create", "demo", "--root", root := box.path / f"root{len(seen)}")
+        seen.append(next(root.rglob("alpha.*.pyc")))
+        return seen[-1]
+
+    seen = []
+    assert compiled().samefile(compiled())
+    whole = seen[0].read_bytes()
+    seen[0].write_bytes(whole[:16])
+    assert len(compiled().read_bytes()) == len(whole)
 
 
 def test_a_lock_directory_is_all_that_create_needs(box):
