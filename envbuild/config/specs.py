@@ -1,6 +1,7 @@
 """Conda specs as text. py-rattler gives them their meaning, but is slow to import."""
 
 import re
+from functools import lru_cache
 
 from envbuild.errors import BadInput, Place
 
@@ -13,6 +14,7 @@ def split_channel(spec: str) -> tuple[str | None, str]:
     return (channel.strip().rstrip("/") if separator else None), rest.strip()
 
 
+@lru_cache(maxsize=1 << 16)
 def spec_name(spec: str) -> str:
     found = _NAME.match(split_channel(spec)[1])
     return found[0].lower() if found else ""

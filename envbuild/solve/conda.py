@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from envbuild.config.channels import Channel
 from envbuild.config.platforms import SUBDIRS
+from envbuild.config.recipe import CPU
 from envbuild.config.recipe_keys import SOURCES
 from envbuild.config.specs import spec_name, split_channel
 from envbuild.config.stack import Stack
@@ -112,7 +113,9 @@ def _solve(indexes: Indexes, request: Request, source: str | None) -> Solved:
     base = [*frameworks, *asking.variant_needs(stack)]
     implied = [*base, *asking.feature_needs(stack)]
     needs = [*implied, *(Need(spec, spec) for spec in stack.dependencies)]
-    families = asking.families_in([need.name for need in needs])
+    # Limits take time to list, and with no GPU on offer the solver seldom needs them.
+    is_plain = stack.cuda == CPU and not source
+    families = set() if is_plain else asking.families_in([need.name for need in needs])
     updates = [Need(spec, f"--update {spec}", is_limit=True) for spec in request.updates]
     while True:
         limits = asking.kind_limits(stack, pool, families)
@@ -131,7 +134,7 @@ def _solve(indexes: Indexes, request: Request, source: str | None) -> Solved:
         wrong = [
             r for r in records if _is_wrong_kind(r.name.normalized, dependency_names(r), stack)
         ]
-        # A framework that another package pulled in gets its limit in a second round.
+        # A framework of the wrong kind that had no limit yet gets one in another round.
         pulled_in = asking.families_in([record.name.normalized for record in wrong]) - families
         if not pulled_in:
             break

@@ -26,8 +26,6 @@ _USUAL_NAMES = {
     "py-xgboost": "xgboost",
     "dask-core": "dask",
 }
-# PyPI ships these programs as wheels, which would overwrite conda's own.
-_PROGRAMS = ("ninja", "cmake")
 
 
 def conda_distributions(site: Site, lock: Lock) -> dict[str, tuple[str, str]]:
@@ -41,7 +39,7 @@ def conda_distributions(site: Site, lock: Lock) -> dict[str, tuple[str, str]]:
         listings = list(pool.map(read, candidates))
     guessed, listed = {}, {}
     for package, listing in zip(candidates, listings, strict=True):
-        if not listing and ("python" in package.dependencies or package.name in _PROGRAMS):
+        if not listing and "python" in package.dependencies:
             stem = package.name.removesuffix("-base").removesuffix("-cpu").removesuffix("-gpu")
             if stem[0].isalnum():
                 guessed[_USUAL_NAMES.get(stem, canonical_name(stem))] = (
