@@ -5,14 +5,13 @@ frameworks: {pytorch: 2.5.1}
 dependencies:
   - gcc_linux-64 12.*
   - gxx_linux-64 12.*
-  - ninja
   - numpy <2
 pip:
   - deepspeed==0.16.9
 activation:
   libaio: true
 checks:
-  imports: [deepspeed]
+  imports: [deepspeed, ninja]  # The JIT build needs the module, which only PyPI's ninja has.
   commands:
     - >-
       python -c 'from deepspeed.ops.op_builder import AsyncIOBuilder;
