@@ -1,0 +1,1 @@
+"""`make bench`. The figures are in docs/performance.md."""

@@ -1,0 +1,51 @@
+"""Timing whole commands, in turn, so that a busy moment hits every tool alike."""
+
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+# A child's peak memory starts from its parent's, so a small process does the starting.
+_STOPWATCH = """\
+import os, sys, time
+to_stderr = [(os.POSIX_SPAWN_DUP2, 2, 1)]
+start = time.perf_counter()
+pid = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=to_stderr)
+_, status, usage = os.wait4(pid, 0)
+print(time.perf_counter() - start, usage.ru_maxrss)
+sys.exit(bool(status))
+"""
+
+
+class Command(NamedTuple):
+    argv: Sequence[str | Path]
+    cwd: Path
+    env: dict[str, str]
+    before: Callable[[], object] = lambda: None
+
+
+class Timing(NamedTuple):
+    seconds: float
+    mebibytes: float
+
+
+def run(command: Command) -> Timing:
+    command.before()
+    argv = [sys.executable, "-S", "-c", _STOPWATCH, *map(str, command.argv)]
+    done = subprocess.run(argv, cwd=command.cwd, env=command.env, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{command.argv} failed:\n{done.stderr}")
+    seconds, kibibytes = done.stdout.split()
+    return Timing(float(seconds), int(kibibytes) / 1024)
+
+
+def compare(first: Command, second: Command, rounds: int) -> tuple[Timing, Timing, float]:
+    """Each one's median time and peak memory, and the median of the rounds' ratios."""
+    pairs = [(run(first), run(second)) for _ in range(rounds + 1)][1:]  # The first one warms up.
+    ours, theirs = (
+        Timing(median(t.seconds for t in timings), max(t.mebibytes for t in timings))
+        for timings in zip(*pairs, strict=True)
+    )
+    return ours, theirs, median(one.seconds / other.seconds for one, other in pairs)
