@@ -16,9 +16,6 @@ from envbuild.lock.stored import StoredLock
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.report import Reporter
 
-SCRIPT_NAMES = tuple(
-    f"{verb}.{suffix}" for verb in ("activate", "deactivate") for suffix in ("sh", "csh", "fish")
-)
 _HOOKS = "etc/conda/activate.d"
 _RUN_HOOKS = Step("capture", "", ('capture_hooks "$CONDA_PREFIX"',), where=(in_prefix(_HOOKS),))
 _LIBRARY = "capture.bash"

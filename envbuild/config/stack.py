@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from envbuild.config import releases
+from envbuild.config.fit import caution
 from envbuild.config.recipe import CPU, ActivationSettings, Checks, OneApi, Recipe, Waiver
 from envbuild.config.recipe_keys import is_settable
 from envbuild.config.targets import Target
@@ -37,6 +38,13 @@ class Stack:
     @property
     def variant(self) -> str:
         return variant_name(self.target, self.python, self.cuda)
+
+    @property
+    def cautions(self) -> list[str]:
+        retired = (
+            self.end_of_life and f"{self.name} has reached its end of life: {self.end_of_life}"
+        )
+        return [text for text in (retired, caution(self.cuda, self.target)) if text]
 
     @property
     def fingerprint(self) -> str:

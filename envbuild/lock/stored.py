@@ -17,6 +17,9 @@ from envbuild.lock.model import Lock, Package
 FORMAT = 1
 PACKAGES_FILE = "conda-lock.yml"
 STACK_FILE = "stack.json"
+SCRIPT_FILES = tuple(
+    f"{verb}.{shell}" for verb in ("activate", "deactivate") for shell in ("sh", "csh", "fish")
+)
 _DETAILS = ("channel", "size", "license", "build_number", "constrains", "timestamp")
 
 

@@ -51,10 +51,8 @@ def create(site: Site, stored: StoredLock, options: CreateOptions) -> Created:
                 "create it on such a node, or pass --foreign to install it here without running it"
             ),
         )
-    if stored.stack.end_of_life:
-        site.reporter.warning(
-            f"{stored.stack.name} has reached its end of life: {stored.stack.end_of_life}"
-        )
+    for text in stored.stack.cautions:
+        site.reporter.warning(text)
     creation = _Creation(site, stored, options._replace(foreign=bool(reason)))
     return creation.into(options.prefix) if options.prefix else creation.as_generation()
 

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config.fit import caution
 from envbuild.config.selection import Selection, Variant, select
 from envbuild.config.site import Site
 from envbuild.config.stack import Stack
 from envbuild.errors import BadInput, CheckFailed, EnvbuildError, abridge
 from envbuild.lock.diff import Change
-from envbuild.lock.stored import StoredLock
-from envbuild.operations.lock_directories import SCRIPT_FILES, find_lock, remember_last
+from envbuild.lock.stored import SCRIPT_FILES, StoredLock
+from envbuild.operations.lock_directories import find_lock, remember_last
 from envbuild.solve.freshness import staleness
 
 
@@ -134,7 +133,7 @@ def _is_settled(task: Task, options: LockOptions) -> bool:
 def _write(site: Site, tasks: list[Task], options: LockOptions) -> list[Locked]:
     for text in dict.fromkeys(text for task in tasks for text in task.stack.notices):
         site.reporter.notice(text)
-    for text in dict.fromkeys(text for task in tasks for text in cautions(task.stack)):
+    for text in dict.fromkeys(text for task in tasks for text in task.stack.cautions):
         site.reporter.warning(text)
     unsettled = [task for task in tasks if not _is_settled(task, options)]
     outcomes: list[Locked | EnvbuildError] = []
@@ -157,11 +156,6 @@ def _write(site: Site, tasks: list[Task], options: LockOptions) -> list[Locked]:
     if errors:
         raise errors[0] if len(tasks) == 1 else _joined(errors, results)
     return results
-
-
-def cautions(stack: Stack) -> list[str]:
-    retired = stack.end_of_life and f"{stack.name} has reached its end of life: {stack.end_of_life}"
-    return [text for text in (retired, caution(stack.cuda, stack.target)) if text]
 
 
 def _joined(errors: list[EnvbuildError], results: list[Locked]) -> EnvbuildError:

@@ -18,11 +18,7 @@ from envbuild.files import (
     write_file,
     write_together,
 )
-from envbuild.lock.stored import FORMAT, PACKAGES_FILE, STACK_FILE, StoredLock
-
-SCRIPT_FILES = [
-    f"{verb}.{shell}" for verb in ("activate", "deactivate") for shell in ("sh", "csh", "fish")
-]
+from envbuild.lock.stored import FORMAT, PACKAGES_FILE, SCRIPT_FILES, STACK_FILE, StoredLock
 
 
 def matching_directories(parent: Path, variant: Variant) -> list[Path]:

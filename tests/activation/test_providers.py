@@ -6,9 +6,10 @@ import sys
 
 import pytest
 
-from envbuild.activation.scripts import SCRIPT_NAMES, lock_scripts
+from envbuild.activation.scripts import lock_scripts
 from envbuild.config.targets import Target
 from envbuild.errors import InstallFailed
+from envbuild.lock.stored import SCRIPT_FILES
 from envbuild.prefix import Prefix
 from tests.activation.prefixes import HOOK, Listener, make_lock, make_prefix, write_files
 from tests.activation.shells import Session
@@ -159,4 +160,4 @@ def test_scripts_beside_a_lock_owe_nothing_to_the_host(tmp_path, monkeypatch):
     first = lock_scripts(make_lock())
     monkeypatch.setenv("HOME", str(tmp_path))
     assert lock_scripts(make_lock()) == first
-    assert tuple(first) == SCRIPT_NAMES
+    assert tuple(first) == SCRIPT_FILES
