@@ -2,11 +2,12 @@
 
 import argparse
 from pathlib import Path
+from statistics import median
 
 from benchmarks.channel import serve
-from benchmarks.peers import contests
+from benchmarks.peers import contests, static_checks
 from benchmarks.scaling import growths
-from benchmarks.timing import Timing, compare
+from benchmarks.timing import Timing, compare, run
 from envbuild.files import remove
 
 
@@ -28,6 +29,10 @@ def main() -> None:
             ours, theirs, ratio = compare(contest.ours, contest.theirs, options.rounds)
             verdict = f"{contest.target}, {'met' if ratio <= contest.target else 'missed'}"
             _row(contest.work, _shown(ours), contest.peer, _shown(theirs), f"{ratio:.3f}", verdict)
+    if is_chosen("Static checks"):
+        size, command = static_checks(root / "work/peers")
+        seconds = median(run(command).seconds for _ in range(options.rounds))
+        print(f"\nStatic checks of {size / 1e9:.1f} GB: {seconds:.1f} s")
     print()
     _row("Input", "Usual size", "Ten times that", "Time grows", "Memory grows", is_header=True)
     for label, large, usual in growths(root / "work/scaling"):

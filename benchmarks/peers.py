@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.timing import Command, run
-from envbuild.files import remove, write_file
+from envbuild.files import remove, walk, write_file
 
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 BIN = Path(sys.executable).parent
@@ -135,6 +135,13 @@ def contests(work: Path, channel: str) -> Iterator[Contest]:
         Command(["bash", "-c", '. "$0/activate.sh"', prefix], work, env),
         Command(["bash", "-c", by_conda, prefix], work, env),
     )
+
+
+def static_checks(work: Path) -> tuple[int, Command]:
+    """The bytes in the environment that the contests leave, and the command that checks it."""
+    prefix = next(work.glob("envs/one/*/current"))
+    size = sum(entry.stat(follow_symlinks=False).st_size for _, entry in walk(prefix))
+    return size, Command([BIN / "envbuild", "verify", prefix, "--static"], work, dict(os.environ))
 
 
 def _write_inputs(work: Path, channel: str) -> None:

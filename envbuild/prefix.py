@@ -18,7 +18,6 @@ STATE_DIRECTORY = ".envbuild"
 class InstallRecord:
     """How a prefix was made. Paths are relative to it."""
 
-    digest: str
     # The path that is written into its files. For an image, it is not where they lie now.
     runtime_prefix: str
     # Installed on a host that could not run it.

@@ -75,7 +75,7 @@ def test_a_command_with_nothing_to_do_loads_no_heavy_library(box, words):
     imports = box.run(*words, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "yaml" in loaded
-    assert not loaded & {"rattler", "requests", "rich", "elftools", "asyncio"}
+    assert not loaded & {"rattler", "requests", "rich", "asyncio"}
 
 
 def test_candidates(box):

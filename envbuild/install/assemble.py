@@ -27,9 +27,7 @@ def assemble(site: Site, stored: StoredLock, prefix: Prefix, settings: Settings)
     for name, text in stored.files.items():
         write_file(prefix.state / name, text)
     prefix.stored_lock = stored
-    prefix.record = InstallRecord(
-        digest=stored.sha256, runtime_prefix=settings.runtime_prefix, foreign=settings.foreign
-    )
+    prefix.record = InstallRecord(runtime_prefix=settings.runtime_prefix, foreign=settings.foreign)
     note_usage(site, prefix.path, lock)
     unpacked = unpack_all(site, lock)
     link(site, with_channel_urls(site, lock), unpacked, prefix, settings)

@@ -119,7 +119,8 @@ def _clashes(subject: Subject, inventory: Inventory) -> Iterator[Result]:
         owner = inventory.owner(path)
         yield Result(
             "files",
-            "failed",
+            # PyPI's ninja and cmake wrap the very program that conda's package has.
+            "warning" if wheel == owner and path.startswith("bin/") else "failed",
             f"{path} of {owner} is also in the wheel {wheel}; conda's copy was kept",
             f"keep either conda's {owner} or pip's {wheel}, or waive this if conda's file serves",
             path,

@@ -23,7 +23,7 @@ class Subject:
             self.lock = prefix.stored_lock.lock
             self.record = prefix.record
         elif (self.path / "conda-meta").is_dir():
-            self.record = InstallRecord(digest="", runtime_prefix=str(self.path.absolute()))
+            self.record = InstallRecord(runtime_prefix=str(self.path.absolute()))
         else:
             raise BadInput(
                 "this is not a conda environment: it has no conda-meta directory",

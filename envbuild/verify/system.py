@@ -38,7 +38,7 @@ OPTIONAL = _any_of("""
     */libmca_common_* */plugins/* */qml/* */sasl2/* */libv4l/* */ossl-modules/* */engines-*/*
     */libcufile_rdma.so* */libcusparseLt.so* */nvshmem_* */libnvshmem* */nsight-*/*
     */libmkl_sycl* */libmkl_blacs_* */libmkl_*_thread.so* */libtbbbind* */libomptarget*
-    */libpi_*.so* */libur_adapter_* */libmpijava* */libmpi_shm_heap_proxy.so
+    */libpi_*.so* */libur_adapter_* */libmpijava* */libmpi_shm_heap_proxy.so */mpitune_fast
     */numba/np/ufunc/*pool.* */libbitsandbytes_* */lib*_ffmpeg[0-9].so */_*_ffmpeg[0-9].so
     */lib*_sox.so */_torchaudio_sox.so */libtorchcodec* */pydevd_attach_to_process/*
     */_pydevd_*/* */tensorboard_data_server/bin/server */tests/data/* */testdata/*

@@ -53,7 +53,7 @@ def aio(site):
 def mpi(site):
     oneapi = {"components": ["mpi"], "root": "conda"}
     # impi_rt links libz without depending on it.
-    return create(site, "mpi", dependencies=["libzlib"], activation={"oneapi": oneapi})
+    return create(site, "mpi", activation={"oneapi": oneapi})
 
 
 def library_used(environment, folder, flags=""):

@@ -47,7 +47,7 @@ class Environment:
     def __init__(self, path):
         self.path = path
         self.stack = Stack(name="demo", target=Target(arch=host.arch()))
-        self.record = InstallRecord(digest="0", runtime_prefix=str(path))
+        self.record = InstallRecord(runtime_prefix=str(path))
         self.packages = []
         self.is_plain = False
         (path / "conda-meta").mkdir(parents=True)

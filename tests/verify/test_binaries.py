@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 from contextlib import suppress
 
@@ -180,10 +179,10 @@ def test_an_entry_that_holds_no_kernel_is_not_gpu_code(env, cc):
     assert "cuda" not in {result.check for result in env.check()}
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc, which no runner must have")
+@pytest.mark.slow
 def test_the_reader_finds_what_nvcc_was_asked_for(tmp_path):
     (tmp_path / "kernel.cu").write_text("__global__ void set(int *value) { *value = 1; }")
-    command = "nvcc -shared -Xcompiler -fPIC -cudart none kernel.cu -o kernel.so"
+    command = f"{require('nvcc')} -shared -Xcompiler -fPIC -cudart none kernel.cu -o kernel.so"
     command += " -gencode arch=compute_75,code=[sm_80,compute_75]"
     command += " -gencode arch=compute_90a,code=sm_90a"
     subprocess.run(command.split(), cwd=tmp_path, check=True)

@@ -90,6 +90,8 @@ def test_a_wheel_that_clashed_with_conda_fails(env):
     result = only(env.check(), "files")
     assert (result.status, result.path, result.owner) == ("failed", "bin/tool", "alpha")
     assert "toolkit" in result.message
+    env.record.pip_clashes["bin/tool"] = "alpha"
+    assert only(env.check(), "files").status == "warning"
 
 
 def test_what_post_link_scripts_did_is_expected(env):
