@@ -66,7 +66,7 @@ class Workspace:
         self.directory = Path(os.path.abspath(directory))
         if not self.directory.is_dir():
             raise BadInput(f"there is no directory {self.directory}")
-        root = root or os.environ.get("ENVBUILD_ROOT")
+        root = os.environ.get("ENVBUILD_ROOT") or None if root is None else root
         self._settings: dict[str, Any] = {
             "directory": self.directory,
             "root": _absolute(root) or self.directory / "envs",
@@ -129,7 +129,7 @@ class Workspace:
         site = self._site
         stored = (
             self._lock(lock, variant, may_lock=True)
-            if lock
+            if lock is not None
             else default_lock(site, Selection(**variant))
         )
         options = CreateOptions(
@@ -326,6 +326,8 @@ class Workspace:
 
 
 def _absolute(path: Where | None) -> Path | None:
+    if path == "":  # Most likely an unset variable, which must not mean "the default".
+        raise BadInput("an option that takes a path is empty")
     return Path(os.path.abspath(os.path.expanduser(path))) if path else None
 
 

@@ -14,6 +14,7 @@ from typing import Any
 from envbuild.errors import BadInput, Place
 
 SCRATCH_PREFIX = ".envbuild-tmp-"
+UPGRADE_HINT = "upgrade envbuild"
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,127}")
 
 
@@ -125,7 +126,7 @@ def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
         raise BadInput(
             f"it has format {document['format']}, and this envbuild reads up to {newest}",
             place=place,
-            hint="upgrade envbuild",
+            hint=UPGRADE_HINT,
         )
     return document
 

@@ -1,6 +1,7 @@
 """An installed environment, and what envbuild keeps about it in its `.envbuild` directory."""
 
 import json
+import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,8 @@ from envbuild.lock.stored import StoredLock
 
 FORMAT = 1
 STATE_DIRECTORY = ".envbuild"
+# The script that finishes a foreign install leaves these, at its start and at its end.
+FINISH_MARKS = ("finish-started", "finish-ended")
 
 
 @dataclass(kw_only=True)
@@ -61,6 +64,16 @@ class Prefix:
     @property
     def python(self) -> Path:
         return self.path / "bin" / "python"
+
+    def was_changed_by_finishing(self, path: str) -> bool:
+        """Whether a file, or for a removed one its directory, changed while finish.sh ran."""
+        file = self.path / path
+        try:
+            start, end = ((self.state / name).stat().st_mtime_ns for name in FINISH_MARKS)
+            changed = (file if os.path.lexists(file) else file.parent).lstat().st_mtime_ns
+        except OSError:
+            return False
+        return start <= changed <= end
 
     def conda_records(self) -> list[dict[str, Any]]:
         """The `conda-meta` record of each installed conda package."""

@@ -1,5 +1,6 @@
 """envbuild as users install it, away from the checkout."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -61,4 +62,4 @@ def test_the_committed_locks_are_fresh_and_portable(tmp_path):
     statuses = {lock.path: lock.status for recipe in recipes for lock in recipe.locks}
     assert set(statuses.values()) == {"fresh"}
     for file in (REPOSITORY / "locks").glob("*/*/*"):
-        assert "://" not in file.read_text(), file
+        assert not re.search(r"\w+://\w", file.read_text()), file

@@ -144,6 +144,7 @@ def _entry(node: Node, base: Path) -> ChannelEntry:
 
 def _location(node: Node, base: Path) -> str:
     text = node.text().strip()
+    urls.refuse_broken(text, node.place)
     url = urls.as_url(text, base)
     if not text or not text.isprintable() or not re.match(r"https?://[^/\s]|file://|\$\{", url):
         raise node.error("expected an http, https or file URL, or a path")

@@ -107,9 +107,10 @@ def _moment(node: Node) -> str:
     try:
         text = node.word().upper().replace("Z", "+00:00").replace("/", "-")
         moment = datetime.fromisoformat(text)
-    except ValueError:
+        moment = moment.replace(tzinfo=moment.tzinfo or timezone.utc).astimezone(timezone.utc)
+    except (ValueError, OverflowError):
         raise node.error(f"'{node.text()}' is not a date", "write it like 2021-09-01") from None
-    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).astimezone(timezone.utc).isoformat()
+    return moment.isoformat()
 
 
 def _dependency(node: Node) -> Dependency:

@@ -176,11 +176,12 @@ def _requirement(text: str, base: Path, workspace: Path, place: Place) -> str:
         )
     # Parsing is slow to import, so the commonest forms are accepted as they are.
     if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?((==|>=|<)\d+(\.\d+)*)?", bare, re.A):
-        from packaging.requirements import InvalidRequirement, Requirement
+        from packaging.requirements import Requirement
 
         try:
-            Requirement(bare)
-        except InvalidRequirement as error:
+            if marker := Requirement(bare).marker:
+                marker.evaluate({"extra": ""})  # Only this shows a comparison that has no meaning.
+        except (ValueError, KeyError) as error:
             raise BadInput(
                 f"'{bare}' is not a pip requirement: {str(error).splitlines()[0]}",
                 place=place,

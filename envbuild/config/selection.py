@@ -38,8 +38,11 @@ class Variant(NamedTuple):
     python: str | None
     cuda: str | None
 
-    def stack(self, cuda: str | None = None) -> Stack:
-        return resolve(self.recipe, self.target, self.python, self.cuda or cuda or CPU)
+    def stack(self, locked: Stack | None = None) -> Stack:
+        """What is left open stays as it was asked for in the variant's lock, if it has one."""
+        python = self.python or (locked.python if locked else None)
+        cuda = self.cuda or (locked.cuda if locked else CPU)
+        return resolve(self.recipe, self.target, python, cuda)
 
 
 def select(

@@ -56,8 +56,12 @@ class Site:
         return self.targets[name]
 
     def path(self, given: str | Path) -> Path:
-        """A path from the command line. As with git and make, -C is where it starts."""
-        return Path(os.path.abspath(self.directory / os.path.expanduser(given)))
+        """An input that the command line names: in the workspace, else the current directory."""
+        given = os.path.expanduser(given)
+        inside = Path(os.path.abspath(self.directory / given))
+        return (
+            inside if inside.exists() or not os.path.exists(given) else Path(os.path.abspath(given))
+        )
 
     def _layers(self, name: str) -> list[Path]:
         folders = dict.fromkeys([bundled_directory(), self.directory])

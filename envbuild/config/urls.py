@@ -2,13 +2,17 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from envbuild.errors import BadInput, Place
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_USER_INFO = re.compile(r"(?<=://)[^/@\s]*@")
+_USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
+# A password with a slash in it, which would pass for a host, a port and a path.
+_BROKEN_AUTHORITY = re.compile(r"https?://[^/@\s\[]*:(?!\d*(/|$)|\$\{)[^/@\s]*/")
+_QUERY_SECRET = re.compile(r"[?&]\w*(token|key|sig|signature|password|secret)=(?!\$\{)", re.I)
 _TOKEN = re.compile(r"(?<=[^/])/t/[^/\s]+(?=/)")
 _REMOTE = re.compile(r"https?://[^\s]+")
 
@@ -47,9 +51,19 @@ def anonymous(url: str) -> str:
     return url if is_local(url) else _TOKEN.sub("", _USER_INFO.sub("", url))
 
 
+def refuse_broken(text: str, place: Place) -> None:
+    if _BROKEN_AUTHORITY.search(text):
+        raise BadInput(
+            "this URL's port is not a number", place=place, hint="in a password, write '/' as %2F"
+        )
+
+
 def refuse_secrets(text: str, place: Place) -> None:
     """A recipe's text goes into its locks, so it cannot hold a password."""
-    if any(without_secrets(url) != url for url in _REMOTE.findall(text)):
+    refuse_broken(text, place)
+    if any(
+        without_secrets(url) != url or _QUERY_SECRET.search(url) for url in _REMOTE.findall(text)
+    ):
         raise BadInput(
             "this URL holds a password or token, which would be copied into the lock",
             place=place,
@@ -77,10 +91,36 @@ def expand(url: str) -> str:
     return VARIABLE.sub(value, url)
 
 
-def redact(text: str, urls: list[str]) -> str:
-    """Put placeholders back into a message from a program that saw `urls` expanded."""
-    for name in {name for url in urls for name in VARIABLE.findall(url)}:
-        if secret := os.environ.get(name):
+def located(url: str, base: Path) -> str:
+    """Expand a URL that may turn out to be a path. A remote one keeps its placeholders."""
+    if url.startswith("${") or is_local(url):
+        expanded = as_url(expand(url), base)
+        return expanded if is_local(expanded) else url
+    return url
+
+
+def with_credentials(text: str, sources: Iterable[str]) -> str:
+    """Give each URL in `text` the credentials that `sources` state for its host."""
+    for scheme, user, host in re.findall(r"(https?://)([^/\s]+@)([^/\s]+)", " ".join(sources)):
+        text = text.replace(f"{scheme}{host}/", f"{scheme}{user}{host}/")
+    return text
+
+
+def unexpand(text: str, sources: Iterable[str]) -> str:
+    """Take credentials out of the URLs in a program's output, and put placeholders back."""
+    text = re.sub(r"(https?://)[^/\s]*@", r"\1", text)
+    for source in sources:
+        for start in re.findall(r"(?:\w+://|\$(?=\{))\S*\}", re.sub(r"://[^/\s]*@", "://", source)):
+            if not unset_variables(start):
+                text = text.replace(re.sub(r"://[^/\s]*@", "://", expand(start)), start)
+    return text
+
+
+def redact(text: str, sources: list[str]) -> str:
+    """Make a message safe to show. A short value is left, since it could be any word."""
+    text = unexpand(text, sources)
+    for name in {name for url in sources for name in VARIABLE.findall(url)}:
+        if len(secret := os.environ.get(name, "")) >= 6:
             for form in (secret, quote(secret, safe="%:"), quote(secret, safe="")):
                 text = text.replace(form, f"${{{name}}}")
     return _REMOTE.sub(lambda found: without_secrets(found[0]), text)

@@ -69,8 +69,7 @@ class _Transfer:
         url = self._url
         if missing := urls.unset_variables(url):
             raise Failure(f"the variable {missing[0]} is not set")
-        if url.startswith("${") or urls.is_local(url):
-            url = urls.as_url(urls.expand(url), self._site.directory)
+        url = urls.located(url, self._site.directory)
         if urls.is_local(url):
             self._copy(urls.local_path(url))
         elif self._site.offline:

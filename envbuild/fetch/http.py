@@ -61,14 +61,17 @@ def retrying(attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) 
 
 
 @contextmanager
-def get(url: str, headers: dict[str, str] | None = None) -> Iterator["requests.Response"]:
+def get(
+    url: str, headers: dict[str, str] | None = None, *, head: bool = False
+) -> Iterator["requests.Response"]:
     """Stream a response. Any network fault inside the block becomes a `Failure`."""
     import requests
     import urllib3
 
     patience = _patience()
     try:
-        with _connection().get(
+        with _connection().request(
+            "HEAD" if head else "GET",
             urls.expand(url),
             headers=headers,
             stream=True,

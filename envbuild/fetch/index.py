@@ -42,11 +42,18 @@ def fetch_index(site: Site, channel: Channel, subdir: str) -> Index | None:
         try:
             if urls.unset_variables(folder) and location != channel.locations[-1]:
                 raise Failure("a variable in its URL is not set")
-            if folder.startswith("${") or urls.is_local(folder):
-                folder = urls.as_url(urls.expand(folder), site.directory)
-            if urls.is_local(folder):
-                return _local_index(site, folder)
-            return _Cached(site, folder).index()
+            folder = urls.located(folder, site.directory)
+            found = (
+                _local_index(site, folder)
+                if urls.is_local(folder)
+                else _Cached(site, folder).index()
+            )
+            if location != channel.locations[-1]:
+                mirror = urls.anonymous(location)
+                site.reporter.notice(
+                    f"{channel.name} is read from {mirror}, and offers only what that mirror has"
+                )
+            return found
         except Failure as failure:
             reasons[f"{location}/{subdir}/repodata.json"] = failure
         except BadInput:
@@ -78,6 +85,10 @@ def _local_index(site: Site, folder: str) -> Index:
                 _store(unpacked, _decompressed([packed.read_bytes()]))
             return Index(unpacked, f"{folder}/{packed.name}", identity)
     raise Failure("no such file", status=404)
+
+
+class _NotPacked(Failure):
+    pass
 
 
 class _Cached:
@@ -118,8 +129,9 @@ class _Cached:
             try:
                 return http.retrying(lambda: self._download(name, known))  # noqa: B023
             except Failure as failure:
-                # Object stores answer 403 for a file that they lack.
-                if name != names[-1] and failure.status and failure.status < 500:
+                # For a file that they lack, object stores answer 403, and some portals a web page.
+                is_lacking = isinstance(failure, _NotPacked) or 400 <= (failure.status or 0) < 500
+                if name != names[-1] and is_lacking:
                     continue
                 if failure.is_absence:
                     self._save({"absent": True})
@@ -128,7 +140,12 @@ class _Cached:
 
     def _download(self, name: str, known: dict[str, Any]) -> None:
         known = known if known.get("name") == name else {}
-        with http.get(f"{self._folder}/{name}", known.get("validators")) as response:
+        url, validators = f"{self._folder}/{name}", known.get("validators", {})
+        if "If-Modified-Since" in validators:
+            # A 304 would only say that it is no newer, and a restored index can be older.
+            with http.get(url, head=True) as response:
+                validators = validators if _validators(response.headers) == validators else {}
+        with http.get(url, validators) as response:
             if response.status_code == 304 and known:
                 return
             validators = _validators(response.headers)
@@ -181,7 +198,7 @@ def _decompressed(blocks: Iterable[bytes]) -> Iterator[bytes]:
             for start in range(0, len(block), 1 << 18):
                 yield stream.decompress(block[start : start + (1 << 18)])
     except zstandard.ZstdError as error:
-        raise Failure(f"the index is damaged: {error}", 3) from None
+        raise _NotPacked(f"the index is damaged: {error}") from None
     if not stream.eof:
         raise Failure("the index is truncated", 3)
 

@@ -42,6 +42,9 @@ def distributions(site: Site, package: Package, locations: Iterable[str]) -> dic
 def _paths(site: Site, package: Package, locations: list[str]) -> list[str] | None:
     reasons: dict[str, Failure] = {}
     for url in [archive_path(site, package).as_uri(), *locations]:
+        if urls.unset_variables(url):
+            continue
+        url = urls.located(url, site.directory)
         try:
             if urls.is_local(url):
                 if urls.local_path(url).is_file():

@@ -51,7 +51,9 @@ def locations(site: Site, lock: Lock, package: Package) -> Iterator[str]:
         yield f"{index}/{package.name}/{quote(package.filename)}"
     if not package.url.startswith(PYPI_FILES) or not urls.unset_variables(PYPI_FILES):
         yield _with_credentials(site, lock, package.url)
-    if not package.commit and (index or package.url.startswith(PYPI_FILES)):
+    if vendored := vendored_file(site, lock, package):
+        yield vendored
+    elif not package.commit and (index or package.url.startswith(PYPI_FILES)):
         from envbuild.fetch.pypi import find_files
 
         try:
@@ -64,13 +66,20 @@ def locations(site: Site, lock: Lock, package: Package) -> Iterator[str]:
             yield _with_credentials(site, lock, found)
 
 
+def vendored_file(site: Site, lock: Lock, package: Package) -> str | None:
+    """The URL of a wheel or sdist that the recipe names by a path in the workspace."""
+    paths = (
+        path
+        for line in lock.stack.pip
+        for path in re.findall(r"(?:^|@ ?)(\./[^;]*?\.\w+)(?:$|[ ;])", line)
+    )
+    found = next((path for path in paths if path.endswith(f"/{package.filename}")), None)
+    return urls.as_url(found, site.directory) if found else None
+
+
 def _with_credentials(site: Site, lock: Lock, url: str) -> str:
     """A file on an index's host is fetched with that index's credentials."""
-    indexes = " ".join([site.channels.pypi_index or "", *lock.stack.pip])
-    for scheme, user, host in re.findall(r"(https?://)([^/@\s]+@)([^/\s]+)", indexes):
-        if url.startswith(f"{scheme}{host}/"):
-            return f"{scheme}{user}{url.removeprefix(scheme)}"
-    return url
+    return urls.with_credentials(url, [site.channels.pypi_index or "", *lock.stack.pip])
 
 
 def with_channel_urls(site: Site, lock: Lock) -> Lock:

@@ -12,7 +12,7 @@ from envbuild.config.site import Site
 from envbuild.errors import DownloadFailed, abridge
 from envbuild.fetch.download import download
 from envbuild.fetch.git import fetch_commit
-from envbuild.fetch.locations import locations, with_channel_urls
+from envbuild.fetch.locations import locations, vendored_file, with_channel_urls
 from envbuild.lock.model import PYPI_FILES, Lock, Package
 from envbuild.report import Advance
 
@@ -84,7 +84,8 @@ def published(site: Site, lock: Lock) -> Lock:
     if urls.unset_variables(PYPI_FILES):
         from envbuild.fetch.pypi import find_files
 
-        found = find_files(site, lock, unplaced)
+        found = {p.filename: url for p in unplaced if (url := vendored_file(site, lock, p))}
+        found |= find_files(site, lock, [p for p in unplaced if p.filename not in found])
     else:
         found = {p.filename: urls.without_secrets(urls.expand(p.url)) for p in unplaced}
     if lost := [package.filename for package in unplaced if package.filename not in found]:

@@ -44,22 +44,38 @@ class Uv:
         self._stack = lock.stack
         self.python = ".".join(map(str, numbers(lock.conda["python"].version)[:3]))
         self._locations = list(self._index_options())
-        self.warnings: list[str] = []
+        self._cutoff = lock.stack.exclude_newer
 
     def compile(self, folder: Path, requirements: Iterable[str], *options: str) -> str:
         (folder / "requirements.in").touch(0o600)
         lines = list(requirements)
-        text = "".join(f"{urls.expand(line)}\n" for line in lines)
+        text = "".join(
+            f"{urls.expand(urls.with_credentials(line, self._stack.pip))}\n" for line in lines
+        )
         (folder / "requirements.in").write_text(text)
-        command = [_program(), "pip", "compile", "requirements.in", *self._options(), *options]
+        command = [
+            _program(),
+            "pip",
+            "compile",
+            "requirements.in",
+            *self._options(folder),
+            *options,
+        ]
         done = subprocess.run(
             command, cwd=folder, env=self._environment(), capture_output=True, text=True
         )
-        secrets = [*lines, *(url for _, url in self._locations)]
+        secrets = self._stated_urls
         said = urls.redact(done.stderr, secrets).replace(str(folder), ".")
+        if self._cutoff and re.search("missing an upload date|has no publish time", said):
+            self._site.reporter.warning(
+                "exclude_newer does not apply to pip: an index states no dates"
+            )
+            self._cutoff = None
+            return self.compile(folder, lines, *options)
         if done.returncode == 0:
-            self.warnings = re.findall(r"^warning: (.*)", said, re.M)
-            return urls.redact(done.stdout, secrets)
+            self._pass_on_warnings(said)
+            return urls.unexpand(done.stdout, secrets)
+        said = re.sub(r"(?m)^warning: .*\n", "", said)
         if "--python-platform" in said:
             raise Unsatisfiable(
                 f"this uv cannot resolve for {self._stack.target.arch}",
@@ -83,6 +99,21 @@ class Uv:
             entry["files"] = files
         return packages
 
+    @property
+    def _stated_urls(self) -> list[str]:
+        return [*self._stack.pip, *(url for _, url in self._locations)]
+
+    def _pass_on_warnings(self, said: str) -> None:
+        lacking = (
+            r"package `([\w.-]+) @ file://\./conda/[^`]*` does not have an extra named `([^`]*)`"
+        )
+        for name, extra in re.findall(lacking, said):
+            self._site.reporter.warning(
+                f"conda supplies {name}, so its extra '{extra}' adds nothing: list what "
+                "you need of it"
+            )
+        self._site.reporter.detail("\n".join(re.findall(r"(?m)^warning: .*", said)))
+
     def _index_options(self) -> Iterable[tuple[str, str]]:
         own = self._site.channels.pypi_index
         if own:
@@ -103,7 +134,9 @@ class Uv:
                     raise BadInput(f"there is no '{value}'", place=self._stack.places.get(line))
                 yield option, value if "://" in value else url
 
-    def _options(self) -> list[str]:
+    def _options(self, folder: Path) -> list[str]:
+        # uv's cache keeps the paths of URLs, and so a secret that stands in one.
+        is_secret = any(re.search(r"://[^/\s]*/\S*\$\{|/t/", url) for url in self._stated_urls)
         target = self._stack.target
         usable = [minor for minor in _MANYLINUX_MINORS if (2, minor) <= numbers(target.glibc)]
         options = [
@@ -112,7 +145,7 @@ class Uv:
             *("--no-config", "--no-header", "--color=never", "--no-progress", "--system-certs"),
             # As pip does, look further where the first index has the name but no fitting version.
             "--index-strategy=unsafe-first-match",
-            f"--cache-dir={self._site.cache / 'uv'}",
+            f"--cache-dir={(folder if is_secret else self._site.cache) / 'uv'}",
             "--offline" if self._site.offline else "--refresh",
         ]
         for line in self._stack.pip:
@@ -121,9 +154,8 @@ class Uv:
                 options.append(_PASSED_ON[option])
             elif option in ("--no-binary", "--only-binary", "--trusted-host"):
                 options += [f"{option}={part}" for part in value.split(",")]
-        # Other indexes seldom state upload times, and uv would then hide all that they have.
-        if self._stack.exclude_newer and not self._locations:
-            options.append(f"--exclude-newer={self._stack.exclude_newer}")
+        if self._cutoff:
+            options.append(f"--exclude-newer={self._cutoff}")
         return options
 
     def _environment(self) -> dict[str, str]:

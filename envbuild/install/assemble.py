@@ -8,7 +8,7 @@ from envbuild.files import remove, write_file
 from envbuild.install.bytecode import KeptBytecode, bytecode_step
 from envbuild.install.licenses import consent
 from envbuild.install.link import link
-from envbuild.install.post_link import post_link_steps, run_post_link
+from envbuild.install.post_link import has_post_link, post_link_steps, run_post_link
 from envbuild.install.settings import Settings
 from envbuild.install.steps import Step, run_step
 from envbuild.install.store import Unpacked, unpack_all
@@ -30,11 +30,13 @@ def assemble(site: Site, stored: StoredLock, prefix: Prefix, settings: Settings)
     prefix.record = InstallRecord(runtime_prefix=settings.runtime_prefix, foreign=settings.foreign)
     note_usage(site, prefix.path, lock)
     unpacked = unpack_all(site, lock)
+    # A script could edit any file in place, and through a hard link the published generation.
+    settings = settings._replace(copy=settings.copy or has_post_link(unpacked))
     link(site, with_channel_urls(site, lock), unpacked, prefix, settings)
     scripts = post_link_steps(lock, prefix, accepted)
     pending = list(scripts.values()) if settings.foreign else []
     if not settings.foreign:
-        run_post_link(site, scripts, unpacked, prefix)
+        run_post_link(site, scripts, prefix)
     builds = _install_wheels(site, lock, prefix) if lock.pip else {}
     write_activation(prefix, site.reporter)
     if settings.foreign:
@@ -64,7 +66,7 @@ def _install_wheels(site: Site, lock: Lock, prefix: Prefix) -> dict[str, Step]:
     wheels = [package for package in packages if not package.needs_build]
     with site.reporter.progress(f"Installing {len(wheels)} wheels", len(wheels)) as advance:
         for package in wheels:
-            install_wheel(lock, prefix, package.name, files[package.key])
+            install_wheel(site, lock, prefix, package.name, files[package.key])
             advance(1)
     return {p.name: prepare_build(lock, p, files, prefix) for p in packages if p.needs_build}
 
@@ -80,7 +82,7 @@ def _build(site: Site, lock: Lock, prefix: Prefix, builds: dict[str, Step]) -> N
             built = sorted((work / "wheel").glob("*.whl"))
             if not built:
                 raise InstallFailed(f"the build of {lock.pip[name]} made no wheel")
-            install_wheel(lock, prefix, name, built[0])
+            install_wheel(site, lock, prefix, name, built[0])
             advance(1)
     remove(prefix.state / "build")
 

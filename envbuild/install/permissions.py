@@ -16,6 +16,7 @@ class Modes:
     def __init__(self, settings: InstallSettings) -> None:
         allowed = 0o775 & ~int(settings.umask, 8)
         self.gid = _group_id(settings.group) if settings.group else None
+        self.are_default = settings == InstallSettings()
         self.shared_directory = allowed
         self.executable = allowed & ~0o222 if settings.read_only else allowed
         self.file = self.executable & 0o666
@@ -31,7 +32,7 @@ class Modes:
         wrong_mode = not stat.S_ISLNK(mode) and stat.S_IMODE(mode) != wanted
         wrong_group = self.gid not in (None, facts.st_gid)
         if (wrong_mode or wrong_group) and facts.st_nlink > 1:
-            unshare(Path(path))
+            _unshare(Path(path))
         if wrong_group:
             self._set_group(path)
         if wrong_mode:
@@ -73,7 +74,7 @@ def apply_permissions(path: Path, settings: InstallSettings) -> dict[str, os.sta
     return files
 
 
-def unshare(path: Path) -> None:
+def _unshare(path: Path) -> None:
     """Give a hard-linked file a copy of its own."""
     with suppress(FileNotFoundError):
         facts = path.lstat()

@@ -5,11 +5,18 @@ from pathlib import Path
 from envbuild.config.site import Site
 from envbuild.errors import InstallFailed, last_lines
 from envbuild.files import hash_file, remove, walk
-from envbuild.install.permissions import unshare
 from envbuild.install.steps import Step, run_step
 from envbuild.install.store import Unpacked
 from envbuild.lock.model import Lock
 from envbuild.prefix import STATE_DIRECTORY, Prefix
+
+
+def has_post_link(unpacked: dict[str, Unpacked]) -> bool:
+    return any((found.directory / _script(name)).is_file() for name, found in unpacked.items())
+
+
+def _script(package: str) -> str:
+    return f"bin/.{package}-post-link.sh"
 
 
 def post_link_steps(lock: Lock, prefix: Prefix, consent: dict[str, str]) -> dict[str, Step]:
@@ -17,7 +24,7 @@ def post_link_steps(lock: Lock, prefix: Prefix, consent: dict[str, str]) -> dict
     runtime = prefix.record.runtime_prefix
     steps = {}
     for package in lock.in_dependency_order(lock.conda.values()):
-        script = f"bin/.{package.name}-post-link.sh"
+        script = _script(package.name)
         if (prefix.path / script).is_file():
             env = dict.fromkeys(["PREFIX", "ROOT_PREFIX", "CONDA_PREFIX"], runtime) | consent
             env |= {"PKG_NAME": package.name, "PKG_VERSION": package.version}
@@ -27,17 +34,10 @@ def post_link_steps(lock: Lock, prefix: Prefix, consent: dict[str, str]) -> dict
     return steps
 
 
-def run_post_link(
-    site: Site, steps: dict[str, Step], unpacked: dict[str, Unpacked], prefix: Prefix
-) -> None:
+def run_post_link(site: Site, steps: dict[str, Step], prefix: Prefix) -> None:
     """Run them, and record what they changed so that `verify` does not take it for damage."""
     if not steps:
         return
-    # A script may edit its own files or shared settings in place, and so reach the cache.
-    for name, found in unpacked.items():
-        for path in found.paths:
-            if (name in steps and not path.startswith("lib/lib")) or path.startswith("etc/"):
-                unshare(prefix.path / path)
     before = _snapshot(prefix.path)
     messages = prefix.path / ".messages.txt"
     with site.reporter.progress("Running post-link scripts", len(steps)) as advance:

@@ -6,7 +6,7 @@ from pathlib import Path
 from envbuild.config.targets import InstallSettings
 from envbuild.files import json_text, read_cached_json, stamp, stamp_files, write_file
 from envbuild.install.permissions import Modes, apply_permissions
-from envbuild.prefix import FORMAT, STATE_DIRECTORY, Prefix
+from envbuild.prefix import FINISH_MARKS, FORMAT, STATE_DIRECTORY, Prefix
 
 OWNER_FILE = f"{STATE_DIRECTORY}/made-by-envbuild"
 
@@ -41,7 +41,23 @@ class Seal:
             has_moved = not self._prefix.path.samefile(self._facts["prefix"])
         except (OSError, KeyError):
             return False
-        return not has_moved and stamp_files(self._prefix.path, paths) == self._facts.get("stamp")
+        if has_moved:
+            return False
+        if stamp_files(self._prefix.path, paths) == self._facts.get("stamp"):
+            return True
+        return (self._prefix.state / FINISH_MARKS[1]).exists() and self._was_only_finished(paths)
+
+    def _was_only_finished(self, paths: list[str]) -> bool:
+        """finish.sh may edit files after the seal was made. Nothing else may."""
+        sealed = self._list.stat().st_mtime_ns
+
+        def is_untouched(file: Path) -> bool:
+            return os.path.lexists(file) and file.lstat().st_mtime_ns <= sealed
+
+        prefix = self._prefix
+        return all(
+            is_untouched(prefix.path / p) or prefix.was_changed_by_finishing(p) for p in paths
+        )
 
     def close(self, digest: str, settings: InstallSettings, *, verified: bool) -> None:
         files = apply_permissions(self._prefix.path, settings)

@@ -15,6 +15,7 @@ from installer.sources import WheelFile
 from installer.utils import Scheme
 
 from envbuild.config.platforms import minor_version
+from envbuild.config.site import Site
 from envbuild.errors import InstallFailed
 from envbuild.files import hash_file, replacing
 from envbuild.lock.model import Lock
@@ -48,13 +49,16 @@ class _Destination(SchemeDictionaryDestination):
         return RecordEntry(path, entry.hash_, entry.size)
 
 
-def install_wheel(lock: Lock, prefix: Prefix, name: str, wheel: Path) -> None:
+def install_wheel(site: Site, lock: Lock, prefix: Prefix, name: str, wheel: Path) -> None:
     """A file of conda's is kept, and recorded as a clash if the wheel's differs."""
     record = prefix.record
 
     def judge(path: str, content: Path) -> bool:
         digest, existing = hash_file(content), prefix.path / path
         if content == existing or path in record.pip_files:
+            other, earlier = record.pip_files.get(path, (name, digest))
+            if earlier != digest and other != name:
+                site.reporter.warning(f"the wheel {name} overwrites files of the wheel {other}")
             record.pip_files[path] = (name, digest)
             return True
         if not existing.is_file() or hash_file(existing) != digest:

@@ -28,9 +28,14 @@ def make_portable(lock: Lock, channels: Channels) -> Lock:
     def portable(package: Package) -> Package:
         if package.manager == "conda":
             tail = "/".join(package.url.split("/")[-2:])
+            if package.url != f"{lock.channels[package.channel]}/{tail}":
+                raise BadInput(
+                    f"the lock cannot be portable: {package.channel} serves its files "
+                    "from elsewhere"
+                )
             return package._replace(url=f"{placeholders[package.channel]}/{tail}")
         filename = package.url.rpartition("/")[2]
-        if package.commit or any(filename in line for line in lock.stack.pip):
+        if package.commit or any(filename in line and "://" in line for line in lock.stack.pip):
             return package  # The recipe itself names this URL.
         layout = re.search(r"/packages/\w\w/\w\w/\w+(?=/[^/]+$)", package.url)
         return package._replace(url=f"{PYPI_FILES}{layout[0] if layout else ''}/{filename}")

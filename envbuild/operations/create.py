@@ -5,18 +5,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.activation.oneapi import locate_oneapi
-from envbuild.claim import claimed
 from envbuild.config.site import Site
-from envbuild.config.targets import InstallSettings
 from envbuild.errors import BadInput, Unsatisfiable
-from envbuild.files import digest_of, discard, remove, write_file
+from envbuild.files import digest_of, discard, write_file
+from envbuild.install import named_prefix
 from envbuild.install.generations import DIGEST_LENGTH, Home
 from envbuild.install.modules import MODULE_TREE, link_modules
 from envbuild.install.permissions import Modes
-from envbuild.install.seal import OWNER_FILE, Seal, is_ours
+from envbuild.install.seal import Seal
 from envbuild.install.settings import Settings, why_foreign
 from envbuild.lock.stored import StoredLock
-from envbuild.prefix import FORMAT, STATE_DIRECTORY, Prefix
+from envbuild.prefix import FORMAT, Prefix
 from envbuild.verify.results import Result
 
 
@@ -104,47 +103,28 @@ class _Creation:
     def into(self, path: Path) -> Created:
         _refuse_unusable(path)
         prefix = Prefix(path.resolve() if path.is_symlink() else path)
-        if not self._is_filled(prefix):
-            was_there = prefix.path.exists()
-            self._modes.make_directories(prefix.state)
-            (prefix.path / OWNER_FILE).touch()
-            with claimed(prefix.state / ".claim"):
-                if not self._is_filled(prefix):
-                    _empty(prefix)
-                    try:
-                        self._fill(prefix)
-                    except BaseException:
-                        _empty(prefix)
-                        remove(prefix.state if was_there else prefix.path)
-                        raise
+        digest = None if self._options.rebuild else self._digest
+        if not named_prefix.holds(prefix, digest):
+            with named_prefix.filling(prefix, self._modes, self._site.reporter):
+                if not named_prefix.holds(prefix, digest):
+                    self._fill(prefix)
                     return self._created(prefix, "created", prefix.path, None)
         self._check_late(prefix)
         return self._created(prefix, "unchanged", prefix.path, None)
 
-    def _is_filled(self, prefix: Prefix) -> bool:
-        """Refuses all but a free directory, a killed install, and this very environment."""
-        path, seal = prefix.path, Seal(prefix)
-        if seal.digest == self._digest and seal.is_whole() and not self._options.rebuild:
-            return True
-        if seal.exists:
-            state = "a changed copy of this" if seal.digest == self._digest else "another"
-            raise BadInput(
-                f"{path} holds {state} environment, which jobs may be using",
-                hint="choose a new or empty directory",
-            )
-        is_free = not path.exists() or (
-            path.is_dir()
-            and all(p == prefix.state and not any(p.iterdir()) for p in path.iterdir())
-        )
-        if not is_free and not is_ours(path):
-            raise BadInput(
-                f"{path} is not empty, and envbuild did not fill it",
-                hint="choose a new or empty directory",
-            )
-        return False
-
     def _existing(self, home: Home) -> Prefix | None:
-        return None if self._options.rebuild else home.whole_generation(self._digest)
+        if self._options.rebuild:
+            return None
+        # A node's own install of this lock is complete, and one from here would not be.
+        current = Prefix(home.current) if self._options.foreign and home.current else None
+        if (
+            current
+            and Seal(current).is_whole()
+            and not current.record.foreign
+            and current.stored_lock.text == self._stored.text
+        ):
+            return current
+        return home.whole_generation(self._digest)
 
     def _needs_checks(self, prefix: Prefix) -> bool:
         return self._options.verify and not Seal(prefix).is_verified
@@ -152,7 +132,7 @@ class _Creation:
     def _check_late(self, prefix: Prefix) -> None:
         """Check what an earlier `--no-verify` installed."""
         if self._needs_checks(prefix):
-            self._check(prefix)
+            self._check(prefix, "it was installed with --no-verify; `envbuild rollback` goes back")
             Seal(prefix).record_checks(self._stack.target.install, verified=True)
 
     def _fill(self, prefix: Prefix) -> None:
@@ -163,20 +143,21 @@ class _Creation:
         options, install = self._options, self._stack.target.install
         for package in self._stored.lock.conda.values() if options.rebuild else ():
             evict(self._site, package)
-        copy = install != InstallSettings()  # Other modes or owners would reach the cache.
+        copy = not self._modes.are_default  # Other modes or owners would reach the cache.
         settings = Settings(
             str(prefix.path), options.foreign, options.pyc, copy, options.accept_license
         )
         if pending := assemble(self._site, self._stored, prefix, settings):
             write_file(prefix.state / "finish.sh", shell_script(pending, str(prefix.path)), 0o755)
         if options.verify:
-            self._check(prefix)
+            self._check(
+                prefix, "nothing was published; to look inside, add --no-verify --prefix DIR"
+            )
         Seal(prefix).close(self._digest, install, verified=options.verify)
 
-    def _check(self, prefix: Prefix) -> None:
+    def _check(self, prefix: Prefix, hint: str) -> None:
         from envbuild.operations.verify import check
 
-        hint = "nothing was published; to look inside, create it with --no-verify --prefix DIR"
         self._results = check(self._site, prefix, hint=hint)
 
     def _created(
@@ -197,10 +178,3 @@ class _Creation:
 def _refuse_unusable(path: Path) -> None:
     if ":" in str(path) or not str(path).isprintable():
         raise BadInput(f"{str(path)!r} cannot be an environment's path: PATH could not hold it")
-
-
-def _empty(prefix: Prefix) -> None:
-    kept = (STATE_DIRECTORY, Path(OWNER_FILE).name, ".claim")
-    for path in (*prefix.path.iterdir(), *prefix.state.iterdir()):
-        if not path.name.startswith(kept):
-            remove(path)

@@ -2,7 +2,9 @@
 
 import re
 import time
+from collections.abc import Iterator
 from contextlib import nullcontext
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +33,6 @@ class Collected(NamedTuple):
 def gc(site: Site, *, keep: int | None, dry_run: bool) -> Collected:
     if keep is not None and keep < 0:
         raise BadInput("--keep takes a number of generations, 0 or more")
-    locks = [StoredLock.read(path).lock for path in all_lock_directories(site)]
     tally = _Tally(dry_run)
     generations: list[Path] = []
     for home in homes(site.root):
@@ -43,7 +44,7 @@ def gc(site: Site, *, keep: int | None, dry_run: bool) -> Collected:
             if not dry_run:
                 sweep(home.path)
     used, notes = usage(site, generations)
-    used.update(package.key for lock in locks for package in lock.downloads)
+    used.update(_locked_keys(site))
     entries = [
         tally.take(path)
         for kind in ("packages", "archives", "listings")
@@ -60,10 +61,21 @@ def gc(site: Site, *, keep: int | None, dry_run: bool) -> Collected:
     return Collected(dry_run, list(map(str, generations)), list(map(str, entries)), tally.freed)
 
 
+def _locked_keys(site: Site) -> Iterator[str]:
+    for directory in all_lock_directories(site):
+        try:
+            yield from (package.key for package in StoredLock.read(directory).lock.downloads)
+        except BadInput as error:
+            site.reporter.warning(f"this lock's packages are not spared: {error}")
+
+
 def _expired(home: Home, keep: int | None) -> list[Path]:
     history, abandoned = home.history(), list(home.abandoned())
     others = [path for path in home.generations() if path != home.current and path not in abandoned]
-    others.sort(key=lambda path: history.get(path.name) or path.stat().st_mtime, reverse=True)
+    # `rollback` needs those before the current one. Those after it were rolled back from.
+    earlier = list(takewhile(lambda path: path != home.current, home.generations()))
+    others.reverse()
+    others.sort(key=lambda path: path not in earlier)
     surplus = others[max((DEFAULT_KEEP if keep is None else keep) - 1, 0) :]
     if keep is None:
         since = time.time() - GRACE_SECONDS

@@ -8,9 +8,10 @@ from envbuild.config.selection import Selection, Variant, select
 from envbuild.config.site import Site
 from envbuild.config.stack import Stack
 from envbuild.errors import BadInput, CheckFailed, EnvbuildError, abridge
+from envbuild.files import UPGRADE_HINT
 from envbuild.lock.diff import Change
-from envbuild.lock.stored import SCRIPT_FILES, StoredLock
-from envbuild.operations.lock_directories import find_lock, remember_last
+from envbuild.lock.stored import StoredLock
+from envbuild.operations.lock_directories import find_lock, is_written, remember_last
 from envbuild.solve.freshness import staleness
 
 
@@ -48,7 +49,7 @@ class Task(NamedTuple):
 
     @property
     def stack(self) -> Stack:
-        return self.variant.stack(self.previous.stack.cuda if self.previous else None)
+        return self.variant.stack(self.previous.stack if self.previous else None)
 
 
 def lock(
@@ -88,7 +89,7 @@ def _previous(site: Site, variant: Variant, options: LockOptions) -> StoredLock 
             _ = found.lock
         return found
     except BadInput as error:
-        if options.update is None or options.update or "format" in error.message:
+        if options.update is None or options.update or error.hint == UPGRADE_HINT:
             error.hint = (
                 error.hint or "restore the lock, or replace it with `envbuild lock --update`"
             )
@@ -126,7 +127,7 @@ def _is_settled(task: Task, options: LockOptions) -> bool:
         and (stored.portable or not options.portable)
         and stored.is_intact
         and stored.stack == task.stack
-        and all(Path(str(stored.directory), name).exists() for name in SCRIPT_FILES)
+        and is_written(stored, Path(str(stored.directory)))
     )
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from envbuild.config.recipe import CPU
@@ -59,16 +58,24 @@ def all_lock_directories(site: Site, recipe: str = "*") -> list[Path]:
     return sorted(file.parent for file in site.locks.glob(f"{recipe}/[!.]*/{STACK_FILE}"))
 
 
-def write_lock(site: Site, stored: StoredLock) -> Path:
+def is_written(stored: StoredLock, directory: Path) -> bool:
+    try:
+        return all((directory / name).read_text() == text for name, text in _files(stored).items())
+    except (OSError, UnicodeError):
+        return False
+
+
+def _files(stored: StoredLock) -> dict[str, str]:
     from envbuild.activation.scripts import lock_scripts
 
+    return stored.files | lock_scripts(stored)
+
+
+def write_lock(site: Site, stored: StoredLock) -> Path:
     directory = site.locks / stored.stack.name / stored.variant
-    files = stored.files | lock_scripts(stored)
-    with suppress(OSError, UnicodeError):
-        if all((directory / name).read_text() == text for name, text in files.items()):
-            return directory
-    sweep(directory.parent, older_than=60)
-    write_together(directory, files)
+    if not directory.exists() or not is_written(stored, directory):
+        sweep(directory.parent, older_than=60)
+        write_together(directory, _files(stored))
     return directory
 
 

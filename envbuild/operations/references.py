@@ -52,7 +52,7 @@ def resolve_lock(
             if others
             else f"run `envbuild lock {reference}`",
         )
-    if reasons := staleness(stored, variant.stack(stored.stack.cuda)):
+    if reasons := staleness(stored, variant.stack(stored.stack)):
         message = f"the lock {stored.directory} is stale: {abridge(reasons, 4)}"
         if must_be_fresh:
             raise CheckFailed(

@@ -83,7 +83,7 @@ def _relock(
     site, old = indexes.site, task.previous
     stack = task.stack
     if task.variant.cuda is None and old is None:
-        stack = task.variant.stack(_offered(indexes, task.variant)[0])
+        stack = task.variant._replace(cuda=_offered(indexes, task.variant)[0]).stack()
     elif not task.variant.recipe.cuda and task.variant.cuda:
         stack = replace(stack, is_default=bool(old and old.stack.is_default))
     sources = stack.sources

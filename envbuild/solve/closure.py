@@ -7,10 +7,22 @@ from rattler import BuildString, PackageRecord
 from envbuild.config.frameworks import framework_of
 from envbuild.config.specs import spec_name, split_channel
 from envbuild.config.stack import Stack
-from envbuild.lock.model import Lock
+from envbuild.lock.model import Lock, Package
 from envbuild.solve.needs import describe_kind, is_right_kind, variant_needs
 from envbuild.solve.problem import virtual_packages
 from envbuild.solve.records import check_spec, depends_of, matcher, to_record
+
+
+def entry_fault(package: Package) -> str | None:
+    """What an edit by hand can break within one entry."""
+    if not (package.sha256 or package.commit):
+        return f"{package.name} has no sha256"
+    if package.manager == "conda":
+        if not package.filename.lower().startswith(f"{package.name}-{package.version.lower()}-"):
+            return f"{package.name} {package.version} has the file {package.filename}"
+        for spec in (f"{package.name} =={package.version}", *depends_of(package)):
+            check_spec(spec, None)
+    return None
 
 
 def conda_faults(lock: Lock, stack: Stack) -> Iterator[str]:

@@ -43,6 +43,8 @@ def package_faults(stored: StoredLock, stack: Stack) -> list[str]:
     from envbuild.solve.pip_request import PipRequest
 
     lock = stored.lock
+    if faults := [fault for package in lock.packages if (fault := closure.entry_fault(package))]:
+        return faults
     # A Python that was asked for once is not needed for that reason any more.
     implied = tuple(
         s for s in lock.implied if stack.pip or stack.python or spec_name(s) != "python"

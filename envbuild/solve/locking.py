@@ -29,6 +29,8 @@ def make_lock(
         from envbuild.solve.pip import solve_pip
 
         lock = solve_pip(indexes.site, lock, previous, pip_updates)
+    if previous is None:
+        _by_manager(updates, lock)  # Only now can a name that is not there be told.
     if faults := [*closure.conda_faults(lock, stack), *closure.missing_dependencies(lock)]:
         raise Unsatisfiable(f"the solution is not closed: {abridge(faults, 3)}")
     target = stack.target

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -57,8 +59,6 @@ class _Resolution:
             found, needs = self._resolve_steadily(lines, kept, moving, list(updates))
         except Refusal as refusal:
             raise self._explained(str(refusal)) from None
-        for warning in self._uv.warnings:
-            self._site.reporter.detail(f"uv: {warning}")
         packages = [_with_dependencies(item, needs, self._request) for item in found.values()]
         used = {name for names in needs.values() for name in names}
         sources = [item for item in found.values() if item.package.needs_build]
@@ -134,19 +134,27 @@ class _Resolution:
         chosen = []
         for entry in self._uv.files(self._folder, pins) if pins else []:
             package = checked(choose_file(entry, self._request, self._folder))
-            is_by_url = "archive" in entry or "vcs" in entry
-            if (old := kept.get(package.name)) and not is_by_url:
-                # A wheel uploaded since, or other bytes under one name, must not slip in.
-                same = [f for f in entry["files"] if f["url"].endswith(old.url.rpartition("/")[2])]
-                if same and old.version == package.version:
-                    package = choose_file(entry | {"files": same}, self._request, self._folder)
-                    package = package._replace(sha256=old.sha256)
-            chosen.append(package)
+            chosen.append(self._as_locked(entry, package, kept.get(package.name)))
         new = [package for package in chosen if package.url not in self._inspected]
         with ThreadPoolExecutor(8) as pool:
             results = pool.map(lambda package: inspect(self._site, self._request, package), new)
             self._inspected.update(zip((package.url for package in new), results, strict=True))
         return {package.name: self._inspected[package.url] for package in chosen}
+
+    def _as_locked(self, entry: dict[str, Any], package: Package, old: Package | None) -> Package:
+        """A wheel uploaded since, or other bytes under the same name, must not slip in."""
+        if old is None or old.version != package.version or old.commit:
+            return package
+        same = [
+            file
+            for file in entry["files"]
+            if unquote(file["url"].partition("#")[0]).endswith(f"/{old.filename}")
+        ]
+        if not same or ("archive" in entry and old.url != package.url and "://" in old.url):
+            return package
+        return choose_file(entry | {"files": same}, self._request, self._folder)._replace(
+            sha256=old.sha256
+        )
 
     def _rule_out(self, found: dict[str, Inspected]) -> bool:
         before = len(self._excluded)

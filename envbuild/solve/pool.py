@@ -20,8 +20,11 @@ if TYPE_CHECKING:
     from rattler import RepoDataRecord, SparseRepoData
 
 
+ALIAS_HOST = "https://channel.invalid/"
+
+
 def alias(channel_name: str) -> str:
-    return f"https://channel.invalid/c{digest_of(channel_name)[:12]}"
+    return f"{ALIAS_HOST}c{digest_of(channel_name)[:12]}"
 
 
 class Part:

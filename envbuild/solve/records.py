@@ -1,8 +1,10 @@
 """Between py-rattler's specs and records, and the packages of a lock."""
 
+import posixpath
 import re
 from datetime import datetime, timezone
 from functools import lru_cache
+from urllib.parse import urljoin, urlsplit
 
 from rattler import BuildString, MatchSpec, PackageRecord, RepoDataRecord
 
@@ -10,7 +12,7 @@ from envbuild.config.channels import Channel
 from envbuild.config.specs import SPEC_HINT, spec_condition, spec_name, split_channel
 from envbuild.errors import BadInput, Place
 from envbuild.lock.model import Package
-from envbuild.solve.pool import alias
+from envbuild.solve.pool import ALIAS_HOST, alias
 
 
 @lru_cache(maxsize=1 << 16)
@@ -59,7 +61,7 @@ def to_package(record: RepoDataRecord, channel: Channel, solved: set[str]) -> Pa
         name=record.name.normalized,
         version=str(record.version),
         manager="conda",
-        url=record.url.replace(alias(channel.name), channel.url),
+        url=_real_url(record.url, channel),
         dependencies={name: _merged(stated) for name, stated in sorted(conditions.items())},
         sha256=record.sha256.hex() if record.sha256 else None,
         md5=record.md5.hex() if record.md5 else None,
@@ -92,6 +94,16 @@ def to_record(package: Package) -> RepoDataRecord:
     base = alias(package.channel)
     url = f"{base}/{package.subdir}/{package.url.rpartition('/')[2]}"
     return RepoDataRecord(record, package.filename, url, f"{base}/")
+
+
+def _real_url(url: str, channel: Channel) -> str:
+    """An index's `base_url` may lead out of its channel, or to another host."""
+    base = alias(channel.name)
+    if not url.startswith(ALIAS_HOST):
+        return url
+    if url.startswith(f"{base}/"):
+        return channel.url + url.removeprefix(base)
+    return urljoin(f"{channel.url}/", posixpath.relpath(urlsplit(url).path, urlsplit(base).path))
 
 
 def _merged(conditions: list[str]) -> str:

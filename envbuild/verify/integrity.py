@@ -22,8 +22,10 @@ def check_files(subject: Subject, inventory: Inventory, reporter: Reporter) -> l
         path: fault
         for path, claims in inventory.claims.items()
         if (fault := _fault(subject, inventory, path, claims, hashes.get(path)))
+        and not subject.prefix.was_changed_by_finishing(path)
     }
     added = sorted((inventory.files.keys() | inventory.links) - inventory.claims.keys())
+    added = [path for path in added if not subject.prefix.was_changed_by_finishing(path)]
     by_pip = _pip_claims(inventory, faults) if faults or added else {}
     findings = [*_against_lock(subject), *_clashes(subject, inventory)]
     for path, fault in sorted(faults.items()):

@@ -47,7 +47,7 @@ def make_prefix(path, files=None, *, reporter=None, record=None, **lock):
     write_files(path / ".envbuild", make_lock(**lock).files)
     (path / "bin").mkdir(exist_ok=True)
     prefix = Prefix(path)
-    prefix.record = InstallRecord(**{"digest": "0", "runtime_prefix": str(path)} | (record or {}))
+    prefix.record = InstallRecord(**{"runtime_prefix": str(path)} | (record or {}))
     write_activation(prefix, reporter or Reporter())
     prefix.save(prefix.record)
     return path

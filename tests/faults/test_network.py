@@ -2,6 +2,9 @@ import base64
 import os
 import shutil
 import socket
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import zstandard
@@ -110,26 +113,26 @@ def test_a_damaged_cache_is_refetched_and_offline_is_named(box):
     assert (box.current() / "data").stat().st_size == 200_000
 
 
-@pytest.mark.parametrize("secret", ["${SECRET}", "hunter2"])
+@pytest.mark.parametrize("secret", ["${SECRET}", "hun@ter2"])
 def test_secrets_and_mirrors_are_written_nowhere(box, secret):
     mirror = Server(box.served)
-    box.server.credentials = mirror.credentials = "me:hunter2"
+    box.server.credentials = mirror.credentials = "me:hun@ter2"
     url, mirror_url = (
         server.url.replace("://", f"://me:{secret}@") for server in (box.server, mirror)
     )
     box.set_channels(main={"url": f"{url}/main", "mirrors": [f"{mirror_url}/main"]})
-    env = {"SECRET": "hunter2"}
+    env = {"SECRET": "hun@ter2"}
     said = box.run("lock", "demo", "-v", env=env).stderr
     assert not box.server.requests
     mirror.stop()
     said += box.run("create", "-v", env=env).stderr
     box.server.credentials = "me:changed"
     said += box.run("lock", "demo", "--update", "-v", env=env, code=4).stderr
-    assert "hunter2" not in said
+    assert "ter2" not in said
     assert box.server.url.partition("://")[2] in box.locked()["alpha"]["url"]
     unwanted = (
-        b"hunter2",
-        base64.b64encode(b"me:hunter2"),
+        b"ter2",
+        base64.b64encode(b"me:hun@ter2"),
         mirror.url.partition("://")[2].encode(),
     )
     for file in (
@@ -152,3 +155,18 @@ def test_a_portable_lock_serves_another_site_and_stays_portable(box):
     box.set_channels(main={"url": "served/main"})
     box.run("create", "demo", "--offline")
     assert (box.current() / "data").exists()
+
+
+def test_a_server_with_dates_alone_is_revalidated_even_backwards(box):
+    handler = partial(SimpleHTTPRequestHandler, directory=box.served)
+    index = box.channel.path / "linux-64/repodata.json"
+    index.with_suffix(".json.zst").write_text("<html>Not found, says the portal</html>")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        box.set_channels(main={"url": f"http://127.0.0.1:{server.server_port}/main"})
+        for version, changed in (("2.0", 2_000_000), ("3.0", 1_000_000)):
+            box.channel.add("alpha", version)
+            os.utime(index, (changed, changed))
+            box.run("lock", "demo", "--update")
+            assert box.versions() == {"alpha": version}
+        server.shutdown()

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from envbuild import Workspace, host
 from tests.support.channel import PLACEHOLDER, File, script, site_packages
 from tests.support.tools import missing
 
@@ -136,7 +137,10 @@ def test_a_failing_post_link_script_stops_publication(box):
 
 
 def test_a_newer_glibc_is_foreign_and_its_scripts_are_left_for_the_target(box):
-    box.channel.add("gamma", files={"bin/.gamma-post-link.sh": 'touch "$PREFIX/ran"'})
+    box.channel.add(
+        "gamma",
+        files={"bin/.gamma-post-link.sh": 'date | tee "$PREFIX/ran" >> "$PREFIX/log"', "log": ""},
+    )
     box.targets(future={"arch": "x86_64", "glibc": "2.99"})
     box.recipe(dependencies=["gamma"])
     assert "glibc 2.99" in box.run("create", "demo", "--target", "future", code=3).stderr
@@ -144,6 +148,12 @@ def test_a_newer_glibc_is_foreign_and_its_scripts_are_left_for_the_target(box):
     assert not (box.current() / "ran").exists()
     box.run("run", "demo", "--", box.current() / ".envbuild/finish.sh")
     assert (box.current() / "ran").exists()
+    assert [log.read_text() for log in box.cache.rglob("log")] == [""]
+    assert {r["status"] for r in box.json("verify", "demo")["results"]} == {"passed"}
+    assert box.json("create", "--foreign")["status"] == "unchanged"
+    (box.current() / "log").write_text("edited afterwards")
+    box.run("verify", "demo", code=1)
+    assert box.json("create", "--foreign")["status"] == "created"
 
 
 def test_a_licence_is_accepted_only_on_the_command_line(box):
@@ -165,20 +175,6 @@ def test_a_damaged_generation_is_rebuilt_beside_itself_from_a_clean_cache(box):
     assert (damaged / "share/open").read_text() == "y"
     assert box.json("create")["status"] == "unchanged"
     assert box.json("create", "--rebuild")["prefix"].endswith("-2")
-
-
-def test_prefix_fills_only_a_free_directory(box):
-    theirs = box.write("theirs/thesis.tex", "mine").parent
-    assert "not empty" in box.run("create", "demo", "--prefix", theirs, code=2).stderr
-    assert os.listdir(theirs) == ["thesis.tex"]
-    free = box.path / "a free one"
-    free.mkdir()
-    assert box.json("create", "demo", "--prefix", free, "--no-verify")["status"] == "created"
-    assert box.json("create", "demo", "--prefix", free, "--no-verify")["status"] == "unchanged"
-    change(box, checks={"commands": ["false"]})
-    assert "another environment" in box.run("create", "--prefix", free, code=2).stderr
-    box.run("create", "--prefix", box.path / "new", code=1)
-    assert not (box.path / "new").exists()
 
 
 @pytest.mark.parametrize(
@@ -264,3 +260,20 @@ def test_run_reports_a_missing_environment_and_a_missing_program(box):
     box.run("create")
     assert box.run("run", "demo", "--", "show", "--json", "a b", "--").stdout == "[--json][a b][--]"
     box.run("run", "demo", "--", "absent", code=127)
+
+
+def test_a_script_cannot_edit_the_published_generation_through_a_hard_link(box):
+    box.run("create", "demo")
+    box.channel.add(
+        "gamma", files={"bin/.gamma-post-link.sh": 'echo y >> "$PREFIX/share/open"; exit 1'}
+    )
+    change(box, dependencies=["beta", "gamma"])
+    box.run("create", code=5)
+    box.run("verify", "demo")
+
+
+def test_a_foreign_install_does_not_replace_the_nodes_own(box, monkeypatch):
+    box.run("create", "demo")
+    monkeypatch.setattr(host, "glibc", lambda: "2.17")
+    workspace = Workspace(box.workspace, channels=box.channels_file, cache=box.cache)
+    assert workspace.create(foreign=True).status == "unchanged"

@@ -58,3 +58,10 @@ def test_gc_takes_only_what_envbuild_made_and_nothing_uses(sandbox, generations)
     archives = sorted(path.name for path in sandbox.cache.rglob("*.tar.bz2"))
     assert archives == [f"alpha-{version}-0.tar.bz2" for version in "134"]
     sandbox.run("verify", "demo")
+
+
+def test_gc_keeps_the_fallback_rather_than_the_rejected_generation(sandbox, generations):
+    sandbox.run("rollback", "demo")
+    sandbox.write("locks/broken/linux-64-cpu/stack.json", "{}")
+    sandbox.run("gc", "--keep", "2")
+    assert [path for path in generations if path.exists()] == generations[1:3]

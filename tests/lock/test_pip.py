@@ -1,9 +1,11 @@
 import hashlib
+import re
 import subprocess
 
 import pytest
 
-from tests.support.channel import site_packages, source_tree, wheel
+from tests.support.channel import Index, site_packages, source_tree, wheel
+from tests.support.server import Server
 from tests.support.tools import require
 
 
@@ -90,21 +92,6 @@ def test_pip_options_extras_and_included_files(box):
     assert box.locked()["vendored"]["hash"] == {"sha256": hashlib.sha256(data).hexdigest()}
     assert imported(box, "vendored") == "1.0"
     box.run("lock", "demo", "--check")
-
-
-def test_an_extra_index_with_a_secret(box):
-    box.server.credentials = "me:hunter2"
-    secret = box.server.url.replace("://", "://me:${SECRET}@")
-    box.set_channels(main={"url": str(box.channel.path)})
-    box.channels_file.write_text(
-        box.channels_file.read_text().replace(f"{box.server.url}/pypi", f"{box.path}/none")
-    )
-    (box.path / "none/simple").mkdir(parents=True)
-    box.index.add("private")
-    box.recipe(pip=[f"--extra-index-url {secret}/pypi/simple", "private"])
-    box.run("create", "demo", "-v", env={"SECRET": "hunter2"})
-    assert imported(box, "private") == "1.0"
-    assert not [f for f in box.workspace.rglob("*") if f.is_file() and b"hunter2" in f.read_bytes()]
 
 
 def test_a_pin_on_pip_itself_holds(box):
@@ -224,3 +211,58 @@ def test_a_portable_lock_finds_its_wheels_on_the_index(box):
     assert box.locked()["alpha"]["url"].startswith("${ENVBUILD_PYPI_FILES}/")
     box.run("create", env={"ENVBUILD_CACHE_DIR": str(box.path / "empty")})
     assert imported(box, "alpha") == "1.0"
+
+
+def test_secrets_neither_leak_nor_garble_names(box):
+    private = Server(box.path / "private")
+    private.credentials = "ci:hunter2"
+    index = Index(private.root / "s3cr3t-path")
+    index.add("scipy")
+    direct = index.add("direct")
+    base = private.url.replace("://", "://${NAME}:${WORD}@") + "/${WHERE}"
+    box.recipe(
+        pip=[f"--extra-index-url {base}/simple", "scipy", f"direct @ {base}/files/{direct.name}"]
+    )
+    env = {"NAME": "ci", "WORD": "hunter2", "WHERE": "s3cr3t-path"}
+    box.run("lock", "demo", env=env)
+    box.run("create", env=env | {"ENVBUILD_CACHE_DIR": str(box.cache / "cold")})
+    private.stop()
+    assert imported(box, "scipy") == imported(box, "direct") == "1.0"
+    for file in (
+        path for root in (box.workspace, box.cache) for path in root.rglob("*") if path.is_file()
+    ):
+        assert not re.search(b"hunter2|s3cr3t", file.read_bytes()), file
+
+
+def test_other_bytes_under_a_locked_url_wait_for_an_update(box):
+    url = f"{box.server.url}/pypi/files/{box.index.add('direct').name}"
+    box.index.add("beta")
+    box.recipe(pip=[f"direct @ {url}"])
+    box.run("lock", "demo")
+    box.index.add("direct", files={"other.py": ""})
+    box.recipe(pip=[f"direct @ {url}", "beta"])
+    assert [c["name"] for c in box.json("lock", "demo")["locks"][0]["changes"]] == ["beta"]
+    assert "rehashed" in box.run("lock", "demo", "--update", "direct").stdout
+
+
+def test_what_cannot_be_honoured_is_said(box):
+    box.channel.add("alpha", depends=["python"])
+    for name in ("one", "two"):
+        box.index.add(name, files={"cv2.py": f"NAME = '{name}'"})
+    box.recipe(
+        dependencies=["alpha"], pip=["alpha[fast]", "one", "two"], exclude_newer="2021-01-01"
+    )
+    said = box.run("create", "demo").stderr
+    assert "extra 'fast' adds nothing" in said
+    assert "exclude_newer does not apply" in said
+    assert "two overwrites files of the wheel one" in said
+
+
+def test_a_portable_lock_with_a_vendored_wheel_moves_with_its_workspace(box):
+    name, data = wheel("vendored")
+    box.write("wheels/README", "").with_name(name).write_bytes(data)
+    box.recipe(pip=[f"../wheels/{name}"])
+    box.run("lock", "demo", "--portable")
+    box.workspace = box.workspace.rename(box.path / "moved")
+    box.run("create", "demo", env={"ENVBUILD_CACHE_DIR": str(box.path / "cold")})
+    assert imported(box, "vendored") == "1.0"

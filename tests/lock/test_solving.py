@@ -164,3 +164,25 @@ def test_the_solver_chooses_python_where_the_recipe_does_not(sandbox):
     assert sandbox.json("lock", "demo")["locks"][0]["variant"] == "linux-64-py3.10-cpu"
     sandbox.run("lock", "demo", "--update")
     assert sandbox.lock_directory().name == "linux-64-py3.11-cpu"
+
+
+def test_a_python_that_was_asked_for_stays(sandbox):
+    for version in ("3.10.0", "3.11.0"):
+        sandbox.channel.add_python(version)
+    sandbox.recipe(dependencies=["python"])
+    sandbox.run("lock", "demo", "--python", "3.10")
+    sandbox.run("lock", "demo", "--update")
+    assert sandbox.versions() == {"python": "3.10.0"}
+
+
+def test_an_index_may_keep_its_files_elsewhere(sandbox):
+    archive = sandbox.channel.add("alpha")
+    (sandbox.served / "pool").mkdir()
+    archive.rename(sandbox.served / "pool" / archive.name)
+    file = archive.with_name("repodata.json")
+    moved = {"info": {"subdir": "linux-64", "base_url": "../../pool/"}, "repodata_version": 2}
+    file.write_text(json.dumps(json.loads(file.read_text()) | moved))
+    sandbox.recipe(dependencies=["alpha"])
+    assert "portable" in sandbox.run("lock", "demo", "--portable", code=2).stderr
+    sandbox.run("create", "demo")
+    assert sandbox.locked()["alpha"]["url"] == f"{sandbox.server.url}/pool/{archive.name}"

@@ -116,3 +116,25 @@ def test_diff_puts_first_what_must_not_be_missed(locked):
 def test_why_shows_the_chain(locked):
     assert locked.run("why", "demo", "base").stdout == "recipe -> alpha 1.0 -> base 1.0\n"
     assert "did you mean 'base'" in locked.run("why", "demo", "bsae", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"), [({"hash": {}}, "no sha256"), ({"version": ""}, "has the file")]
+)
+def test_an_entry_edited_by_hand_is_noticed(locked, edit, words):
+    file = locked.lock_directory() / "conda-lock.yml"
+    document = yaml.safe_load(file.read_text())
+    document["package"][0] |= edit
+    file.write_text(yaml.safe_dump(document))
+    assert words in locked.run("lock", "demo", "--check", code=1).stderr
+
+
+def test_lock_mends_its_own_files(locked):
+    script = locked.lock_directory() / "activate.sh"
+    whole = script.read_text()
+    script.write_text("")
+    locked.run("lock", "demo")
+    assert script.read_text() == whole
+    script.with_name("stack.json").write_text("{}")
+    assert "--update" in locked.run("lock", "demo", code=2).stderr
+    locked.run("lock", "demo", "--update")

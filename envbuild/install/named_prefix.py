@@ -1,0 +1,83 @@
+"""A directory that the user names with `--prefix`. Nothing of theirs in it is ever lost."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from envbuild.claim import claimed
+from envbuild.errors import BadInput
+from envbuild.files import remove
+from envbuild.install.permissions import Modes
+from envbuild.install.seal import OWNER_FILE, Seal, is_ours
+from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.report import Reporter
+
+_HINT = "choose a new or empty directory"
+_USUAL_IN_A_PREFIX = re.compile(
+    r"s?bin|lib(64|exec)?|include|share|etc|man|ssl|compiler_compat|conda-meta|__clobbers__"
+    r"|.*-linux-gnu|CACHEDIR\.TAG|(de)?activate\.\w+|\.messages\.txt|\.envbuild.*"
+)
+
+
+def holds(prefix: Prefix, digest: str | None) -> bool:
+    """Whether this very environment is there. All but that and a free directory is refused."""
+    path, seal = prefix.path, Seal(prefix)
+    if digest and seal.digest == digest and seal.is_whole():
+        return True
+    if seal.exists:
+        which = "a changed copy of this" if seal.digest == digest else "another"
+        raise BadInput(f"{path} holds {which} environment, which jobs may be using", hint=_HINT)
+    if outer := next(filter(is_ours, path.resolve().parents), None):
+        raise BadInput(f"{path} is inside the environment {outer}", hint=_HINT)
+    if path.exists() and not is_ours(path) and not _is_empty(prefix):
+        raise BadInput(f"{path} is not empty, and envbuild did not fill it", hint=_HINT)
+    return False
+
+
+@contextmanager
+def filling(prefix: Prefix, modes: Modes, reporter: Reporter) -> Iterator[None]:
+    """Hold the directory, clear of a killed install. If the block fails, leave it as it was."""
+    earlier = prefix.path.stat() if prefix.path.exists() and not is_ours(prefix.path) else None
+    modes.make_directories(prefix.state)
+    (prefix.path / OWNER_FILE).touch()
+    with claimed(prefix.state / ".claim"):
+        if Seal(prefix).exists:  # Another process was first.
+            yield
+            return
+        _set_aside_strangers(prefix, reporter)
+        _empty(prefix)
+        try:
+            yield
+        except BaseException:
+            _empty(prefix)
+            remove(prefix.state if earlier else prefix.path)
+            raise
+    if earlier and modes.are_default:  # The user may have closed it to others on purpose.
+        prefix.path.chmod(stat.S_IMODE(earlier.st_mode & prefix.path.stat().st_mode))
+
+
+def _is_empty(prefix: Prefix) -> bool:
+    return prefix.path.is_dir() and all(
+        path == prefix.state and not any(path.iterdir()) for path in prefix.path.iterdir()
+    )
+
+
+def _set_aside_strangers(prefix: Prefix, reporter: Reporter) -> None:
+    """Someone may have put files beside what a killed install left."""
+    strangers = [p for p in prefix.path.iterdir() if not _USUAL_IN_A_PREFIX.fullmatch(p.name)]
+    if strangers:
+        aside = prefix.path.with_name(f"{prefix.path.name}.kept-{os.urandom(3).hex()}")
+        aside.mkdir(0o700)
+        for path in strangers:
+            path.rename(aside / path.name)
+        reporter.warning(f"moved what was beside an unfinished install in {prefix.path} to {aside}")
+
+
+def _empty(prefix: Prefix) -> None:
+    kept = (STATE_DIRECTORY, Path(OWNER_FILE).name)
+    for path in (*prefix.path.iterdir(), *prefix.state.iterdir()):
+        if path.name not in kept and not path.name.startswith(".claim"):
+            remove(path)

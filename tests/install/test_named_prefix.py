@@ -1,0 +1,44 @@
+import os
+import signal
+
+import pytest
+
+
+@pytest.fixture
+def box(sandbox):
+    sandbox.channel.add("alpha")
+    sandbox.recipe(dependencies=["alpha"])
+    sandbox.run("lock", "demo")
+    return sandbox
+
+
+def test_a_directory_with_someone_elses_files_is_refused(box):
+    theirs = box.write("theirs/thesis.tex", "mine").parent
+    assert "not empty" in box.run("create", "--prefix", theirs, code=2).stderr
+    assert os.listdir(theirs) == ["thesis.tex"]
+    assert "empty" in box.run("create", "--prefix", "", code=2).stderr
+
+
+def test_a_filled_directory_is_never_changed(box):
+    free = box.path / "a free one"
+    free.mkdir(0o700)
+    assert box.json("create", "--prefix", free)["status"] == "created"
+    assert box.json("create", "--prefix", free)["status"] == "unchanged"
+    assert free.stat().st_mode & 0o777 == 0o700
+    assert "inside" in box.run("create", "--prefix", free / "inner", code=2).stderr
+    box.recipe(dependencies=["alpha"], checks={"commands": ["false"]})
+    box.run("lock", "demo")
+    assert "another environment" in box.run("create", "--prefix", free, code=2).stderr
+    box.run("create", "--prefix", box.path / "new", code=1)
+    assert not (box.path / "new").exists()
+
+
+def test_files_beside_a_killed_install_are_kept(box):
+    once = 'test -e "$HOME/died" || { touch "$HOME/died"; kill -9 $PPID; }'
+    box.channel.add("beta", files={"bin/.beta-post-link.sh": once})
+    box.recipe(dependencies=["beta"])
+    box.run("lock", "demo")
+    box.run("create", "--prefix", "ours", code=-signal.SIGKILL)
+    box.write("ours/results/thesis.tex", "mine")
+    assert "ours.kept-" in box.run("create", "--prefix", "ours").stderr
+    assert [path.read_text() for path in box.workspace.rglob("thesis.tex")] == ["mine"]
