@@ -1,5 +1,6 @@
 """Runs one command, and turns its result or its error into output and an exit code."""
 
+import gc
 import json
 import os
 import signal
@@ -30,6 +31,7 @@ class _Interrupted(EnvbuildError):
 
 
 def entry_point() -> NoReturn:
+    gc.set_threshold(100_000)  # A command makes many objects and few cycles, and is soon over.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

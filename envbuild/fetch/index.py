@@ -27,11 +27,8 @@ _NAMES = ("repodata.json.zst", "repodata.json")
 
 
 class Index(NamedTuple):
-    """`identity` changes whenever the content does."""
-
     path: Path
     url: str
-    identity: str
 
 
 def fetch_index(site: Site, channel: Channel, subdir: str) -> Index | None:
@@ -79,11 +76,11 @@ def _local_index(site: Site, folder: str) -> Index:
         with suppress(FileNotFoundError, NotADirectoryError):
             identity = digest_of(str(file), _stamp(file))
             if file == plain:
-                return Index(plain, f"{folder}/{plain.name}", identity)
+                return Index(plain, f"{folder}/{plain.name}")
             unpacked = site.cache / "indexes" / digest_of(folder)[:32] / f"{identity}.json"
             if not unpacked.exists():
                 _store(unpacked, _decompressed([packed.read_bytes()]))
-            return Index(unpacked, f"{folder}/{packed.name}", identity)
+            return Index(unpacked, f"{folder}/{packed.name}")
     raise Failure("no such file", status=404)
 
 
@@ -109,7 +106,7 @@ class _Cached:
         elif not is_whole:
             known = "sha256" in self._note
             raise Failure(f"the cached {self._file} is damaged" if known else "it is not cached")
-        return Index(self._file, f"{self._folder}/repodata.json", self._note["sha256"])
+        return Index(self._file, f"{self._folder}/repodata.json")
 
     @property
     def _file(self) -> Path:

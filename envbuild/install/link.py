@@ -86,6 +86,10 @@ def _refuse_escapes(unpacked: dict[str, Unpacked]) -> None:
     """One package's link to a directory outside would let another's files follow it."""
     links = {path: target for found in unpacked.values() for path, target in found.links.items()}
     folders = {path.rpartition("/")[0]: name for name, u in unpacked.items() for path in u.paths}
+    # Few links have a name that any directory has, and only those need following.
+    names = {part for folder in folders for part in folder.split("/")} | {"bin", "conda-meta"}
+    if names.isdisjoint(path.rpartition("/")[2] for path in links):
+        return
     for folder, name in (dict.fromkeys(["bin", "conda-meta"], "the linker") | folders).items():
         if not _resolves_inside(folder, links):
             raise InstallFailed(

@@ -74,15 +74,15 @@ def _refine(site: Site, draft: Draft, arch: str | None) -> None:
 
 
 def _open_index(site: Site, subdir: str, reference: str) -> Index | str:
-    from envbuild.solve.pool import open_pool
+    from envbuild.solve.pool import Indexes
 
     if reference.partition("/")[0] not in site.channels.entries:
         return "channels.yaml does not name it"
     try:
-        pool = open_pool(site, [site.channels.resolve(reference)], subdir)
+        pool = Indexes(site).pool([site.channels.resolve(reference)], subdir)
     except (DownloadFailed, BadInput) as error:
         return " ".join(error.message.split())
-    if not pool.parts:
+    if not pool.present:
         return f"it has no index for {subdir}"
 
     @cache

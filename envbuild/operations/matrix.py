@@ -1,6 +1,7 @@
 """`envbuild matrix`."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import NamedTuple
 
 from envbuild import host
@@ -54,6 +55,7 @@ def matrix(site: Site, name: str, selection: Selection, source: str | None) -> l
             variants.append(variant)
     work = [(variant, source) for variant in variants for source in sources]
     with (
+        closing(indexes),
         site.reporter.progress(f"Solving {len(work)} combinations", len(work)) as advance,
         ThreadPoolExecutor(min(host.cores(), MAX_PARALLEL_SOLVES)) as pool,
     ):

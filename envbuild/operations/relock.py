@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
@@ -44,9 +44,8 @@ def relock(site: Site, tasks: list[Task], options: LockOptions) -> list[Locked |
         finally:
             advance(1)
 
-    with site.reporter.progress(
-        f"Solving {len(tasks)} variant{'s' * (len(tasks) > 1)}", len(tasks)
-    ) as advance:
+    label = f"Solving {len(tasks)} variant{'s' * (len(tasks) > 1)}"
+    with closing(indexes), site.reporter.progress(label, len(tasks)) as advance:
         if len(tasks) == 1:
             return [attempt(tasks[0])]
         pool = ThreadPoolExecutor(min(host.cores(), MAX_PARALLEL_SOLVES))
@@ -58,12 +57,12 @@ def relock(site: Site, tasks: list[Task], options: LockOptions) -> list[Locked |
 
 def spell_out(site: Site, variants: list[Variant]) -> list[Variant]:
     """Give a release that the table lacks one variant for each CUDA version in its channel."""
-    indexes = Indexes(site)
-    return [
-        variant._replace(cuda=cuda)
-        for variant in variants
-        for cuda in ([variant.cuda] if variant.cuda else _offered(indexes, variant))
-    ]
+    with closing(Indexes(site)) as indexes:
+        return [
+            variant._replace(cuda=cuda)
+            for variant in variants
+            for cuda in ([variant.cuda] if variant.cuda else _offered(indexes, variant))
+        ]
 
 
 def _offered(indexes: Indexes, variant: Variant) -> list[str]:

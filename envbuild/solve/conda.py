@@ -77,7 +77,7 @@ def source_pool(indexes: Indexes, stack: Stack, source: str) -> Pool:
             ).serves(subdir):
                 error.hint += f"; or take Open-CE from another supplier with --source {other}"
         raise
-    if not any(part.subdir == subdir for part in pool.parts):
+    if not pool.has_platform:
         raise _SourceLacks(
             f"{source} has no Open-CE {stack.opence} for {subdir}{_other_arches(indexes, channel)}"
         )
@@ -89,7 +89,7 @@ def _other_arches(indexes: Indexes, channel: Channel) -> str:
         pools = [indexes.pool([channel], subdir) for subdir in SUBDIRS.values()]
     except DownloadFailed:
         return ""
-    served = [p.subdir for p in pools if any(part.subdir == p.subdir for part in p.parts)]
+    served = [pool.subdir for pool in pools if pool.has_platform]
     return f" (it serves {' and '.join(served)})" if served else ""
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from rattler import (
@@ -14,14 +15,13 @@ from rattler import (
     Version,
 )
 from rattler.exceptions import SolverError
-from rattler.solver import solve_with_sparse_repodata
+from rattler.solver import solve
 
 from envbuild.config.platforms import minor_version, numbers
 from envbuild.config.recipe import CPU
 from envbuild.config.specs import spec_name, split_channel
 from envbuild.config.stack import Stack
-from envbuild.native import run_native
-from envbuild.solve.pool import Pool, alias
+from envbuild.solve.pool import Pool
 from envbuild.solve.records import matcher
 
 
@@ -49,17 +49,29 @@ class Problem(NamedTuple):
     def solve(
         self, *, fixed: Iterable[RepoDataRecord] = (), preferred: Iterable[RepoDataRecord] = ()
     ) -> list[RepoDataRecord]:
-        pinned, locked = list(fixed), list(preferred)
+        cutoff, pool = self.stack.exclude_newer, self.pool
+        solving = partial(
+            solve,
+            pool.sources,
+            [self._aliased(need.spec) for need in self.needs if not need.is_limit],
+            platforms=pool.platforms,
+            constraints=[matcher(need.spec) for need in self.needs if need.is_limit],
+            pinned_packages=list(fixed),
+            locked_packages=list(preferred),
+            virtual_packages=[
+                GenericVirtualPackage(PackageName(name), Version(at), BuildString(build))
+                for name, (at, build) in virtual_packages(self.stack).items()
+            ],
+            channel_priority=ChannelPriority.Flexible,
+            channel_relations="disabled",
+            exclude_newer=datetime.fromisoformat(cutoff) if cutoff else None,
+            timestamp_policy="allow-missing",
+            add_pip_as_python_dependency=bool(pool.records("pip")),
+        )
         try:
-            return self._solve(pinned, locked)
-        except OSError:
-            pass
-        except NoSolution as failure:
-            if "Cannot solve" in str(failure):
-                raise
-        for part in self.pool.parts:  # It met a record that it cannot read.
-            part.repair()
-        return self._solve(pinned, locked)
+            return pool.ask(lambda gateway: solving(gateway=gateway))
+        except SolverError as error:
+            raise NoSolution(pool.with_names(str(error))) from None
 
     def has_solution(self) -> bool:
         try:
@@ -76,30 +88,9 @@ class Problem(NamedTuple):
             if wanted.matches(record) and channel in (None, self.pool.channel_of(record).name)
         ]
 
-    def _solve(
-        self, pinned: list[RepoDataRecord], locked: list[RepoDataRecord]
-    ) -> list[RepoDataRecord]:
-        cutoff = self.stack.exclude_newer
-        try:
-            return run_native(
-                solve_with_sparse_repodata(
-                    [_aliased(need.spec) for need in self.needs if not need.is_limit],
-                    [part.sparse for part in self.pool.parts],
-                    constraints=[matcher(need.spec) for need in self.needs if need.is_limit],
-                    pinned_packages=pinned,
-                    locked_packages=locked,
-                    virtual_packages=[
-                        GenericVirtualPackage(PackageName(name), Version(at), BuildString(build))
-                        for name, (at, build) in virtual_packages(self.stack).items()
-                    ],
-                    channel_priority=ChannelPriority.Flexible,
-                    exclude_newer=datetime.fromisoformat(cutoff) if cutoff else None,
-                    timestamp_policy="allow-missing",
-                    add_pip_as_python_dependency=bool(self.pool.records("pip")),
-                )
-            )
-        except SolverError as error:
-            raise NoSolution(self.pool.with_names(str(error))) from None
+    def _aliased(self, spec: str) -> MatchSpec:
+        channel, rest = split_channel(spec)
+        return MatchSpec(f"{self.pool.alias(channel)}::{rest}") if channel else matcher(spec)
 
 
 def virtual_packages(stack: Stack) -> dict[str, tuple[str, str]]:
@@ -119,8 +110,3 @@ def virtual_packages(stack: Stack) -> dict[str, tuple[str, str]]:
         newest = max(stack.cuda, target.cuda_driver or "0", key=numbers)
         found["__cuda"] = (f"{minor_version(newest)}.999", "0")
     return found
-
-
-def _aliased(spec: str) -> MatchSpec:
-    channel, rest = split_channel(spec)
-    return MatchSpec(f"{alias(channel)}::{rest}") if channel else matcher(spec)

@@ -12,7 +12,6 @@ from envbuild.config.channels import Channel
 from envbuild.config.specs import SPEC_HINT, spec_condition, spec_name, split_channel
 from envbuild.errors import BadInput, Place
 from envbuild.lock.model import Package
-from envbuild.solve.pool import ALIAS_HOST, alias
 
 
 @lru_cache(maxsize=1 << 16)
@@ -61,7 +60,7 @@ def to_package(record: RepoDataRecord, channel: Channel, solved: set[str]) -> Pa
         name=record.name.normalized,
         version=str(record.version),
         manager="conda",
-        url=_real_url(record.url, channel),
+        url=_real_url(record, channel),
         dependencies={name: _merged(stated) for name, stated in sorted(conditions.items())},
         sha256=record.sha256.hex() if record.sha256 else None,
         md5=record.md5.hex() if record.md5 else None,
@@ -75,7 +74,8 @@ def to_package(record: RepoDataRecord, channel: Channel, solved: set[str]) -> Pa
     )
 
 
-def to_record(package: Package) -> RepoDataRecord:
+def to_record(package: Package, alias: str = "file:///lock") -> RepoDataRecord:
+    """`alias` is the address under which a solve sees the package's channel."""
     moment = package.timestamp
     record = PackageRecord(
         package.name,
@@ -91,19 +91,22 @@ def to_record(package: Package) -> RepoDataRecord:
         license=package.license,
         timestamp=datetime.fromtimestamp(moment / 1000, timezone.utc) if moment else None,
     )
-    base = alias(package.channel)
-    url = f"{base}/{package.subdir}/{package.url.rpartition('/')[2]}"
-    return RepoDataRecord(record, package.filename, url, f"{base}/")
+    url = f"{alias}/{package.subdir}/{package.url.rpartition('/')[2]}"
+    return RepoDataRecord(record, package.filename, url, f"{alias}/")
 
 
-def _real_url(url: str, channel: Channel) -> str:
+def _real_url(record: RepoDataRecord, channel: Channel) -> str:
     """An index's `base_url` may lead out of its channel, or to another host."""
-    base = alias(channel.name)
-    if not url.startswith(ALIAS_HOST):
+    url, alias = record.url, str(record.channel).rstrip("/")
+    if url.startswith(f"{alias}/"):
+        return channel.url + url.removeprefix(alias)
+    if not url.startswith("file:"):
         return url
-    if url.startswith(f"{base}/"):
-        return channel.url + url.removeprefix(base)
-    return urljoin(f"{channel.url}/", posixpath.relpath(urlsplit(url).path, urlsplit(base).path))
+    is_rooted = not url.startswith(alias.rsplit("/", 2)[0].rstrip("/") + "/")
+    path = urlsplit(url).path
+    return urljoin(
+        f"{channel.url}/", path if is_rooted else posixpath.relpath(path, urlsplit(alias).path)
+    )
 
 
 def _merged(conditions: list[str]) -> str:

@@ -19,12 +19,10 @@ def solve_steadily(
     updates = tuple(updates)
     problem = problem._replace(needs=problem.needs + updates)
     moving = {need.name for need in updates}
-    kept = {
-        package.name: record
-        for package in previous
-        if package.name not in moving
-        and _still_allowed(problem, package, record := to_record(package))
-    }
+    records = (
+        (p, to_record(p, problem.pool.alias(p.channel))) for p in previous if p.name not in moving
+    )
+    kept = {p.name: record for p, record in records if _still_allowed(problem, p, record)}
     if not kept:
         return problem.solve()
     if moving:
