@@ -64,6 +64,12 @@ def fetch_index(site: Site, channel: Channel, subdir: str) -> Index | None:
     raise http.failed(f"cannot read the channel {channel.name}:", reasons, hint or http.WAYS_ON)
 
 
+def likely_index(site: Site, channel: Channel, subdir: str) -> Path | None:
+    """The file that `fetch_index` will give if nothing has changed, found without a request."""
+    file = _Cached(site, f"{channel.locations[0]}/{subdir}").file
+    return file if file.exists() else None
+
+
 def forget(site: Site, index: Index) -> None:
     """Drop a cached index that turned out to be unreadable."""
     if index.path.is_relative_to(site.cache):
@@ -105,17 +111,17 @@ class _Cached:
             raise Failure("HTTP 404 when last asked", status=404)
         elif not is_whole:
             known = "sha256" in self._note
-            raise Failure(f"the cached {self._file} is damaged" if known else "it is not cached")
-        return Index(self._file, f"{self._folder}/repodata.json")
+            raise Failure(f"the cached {self.file} is damaged" if known else "it is not cached")
+        return Index(self.file, f"{self._folder}/repodata.json")
 
     @property
-    def _file(self) -> Path:
+    def file(self) -> Path:
         return self._directory / f"{str(self._note.get('sha256')).replace('/', '')}.json"
 
     def _is_whole(self) -> bool:
         try:
-            same_stamp = _stamp(self._file) == self._note.get("stamp")
-            return same_stamp or hash_file(self._file) == self._note["sha256"]
+            same_stamp = _stamp(self.file) == self._note.get("stamp")
+            return same_stamp or hash_file(self.file) == self._note["sha256"]
         except OSError:
             return False
 
@@ -157,7 +163,7 @@ class _Cached:
         }
         if known.get("received") != note["received"]:
             # Unpacking and writing cost more than the download, so they wait for a real change.
-            incoming = scratch_beside(self._file)
+            incoming = scratch_beside(self.file)
             digest = _store(incoming, _decompressed(blocks) if name.endswith(".zst") else blocks)
             file = incoming.replace(self._directory / f"{digest}.json")
             note |= {"sha256": digest, "stamp": _stamp(file)}
@@ -165,10 +171,10 @@ class _Cached:
 
     def _save(self, note: dict[str, Any]) -> None:
         if note != self._note:
-            outdated = self._file
+            outdated = self.file
             self._note = note
             write_file(self._directory / "note.json", json_text(note))
-            if outdated != self._file:
+            if outdated != self.file:
                 remove(outdated)
 
 

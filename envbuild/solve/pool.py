@@ -8,7 +8,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,8 +17,8 @@ from rattler.exceptions import GatewayError, SolverError
 
 from envbuild.config.channels import Channel
 from envbuild.config.site import Site
-from envbuild.fetch.index import Index, fetch_index
-from envbuild.files import digest_of, remove, write_file
+from envbuild.fetch.index import Index, fetch_index, likely_index
+from envbuild.files import digest_of, remove, write_file, write_symlink
 from envbuild.native import run_native
 from envbuild.solve.repair import repaired
 
@@ -33,6 +33,8 @@ class Indexes:
         self.site = site
         self._folder = Path(tempfile.mkdtemp(prefix="envbuild-indexes-")).resolve()
         self.close = weakref.finalize(self, remove, self._folder)
+        self._empty = self._folder / "empty.json"  # py-rattler insists on a noarch directory.
+        self._empty.write_text("{}")
         self._lock = threading.Lock()
         self._workers = ThreadPoolExecutor(8)
         self._fetched: dict[_Key, Future[Index | None]] = {}
@@ -42,9 +44,15 @@ class Indexes:
     def pool(self, channels: Sequence[Channel], subdir: str) -> "Pool":
         wanted = [(channel, folder) for channel in channels for folder in (subdir, "noarch")]
         with self._lock:
-            for key in wanted:
-                if key not in self._fetched:
-                    self._fetched[key] = self._workers.submit(self._fetch, key)
+            new = [key for key in wanted if key not in self._fetched]
+            guesses = {key: self._guess(key) for key in new}
+            # Parsing is slow and indexes seldom change, so it starts before the channel answers.
+            early = [self._workers.submit(self._parse, key) for key in new if guesses[key]]
+            self._fetched |= {key: self._workers.submit(self._fetch, key) for key in new}
+            wait(early)
+            wait([self._fetched[key] for key in new])
+            if any(guess and guess != self._inode(key) for key, guess in guesses.items()):
+                self.gateway = self._new_gateway()
         present = [key for key in wanted if self._fetched[key].result()]
         return Pool(self, list(channels), subdir, present)
 
@@ -59,15 +67,27 @@ class Indexes:
                 self._repaired.add(key)
             self.gateway = self._new_gateway()
 
+    def _guess(self, key: _Key) -> int | None:
+        guess = likely_index(self.site, *key)
+        write_symlink(self._link(key), str(guess or self._empty))
+        return self._inode(key) if guess else None
+
+    def _inode(self, key: _Key) -> int | None:
+        """A name would not do: a damaged index is fetched again under the same one."""
+        link = self._link(key)
+        return link.stat().st_ino if link.exists() else None
+
+    def _parse(self, key: _Key) -> None:
+        """A failure here is left for the solve to meet."""
+        source = rattler.Channel(self.alias(key[0].name))
+        run_native(
+            self.gateway.query([source], [rattler.Subdir(key[1])], ["pip"], False, "disabled")
+        )
+
     def _fetch(self, key: _Key) -> Index | None:
         channel, subdir = key
         index = fetch_index(self.site, channel, subdir) if channel.serves(subdir) else None
-        link = self._link(key)
-        link.parent.mkdir(parents=True, exist_ok=True)
-        if index:
-            link.symlink_to(index.path)
-        else:  # py-rattler insists on a noarch directory.
-            link.write_text("{}")
+        write_symlink(self._link(key), str(index.path if index else self._empty))
         return index
 
     def _link(self, key: _Key) -> Path:
