@@ -13,7 +13,7 @@ from envbuild.files import remove
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("only", nargs="*")
     options = parser.parse_args()
     root = Path("build/bench").resolve()
