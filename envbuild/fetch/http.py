@@ -21,6 +21,8 @@ WAYS_ON = (
     "add a mirror to channels.yaml, set HTTPS_PROXY, or pass --offline to use the cache "
     "and local mirrors"
 )
+# How long a server may be silent. A proxy may fetch a large file whole before it answers.
+INDEX_SECONDS, FILE_SECONDS = 7, 30
 _CONNECT_SECONDS = 4
 _SYSTEM_CERTIFICATES = ("/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt")
 _per_thread = threading.local()
@@ -62,13 +64,17 @@ def retrying(attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) 
 
 @contextmanager
 def get(
-    url: str, headers: dict[str, str] | None = None, *, head: bool = False
+    url: str,
+    headers: dict[str, str] | None = None,
+    *,
+    head: bool = False,
+    seconds: float = FILE_SECONDS,
 ) -> Iterator["requests.Response"]:
     """Stream a response. Any network fault inside the block becomes a `Failure`."""
     import requests
     import urllib3
 
-    patience = _patience()
+    patience = _patience(seconds)
     try:
         with _connection().request(
             "HEAD" if head else "GET",
@@ -82,7 +88,7 @@ def get(
                 raise Failure(f"HTTP {status} {response.reason}", tries, status)
             yield response
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-        raise _described(error, url) from None
+        raise _described(error, url, patience) from None
 
 
 def body(response: "requests.Response", *, decode: bool = False) -> Iterator[bytes]:
@@ -91,14 +97,14 @@ def body(response: "requests.Response", *, decode: bool = False) -> Iterator[byt
         yield block
 
 
-def _described(error: Exception, url: str) -> Failure:
+def _described(error: Exception, url: str, patience: float) -> Failure:
     text = f"{type(error).__name__}: {error}"
     for pattern, reason, tries in (
         ("ProxyError", "the proxy cannot be reached, or refused", 2),
         ("SSLError", "its TLS certificate is not trusted (set SSL_CERT_FILE to your CA)", 1),
         ("NameResolutionError", "the host name is unknown", 1),
         ("ConnectTimeout", "no connection in time", 1),
-        ("Read timed out", f"silent for {_patience():g} s (ENVBUILD_TIMEOUT waits longer)", 2),
+        ("Read timed out", f"silent for {patience:g} s (ENVBUILD_TIMEOUT waits longer)", 2),
         ("Connection refused", "connection refused", 2),
         ("unreachable", "the network is unreachable", 1),
         ("IncompleteRead|Connection (broken|aborted|reset)", "the connection was cut", 5),
@@ -108,8 +114,8 @@ def _described(error: Exception, url: str) -> Failure:
     return Failure(urls.redact(text, [url]), 2)
 
 
-def _patience() -> float:
-    stated = os.environ.get("ENVBUILD_TIMEOUT") or "10"
+def _patience(usual: float) -> float:
+    stated = os.environ.get("ENVBUILD_TIMEOUT") or str(usual)
     if not re.fullmatch(r"\d*\.?\d+", stated) or not float(stated):
         raise BadInput(f"ENVBUILD_TIMEOUT must be a number of seconds, not '{stated}'")
     return float(stated)

@@ -146,9 +146,9 @@ class _Cached:
         url, validators = f"{self._folder}/{name}", known.get("validators", {})
         if "If-Modified-Since" in validators:
             # A 304 would only say that it is no newer, and a restored index can be older.
-            with http.get(url, head=True) as response:
+            with http.get(url, head=True, seconds=http.INDEX_SECONDS) as response:
                 validators = validators if _validators(response.headers) == validators else {}
-        with http.get(url, validators) as response:
+        with http.get(url, validators, seconds=http.INDEX_SECONDS) as response:
             if response.status_code == 304 and known:
                 return
             validators = _validators(response.headers)
