@@ -1,6 +1,7 @@
 """What each part of a stack sets, and how packages' own scripts are read."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -95,7 +96,7 @@ def test_the_user_site_is_hidden_unless_the_recipe_opts_out(env, shadowed, activ
     minor = "{}.{}".format(*sys.version_info)
     write_files(tmp_path, {f"ada/.local/lib/python{minor}/site-packages/alpha.py": ""})
     # A virtual environment's interpreter would hide the user site by itself.
-    command = [sys._base_executable, "-c", "import alpha"]
+    command = [os.path.realpath(sys.executable), "-c", "import alpha"]
     done = subprocess.run(command, env=active(env=env), capture_output=True)
     assert (done.returncode == 0) == shadowed
 

@@ -119,13 +119,14 @@ def test_a_full_disk_is_named_and_loses_nothing(box, variable, kilobytes):
     disk = box.path / "disk"
     disk.mkdir()
     steps = f"""
-        mount -t tmpfs -o size={kilobytes}k none "${variable}"
+        mount -t tmpfs -o size={kilobytes + 10_000}k none "${variable}"
+        head -c 10000k /dev/zero > "${variable}/filler"
         envbuild() {{ "$PYTHON" -m envbuild --channels "$CHANNELS" "$@"; }}
         envbuild create locks/demo/*
         envbuild lock demo
         envbuild create 2> full.txt || echo "exit $?" >> full.txt
         envbuild verify demo
-        mount -o remount,size=20m "${variable}"
+        rm "${variable}/filler"
         envbuild create
         envbuild run demo -- sh -c 'test -s "$CONDA_PREFIX/share/large"'
     """
