@@ -37,7 +37,7 @@ def test_a_path_outside_the_workspace_becomes_absolute(bring, sandbox):
         ("-r absent.txt", "there is no file"),
         ("-r https://example.org/more.txt", "downloads nothing"),
         ("-e ./source", "the directory"),
-        ("-e file:///work/source", "the directory"),
+        ("-e file:///build/source", "the directory"),
         ("git+https://{HOST}/a.git", "placeholder"),
         ("--no-build-isolation", "cannot be locked"),
         ("alpha=1.0", "not a pip requirement"),
