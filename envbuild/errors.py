@@ -92,6 +92,10 @@ def abridge(items: Iterable[str], most: int = 6) -> str:
     return ", ".join(listed[:most]) + rest
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 def last_lines(output: str, count: int = 15) -> str:
     """The end of a program's output, indented to stand under a message."""
     return "\n".join(f"  {line}" for line in output.strip().splitlines()[-count:])

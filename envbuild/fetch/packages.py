@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from envbuild.config import urls
 from envbuild.config.site import Site
-from envbuild.errors import DownloadFailed, abridge
+from envbuild.errors import DownloadFailed, abridge, counted
 from envbuild.fetch.download import download
 from envbuild.fetch.git import fetch_commit
 from envbuild.fetch.locations import locations, vendored_file, with_channel_urls
@@ -45,7 +45,7 @@ def fetch_and_then(
     if not wanted:
         return {}
     stop = Event()
-    label = f"Fetching {len(wanted)} package{'s' * (len(wanted) != 1)}"
+    label = f"Fetching {counted(len(wanted), 'package')}"
     total = sum(package.size or 0 for package in wanted)
 
     def work(package: Package, advance: Advance) -> T:

@@ -2,7 +2,7 @@
 
 from envbuild.activation.scripts import write_activation
 from envbuild.config.site import Site
-from envbuild.errors import InstallFailed, abridge
+from envbuild.errors import InstallFailed, abridge, counted
 from envbuild.fetch.locations import with_channel_urls
 from envbuild.files import remove, write_file
 from envbuild.install.bytecode import KeptBytecode, bytecode_step
@@ -64,7 +64,9 @@ def _install_wheels(site: Site, lock: Lock, prefix: Prefix) -> dict[str, Step]:
     files = fetch_packages(site, lock, (p for p in lock.downloads if p.manager == "pip"))
     packages = lock.in_dependency_order(lock.pip.values())
     wheels = [package for package in packages if not package.needs_build]
-    with site.reporter.progress(f"Installing {len(wheels)} wheels", len(wheels)) as advance:
+    with site.reporter.progress(
+        f"Installing {counted(len(wheels), 'wheel')}", len(wheels)
+    ) as advance:
         for package in wheels:
             install_wheel(site, lock, prefix, package.name, files[package.key])
             advance(1)

@@ -12,7 +12,7 @@ from rattler.exceptions import InstallerError
 
 from envbuild.config import urls
 from envbuild.config.site import Site
-from envbuild.errors import InstallFailed, abridge
+from envbuild.errors import InstallFailed, abridge, counted
 from envbuild.files import stays_inside, write_file
 from envbuild.install.settings import Settings
 from envbuild.install.store import Unpacked, linker_error
@@ -45,7 +45,7 @@ def link(
             alternative_target_prefix=settings.runtime_prefix,
             config=rattler.Config.from_toml(f"allow-hard-links = {str(not settings.copy).lower()}"),
         )
-        with site.reporter.progress(f"Linking {len(records)} packages", 1) as advance:
+        with site.reporter.progress(f"Linking {counted(len(records), 'package')}", 1) as advance:
             try:
                 run_native(work)
             except InstallerError as error:

@@ -14,7 +14,7 @@ from envbuild.config.selection import Variant
 from envbuild.config.site import Site
 from envbuild.config.specs import spec_name
 from envbuild.config.stack import Stack, resolve
-from envbuild.errors import EnvbuildError, Unsatisfiable
+from envbuild.errors import EnvbuildError, Unsatisfiable, counted
 from envbuild.lock.diff import changes
 from envbuild.lock.portable import make_portable
 from envbuild.lock.stored import StoredLock
@@ -44,7 +44,7 @@ def relock(site: Site, tasks: list[Task], options: LockOptions) -> list[Locked |
         finally:
             advance(1)
 
-    label = f"Solving {len(tasks)} variant{'s' * (len(tasks) > 1)}"
+    label = f"Solving {counted(len(tasks), 'variant')}"
     with closing(indexes), site.reporter.progress(label, len(tasks)) as advance:
         if len(tasks) == 1:
             return [attempt(tasks[0])]

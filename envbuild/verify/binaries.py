@@ -11,12 +11,12 @@ from pathlib import Path
 
 from envbuild.config.fit import describe_gpu
 from envbuild.config.platforms import numbers
-from envbuild.errors import abridge
+from envbuild.errors import abridge, counted
 from envbuild.files import walk
 from envbuild.verify import system
 from envbuild.verify.elf import DamagedElf, Elf, read_elf
 from envbuild.verify.inventory import Inventory
-from envbuild.verify.results import Result, Status, counted, or_passed
+from envbuild.verify.results import Result, Status, or_passed
 from envbuild.verify.subject import Subject
 
 _VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI)_([\d.]+)")

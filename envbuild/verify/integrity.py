@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from envbuild import host
+from envbuild.errors import counted
 from envbuild.files import hash_file
 from envbuild.report import Reporter
 from envbuild.verify.inventory import Claim, Inventory
-from envbuild.verify.results import Result, counted, or_passed
+from envbuild.verify.results import Result, or_passed
 from envbuild.verify.subject import Subject
 
 _REBUILD = "run `envbuild create` to build a clean generation"

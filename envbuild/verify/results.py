@@ -29,7 +29,3 @@ def or_passed(check: str, findings: list[Result], summary: str) -> list[Result]:
     if all(finding.status == "passed" for finding in findings):
         return [Result(check, "passed", summary), *findings]
     return findings
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

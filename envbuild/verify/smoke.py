@@ -10,8 +10,9 @@ from pathlib import Path
 
 from envbuild import host
 from envbuild.config.platforms import numbers
+from envbuild.errors import counted
 from envbuild.verify.child import NOTHING_TO_PROBE, PROBES, Outcome, Runner
-from envbuild.verify.results import Result, counted, or_passed
+from envbuild.verify.results import Result, or_passed
 from envbuild.verify.subject import Subject
 
 ON_A_NODE = "run `envbuild verify --slurm PARTITION`, or `envbuild verify` on a compute node"
