@@ -51,7 +51,7 @@ def gc(site: Site, *, keep: int | None, dry_run: bool) -> Collected:
         for path in sorted((site.cache / kind).glob("*"))
         if re.fullmatch("[0-9a-f]{32,64}", path.stem)
         and path.stem not in used
-        and not is_claimed(path / ".claim")
+        and not (path.is_dir() and is_claimed(path / ".claim"))
     ]
     if not dry_run:
         for note in notes:

@@ -65,3 +65,17 @@ def test_gc_keeps_the_fallback_rather_than_the_rejected_generation(sandbox, gene
     sandbox.write("locks/broken/linux-64-cpu/stack.json", "{}")
     sandbox.run("gc", "--keep", "2")
     assert [path for path in generations if path.exists()] == generations[1:3]
+
+
+def test_gc_removes_the_file_lists_that_no_lock_needs(sandbox):
+    sandbox.channel.add_python()
+    sandbox.channel.add("flame", depends=["python"])
+    sandbox.index.add("alpha")
+    sandbox.recipe(dependencies=["flame"], pip=["alpha"])
+    sandbox.run("lock", "demo")
+    listings = list(sandbox.cache.glob("listings/*"))
+    assert listings
+    assert sandbox.json("gc")["cache_entries"] == []
+    shutil.rmtree(sandbox.workspace / "locks")
+    sandbox.run("gc")
+    assert not any(path.exists() for path in listings)
