@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 
 from envbuild.claim import Claim, claimed, is_claimed
@@ -72,6 +72,16 @@ class Home:
             }
         return {}
 
+    def fallbacks(self) -> list[Path]:
+        """Where `rollback` goes, nearest first. It never returns to one that it left."""
+        current, usable = self.current, self.history().keys() - self._rejected()
+        earlier = takewhile(lambda path: path != current, self.generations())
+        return [path for path in earlier if path.name in usable][::-1]
+
+    def _rejected(self) -> set[str]:
+        names = read_cached_json(self._history).get("rejected")
+        return set(map(str, names)) if isinstance(names, list) else set()
+
     def whole_generation(self, digest: str) -> Prefix | None:
         candidates = [
             path for path in self.generations() if path.name.startswith(digest[:DIGEST_LENGTH])
@@ -111,13 +121,17 @@ class Home:
 
     def publish(self, generation: Path, modes: Modes, *, is_rollback: bool = False) -> None:
         """The history goes first: it is what keeps `gc` from a generation that jobs may use."""
-        history = self.history()
+        history, rejected = self.history(), self._rejected()
         for path in filter(None, (self.current, generation)):
             if not is_rollback:  # A rollback keeps the order, so that the next goes further back.
                 history.pop(path.name, None)
+                rejected.discard(path.name)
+            elif path != generation:
+                rejected.add(path.name)
             history[path.name] = time.time()
-        entries = [entry for entry in history.items() if (self.path / entry[0]).exists()]
-        write_file(self._history, json_text({"format": FORMAT, "published": entries}))
+        history = {name: at for name, at in history.items() if (self.path / name).exists()}
+        document = {"published": list(history.items()), "rejected": sorted(rejected & {*history})}
+        write_file(self._history, json_text(document | {"format": FORMAT}))
         modes.share(self._history)
         write_symlink(self.link, generation.name)
 

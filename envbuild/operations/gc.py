@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,10 +71,9 @@ def _locked_keys(site: Site) -> Iterator[str]:
 def _expired(home: Home, keep: int | None) -> list[Path]:
     history, abandoned = home.history(), list(home.abandoned())
     others = [path for path in home.generations() if path != home.current and path not in abandoned]
-    # `rollback` needs those before the current one. Those after it were rolled back from.
-    earlier = list(takewhile(lambda path: path != home.current, home.generations()))
+    fallbacks = home.fallbacks()
     others.reverse()
-    others.sort(key=lambda path: path not in earlier)
+    others.sort(key=lambda path: path not in fallbacks)
     surplus = others[max((DEFAULT_KEEP if keep is None else keep) - 1, 0) :]
     if keep is None:
         since = time.time() - GRACE_SECONDS

@@ -79,3 +79,24 @@ def test_gc_removes_the_file_lists_that_no_lock_needs(sandbox):
     shutil.rmtree(sandbox.workspace / "locks")
     sandbox.run("gc")
     assert not any(path.exists() for path in listings)
+
+
+def test_a_rejected_generation_stays_rejected_after_the_next_create(sandbox, generations):
+    sandbox.run("rollback", "demo")
+    publish(sandbox, "5")
+    doomed = sandbox.json("gc", "--keep", "4", "--dry-run")["generations"]
+    assert doomed == [str(generations[3])]
+    for expected in (generations[2], generations[1]):
+        sandbox.run("rollback", "demo")
+        assert sandbox.current() == expected
+
+
+def test_rollback_warns_of_a_path_that_is_gone(sandbox):
+    tools = sandbox.path / "tools"
+    tools.mkdir()
+    sandbox.channel.add("alpha")
+    sandbox.recipe(dependencies=["alpha"], activation={"env": {"TOOLS": str(tools)}})
+    sandbox.run("create", "demo")
+    publish(sandbox, "2")
+    tools.rmdir()
+    assert str(tools) in sandbox.json("rollback", "demo")["warnings"][0]
