@@ -55,7 +55,8 @@ def test_whatis_help_and_show(kind, tmp_path):
     name = publish(prefix, session.modulefiles)
     remove(prefix / HOOK)
     for verb, expected in (("whatis", description), ("help", str(prefix)), ("show", "pushenv")):
-        outcome = Session(kind, tmp_path).module(f"{verb} {name}").look().run(quiet=False)
+        asking = Session(kind, tmp_path).module(f"{verb} {name}").look()
+        outcome = asking.run(quiet=False, CONDA_PREFIX="/opt/base")
         assert outcome.status == 0
         assert expected in outcome.stderr
         assert "SEEN" not in outcome.looks[0]
@@ -68,3 +69,23 @@ def test_unloading_keeps_what_the_user_put_on_the_path(kind, tmp_path):
     session = Session(kind, tmp_path).activate(prefix).export("PATH", "/mine:$PATH")
     (after,) = session.deactivate(prefix).look().run().looks
     assert after["PATH"] == f"/mine:{SYSTEM_PATH}"
+
+
+@pytest.mark.parametrize("verb", ["reload", "switch", "switch-recipe"])
+@pytest.mark.parametrize("kind", SYSTEMS)
+def test_unloading_and_loading_in_one_command_loses_nothing(kind, verb, tmp_path):
+    files, env = {"include/libaio.h": ""}, {"PLAIN": "1", "COLON": "a:b", "NEW": "1", "NEW2": "a:b"}
+    one = make_prefix(tmp_path / "one", files, env=env)
+    second = {"name": "other"} if verb == "switch-recipe" else {"python": "3.9"}
+    two = make_prefix(tmp_path / "two", files, env=env, **second)
+    session = Session(kind, tmp_path).look()
+    first, other = (publish(prefix, session.modulefiles) for prefix in (one, two))
+    session.module(f"load {first}").look()
+    session.module("reload" if verb == "reload" else f"switch {first} {other}").look()
+    session.module("purge").look()
+    outcome = session.run(quiet=False, CFLAGS="-O2", PLAIN="mine", COLON="mine")
+    before, loaded, changed, after = outcome.looks
+    now = one if verb == "reload" else two
+    for name in ("CFLAGS", "LDFLAGS"):
+        assert changed[name] == loaded[name].replace(str(one), str(now))
+    assert after == before

@@ -34,10 +34,23 @@ proc word_for {name kind text} {
   return $name$kind
 }
 
-# pushenv came with Modules 5.1. It loses a value that holds a colon, or that it gets twice.
+# During a switch or a reload, what the unload has just unset is still there, empty.
+proc is_set {name} {
+  return [expr {[info exists ::env($name)] && ([info commands getenv] eq "" || [env $name] ne "" || [getenv $name unset] eq "")}]
+}
+
+# pushenv came with Modules 5.1. It loses a value that holds a colon, that it gets twice, or whose
+# stack the same command has emptied. With no earlier value, it leaves its own to the next load.
+proc can_push {name value} {
+  if {[info commands pushenv] eq "" || [info exists ::before_push($name)]} { return 0 }
+  set stack __MODULES_PUSHENV_$name
+  if {[info exists ::env($stack)] && [env $stack] eq ""} { return 0 }
+  return [expr {[is_set $name] && ![regexp {[:&]} $value[env $name]]}]
+}
+
 proc push {name value} {
-  set earlier [word_for $name [expr {[info exists ::env($name)] ? "-" : ""}] [env $name]]
-  if {![info exists ::before_push($name)] && [info commands pushenv] ne "" && ![regexp {[:&]} $value[env $name]]} {
+  set earlier [word_for $name [expr {[is_set $name] ? "-" : ""}] [env $name]]
+  if {[can_push $name $value]} {
     set ::before_push($name) $earlier
     lappend ::record [word_for $name + $value]
     pushenv $name $value
