@@ -39,7 +39,7 @@ def read_keys(root: Node, base: Path, workspace: Path) -> dict[str, Any]:
         "end_of_life": _sentence,
         "extends": Node.items,
         "opence": lambda node: safe_name(node.word(), "release", node.place),
-        "sources": lambda node: _unique(x.choice(SOURCES, "source") for x in node.items()),
+        "sources": _sources,
         "arch": _arches,
         "python": _pythons,
         "cuda": _cudas,
@@ -69,6 +69,12 @@ def _unique(values: Iterable[str]) -> tuple[str, ...]:
 
 def _sentence(node: Node) -> str:
     return " ".join(node.text().split())
+
+
+def _sources(node: Node) -> tuple[str, ...]:
+    if not node.items():
+        raise node.error("the list is empty", f"name {' or '.join(SOURCES)}, or leave the key out")
+    return _unique(item.choice(SOURCES, "source") for item in node.items())
 
 
 def _arches(node: Node) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ WAYS_ON = (
     "add a mirror to channels.yaml, set HTTPS_PROXY, or pass --offline to use the cache "
     "and local mirrors"
 )
+OFFLINE_HINT = "run the command once without --offline, or add a local mirror"
 # How long a server may be silent. A proxy may fetch a large file whole before it answers.
 INDEX_SECONDS, FILE_SECONDS = 7, 30
 _CONNECT_SECONDS = 4

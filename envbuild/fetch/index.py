@@ -60,8 +60,8 @@ def fetch_index(site: Site, channel: Channel, subdir: str) -> Index | None:
     # Only the channel itself can say that it lacks something. A mirror may just be partial.
     if list(reasons.values())[-1].is_absence:
         return None
-    hint = "run the command once without --offline, or add a local mirror" if site.offline else None
-    raise http.failed(f"cannot read the channel {channel.name}:", reasons, hint or http.WAYS_ON)
+    hint = http.OFFLINE_HINT if site.offline else http.WAYS_ON
+    raise http.failed(f"cannot read the channel {channel.name}:", reasons, hint)
 
 
 def likely_index(site: Site, channel: Channel, subdir: str) -> Path | None:

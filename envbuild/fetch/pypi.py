@@ -15,7 +15,7 @@ from envbuild.config.platforms import numbers
 from envbuild.config.requirements import LOCATION_OPTIONS
 from envbuild.config.site import Site
 from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable, last_lines
-from envbuild.fetch.http import WAYS_ON
+from envbuild.fetch.http import OFFLINE_HINT, WAYS_ON
 from envbuild.lock.model import Lock, Package
 
 if sys.version_info >= (3, 11):
@@ -82,7 +82,8 @@ class Uv:
                 hint="install uv 0.13 or later beside envbuild",
             )
         if _NETWORK_FAULT.search(" ".join(said.split())):
-            raise DownloadFailed(f"cannot read a Python index:\n{last_lines(said)}", hint=WAYS_ON)
+            hint = OFFLINE_HINT if self._site.offline else WAYS_ON
+            raise DownloadFailed(f"cannot read a Python index:\n{last_lines(said)}", hint=hint)
         raise Refusal(said)
 
     def files(self, folder: Path, pins: Iterable[str]) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
@@ -129,16 +129,22 @@ def _updates(task: Task, tasks: list[Task], options: LockOptions) -> list[str]:
 def _solving_variants(
     indexes: Indexes, variant: Variant, failed: Stack, sources: Sequence[str]
 ) -> str:
-    recipe = variant.recipe
-    found = []
-    for python, cuda in product(recipe.python or [variant.python], recipe.cuda or [failed.cuda]):
-        if (python, cuda) != (failed.python, failed.cuda) and not misfit(
-            recipe.opence, cuda, variant.target
-        ):
-            with suppress(EnvbuildError):
-                solve_conda(
-                    indexes,
-                    Request(resolve(recipe, variant.target, python, cuda), sources, quick=True),
-                )
-                found.append(f"--python {python} --cuda {cuda}" if python else f"--cuda {cuda}")
-    return ", ".join(found)
+    """Only the conda half is tried, so a failure of pip or of --update names none."""
+
+    def solves(stack: Stack) -> bool:
+        try:
+            solve_conda(indexes, Request(stack, sources, quick=True))
+        except EnvbuildError:
+            return False
+        return True
+
+    if solves(failed):
+        return ""
+    recipe, target = variant.recipe, variant.target
+    return ", ".join(
+        f"--python {python} --cuda {cuda}" if python else f"--cuda {cuda}"
+        for python, cuda in product(recipe.python or [variant.python], recipe.cuda or [failed.cuda])
+        if (python, cuda) != (failed.python, failed.cuda)
+        and not misfit(recipe.opence, cuda, target)
+        and solves(resolve(recipe, target, python, cuda))
+    )

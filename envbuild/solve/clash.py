@@ -93,4 +93,4 @@ def _against_target(problem: Problem, demand: _Demand) -> list[str] | None:
 
 
 def _any_of(specs: tuple[str, ...]) -> str:
-    return specs[0] if len(specs) == 1 else f"one of ({abridge((repr(s) for s in specs), 3)})"
+    return specs[0] if len(specs) == 1 else f"one of {abridge((f'`{s}`' for s in specs), 3)}"

@@ -71,12 +71,19 @@ def source_pool(indexes: Indexes, stack: Stack, source: str) -> Pool:
     try:
         pool = indexes.pool([channel], subdir)
     except DownloadFailed as error:
-        for other in stack.sources:
-            if other != source and known.resolve(
-                known.for_release(other, str(stack.opence))
-            ).serves(subdir):
-                error.hint += f"; or take Open-CE from another supplier with --source {other}"
-        raise
+        ways = [
+            f"or take Open-CE from another supplier with --source {other}"
+            for other in stack.sources
+            if other != source
+            and known.resolve(known.for_release(other, str(stack.opence))).serves(subdir)
+        ]
+        # A new error, since every variant that needs this channel gets the same one.
+        raise DownloadFailed(
+            error.message,
+            place=error.place,
+            hint="; ".join([error.hint, *ways]),
+            details=error.details,
+        ) from None
     if not pool.has_platform:
         raise _SourceLacks(
             f"{source} has no Open-CE {stack.opence} for {subdir}{_other_arches(indexes, channel)}"

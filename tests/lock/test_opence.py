@@ -72,6 +72,12 @@ def test_an_outage_does_not_change_the_supplier(sandbox, channels):
     assert "--source mit" in said
     assert f"{sandbox.server.url}/osu/1.2.2" in said
     assert not (sandbox.workspace / "locks").exists()
+    assert sandbox.run("lock", NAME, *POWER, "--all", code=4).stderr.count("--source mit") == 1
+
+
+def test_a_release_needs_a_source(sandbox):
+    sandbox.write("recipes/demo.yaml", f"extends: {NAME}\nsources: []")
+    assert sandbox.json("lock", "demo", *POWER, code=2)["error"]["line"] == 2
 
 
 def test_the_users_own_clash_does_not_change_the_supplier(sandbox, channels):

@@ -266,3 +266,17 @@ def test_a_portable_lock_with_a_vendored_wheel_moves_with_its_workspace(box):
     box.workspace = box.workspace.rename(box.path / "moved")
     box.run("create", "demo", env={"ENVBUILD_CACHE_DIR": str(box.path / "cold")})
     assert imported(box, "vendored") == "1.0"
+
+
+def test_a_failure_of_pip_recommends_no_other_variant(box):
+    box.channel.add_python("3.10.0")
+    box.recipe(python=["3.11", "3.10"], pip=["absent"])
+    assert "do solve" not in box.run("lock", "demo", code=3).stderr
+
+
+def test_an_offline_miss_does_not_recommend_offline(box):
+    box.recipe(python="3.11")
+    box.run("lock", "demo")
+    box.index.add("alpha")
+    box.recipe(python="3.11", pip=["alpha"])
+    assert "without --offline" in box.json("lock", "demo", "--offline", code=4)["error"]["hint"]
