@@ -11,7 +11,7 @@ from envbuild.errors import BadInput, CheckFailed, EnvbuildError, abridge
 from envbuild.files import UPGRADE_HINT
 from envbuild.lock.diff import Change
 from envbuild.lock.stored import StoredLock
-from envbuild.operations.lock_directories import find_lock, is_written, remember_last
+from envbuild.operations.lock_directories import as_locked, find_lock, is_written, remember_last
 from envbuild.solve.freshness import staleness
 
 
@@ -78,6 +78,8 @@ def lock(
         from envbuild.operations.relock import spell_out
 
         variants = spell_out(site, variants)
+    if options.every:
+        variants = [each for variant in variants for each in as_locked(site, variant)]
     tasks = [Task(variant, _previous(site, variant, options)) for variant in variants]
     return _check(tasks, options) if options.check else _write(site, tasks, options)
 

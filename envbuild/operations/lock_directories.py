@@ -48,10 +48,26 @@ def pick(variant: Variant, found: dict[Path, StoredLock]) -> Path | None:
 
 
 def find_lock(site: Site, variant: Variant) -> StoredLock | None:
-    paths = matching_directories(site.locks / variant.recipe.name, variant)
-    found = {path: StoredLock.read(path) for path in paths if (path / STACK_FILE).exists()}
+    found = _matching_locks(site, variant)
     path = pick(variant, found)
     return found[path] if path else None
+
+
+def as_locked(site: Site, variant: Variant) -> list[Variant]:
+    """A variant that leaves Python or CUDA open stands for each lock that fits it."""
+    if variant.python and variant.cuda:
+        return [variant]
+    try:
+        stacks = [stored.stack for stored in _matching_locks(site, variant).values()]
+    except BadInput:  # Whoever uses the lock reports or replaces it.
+        return [variant]
+    choices = dict.fromkeys((variant.python or s.python, variant.cuda or s.cuda) for s in stacks)
+    return [variant._replace(python=python, cuda=cuda) for python, cuda in choices] or [variant]
+
+
+def _matching_locks(site: Site, variant: Variant) -> dict[Path, StoredLock]:
+    paths = matching_directories(site.locks / variant.recipe.name, variant)
+    return {path: StoredLock.read(path) for path in paths if (path / STACK_FILE).exists()}
 
 
 def all_lock_directories(site: Site, recipe: str = "*") -> list[Path]:

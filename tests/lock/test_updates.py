@@ -138,3 +138,13 @@ def test_lock_mends_its_own_files(locked):
     script.with_name("stack.json").write_text("{}")
     assert "--update" in locked.run("lock", "demo", code=2).stderr
     locked.run("lock", "demo", "--update")
+
+
+def test_all_takes_each_lock_of_a_recipe_that_lists_no_python(sandbox):
+    for version in ("3.10.0", "3.11.0"):
+        sandbox.channel.add_python(version)
+    sandbox.recipe(dependencies=["python"])
+    sandbox.run("lock", "demo", "--python", "3.10", "--python", "3.11")
+    for options, status in ((["--check"], "fresh"), ([], "unchanged")):
+        locks = sandbox.json("lock", "demo", "--all", *options)["locks"]
+        assert [lock["status"] for lock in locks] == [status] * 2
