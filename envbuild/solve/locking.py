@@ -33,14 +33,21 @@ def make_lock(
         _by_manager(updates, lock)  # Only now can a name that is not there be told.
     if faults := [*closure.conda_faults(lock, stack), *closure.missing_dependencies(lock)]:
         raise Unsatisfiable(f"the solution is not closed: {abridge(faults, 3)}")
-    target = stack.target
     notices += [
-        f"{package} will be built at create time: it has no wheel for {target.arch}, "
-        f"glibc {target.glibc} and Python {lock.conda['python'].version}"
+        f"{package} will be built at create time: {_why_built(package, lock)}"
         for package in lock.pip.values()
         if package.needs_build
     ]
     return Solved(lock, notices)
+
+
+def _why_built(package: Package, lock: Lock) -> str:
+    from envbuild.solve.pip_request import is_barred_from_wheels
+
+    if package.commit or is_barred_from_wheels(package.name, lock.stack.pip):
+        return "the recipe asks for its source"
+    target, python = lock.stack.target, lock.conda["python"].version
+    return f"it has no wheel for {target.arch}, glibc {target.glibc} and Python {python}"
 
 
 def _hashed(indexes: Indexes, lock: Lock, package: Package) -> Package:

@@ -21,7 +21,7 @@ from envbuild.fetch.pypi import Refusal, Uv
 from envbuild.lock.condalock import checked
 from envbuild.lock.model import Lock, Package
 from envbuild.solve.pip_files import Inspected, choose_file, inspect
-from envbuild.solve.pip_request import PipRequest, Wanted
+from envbuild.solve.pip_request import PipRequest, Wanted, is_barred_from_wheels
 from envbuild.solve.provided import conda_distributions, write_stubs
 
 _MAX_ROUNDS = 40
@@ -144,6 +144,9 @@ class _Resolution:
     def _as_locked(self, entry: dict[str, Any], package: Package, old: Package | None) -> Package:
         """A wheel uploaded since, or other bytes under the same name, must not slip in."""
         if old is None or old.version != package.version or old.commit:
+            return package
+        was_barred = self._previous and is_barred_from_wheels(old.name, self._previous.stack.pip)
+        if was_barred and not is_barred_from_wheels(old.name, self._lock.stack.pip):
             return package
         same = [
             file

@@ -1,6 +1,7 @@
 """A stack's pip lines, read for its target."""
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,6 +23,16 @@ class Wanted(NamedTuple):
     specifier: SpecifierSet
     hashes: list[str]
     is_plain: bool  # A name and versions alone, so the lock can show whether it is met.
+
+
+def is_barred_from_wheels(name: str, lines: Iterable[str]) -> bool:
+    named = {
+        canonical_name(part.strip())
+        for line in lines
+        if line.startswith("--no-binary ")
+        for part in line.partition(" ")[2].split(",")
+    }
+    return not named.isdisjoint((name, ":all:"))
 
 
 class PipRequest:

@@ -280,3 +280,14 @@ def test_an_offline_miss_does_not_recommend_offline(box):
     box.index.add("alpha")
     box.recipe(python="3.11", pip=["alpha"])
     assert "without --offline" in box.json("lock", "demo", "--offline", code=4)["error"]["hint"]
+
+
+def test_the_wheel_returns_when_no_binary_is_removed(box):
+    box.index.add("alpha")
+    box.index.add_sdist("alpha")
+    box.recipe(pip=["alpha", "--no-binary alpha"])
+    assert "asks for its source" in box.run("lock", "demo").stderr
+    assert box.locked()["alpha"]["url"].endswith(".tar.gz")
+    box.recipe(pip=["alpha"])
+    box.run("lock", "demo")
+    assert box.locked()["alpha"]["url"].endswith(".whl")
