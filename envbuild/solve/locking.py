@@ -23,12 +23,11 @@ def make_lock(
     conda_updates, pip_updates = _by_manager(updates, previous)
     kept = list(previous.conda.values()) if previous else []
     lock, notices = solve_conda(indexes, Request(stack, sources, kept, conda_updates))
-    if any(not (package.sha256 and package.md5) for package in lock.packages):
-        lock = replace(lock, packages=tuple(_hashed(indexes, lock, p) for p in lock.packages))
+    lock = _hashed(indexes, lock)
     if stack.pip:
-        from envbuild.solve.pip import solve_pip
+        from envbuild.solve.python_tools import solve_pip_with_room
 
-        lock = solve_pip(indexes.site, lock, previous, pip_updates)
+        lock = _hashed(indexes, solve_pip_with_room(indexes, lock, previous, pip_updates))
     if previous is None:
         _by_manager(updates, lock)  # Only now can a name that is not there be told.
     if faults := [*closure.conda_faults(lock, stack), *closure.missing_dependencies(lock)]:
@@ -50,12 +49,19 @@ def _why_built(package: Package, lock: Lock) -> str:
     return f"it has no wheel for {target.arch}, glibc {target.glibc} and Python {python}"
 
 
-def _hashed(indexes: Indexes, lock: Lock, package: Package) -> Package:
+def _hashed(indexes: Indexes, lock: Lock) -> Lock:
+    """Fill in the hashes that a channel's index lacks."""
+    lacking = {
+        package.url for package in lock.conda.values() if not (package.sha256 and package.md5)
+    }
+    if not lacking:
+        return lock
     from envbuild.solve.pip_files import with_hashes
 
-    return (
-        package if package.sha256 and package.md5 else with_hashes(indexes.site, lock, package)[0]
+    packages = (
+        with_hashes(indexes.site, lock, p)[0] if p.url in lacking else p for p in lock.packages
     )
+    return replace(lock, packages=tuple(packages))
 
 
 def _by_manager(updates: Sequence[str], previous: Lock | None) -> tuple[list[str], list[str]]:

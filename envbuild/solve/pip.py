@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -29,20 +29,29 @@ _MAX_ROUNDS = 40
 _NEVER_BUILD_TOOLS = {"numpy", "oldest-supported-numpy", "torch", "tensorflow"}
 
 
-def solve_pip(site: Site, lock: Lock, previous: Lock | None, updates: Sequence[str]) -> Lock:
-    if not lock.stack.pip:
-        return lock
+def solve_pip(
+    site: Site,
+    lock: Lock,
+    previous: Lock | None,
+    updates: Sequence[str],
+    *,
+    ignoring: Collection[str] = (),
+) -> Lock:
+    """`ignoring` names distributions to resolve as if conda did not supply them."""
     with tempfile.TemporaryDirectory(prefix="envbuild-pip-") as folder:
-        return _Resolution(site, lock, previous, Path(folder)).run(updates)
+        return _Resolution(site, lock, previous, Path(folder), ignoring).run(updates)
 
 
 class _Resolution:
-    def __init__(self, site: Site, lock: Lock, previous: Lock | None, folder: Path) -> None:
+    def __init__(
+        self, site: Site, lock: Lock, previous: Lock | None, folder: Path, ignoring: Collection[str]
+    ) -> None:
         self._site, self._lock, self._previous, self._folder = site, lock, previous, folder
         self._request = PipRequest(lock)
         self._uv = Uv(site, lock)
         self._refuse_dead_names()
-        self._provided = conda_distributions(site, lock)
+        supplied = conda_distributions(site, lock)
+        self._provided = {name: by for name, by in supplied.items() if name not in ignoring}
         self._stubs = write_stubs(folder / "conda", self._provided)
         self._excluded: dict[str, str] = {}
         self._inspected: dict[str, Inspected] = {}
@@ -226,17 +235,24 @@ class _Resolution:
             f"{target.arch} with glibc {target.glibc}:"
         )
         lines.append(last_lines("\n".join(said.strip().splitlines()[:12]), 12))
+        in_the_way = {
+            name: supplier
+            for name, supplier in self._provided.items()
+            if re.search(rf"(?<![\w-]){re.escape(name)}[<>=!~\[]", said)
+        }
         lines += [
             f"  conda supplies {name} {version} (its package {by}), which pip may not replace"
-            for name, (by, version) in self._provided.items()
-            if re.search(rf"(?<![\w-]){re.escape(name)}[<>=!~\[]", said)
+            for name, (by, version) in in_the_way.items()
         ]
-        dead = [
+        hints = [
             f"{name} is a dead name: use {DEAD_NAMES[name]}"
             for name in DEAD_NAMES
             if f"`{name}=" in said
         ]
-        return Unsatisfiable("\n".join(lines), hint="; ".join(dead), details=said)
+        if in_the_way:
+            names = ", ".join(by for by, _ in in_the_way.values())
+            hints.append(f"give the version of {names} that you need under `dependencies`")
+        return Unsatisfiable("\n".join(lines), hint="; ".join(hints), details=said)
 
 
 def _parse(output: str) -> tuple[dict[str, str], dict[str, list[str]]]:

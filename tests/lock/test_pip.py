@@ -291,3 +291,35 @@ def test_the_wheel_returns_when_no_binary_is_removed(box):
     box.recipe(pip=["alpha"])
     box.run("lock", "demo")
     assert box.locked()["alpha"]["url"].endswith(".whl")
+
+
+@pytest.fixture
+def tooled(box):
+    """Python brings pip, and pip brings packaging."""
+    box.channel.add("pip", "24.0", ["python", "packaging"])
+    for version in ("23.2", "26.0"):
+        box.channel.add("packaging", version, ["python"])
+        box.index.add("packaging", version)
+    box.index.add("alpha", "1.0", ["packaging"])
+    box.index.add("alpha", "2.0", ["packaging<24"])
+    return box
+
+
+@pytest.mark.parametrize("lines", [["alpha"], ["alpha==2.0"], ["alpha", "packaging==23.2"]])
+def test_pythons_own_tools_make_room_for_pip_packages(tooled, lines):
+    tooled.recipe(pip=lines)
+    tooled.run("lock", "demo")
+    assert (tooled.versions()["alpha"], tooled.versions()["packaging"]) == ("2.0", "23.2")
+    assert tooled.locked()["packaging"]["manager"] == "conda"
+    tooled.run("lock", "demo", "--check")
+    assert tooled.json("lock", "demo", "--update")["locks"][0]["status"] == "unchanged"
+
+
+def test_a_tool_stays_where_a_conda_package_needs_it(tooled):
+    tooled.channel.add("flame", "1.0")
+    tooled.channel.add("flame", "2.0", ["packaging >=26"])
+    tooled.recipe(dependencies=["flame"], pip=["alpha"])
+    tooled.run("lock", "demo")
+    assert (tooled.versions()["flame"], tooled.versions()["alpha"]) == ("2.0", "1.0")
+    tooled.recipe(dependencies=["flame"], pip=["alpha==2.0"])
+    assert "packaging that you need" in tooled.json("lock", "demo", code=3)["error"]["hint"]

@@ -1,0 +1,73 @@
+"""Making room for pip packages that need an older copy of a tool that came with conda's Python.
+
+Nobody asked for these tools, so their newest versions must not refuse a pin, nor push a package
+back to some old release that does without them.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from packaging.version import Version
+
+from envbuild.errors import DownloadFailed, Unsatisfiable
+from envbuild.lock.model import Lock
+from envbuild.solve.conda import Request, solve_conda
+from envbuild.solve.pip import solve_pip
+from envbuild.solve.pool import Indexes
+
+TOOLS = frozenset({"packaging", "pip", "setuptools", "wheel"})
+
+
+def solve_pip_with_room(
+    indexes: Indexes, lock: Lock, previous: Lock | None, updates: Sequence[str]
+) -> Lock:
+    """`lock` is the conda half. Of its packages, only the tools may change."""
+
+    def with_older_tools(strict: Lock | None) -> Lock | None:
+        with suppress(Unsatisfiable):
+            free = _solve_freely(indexes, lock, previous, updates)
+            if free and (strict is None or _versions(strict) != _versions(free)):
+                older = _lowered(indexes, lock, free)
+                return older and solve_pip(indexes.site, older, previous, updates)
+        return None
+
+    try:
+        strict = solve_pip(indexes.site, lock, previous, updates)
+    except Unsatisfiable:
+        if roomy := with_older_tools(None):
+            return roomy
+        raise
+    return strict if TOOLS.isdisjoint(strict.provided) else with_older_tools(strict) or strict
+
+
+def _solve_freely(
+    indexes: Indexes, lock: Lock, previous: Lock | None, updates: Sequence[str]
+) -> Lock | None:
+    """What pip would choose if conda supplied none of the tools."""
+    if TOOLS.isdisjoint(lock.conda):
+        return None
+    try:
+        return solve_pip(indexes.site, lock, previous, updates, ignoring=TOOLS)
+    except DownloadFailed:
+        if indexes.site.offline:  # An outage, by contrast, must not change the result.
+            return None
+        raise
+
+
+def _versions(lock: Lock) -> dict[str, str]:
+    return {name: package.version for name, package in lock.pip.items() if name not in TOOLS}
+
+
+def _lowered(indexes: Indexes, lock: Lock, free: Lock) -> Lock | None:
+    limits = [
+        f"{name} <={free.pip[name].version}"
+        for name in sorted(TOOLS & free.pip.keys() & lock.conda.keys())
+        if Version(free.pip[name].version) < Version(lock.conda[name].version)
+    ]
+    if not limits:
+        return None
+    sources = [lock.source] if lock.source else []
+    older = solve_conda(indexes, Request(lock.stack, sources, lock.packages, limits, quick=True))
+    urls = {package.url for package in lock.packages}
+    moved = {package.name for package in older.lock.packages if package.url not in urls}
+    return older.lock if moved <= TOOLS else None
