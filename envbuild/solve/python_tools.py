@@ -68,6 +68,5 @@ def _lowered(indexes: Indexes, lock: Lock, free: Lock) -> Lock | None:
         return None
     sources = [lock.source] if lock.source else []
     older = solve_conda(indexes, Request(lock.stack, sources, lock.packages, limits, quick=True))
-    urls = {package.url for package in lock.packages}
-    moved = {package.name for package in older.lock.packages if package.url not in urls}
+    moved = {p.name for p in older.lock.packages if lock.conda.get(p.name, p).url != p.url}
     return older.lock if moved <= TOOLS else None

@@ -297,8 +297,9 @@ def test_the_wheel_returns_when_no_binary_is_removed(box):
 def tooled(box):
     """Python brings pip, and pip brings packaging."""
     box.channel.add("pip", "24.0", ["python", "packaging"])
-    for version in ("23.2", "26.0"):
-        box.channel.add("packaging", version, ["python"])
+    box.channel.add("helper")
+    for version, needs in (("23.2", ["python", "helper"]), ("26.0", ["python"])):
+        box.channel.add("packaging", version, needs)
         box.index.add("packaging", version)
     box.index.add("alpha", "1.0", ["packaging"])
     box.index.add("alpha", "2.0", ["packaging<24"])
