@@ -13,7 +13,9 @@ from envbuild.lock.stored import StoredLock
 
 FORMAT = 1
 STATE_DIRECTORY = ".envbuild"
-# The script that finishes a foreign install leaves these, at its start and at its end.
+BUILD_DIRECTORY = f"{STATE_DIRECTORY}/build"
+FINISH_SCRIPT = f"{STATE_DIRECTORY}/finish.sh"
+# That script finishes a foreign install, and leaves these at its start and at its end.
 FINISH_MARKS = ("finish-started", "finish-ended")
 
 
@@ -64,6 +66,11 @@ class Prefix:
     @property
     def python(self) -> Path:
         return self.path / "bin" / "python"
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether finish.sh has run to its end."""
+        return (self.state / FINISH_MARKS[1]).exists()
 
     def was_changed_by_finishing(self, path: str) -> bool:
         """Whether a file, or for a removed one its directory, changed while finish.sh ran."""

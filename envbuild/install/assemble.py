@@ -15,7 +15,7 @@ from envbuild.install.store import Unpacked, unpack_all
 from envbuild.install.usage import note_usage
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
-from envbuild.prefix import InstallRecord, Prefix
+from envbuild.prefix import BUILD_DIRECTORY, InstallRecord, Prefix
 
 
 def assemble(site: Site, stored: StoredLock, prefix: Prefix, settings: Settings) -> list[Step]:
@@ -86,7 +86,7 @@ def _build(site: Site, lock: Lock, prefix: Prefix, builds: dict[str, Step]) -> N
                 raise InstallFailed(f"the build of {lock.pip[name]} made no wheel")
             install_wheel(site, lock, prefix, name, built[0])
             advance(1)
-    remove(prefix.state / "build")
+    remove(prefix.path / BUILD_DIRECTORY)
 
 
 def _compile(site: Site, python: Package, shared: list[Unpacked], prefix: Prefix) -> None:

@@ -12,7 +12,7 @@ from envbuild.files import stays_inside
 from envbuild.install.steps import Step
 from envbuild.install.wheels import unpack_wheel
 from envbuild.lock.model import Lock, Package
-from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.prefix import BUILD_DIRECTORY, Prefix
 
 # Runs on the environment's own Python, which may be 3.6.
 _DRIVER = """\
@@ -36,7 +36,7 @@ if then == "install":
 
 
 def work_directory(package: Package) -> str:
-    return f"{STATE_DIRECTORY}/build/{package.name}"
+    return f"{BUILD_DIRECTORY}/{package.name}"
 
 
 def prepare_build(lock: Lock, package: Package, files: dict[str, Path], prefix: Prefix) -> Step:

@@ -6,7 +6,7 @@ from pathlib import Path
 from envbuild.config.targets import InstallSettings
 from envbuild.files import json_text, read_cached_json, stamp, stamp_files, write_file
 from envbuild.install.permissions import Modes, apply_permissions
-from envbuild.prefix import FINISH_MARKS, FORMAT, STATE_DIRECTORY, Prefix
+from envbuild.prefix import BUILD_DIRECTORY, FORMAT, STATE_DIRECTORY, Prefix
 
 OWNER_FILE = f"{STATE_DIRECTORY}/made-by-envbuild"
 
@@ -45,7 +45,7 @@ class Seal:
             return False
         if stamp_files(self._prefix.path, paths) == self._facts.get("stamp"):
             return True
-        return (self._prefix.state / FINISH_MARKS[1]).exists() and self._was_only_finished(paths)
+        return self._prefix.is_finished and self._was_only_finished(paths)
 
     def _was_only_finished(self, paths: list[str]) -> bool:
         """finish.sh may edit files after the seal was made. Nothing else may."""
@@ -61,10 +61,9 @@ class Seal:
 
     def close(self, digest: str, settings: InstallSettings, *, verified: bool) -> None:
         files = apply_permissions(self._prefix.path, settings)
-        # Python rewrites .pyc files at will, and a claim comes and goes.
-        paths = [
-            p for p in files if not p.endswith(".pyc") and not p.startswith(f"{STATE_DIRECTORY}/.")
-        ]
+        # Python rewrites .pyc files at will, a claim comes and goes, and finish.sh removes sources.
+        passing = (f"{STATE_DIRECTORY}/.", f"{BUILD_DIRECTORY}/")
+        paths = [p for p in files if not p.endswith(".pyc") and not p.startswith(passing)]
         self._facts = {"format": FORMAT, "digest": digest, "prefix": str(self._prefix.path)}
         self._facts["stamp"] = stamp(files[path] for path in paths)
         self._write(self._list, "\0".join(paths), settings)

@@ -1,11 +1,9 @@
-"""Install steps that only the target can run: here and now, or later from a script."""
+"""Install steps that only the target can run, and how to run one here and now."""
 
 import os
-import shlex
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +11,6 @@ from typing import NamedTuple
 from envbuild.activation.run import activated
 from envbuild.errors import InstallFailed, last_lines
 from envbuild.install.licenses import WMLCE_VARIABLE
-from envbuild.prefix import FINISH_MARKS, STATE_DIRECTORY
 
 # The caller's own Python and conda settings must not steer a package's script.
 _NOT_INHERITED = ("PYTHON", "CONDA_", "BASH_ENV", WMLCE_VARIABLE)
@@ -70,20 +67,3 @@ def _end_tree(pid: int) -> None:
         _end_tree(int(child))
     with suppress(OSError):
         os.kill(pid, signal.SIGKILL)
-
-
-def shell_script(steps: Sequence[Step], runtime_prefix: str) -> str:
-    started, ended = (f"{STATE_DIRECTORY}/{name}" for name in FINISH_MARKS)
-    lines = [
-        "#!/bin/sh",
-        "# The install steps that had to wait for the target. Run this once, there.",
-        "set -eu",
-        f"cd {shlex.quote(runtime_prefix)}",
-        f'PATH={shlex.quote(f"{runtime_prefix}/bin")}:"$PATH"',
-        f"[ -e {started} ] || : > {started}",
-    ]
-    for step in steps:
-        command = shlex.join(["env", *(f"{k}={v}" for k, v in step.env.items()), *step.argv])
-        lines.append(f"echo {shlex.quote(f'envbuild: {step.description}')}")
-        lines.append(f"(. ./activate.sh; {command})" if step.activated else command)
-    return "\n".join([*lines, f": > {ended}", ""])

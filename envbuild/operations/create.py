@@ -15,7 +15,7 @@ from envbuild.install.permissions import Modes
 from envbuild.install.seal import Seal
 from envbuild.install.settings import Settings, why_foreign
 from envbuild.lock.stored import StoredLock
-from envbuild.prefix import FORMAT, Prefix
+from envbuild.prefix import FINISH_SCRIPT, FORMAT, Prefix
 from envbuild.verify.results import Result
 
 
@@ -137,7 +137,7 @@ class _Creation:
 
     def _fill(self, prefix: Prefix) -> None:
         from envbuild.install.assemble import assemble
-        from envbuild.install.steps import shell_script
+        from envbuild.install.finish import finish_script
         from envbuild.install.store import evict
 
         options, install = self._options, self._stack.target.install
@@ -148,7 +148,8 @@ class _Creation:
             str(prefix.path), options.foreign, options.pyc, copy, options.accept_license
         )
         if pending := assemble(self._site, self._stored, prefix, settings):
-            write_file(prefix.state / "finish.sh", shell_script(pending, str(prefix.path)), 0o755)
+            script = finish_script(pending, str(prefix.path), install)
+            write_file(prefix.path / FINISH_SCRIPT, script, 0o755)
         if options.verify:
             self._check(
                 prefix, "nothing was published; to look inside, add --no-verify --prefix DIR"

@@ -11,12 +11,12 @@ from envbuild.config.site import Site
 from envbuild.errors import BadInput, CheckFailed, abridge, suggest
 from envbuild.files import remove, replacing, scratch_beside, sweep
 from envbuild.install.assemble import assemble
+from envbuild.install.finish import finish_script
 from envbuild.install.settings import Settings
-from envbuild.install.steps import shell_script
 from envbuild.lock.stored import StoredLock
-from envbuild.prefix import Prefix
+from envbuild.prefix import FINISH_SCRIPT, Prefix
 from envbuild.ship import context, definitions, pack
-from envbuild.ship.image_tree import FINISH_SCRIPT, checked_runtime_prefix, complete_tree
+from envbuild.ship.image_tree import checked_runtime_prefix, complete_tree
 from envbuild.ship.outputs import check_output_file
 from envbuild.verify.checks import run_checks
 
@@ -53,7 +53,7 @@ class _Install:
             steps = assemble(self.site, self.stored, prefix, self.settings)
             if self.verify:
                 self._check(prefix)
-            tree = complete_tree(prefix, final, shell_script(steps, final) if steps else None)
+            tree = complete_tree(prefix, final, finish_script(steps, final) if steps else None)
             yield tree, [step.description for step in steps]
         finally:
             remove(work)

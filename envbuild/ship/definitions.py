@@ -8,7 +8,8 @@ from envbuild.config.platforms import numbers
 from envbuild.config.targets import Target
 from envbuild.errors import BadInput
 from envbuild.lock.stored import StoredLock
-from envbuild.ship.image_tree import ENTRY_SCRIPT, FINISH_SCRIPT, SBOM_FILE
+from envbuild.prefix import FINISH_SCRIPT
+from envbuild.ship.image_tree import ENTRY_SCRIPT, SBOM_FILE
 from envbuild.version import VERSION
 
 HEADER = "# Written by `envbuild image`, which replaces it."

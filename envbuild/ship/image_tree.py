@@ -8,13 +8,12 @@ from pathlib import Path
 from envbuild.errors import BadInput, InstallFailed, last_lines
 from envbuild.files import json_text, remove, write_file
 from envbuild.lock.model import Lock
-from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.prefix import BUILD_DIRECTORY, FINISH_SCRIPT, STATE_DIRECTORY, Prefix
 from envbuild.ship.pack import Tree
 from envbuild.ship.programs import run_program
 
 SBOM_FILE = f"{STATE_DIRECTORY}/sbom.cdx.json"
 ENTRY_SCRIPT = f"{STATE_DIRECTORY}/entrypoint.sh"
-FINISH_SCRIPT = f"{STATE_DIRECTORY}/finish.sh"
 
 _UNDATED = 1_704_067_200  # 2024-01-01, for locks whose packages state no later time.
 _BASE_FOLDERS = ("/", "/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sbin", "/sys", "/usr")
@@ -52,7 +51,7 @@ def complete_tree(prefix: Prefix, runtime_prefix: str, finish_script: str | None
     stored = prefix.stored_lock
     for record in (prefix.path / "conda-meta").glob("*.json"):
         _forget_download(record, stored.lock)
-    for repository in prefix.state.glob("build/*/source/.git"):
+    for repository in prefix.path.glob(f"{BUILD_DIRECTORY}/*/source/.git"):
         _forget_clone(repository)
     write_file(prefix.path / SBOM_FILE, sbom_text(stored, stored.lock))
     write_file(prefix.path / ENTRY_SCRIPT, _ENTRY.format(prefix=runtime_prefix), 0o755)

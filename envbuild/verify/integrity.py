@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from envbuild import host
-from envbuild.errors import counted
+from envbuild.errors import abridge, counted
 from envbuild.files import hash_file
+from envbuild.prefix import FINISH_SCRIPT
 from envbuild.report import Reporter
 from envbuild.verify.inventory import Claim, Inventory
 from envbuild.verify.results import Result, or_passed
@@ -40,7 +41,15 @@ def check_files(subject: Subject, inventory: Inventory, reporter: Reporter) -> l
         owner = by_pip.get(path, "")
         origin = f"was added by pip's {owner}" if owner else "was added: no package owns it"
         findings.append(Result("files", "warning", f"{path} {origin}", _DECLARE, path, owner))
-    return or_passed("files", findings, f"{counted(len(hashes), 'file')} as installed")
+    summary = f"{counted(len(hashes), 'file')} as installed"
+    return [*or_passed("files", findings, summary), *_unfinished(subject)]
+
+
+def _unfinished(subject: Subject) -> Iterator[Result]:
+    if subject.record.skipped and not subject.prefix.is_finished:
+        message = f"the install has yet to {abridge(subject.record.skipped)}"
+        remedy = f"on the target, run {subject.record.runtime_prefix}/{FINISH_SCRIPT}"
+        yield Result("files", "skipped", message, remedy, FINISH_SCRIPT)
 
 
 def _hash_claimed_files(

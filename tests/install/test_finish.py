@@ -1,0 +1,70 @@
+"""The script that finishes a foreign install."""
+
+import stat
+import subprocess
+
+import pytest
+
+from tests.support.channel import site_packages
+
+UNZIPPING_PIP = f"""
+import sys, zipfile
+zipfile.ZipFile(sys.argv[-1]).extractall(sys.argv[-2] + "/{site_packages()}")
+"""
+
+
+def create(sandbox, install=None):
+    sandbox.targets(future={"arch": "x86_64", "glibc": "2.99", "install": install or {}})
+    return sandbox.json("create", "demo", "--target", "future", "--foreign")
+
+
+def finish(sandbox, **options):
+    script = sandbox.current() / ".envbuild/finish.sh"
+    return subprocess.run(["sh", script], env=sandbox.env, **options).returncode
+
+
+def add_script(sandbox, name, text, depends=()):
+    sandbox.channel.add(name, depends=depends, files={f"bin/.{name}-post-link.sh": text})
+
+
+def test_a_finished_build_stays_published(sandbox):
+    sandbox.channel.add_python()
+    sandbox.channel.add("pip", files={f"{site_packages()}/pip.py": UNZIPPING_PIP})
+    sandbox.index.add_sdist("alpha")
+    sandbox.recipe(python="3.11", pip=["alpha"])
+    create(sandbox)
+    (waiting,) = (
+        r for r in sandbox.json("verify", "demo", "--static")["results"] if r["status"] != "passed"
+    )
+    assert (waiting["status"], "build alpha" in waiting["message"]) == ("skipped", True)
+    assert finish(sandbox) == finish(sandbox) == 0
+    assert create(sandbox)["status"] == "unchanged"
+    sandbox.run("run", "demo", "--", "python", "-c", "import alpha")
+
+
+def test_a_rerun_resumes_at_the_step_that_failed(sandbox):
+    add_script(sandbox, "early", 'echo ran >> "$PREFIX/log"')
+    add_script(sandbox, "late", 'test -e "$HOME/ready"', ["early"])
+    sandbox.recipe(dependencies=["late"])
+    create(sandbox)
+    assert finish(sandbox) == 1
+    (sandbox.home / "ready").touch()
+    assert finish(sandbox) == 0
+    assert (sandbox.current() / "log").read_text() == "ran\n"
+
+
+@pytest.mark.parametrize(
+    ("install", "modes"),
+    [({}, {0o644, 0o755}), ({"umask": "027", "read_only": True}, {0o440, 0o550})],
+)
+@pytest.mark.parametrize("status", [0, 1])
+def test_the_targets_modes_hold_afterwards(sandbox, install, modes, status):
+    # Root could write anyway, so the script looks at the mode itself.
+    text = f"[[ $(stat -c %A .) = drw* ]] && mkdir -m 777 made && : > made/file && exit {status}"
+    add_script(sandbox, "alpha", text)
+    sandbox.recipe(dependencies=["alpha"])
+    create(sandbox, install)
+    assert finish(sandbox, umask=0o077) == status
+    prefix = sandbox.current()
+    assert (prefix / "made/file").exists()
+    assert {stat.S_IMODE(path.stat().st_mode) for path in (prefix, *prefix.rglob("*"))} == modes
