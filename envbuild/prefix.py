@@ -37,6 +37,8 @@ class InstallRecord:
     pip_clashes: dict[str, str] = field(default_factory=dict)
     # Each oneAPI component that was captured, to the directory that `latest` stood for.
     oneapi: dict[str, str] = field(default_factory=dict)
+    # Each activation script and modulefile, to its sha256.
+    activation_files: dict[str, str] = field(default_factory=dict)
     # The absolute paths that activation names and that existed at create time, to their variable.
     activation_paths: dict[str, str] = field(default_factory=dict)
 

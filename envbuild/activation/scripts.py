@@ -11,7 +11,7 @@ from envbuild.activation.providers import recipe_steps, stack_steps
 from envbuild.activation.shells import FOUND_PREFIX, Program, render_scripts, sh_word
 from envbuild.activation.templates import template
 from envbuild.config.recipe_keys import is_settable
-from envbuild.files import read_cached_json, write_file
+from envbuild.files import hash_file, read_cached_json, write_file
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.report import Reporter
@@ -57,12 +57,13 @@ def write_activation(prefix: Prefix, reporter: Reporter) -> None:
         *recipe_steps(stored),
     ]
     program = Program(steps, f". {sh_word((f'{home}/{STATE_DIRECTORY}/{_LIBRARY}',))}; ")
-    for name, text in render_scripts(program).items():
-        write_file(prefix.path / name, text)
-    for name, text in render_modulefiles(program, stored, home).items():
-        write_file(prefix.state / name, text)
+    in_state = render_modulefiles(program, stored, home)
     if program.captures:
-        write_file(prefix.state / _LIBRARY, template(_LIBRARY))
+        in_state[_LIBRARY] = template(_LIBRARY)
+    files = render_scripts(program) | {f"{STATE_DIRECTORY}/{n}": t for n, t in in_state.items()}
+    for path, text in files.items():
+        write_file(prefix.path / path, text)
+    record.activation_files = {path: hash_file(prefix.path / path) for path in files}
     record.activation_paths = {} if is_for_elsewhere else _existing_paths(steps)
 
 

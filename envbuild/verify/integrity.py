@@ -29,7 +29,7 @@ def check_files(subject: Subject, inventory: Inventory, reporter: Reporter) -> l
     added = sorted((inventory.files.keys() | inventory.links) - inventory.claims.keys())
     added = [path for path in added if not subject.prefix.was_changed_by_finishing(path)]
     by_pip = _pip_claims(inventory, faults) if faults or added else {}
-    findings = [*_against_lock(subject), *_clashes(subject, inventory)]
+    findings = [*_against_lock(subject), *_clashes(subject, inventory), *_activation(subject)]
     for path, fault in sorted(faults.items()):
         owner = inventory.owner(path)
         if path in by_pip and (by_pip[path] != owner or owner in subject.packages):
@@ -43,6 +43,16 @@ def check_files(subject: Subject, inventory: Inventory, reporter: Reporter) -> l
         findings.append(Result("files", "warning", f"{path} {origin}", _DECLARE, path, owner))
     summary = f"{counted(len(hashes), 'file')} as installed"
     return [*or_passed("files", findings, summary), *_unfinished(subject)]
+
+
+def _activation(subject: Subject) -> Iterator[Result]:
+    for path, sha256 in sorted(subject.record.activation_files.items()):
+        file = subject.path / path
+        if not file.is_file() or hash_file(file) != sha256:
+            fault = "was changed" if file.is_file() else "is missing"
+            yield Result(
+                "files", "failed", f"{path} of envbuild {fault}", _REBUILD, path, "envbuild"
+            )
 
 
 def _unfinished(subject: Subject) -> Iterator[Result]:

@@ -277,3 +277,12 @@ def test_a_foreign_install_does_not_replace_the_nodes_own(box, monkeypatch):
     monkeypatch.setattr(host, "glibc", lambda: "2.17")
     workspace = Workspace(box.workspace, channels=box.channels_file, cache=box.cache)
     assert workspace.create(foreign=True).status == "unchanged"
+
+
+def test_verify_notices_damaged_activation_files(box):
+    box.run("create", "demo")
+    (box.current() / "activate.csh").write_text("")
+    (box.current() / ".envbuild/module.lua").unlink()
+    results = box.json("verify", "demo", "--static", code=1)["results"]
+    failed = [result["path"] for result in results if result["status"] == "failed"]
+    assert failed == [".envbuild/module.lua", "activate.csh"]
