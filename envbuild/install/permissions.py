@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from envbuild.config.targets import InstallSettings
@@ -20,6 +21,7 @@ class Modes:
         self.shared_directory = allowed
         self.executable = allowed & ~0o222 if settings.read_only else allowed
         self.file = self.executable & 0o666
+        self._settings = settings
         self._plain = (stat.S_IFREG | self.file, stat.S_IFREG | self.executable)
 
     def apply(self, path: Path | str) -> os.stat_result:
@@ -38,6 +40,11 @@ class Modes:
         if wrong_mode:
             os.chmod(path, wanted)
         return os.lstat(path)
+
+    def for_all_targets(self) -> "Modes":
+        """For what other targets' environments share, which this one's umask must not hide."""
+        umask = int(self._settings.umask, 8) & 0o022
+        return Modes(replace(self._settings, umask=f"{umask:03o}"))
 
     def make_directories(self, path: Path) -> None:
         """Create what is missing of a directory that later installs must still write to."""

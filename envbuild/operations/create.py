@@ -16,6 +16,7 @@ from envbuild.install.seal import Seal
 from envbuild.install.settings import Settings, why_foreign
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import FINISH_SCRIPT, FORMAT, Prefix
+from envbuild.report import Reporter
 from envbuild.verify.results import Result
 
 
@@ -72,9 +73,11 @@ class _Creation:
         if self._stack.name == MODULE_TREE:
             raise BadInput(f"a recipe cannot be named '{MODULE_TREE}'")
         home = Home(site.root / self._stack.name / self._stored.variant)
-        _refuse_unusable(home.path)
+        _check_path(home.path, site.reporter)
+        common = self._modes.for_all_targets()
         prefix, status = self._existing(home), "unchanged"
         if prefix is None or prefix.path != home.current or self._needs_checks(prefix):
+            common.make_directories(home.path.parent)
             self._modes.make_directories(home.path)
             with home.claimed(site.reporter) as claim:
                 if prefix := self._existing(home):
@@ -97,11 +100,11 @@ class _Creation:
                     claim.confirm()
                     home.publish(prefix.path, self._modes)
         yields = self._options.foreign or status == "unchanged"
-        link_modules(site.root, home, self._modes, as_default=self._stack.is_default, yields=yields)
+        link_modules(site.root, home, common, as_default=self._stack.is_default, yields=yields)
         return self._created(prefix, status, home.link, str(site.root / MODULE_TREE))
 
     def into(self, path: Path) -> Created:
-        _refuse_unusable(path)
+        _check_path(path, self._site.reporter)
         prefix = Prefix(path.resolve() if path.is_symlink() else path)
         digest = None if self._options.rebuild else self._digest
         if not named_prefix.holds(prefix, digest):
@@ -176,6 +179,8 @@ class _Creation:
         )
 
 
-def _refuse_unusable(path: Path) -> None:
+def _check_path(path: Path, reporter: Reporter) -> None:
     if ":" in str(path) or not str(path).isprintable():
         raise BadInput(f"{str(path)!r} cannot be an environment's path: PATH could not hold it")
+    if " " in str(path):
+        reporter.warning(f"{path} holds a space, which breaks many packages' scripts and flags")

@@ -231,6 +231,9 @@ def test_the_targets_settings_hold_and_spare_the_cache(box, umask):
     box.run("create", umask=umask)
     assert set(modes_in(box.current()).values()) == {0o440, 0o550}
     assert stat.S_IMODE(box.current().parent.stat().st_mode) == 0o750
+    common = [box.workspace / "envs", box.current().parent.parent]
+    common += modes_in(box.workspace / "envs/modulefiles")
+    assert {stat.S_IMODE(path.stat().st_mode) for path in common} == {0o644, 0o755}
     assert {path.stat().st_gid for path in modes_in(box.workspace / "envs")} == {gid}
     assert modes_in(box.cache / "packages") == cached
     assert {path.stat().st_gid for path in cached} == {os.getegid()}
@@ -286,3 +289,9 @@ def test_verify_notices_damaged_activation_files(box):
     results = box.json("verify", "demo", "--static", code=1)["results"]
     failed = [result["path"] for result in results if result["status"] == "failed"]
     assert failed == [".envbuild/module.lua", "activate.csh"]
+
+
+def test_a_space_in_the_path_and_a_borrowed_name_get_warnings(box):
+    assert "holds a space" in box.run("create", "demo", "--prefix", "my env").stderr
+    file = shutil.copy(box.lock_directory() / "conda-lock.yml", box.path / "demo.conda-lock.yml")
+    assert "the name of the recipe demo" in box.run("create", file).stderr
