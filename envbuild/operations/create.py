@@ -72,6 +72,11 @@ class _Creation:
         site = self._site
         if self._stack.name == MODULE_TREE:
             raise BadInput(f"a recipe cannot be named '{MODULE_TREE}'")
+        if self._stored.directory is None and site.recipes.has(self._stack.name):
+            site.reporter.warning(
+                f"this file takes the name of the recipe {self._stack.name}, without its "
+                "activation settings and checks; rename it to keep their environments apart"
+            )
         home = Home(site.root / self._stack.name / self._stored.variant)
         _check_path(home.path, site.reporter)
         common = self._modes.for_all_targets()

@@ -171,11 +171,6 @@ def _at_path(site: Site, path: Path, selection: Selection) -> StoredLock:
     lock = adopt(path / PACKAGES_FILE if path.is_dir() else path, target, site.reporter)
     if (selection.arch or selection.target) and lock.stack.target.arch != target.arch:
         raise BadInput(f"{path} locks {lock.stack.target.subdir} only")
-    if site.recipes.has(lock.stack.name):
-        site.reporter.warning(
-            f"{path.name} takes the name of the recipe {lock.stack.name}, without its activation "
-            "settings and checks; rename it to keep their environments apart"
-        )
     return StoredLock.of(lock)
 
 
