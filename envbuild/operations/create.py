@@ -179,7 +179,7 @@ class _Creation:
             str(prefix.path),
             str(entry / "activate.sh"),
             modulefiles,
-            prefix.record.skipped if self._options.foreign else [],
+            prefix.record.skipped if self._options.foreign and not prefix.is_finished else [],
             self._results,
         )
 

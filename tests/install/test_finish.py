@@ -38,7 +38,8 @@ def test_a_finished_build_stays_published(sandbox):
     )
     assert (waiting["status"], "build alpha" in waiting["message"]) == ("skipped", True)
     assert finish(sandbox) == finish(sandbox) == 0
-    assert create(sandbox)["status"] == "unchanged"
+    again = create(sandbox)
+    assert (again["status"], again["skipped"]) == ("unchanged", [])
     sandbox.run("run", "demo", "--", "python", "-c", "import alpha")
 
 
