@@ -20,7 +20,6 @@ def box(sandbox):
     sandbox.recipe(dependencies=["alpha"])
     sandbox.run("lock", "demo")
     (sandbox.home / ".condarc").write_text(f"channels: [{sandbox.server.url}/main]\n")
-    sandbox.env["MAMBA_ROOT_PREFIX"] = str(sandbox.path / "mamba")
     return sandbox
 
 

@@ -29,6 +29,7 @@ class Sandbox:
         kept = ("PATH", "TMPDIR", "LANG", "SSL_CERT_FILE", "SLURM_CONF")
         self.env = {name: os.environ[name] for name in kept if name in os.environ}
         self.env |= {"HOME": str(self.home), "USER": "admin", "ENVBUILD_CACHE_DIR": str(self.cache)}
+        self.env["MAMBA_ROOT_PREFIX"] = str(path / "mamba")  # Else it may choose the checkout.
 
     def set_channels(self, **entries):
         names = ("main", "mit", "defaults", "wmlce", "conda-forge", "nvidia", "pytorch")
