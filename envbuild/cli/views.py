@@ -87,10 +87,9 @@ def _created(result: Created) -> None:
         _checks(result.results)
     if result.skipped:
         print("Skipped, since this host cannot run the environment:", *result.skipped, sep="\n  ")
-        print(
-            "To take these steps on the target: sh "
-            f"{shlex.quote(result.prefix)}/.envbuild/finish.sh"
-        )
+        from envbuild.prefix import FINISH_SCRIPT
+
+        print(f"To take these steps on the target: sh {shlex.quote(result.prefix)}/{FINISH_SCRIPT}")
     verb = {"created": "Created", "published": "Published again", "unchanged": "Up to date"}[
         result.status
     ]
