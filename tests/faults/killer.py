@@ -25,6 +25,8 @@ def watch(event, arguments):
             os.kill(os.getpid(), signal)
 
 
+# Else the first run counts the bytecode of its own imports, and later runs end before their point.
+sys.dont_write_bytecode = True
 sys.addaudithook(watch)
 code = main(sys.argv[4:])
 print(seen, flush=True)

@@ -76,12 +76,12 @@ def test_a_kill_at_any_point_loses_nothing(sandbox, name, sent, points):
 
     changes = int(run_until(0, 0).stdout.split()[-1])
     chance = random.Random(f"{name}{int(sent)}")
-    died = 0
     for step in range(points):
         point = 1 + int((step + chance.random()) * changes / points)
-        done = run_until(point, chance.choice([0, 0, chance.random() / 200]))
-        died += done.returncode != 0
-        assert done.returncode in (0, 130, -sent), done.stderr
+        delay = chance.random() / 200 if step % 3 == 1 else 0
+        done = run_until(point, delay)
+        # Only a delayed signal may find the command finished.
+        assert done.returncode in (130, -sent) or (delay and not done.returncode), done.stderr
         assert {result.status for result in workspace.verify("demo").results} == {"passed"}
         workspace.lock("demo", check=True)
         if name != "rollback":
@@ -98,4 +98,3 @@ def test_a_kill_at_any_point_loses_nothing(sandbox, name, sent, points):
                 offline=True,
             )
             assert offline.create(prefix=box.workspace / "from-mirror").status == "created"
-    assert died >= points // 2
