@@ -2,6 +2,8 @@
 
 import json
 import os
+import stat
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +19,8 @@ BUILD_DIRECTORY = f"{STATE_DIRECTORY}/build"
 FINISH_SCRIPT = f"{STATE_DIRECTORY}/finish.sh"
 # That script finishes a foreign install, and leaves these at its start and at its end.
 FINISH_MARKS = ("finish-started", "finish-ended")
+# The files that were executable when the install ended, each closed by a NUL.
+PROGRAM_LIST = f"{STATE_DIRECTORY}/programs"
 
 
 @dataclass(kw_only=True)
@@ -83,6 +87,19 @@ class Prefix:
         except OSError:
             return False
         return start <= changed <= end
+
+    def disabled_programs(self) -> list[str]:
+        """The files that have lost their execute bit, which changes no size, time or hash."""
+        try:
+            programs = os.fsdecode((self.path / PROGRAM_LIST).read_bytes()).split("\0")
+        except OSError:
+            return []
+        disabled = []
+        for path in programs:
+            with suppress(OSError):
+                if not os.lstat(f"{self.path}/{path}").st_mode & stat.S_IXUSR:
+                    disabled.append(os.path.normpath(path))
+        return disabled
 
     def conda_records(self) -> list[dict[str, Any]]:
         """The `conda-meta` record of each installed conda package."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from envbuild.config.targets import InstallSettings
 from envbuild.install.permissions import Modes
 from envbuild.install.steps import Step
-from envbuild.prefix import FINISH_MARKS, STATE_DIRECTORY
+from envbuild.prefix import FINISH_MARKS, PROGRAM_LIST, STATE_DIRECTORY
 
 
 def finish_script(
@@ -35,6 +35,8 @@ def finish_script(
             f"  : > {done}",
             "fi",
         ]
+    if install:  # The steps may have added programs, or disabled some on purpose.
+        lines.append(f"find . -type f -perm -u+x -print0 > {PROGRAM_LIST}")
     return "\n".join([*lines, f": > {ended}", ""])
 
 

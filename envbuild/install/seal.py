@@ -1,12 +1,13 @@
 """The mark of a finished environment, which also shows cheaply whether it was changed since."""
 
 import os
+import stat
 from pathlib import Path
 
 from envbuild.config.targets import InstallSettings
 from envbuild.files import json_text, read_cached_json, stamp, stamp_files, write_file
 from envbuild.install.permissions import Modes, apply_permissions
-from envbuild.prefix import BUILD_DIRECTORY, FORMAT, STATE_DIRECTORY, Prefix
+from envbuild.prefix import BUILD_DIRECTORY, FORMAT, PROGRAM_LIST, STATE_DIRECTORY, Prefix
 
 OWNER_FILE = f"{STATE_DIRECTORY}/made-by-envbuild"
 
@@ -35,13 +36,13 @@ class Seal:
         return bool(self._facts.get("verified"))
 
     def is_whole(self) -> bool:
-        """Whether each file has its size and time, and lies where the files say that it does."""
+        """Whether each file has its size, time and execute bit, and has not moved."""
         try:
             paths = os.fsdecode(self._list.read_bytes()).split("\0")
             has_moved = not self._prefix.path.samefile(self._facts["prefix"])
         except (OSError, KeyError):
             return False
-        if has_moved:
+        if has_moved or self._prefix.disabled_programs():
             return False
         if stamp_files(self._prefix.path, paths) == self._facts.get("stamp"):
             return True
@@ -67,6 +68,8 @@ class Seal:
         self._facts = {"format": FORMAT, "digest": digest, "prefix": str(self._prefix.path)}
         self._facts["stamp"] = stamp(files[path] for path in paths)
         self._write(self._list, "\0".join(paths), settings)
+        programs = (f"{path}\0" for path in paths if files[path].st_mode & stat.S_IXUSR)
+        self._write(self._prefix.path / PROGRAM_LIST, "".join(programs), settings)
         self.record_checks(settings, verified=verified)
 
     def record_checks(self, settings: InstallSettings, *, verified: bool) -> None:

@@ -26,6 +26,8 @@ def check_files(subject: Subject, inventory: Inventory, reporter: Reporter) -> l
         if (fault := _fault(subject, inventory, path, claims, hashes.get(path)))
         and not subject.prefix.was_changed_by_finishing(path)
     }
+    for path in inventory.claims.keys() & subject.prefix.disabled_programs():
+        faults.setdefault(path, "is no longer executable")
     added = sorted((inventory.files.keys() | inventory.links) - inventory.claims.keys())
     added = [path for path in added if not subject.prefix.was_changed_by_finishing(path)]
     by_pip = _pip_claims(inventory, faults) if faults or added else {}

@@ -177,6 +177,18 @@ def test_a_damaged_generation_is_rebuilt_beside_itself_from_a_clean_cache(box):
     assert box.json("create", "--rebuild")["prefix"].endswith("-2")
 
 
+def test_a_lost_execute_bit_is_damage(sandbox):
+    sandbox.channel.add("alpha", files={"bin/alpha": script("true")})
+    sandbox.recipe(dependencies=["alpha"])
+    sandbox.run("create", "demo")
+    (sandbox.current() / "bin/alpha").chmod(0o644)
+    results = sandbox.json("verify", "demo", code=1)["results"]
+    failed = [result["message"] for result in results if result["status"] == "failed"]
+    assert failed == ["bin/alpha of alpha is no longer executable"]
+    assert sandbox.json("create")["status"] == "created"
+    sandbox.run("run", "demo", "--", "alpha")
+
+
 @pytest.mark.parametrize(
     "package",
     [

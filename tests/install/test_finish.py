@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.channel import site_packages
+from tests.support.channel import script, site_packages
 
 UNZIPPING_PIP = f"""
 import sys, zipfile
@@ -69,3 +69,15 @@ def test_the_targets_modes_hold_afterwards(sandbox, install, modes, status):
     prefix = sandbox.current()
     assert (prefix / "made/file").exists()
     assert {stat.S_IMODE(path.stat().st_mode) for path in (prefix, *prefix.rglob("*"))} == modes
+
+
+def test_only_a_step_may_disable_a_program(sandbox):
+    sandbox.channel.add("tools", files={"bin/one": script("true"), "bin/two": script("true")})
+    add_script(sandbox, "alpha", "chmod -x bin/one", ["tools"])
+    sandbox.recipe(dependencies=["alpha"])
+    create(sandbox)
+    assert finish(sandbox) == 0
+    assert create(sandbox)["status"] == "unchanged"
+    (sandbox.current() / "bin/two").chmod(0o644)
+    results = sandbox.json("verify", "demo", code=1)["results"]
+    assert [result["path"] for result in results if result["status"] == "failed"] == ["bin/two"]
