@@ -79,6 +79,8 @@ def _runtime(subject: Subject, reporter: Reporter, can_run: bool) -> list[Result
             reporter.detail(f"checking {name}")
             results += check(subject, runner)
             advance(1)
+    if finish := subject.how_to_finish:  # Until then, a failure says nothing about the recipe.
+        return [r._replace(remedy=finish) if r.status == "failed" else r for r in results]
     return results
 
 

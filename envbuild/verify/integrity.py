@@ -58,9 +58,8 @@ def _activation(subject: Subject) -> Iterator[Result]:
 
 
 def _unfinished(subject: Subject) -> Iterator[Result]:
-    if subject.record.skipped and not subject.prefix.is_finished:
+    if remedy := subject.how_to_finish:
         message = f"the install has yet to {abridge(subject.record.skipped)}"
-        remedy = f"on the target, run {subject.record.runtime_prefix}/{FINISH_SCRIPT}"
         yield Result("files", "skipped", message, remedy, FINISH_SCRIPT)
 
 

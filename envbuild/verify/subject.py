@@ -11,7 +11,7 @@ from envbuild.config.recipe import CPU, Checks
 from envbuild.config.targets import Target
 from envbuild.errors import BadInput, Place
 from envbuild.lock.model import Lock
-from envbuild.prefix import InstallRecord, Prefix
+from envbuild.prefix import FINISH_SCRIPT, InstallRecord, Prefix
 
 
 class Subject:
@@ -63,6 +63,13 @@ class Subject:
             return None if self.lock.stack.cuda == CPU else self.lock.stack.cuda
         installed = (self.packages[name] for name in CUDA_VERSION_PACKAGES if name in self.packages)
         return next((minor_version(record["version"]) for record in installed), None)
+
+    @property
+    def how_to_finish(self) -> str | None:
+        """The remedy, while a foreign install has steps left."""
+        if self.record.skipped and not self.prefix.is_finished:
+            return f"on the target, run {self.record.runtime_prefix}/{FINISH_SCRIPT}"
+        return None
 
     def in_site_packages(self, pattern: str) -> bool:
         return any(any(folder.glob(pattern)) for folder in self.site_packages)

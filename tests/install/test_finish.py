@@ -2,9 +2,13 @@
 
 import stat
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from envbuild.prefix import Prefix
+from envbuild.report import Reporter
+from envbuild.verify.checks import run_checks
 from tests.support.channel import script, site_packages
 
 UNZIPPING_PIP = f"""
@@ -81,3 +85,17 @@ def test_only_a_step_may_disable_a_program(sandbox):
     (sandbox.current() / "bin/two").chmod(0o644)
     results = sandbox.json("verify", "demo", code=1)["results"]
     assert [result["path"] for result in results if result["status"] == "failed"] == ["bin/two"]
+
+
+def test_a_failure_before_finishing_points_to_the_script(sandbox):
+    add_script(sandbox, "alpha", ": > made")
+    sandbox.recipe(dependencies=["alpha"], checks={"commands": ['test -e "$CONDA_PREFIX/made"']})
+    prefix = Prefix(Path(create(sandbox)["prefix"]))
+
+    def as_on_the_target():
+        return run_checks(prefix, Reporter(), static=False)
+
+    (failed,) = as_on_the_target()
+    assert (failed.status, failed.remedy.endswith("finish.sh")) == ("failed", True)
+    assert finish(sandbox) == 0
+    assert [result.status for result in as_on_the_target()] == ["passed"]
