@@ -21,7 +21,7 @@ from envbuild.fetch.pypi import Refusal, Uv
 from envbuild.lock.condalock import checked
 from envbuild.lock.model import Lock, Package
 from envbuild.solve.pip_files import Inspected, choose_file, inspect
-from envbuild.solve.pip_request import PipRequest, Wanted, is_barred_from_wheels
+from envbuild.solve.pip_request import PipRequest, Wanted, is_barred_from_wheels, locations_in
 from envbuild.solve.provided import conda_distributions, write_stubs
 
 _MAX_ROUNDS = 40
@@ -148,14 +148,24 @@ class _Resolution:
         with ThreadPoolExecutor(8) as pool:
             results = pool.map(lambda package: inspect(self._site, self._request, package), new)
             self._inspected.update(zip((package.url for package in new), results, strict=True))
-        return {package.name: self._inspected[package.url] for package in chosen}
+        return {p.name: self._in_place(self._inspected[p.url], kept.get(p.name)) for p in chosen}
+
+    def _in_place(self, item: Inspected, old: Package | None) -> Inspected:
+        """A mirror stands in for the address that a file was locked at, and does not replace it."""
+        package, index = item.package, self._site.channels.pypi_index or ""
+        is_mirrored = urls.is_local(index) and package.url.startswith(f"{index}/")
+        if is_mirrored and old and old.sha256 == package.sha256 and old.url.startswith("http"):
+            return item._replace(package=package._replace(url=old.url))
+        return item
 
     def _as_locked(self, entry: dict[str, Any], package: Package, old: Package | None) -> Package:
         """A wheel uploaded since, or other bytes under the same name, must not slip in."""
         if old is None or old.version != package.version or old.commit:
             return package
-        was_barred = self._previous and is_barred_from_wheels(old.name, self._previous.stack.pip)
-        if was_barred and not is_barred_from_wheels(old.name, self._lock.stack.pip):
+        lines, old_lines = self._lock.stack.pip, (self._previous or self._lock).stack.pip
+        if is_barred_from_wheels(old.name, old_lines) and not is_barred_from_wheels(
+            old.name, lines
+        ):
             return package
         same = [
             file
@@ -164,9 +174,12 @@ class _Resolution:
         ]
         if not same or ("archive" in entry and old.url != package.url and "://" in old.url):
             return package
-        return choose_file(entry | {"files": same}, self._request, self._folder)._replace(
-            sha256=old.sha256
-        )
+        offered = choose_file(entry | {"files": same}, self._request, self._folder)
+        if offered.url != old.url and locations_in(old_lines) != locations_in(lines):
+            return offered  # The recipe now asks another place.
+        if offered.sha256 not in (None, old.sha256):
+            return old
+        return offered._replace(sha256=old.sha256)
 
     def _rule_out(self, found: dict[str, Inspected]) -> bool:
         before = len(self._excluded)

@@ -1,5 +1,6 @@
 import hashlib
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -243,6 +244,22 @@ def test_other_bytes_under_a_locked_url_wait_for_an_update(box):
     box.recipe(pip=[f"direct @ {url}", "beta"])
     assert [c["name"] for c in box.json("lock", "demo")["locks"][0]["changes"]] == ["beta"]
     assert "rehashed" in box.run("lock", "demo", "--update", "direct").stdout
+
+
+@pytest.mark.parametrize("is_asked_for", [True, False])
+def test_a_rebuild_on_another_index_never_mixes_with_the_locked_file(box, is_asked_for):
+    private, extra = Index(box.served / "own"), f"--extra-index-url {box.server.url}/own/simple"
+    box.index.add("alpha")
+    box.index.add("beta")
+    box.recipe(pip=["alpha"] if is_asked_for else [extra, "alpha"])
+    box.run("lock", "demo")
+    private.add("alpha", files={"alpha.py": "VERSION = 'rebuilt'"})
+    box.recipe(pip=[extra, "alpha", "beta"])
+    assert ("rehashed" in box.run("lock", "demo").stdout) == is_asked_for
+    assert ("/own/" in box.locked()["alpha"]["url"]) == is_asked_for
+    shutil.rmtree(box.cache)
+    box.run("create")
+    assert imported(box, "alpha") == ("rebuilt" if is_asked_for else "1.0")
 
 
 def test_what_cannot_be_honoured_is_said(box):

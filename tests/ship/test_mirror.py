@@ -186,3 +186,14 @@ def test_the_mirror_holds_no_secret_and_needs_none(sandbox):
     assert entries["main"]["mirrors"] == ["./main"]
     del sandbox.env["TOKEN"]
     sandbox.run("create", "demo", *cut_off(sandbox))
+
+
+def test_locking_again_from_a_mirror_keeps_the_addresses_of_wheels(sandbox):
+    sandbox.index.add("spare")
+    publish_stack(sandbox, pip=["trainer", "spare"])
+    sandbox.run("lock", "demo")
+    before = sandbox.locked()
+    mirror(sandbox)
+    publish_stack(sandbox, pip=["trainer"])
+    sandbox.run("lock", "demo", *cut_off(sandbox))
+    assert sandbox.locked() == {name: entry for name, entry in before.items() if name != "spare"}
