@@ -43,7 +43,8 @@ class Channels:
         """The channel that a name, a name with a release (`osu/1.9.1`) or a URL stands for."""
         if "://" in reference:
             url = reference.rstrip("/")
-            if name := self.name_of(url):
+            # A mirror files a URL's packages apart from those that locks asked for by name.
+            if name := plain_name(url) if plain_name(url) in self.entries else self.name_of(url):
                 known = self.resolve(name)
                 return replace(known, name=url, url=url)
             return Channel(name=url, url=urls.without_secrets(url), locations=(url,))

@@ -197,3 +197,15 @@ def test_locking_again_from_a_mirror_keeps_the_addresses_of_wheels(sandbox):
     publish_stack(sandbox, pip=["trainer"])
     sandbox.run("lock", "demo", *cut_off(sandbox))
     assert sandbox.locked() == {name: entry for name, entry in before.items() if name != "spare"}
+
+
+def test_one_channel_may_be_mirrored_by_its_name_and_by_its_url(sandbox):
+    for name, channel in (("one", "main"), ("two", f"{sandbox.server.url}/main")):
+        sandbox.channel.add(name)
+        sandbox.recipe(name, channels=[channel], dependencies=[name])
+    sandbox.run("lock", "one", "two")
+    mirror(sandbox, "one", "two")
+    offline = cut_off(sandbox)
+    for name in ("one", "two"):
+        sandbox.run("create", name, *offline)
+        sandbox.run("lock", name, "--update", *offline)
