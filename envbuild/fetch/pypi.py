@@ -32,6 +32,9 @@ _NETWORK_FAULT = re.compile(
     "Failed to (fetch|download)(?! and build)|error sending request|Git operation failed"
     "|[Nn]etwork (connectivity is|was) disabled|could not be queried"
 )
+_LACKS_BUILD_TOOLS = re.compile(
+    r"build `([\w.-]+)[^`]*`\s+cause: Failed to resolve requirements from"
+)
 
 
 class Refusal(Exception):
@@ -45,6 +48,7 @@ class Uv:
         self.python = ".".join(map(str, numbers(lock.conda["python"].version)[:3]))
         self._locations = list(self._index_options())
         self._cutoff = lock.stack.exclude_newer
+        self._is_mirrored = urls.is_local(site.channels.pypi_index or "")
 
     def compile(self, folder: Path, requirements: Iterable[str], *options: str) -> str:
         (folder / "requirements.in").touch(0o600)
@@ -81,8 +85,15 @@ class Uv:
                 f"this uv cannot resolve for {self._stack.target.arch}",
                 hint="install uv 0.13 or later beside envbuild",
             )
+        if self._is_mirrored and (unbuilt := _LACKS_BUILD_TOOLS.search(said)):
+            # A mirror lacks the build tools that conda supplies. envbuild's setuptools stands in.
+            option = f"--no-build-isolation-package={unbuilt[1]}"
+            if option not in options:
+                return self.compile(folder, lines, *options, option)
         if _NETWORK_FAULT.search(" ".join(said.split())):
             hint = OFFLINE_HINT if self._site.offline else WAYS_ON
+            if self._is_mirrored and any(re.search(r"https?://|git\+", line) for line in lines):
+                hint = "a pip line that names a URL or git can be locked only where that is reached"
             raise DownloadFailed(f"cannot read a Python index:\n{last_lines(said)}", hint=hint)
         raise Refusal(said)
 

@@ -209,3 +209,29 @@ def test_one_channel_may_be_mirrored_by_its_name_and_by_its_url(sandbox):
     for name in ("one", "two"):
         sandbox.run("create", name, *offline)
         sandbox.run("lock", name, "--update", *offline)
+
+
+def test_an_sdist_that_condas_setuptools_builds_is_locked_from_the_mirror(sandbox):
+    setup = "from setuptools import setup; setup(name='old', version='1', install_requires=['a'])"
+    sandbox.index.add_sdist("old", "1", tree={"setup.py": setup})
+    sandbox.index.add("a")
+    for name in ("setuptools", "wheel"):
+        sandbox.channel.add(name, "80.0", ["python"])
+    publish_stack(sandbox, dependencies=["setuptools", "wheel"], pip=["old"])
+    local = yaml.safe_load(sandbox.channels_file.read_text())
+    local["pypi"]["index"] = str(sandbox.served / "pypi/simple")  # It has no setuptools either.
+    sandbox.channels_file.write_text(yaml.safe_dump(local))
+    sandbox.run("lock", "demo")
+    mirror(sandbox)
+    shutil.rmtree(sandbox.workspace / "locks")
+    sandbox.run("lock", "demo", *cut_off(sandbox))
+    assert sandbox.locked()["old"]["dependencies"] == {"a": "*"}
+
+
+def test_a_url_requirement_is_not_told_to_add_a_mirror(sandbox):
+    wheel = sandbox.index.add("direct")
+    publish_stack(sandbox, pip=[f"direct @ {sandbox.server.url}/pypi/files/{wheel.name}"])
+    sandbox.run("lock", "demo")
+    mirror(sandbox)
+    said = sandbox.run("lock", "demo", "--update", *cut_off(sandbox), code=4).stderr
+    assert "hint: a pip line that names a URL" in said

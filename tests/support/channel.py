@@ -192,9 +192,9 @@ class Index:
     def add(self, name, *arguments, **options):
         return self._publish(name, *wheel(name, *arguments, **options))
 
-    def add_sdist(self, name, version="1.0", *arguments, **options):
+    def add_sdist(self, name, version="1.0", *arguments, tree=None, **options):
         stem = f"{name.replace('-', '_')}-{version}"
-        tree = source_tree(name, version, *arguments, **options)
+        tree = tree or source_tree(name, version, *arguments, **options)
         data = _tar({f"{stem}/{path}": File(text) for path, text in tree.items()}, "w:gz")
         return self._publish(name, f"{stem}.tar.gz", data)
 
