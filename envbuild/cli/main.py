@@ -112,6 +112,8 @@ class _Run:
         shared = {key: options.pop(key) for key in _SHARED if key in options}
         workspace = Workspace(options.pop("directory", "."), reporter=self._console, **shared)
         self._method = _METHODS.get(name, name)
+        if name in ("export", "job") and options.get("output") in ("-", "/dev/stdout"):
+            del options["output"]
         if "update" in options:
             options["update"] = options["update"] or True
         if name == "verify":

@@ -10,7 +10,7 @@ from envbuild.files import write_file
 from envbuild.lock import condalock
 from envbuild.lock.stored import StoredLock
 from envbuild.ship.formats import environment_text, explicit_text
-from envbuild.ship.outputs import check_output_file
+from envbuild.ship.outputs import output_file
 
 FORMATS = ("explicit", "environment", "conda-lock", "cyclonedx")
 
@@ -24,11 +24,10 @@ class Exported(NamedTuple):
 def export(site: Site, stored: StoredLock, format: str, output: Path | None) -> Exported:
     if format not in FORMATS:
         raise BadInput(f"unknown export format '{format}'", hint=suggest(format, FORMATS))
-    if output:
-        check_output_file(output, stored)
+    file = output_file(output, stored) if output else None
     text = _render(site, stored, format)
-    if output:
-        write_file(output, text)
+    if output and file:
+        write_file(file, text)
         if format == "conda-lock" and not output.name.endswith(("-lock.yml", "-lock.yaml")):
             site.reporter.warning("micromamba reads a lock only if its name ends in -lock.yml")
     return Exported(format, str(output) if output else None, text)

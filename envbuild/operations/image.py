@@ -17,7 +17,7 @@ from envbuild.lock.stored import StoredLock
 from envbuild.prefix import FINISH_SCRIPT, Prefix
 from envbuild.ship import context, definitions, pack
 from envbuild.ship.image_tree import checked_runtime_prefix, complete_tree
-from envbuild.ship.outputs import check_output_file
+from envbuild.ship.outputs import output_file
 from envbuild.verify.checks import run_checks
 
 FORMATS = ("apptainer", "containerfile", "squashfs", "tar")
@@ -109,10 +109,10 @@ def image(
 
 
 def _archive(install: _Install, format: str, output: Path) -> Imaged:
-    check_output_file(output, install.stored)
+    file = output_file(output, install.stored)
     if format == "squashfs":
         pack.find_mksquashfs()
-    with install.tree() as (tree, steps), replacing(output) as scratch:
+    with install.tree() as (tree, steps), replacing(file) as scratch:
         install.site.reporter.notice(f"packing {output.name}")
         if format == "squashfs":
             pack.write_squashfs(tree, scratch)
@@ -137,7 +137,7 @@ def _container(
         render = definitions.containerfile_text
         name = context.default_tag(stored) if tag is None else definitions.image_name(tag, "--tag")
     if is_sif:
-        check_output_file(output, stored)
+        output_file(output, stored)
     else:
         context.check_context_directory(output, format)
     builder = context.find_builder(format) if build else None
@@ -151,7 +151,7 @@ def _container(
         if builder:
             site.reporter.notice(f"building {name} with {Path(builder).name}")
             if format == "apptainer":
-                context.build_sif(builder, directory, Path(name), target.arch)
+                context.build_sif(builder, directory, Path(name).resolve(), target.arch)
             else:
                 context.build_container(builder, directory, name, target.arch)
         elif steps:

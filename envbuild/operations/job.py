@@ -12,7 +12,7 @@ from envbuild.lock.model import Lock
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
 from envbuild.ship.batch import Resources, batch_script, mpi_plugin, starts_own_ranks
-from envbuild.ship.outputs import check_output_file
+from envbuild.ship.outputs import output_file
 from envbuild.ship.slurm import submit_script
 
 
@@ -40,8 +40,7 @@ def job(
 ) -> Job:
     words = _checked_command(command)
     lock = prefix.stored_lock.lock
-    if output:
-        check_output_file(output, prefix.stored_lock)
+    file = output_file(output, prefix.stored_lock) if output else None
     if mpi is None:
         mpi = mpi_plugin(lock)
     if tasks_per_node is None:
@@ -59,8 +58,8 @@ def job(
     sources = list(dict.fromkeys(site.path(source) for source in stage))
     script = batch_script(lock, prefix.record.runtime_prefix, words, resources, sources)
     _advise(site.reporter, lock, words, resources)
-    if output:
-        write_file(output, script)
+    if file:
+        write_file(file, script, file.stat().st_mode & 0o777 if file.exists() else None)
     job_id = submit_script(script, site.directory) if submit else None
     return Job(script, str(output) if output else None, job_id)
 

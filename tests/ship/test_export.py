@@ -118,3 +118,16 @@ def test_export_never_replaces_the_lock_or_a_directory(locked):
         done = locked.run("export", "demo", "--format", "conda-lock", "-o", output, code=2)
         assert cause in done.stderr
     assert lock_file.read_text() == before
+
+
+def test_a_link_as_output_is_written_through_and_a_stream_is_left(locked):
+    file, link = locked.write("public/real.txt", "old"), locked.workspace / "link.txt"
+    link.symlink_to(file)
+    exported(locked, "explicit", "-o", link)
+    assert link.is_symlink()
+    assert file.read_text() == exported(locked, "explicit", "-o", "-")
+    stream, log = locked.workspace / "stream", locked.write("log", "earlier")
+    stream.symlink_to("/proc/self/fd/0")
+    with log.open() as redirected:
+        locked.run("export", "demo", "--format", "explicit", "-o", stream, code=2, stdin=redirected)
+    assert (stream.is_symlink(), log.read_text()) == (True, "earlier")
