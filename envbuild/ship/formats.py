@@ -2,6 +2,7 @@
 
 from envbuild.config import urls
 from envbuild.config.nodes import quoted
+from envbuild.config.specs import spec_name
 from envbuild.lock.model import Lock, Package
 
 
@@ -21,7 +22,12 @@ def explicit_text(lock: Lock) -> str:
 
 
 def environment_text(lock: Lock, pypi_index: str | None) -> str:
-    specs = [f"{p.name}={p.version}={p.build}" for p in _by_name(lock.conda)]
+    # An earlier channel may have another package of the same version and build.
+    sourced = {spec_name(spec) for spec in lock.stack.dependencies if "::" in spec}
+    specs = [
+        f"{p.url.rsplit('/', 2)[0]}::" * (p.name in sourced) + f"{p.name}={p.version}={p.build}"
+        for p in _by_name(lock.conda)
+    ]
     if lock.pip and "pip" not in lock.conda:
         specs.append("pip")
     lines = [

@@ -7,6 +7,7 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
 from tests.ship.stacks import keep_secret, publish_stack
+from tests.support.channel import Channel
 from tests.support.tools import require
 
 
@@ -131,3 +132,15 @@ def test_a_link_as_output_is_written_through_and_a_stream_is_left(locked):
     with log.open() as redirected:
         locked.run("export", "demo", "--format", "explicit", "-o", stream, code=2, stdin=redirected)
     assert (stream.is_symlink(), log.read_text()) == (True, "earlier")
+
+
+def test_environment_keeps_the_channel_that_a_spec_names(sandbox):
+    sandbox.channel.add("alpha", files={"origin": "main"})
+    Channel(sandbox.served / "nvidia").add("alpha", files={"origin": "nvidia"})
+    sandbox.recipe(dependencies=["nvidia::alpha"])
+    sandbox.run("lock", "demo")
+    exported(sandbox, "environment", "-o", "environment.yml")
+    command = [require("micromamba"), "create", "-qy", "--no-rc", "-p", sandbox.path / "made"]
+    command += ["-f", "environment.yml"]
+    subprocess.run(command, cwd=sandbox.workspace, env=sandbox.env, check=True)
+    assert (sandbox.path / "made/origin").read_text() == "nvidia"
