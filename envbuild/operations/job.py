@@ -11,7 +11,8 @@ from envbuild.files import write_file
 from envbuild.lock.model import Lock
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
-from envbuild.ship.batch import Resources, batch_script, mpi_plugin, starts_own_ranks
+from envbuild.ship.batch import Resources, batch_script, mpi_plugin
+from envbuild.ship.launchers import job_launcher, node_launcher
 from envbuild.ship.outputs import output_file
 from envbuild.ship.slurm import submit_script
 
@@ -45,7 +46,7 @@ def job(
         mpi = mpi_plugin(lock)
     if tasks_per_node is None:
         has_ranks = mpi not in (None, "none") or "horovod" in lock.conda or "horovod" in lock.pip
-        tasks_per_node = (gpus_per_node or 1) if has_ranks else 1
+        tasks_per_node = (gpus_per_node or 1) if has_ranks and not node_launcher(words) else 1
     resources = Resources(
         nodes=nodes,
         tasks_per_node=tasks_per_node,
@@ -76,8 +77,8 @@ def _checked_command(command: Sequence[str]) -> list[str]:
 
 
 def _advise(reporter: Reporter, lock: Lock, command: list[str], resources: Resources) -> None:
-    if starts_own_ranks(command):
-        reporter.notice(f"{command[0]} starts the ranks itself, so it runs once and without srun")
+    if launcher := job_launcher(command):
+        reporter.notice(f"{launcher} starts the ranks itself, so it runs once and without srun")
     elif resources.mpi is None and ("horovod" in lock.conda or "horovod" in lock.pip):
         reporter.warning(
             "Horovod is locked and its MPI is not: give --mpi the plugin that the system's MPI"

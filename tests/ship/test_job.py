@@ -10,6 +10,7 @@ from envbuild.config.targets import Target
 from envbuild.errors import BadInput
 from envbuild.lock.model import Lock
 from envbuild.ship.batch import Resources, batch_script
+from envbuild.ship.launchers import job_launcher
 
 
 def create(sandbox, *packages):
@@ -45,6 +46,30 @@ def test_launchers_run_once_and_ddlrun_is_refused(sandbox):
     command = ["horovodrun", "-np", "2", "train"]
     assert last_line(sandbox.run("job", "demo", "--", *command)) == command
     assert "ddlrun" in sandbox.run("job", "demo", "--", "ddlrun", "train", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "launcher"),
+    [
+        ("env A=1 /opt/bin/mpirun train", "mpirun"),
+        ("sh -c 'cd x && A=\"b c\" horovodrun -np 8 train'", "horovodrun"),
+        ("bash -e -lc '# go\nexec deepspeed train.py | tee log'", "deepspeed"),
+        ("timeout 2h mpiexec train", "mpiexec"),
+        ("python train.py --launcher mpirun -m deepspeed", None),
+        ("sh -c 'echo \"; mpirun\" mpirun'", None),
+        ("sh -c 'echo \"open'", None),
+    ],
+)
+def test_a_launcher_is_found_behind_wrappers(command, launcher):
+    assert job_launcher(shlex.split(command)) == launcher
+
+
+def test_a_launcher_of_one_node_runs_once_on_each(sandbox):
+    create(sandbox, "mpich")
+    command = ["python", "-u", "-m", "torch.distributed.run", "train.py"]
+    done = sandbox.run("job", "demo", "--nodes", "2", "--gpus-per-node", "4", "--", *command)
+    assert "#SBATCH --ntasks-per-node=1\n" in done.stdout
+    assert last_line(done)[0] == "srun"
 
 
 def test_submit_without_slurm_says_so_and_keeps_the_script(sandbox):
