@@ -32,7 +32,7 @@ def _programs(words: list[str]) -> Iterator[str]:
         if name in _WRAPPERS or re.match(r"\w+=|-|\d", word):
             continue
         for option, value in pairwise(rest):
-            if not option.startswith("-"):
+            if not option.startswith("-") and option != "pipefail":
                 break
             if re.fullmatch(r"(ba|da|z)?sh", name) and re.fullmatch(r"-\w*c\w*", option):
                 yield from (program for part in _commands(value) for program in _programs(part))

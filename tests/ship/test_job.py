@@ -53,7 +53,7 @@ def test_launchers_run_once_and_ddlrun_is_refused(sandbox):
     [
         ("env A=1 /opt/bin/mpirun train", "mpirun"),
         ("sh -c 'cd x && A=\"b c\" horovodrun -np 8 train'", "horovodrun"),
-        ("bash -e -lc '# go\nexec deepspeed train.py | tee log'", "deepspeed"),
+        ("bash -eo pipefail -lc '# go\nexec deepspeed train.py | tee log'", "deepspeed"),
         ("timeout 2h mpiexec train", "mpiexec"),
         ("python train.py --launcher mpirun -m deepspeed", None),
         ("sh -c 'echo \"; mpirun\" mpirun'", None),
