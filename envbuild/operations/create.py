@@ -140,7 +140,9 @@ class _Creation:
     def _check_late(self, prefix: Prefix) -> None:
         """Check what an earlier `--no-verify` installed."""
         if self._needs_checks(prefix):
-            self._check(prefix, "it was installed with --no-verify; `envbuild rollback` goes back")
+            self._check(
+                prefix, "it came with --no-verify, and stays until you roll back or replace it"
+            )
             Seal(prefix).record_checks(self._stack.target.install, verified=True)
 
     def _fill(self, prefix: Prefix) -> None:

@@ -10,6 +10,7 @@ from envbuild.config.selection import Selection, Variant, select_one
 from envbuild.config.site import Site
 from envbuild.config.targets import Target
 from envbuild.errors import BadInput, CheckFailed, Place, abridge, suggest
+from envbuild.files import safe_name
 from envbuild.install.generations import Home, homes
 from envbuild.install.settings import can_run
 from envbuild.lock.stored import PACKAGES_FILE, STACK_FILE, StoredLock
@@ -105,20 +106,22 @@ def resolve_prefix(site: Site, reference: str | Path, selection: Selection) -> P
 def resolve_home(site: Site, reference: str | Path, selection: Selection) -> Home:
     if _is_environment_path(site, reference):
         path = site.path(reference)
-        for home in (Home(path), Home(path.parent)):
-            if home.current:
-                return home
-        raise BadInput(f"{path} is not a published generation")
-    name = str(reference)
+        home = Home(path) if Home(path).current else Home(path.parent)
+        if home.current and path in (home.path, home.link, home.current):
+            return home
+        hint = f"{home.current} is; rollback steps back from there" if home.current else ""
+        raise BadInput(f"{path} is not a published generation", hint=hint)
+    name = safe_name(str(reference), "recipe")
     published = [home for home in homes(site.root, name) if home.current]
-    # An environment outlives its recipe, and one made from a lock directory may never have had one.
-    recipe = site.recipes.load(name) if site.recipes.has(name) or not published else None
-    found = {home.path: Prefix(home.link).stored_lock for home in published}
     if len(published) == 1 and not any(selection):
         return published[0]
-    variant = select_one(site, recipe or Recipe(name=name, cuda=()), selection)
+    recipe = _recipe_of_environment(site, name) if published else site.recipes.load(name)
+    found = {home.path: Prefix(home.link).stored_lock for home in published}
+    variant = select_one(site, recipe, selection)
     matching = {p: found[p] for p in matching_directories(site.root / name, variant) if p in found}
-    if chosen := pick(variant, matching):
+    # When the solver chooses another Python, the earlier one's environment stays, without a lock.
+    locked = {p: s for p, s in matching.items() if (site.locks / name / p.name).is_dir()}
+    if chosen := pick(variant, locked or matching):
         return Home(chosen)
     raise BadInput(
         f"{name} has no environment for {_describe(variant)} in {site.root}",
@@ -128,11 +131,23 @@ def resolve_home(site: Site, reference: str | Path, selection: Selection) -> Hom
     )
 
 
+def _recipe_of_environment(site: Site, name: str) -> Recipe:
+    """An environment outlives its recipe, and must not wait for a typo in it to be mended."""
+    try:
+        if site.recipes.has(name):
+            return site.recipes.load(name)
+    except BadInput as error:
+        site.reporter.warning(f"choosing the variant without its recipe: {error}")
+    return Recipe(name=name, cuda=())
+
+
 def _describe(variant: Variant) -> str:
     return variant.stack().variant if variant.cuda else variant.target.label
 
 
 def _is_path(site: Site, reference: str | Path) -> bool:
+    if reference == "":
+        raise BadInput("the name of the recipe or environment is empty")
     if isinstance(reference, Path) or "/" in reference or reference.startswith("."):
         return True
     return not site.recipes.has(reference) and site.path(reference).exists()
@@ -156,7 +171,7 @@ def _at_path(site: Site, path: Path, selection: Selection) -> StoredLock:
             hint=suggest("/".join(path.parts[-3:]), known),
         )
     folder = path.parent if path.name in (PACKAGES_FILE, STACK_FILE) else path
-    for directory in (folder, folder / STATE_DIRECTORY):
+    for directory in (folder, folder / STATE_DIRECTORY, folder / "current" / STATE_DIRECTORY):
         if (directory / STACK_FILE).is_file():
             stored = StoredLock.read(directory)
             if not _is_selected(stored, selection):

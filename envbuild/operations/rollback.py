@@ -27,4 +27,7 @@ def rollback(site: Site, home: Home) -> RolledBack:
                     site.reporter.warning(f"its activation names what is gone: {abridge(gone, 3)}")
                 return RolledBack(str(path), str(current))
             site.reporter.warning(f"passing over {path.name}, which is damaged")
-    raise Unsatisfiable(f"{home.path} has no earlier generation to go back to")
+    raise Unsatisfiable(
+        f"{home.path} has no earlier generation to go back to",
+        hint="restore an earlier lock, and run `envbuild create`",
+    )

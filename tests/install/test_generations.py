@@ -100,3 +100,20 @@ def test_rollback_warns_of_a_path_that_is_gone(sandbox):
     publish(sandbox, "2")
     tools.rmdir()
     assert str(tools) in sandbox.json("rollback", "demo")["warnings"][0]
+
+
+def test_rollback_takes_no_path_or_pattern_but_the_published_one(sandbox, generations):
+    for wrong in (generations[0], generations[0].with_name("typo"), "dem*", ""):
+        sandbox.run("rollback", wrong, code=2)
+    assert sandbox.current() == generations[3]
+    for right in (generations[3], generations[3].with_name("current"), generations[3].parent):
+        sandbox.run("rollback", right)
+    assert sandbox.current() == generations[0]
+    assert sandbox.json("diff", generations[0].parent, generations[0])["changes"] == []
+
+
+def test_a_typo_in_the_recipe_does_not_block_what_is_published(sandbox, generations):
+    sandbox.write("recipes/demo.yaml", "dependencies: [")
+    sandbox.run("run", "demo", "--", "true")
+    assert "demo.yaml" in sandbox.run("rollback", "demo", "--arch", "x86_64").stderr
+    assert sandbox.current() == generations[2]
