@@ -1,6 +1,7 @@
 """The modulefile tree. Its entries are links through `current`, so one swap publishes them too."""
 
 import os
+import re
 from pathlib import Path
 
 from envbuild.files import write_file, write_symlink
@@ -9,10 +10,11 @@ from envbuild.install.permissions import Modes
 from envbuild.prefix import STATE_DIRECTORY
 
 MODULE_TREE = "modulefiles"
+_CHOICES = r"(-py[\d.]+)?-(cpu|cuda[\d.]+)"
 
 
 def link_modules(root: Path, home: Home, modes: Modes, *, as_default: bool, yields: bool) -> None:
-    """A default that `yields` is written only where the recipe has none yet."""
+    """A default that `yields` does not replace that of another target."""
     recipe, variant = home.path.parent.name, home.path.name
     tree = root / MODULE_TREE
     for system, suffix, source in (("lmod", ".lua", "module.lua"), ("tcl", "", "module.tcl")):
@@ -24,8 +26,11 @@ def link_modules(root: Path, home: Home, modes: Modes, *, as_default: bool, yiel
     if as_default:
         from envbuild.activation.modulefiles import default_markers
 
+        target = re.sub(f"{_CHOICES}$", "", variant)
+        same_target = rf'[/" {{]{re.escape(target)}{_CHOICES}["}}\n]'
         for name, text in default_markers(recipe, variant).items():
             marker = tree / name
-            if not marker.exists() or (not yields and marker.read_text() != text):
+            old = marker.read_text() if marker.exists() else None
+            if old != text and (old is None or not yields or re.search(same_target, old)):
                 write_file(marker, text)
                 modes.share(marker)

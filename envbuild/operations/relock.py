@@ -93,7 +93,10 @@ def _relock(
     try:
         lock, notices = make_lock(indexes, stack, sources, previous, updates)
     except Unsatisfiable as error:
-        if is_alone and (others := _solving_variants(indexes, task.variant, stack, sources)):
+        if old and stack.python and not task.variant.python and "python" in error.message:
+            kept = f"{old.variant} was locked with --python {stack.python}, and keeps it"
+            error.hint = f"{kept}: give another, or remove {old.directory}"
+        elif is_alone and (others := _solving_variants(indexes, task.variant, stack, sources)):
             error.hint = "; ".join(filter(None, [f"these variants do solve: {others}", error.hint]))
         raise
     if lock.source:
@@ -143,7 +146,7 @@ def _solving_variants(
     recipe, target = variant.recipe, variant.target
     return ", ".join(
         f"--python {python} --cuda {cuda}" if python else f"--cuda {cuda}"
-        for python, cuda in product(recipe.python or [variant.python], recipe.cuda or [failed.cuda])
+        for python, cuda in product(recipe.python or [failed.python], recipe.cuda or [failed.cuda])
         if (python, cuda) != (failed.python, failed.cuda)
         and not misfit(recipe.opence, cuda, target)
         and solves(resolve(recipe, target, python, cuda))

@@ -117,3 +117,30 @@ def test_a_typo_in_the_recipe_does_not_block_what_is_published(sandbox, generati
     sandbox.run("run", "demo", "--", "true")
     assert "demo.yaml" in sandbox.run("rollback", "demo", "--arch", "x86_64").stderr
     assert sandbox.current() == generations[2]
+
+
+@pytest.fixture
+def two_pythons(sandbox):
+    for package, python in (("old", "3.10"), ("new", "3.11")):
+        sandbox.channel.add_python(f"{python}.0")
+        sandbox.channel.add(package, depends=[f"python {python}.*"])
+    return sandbox
+
+
+def test_the_default_follows_the_python_that_the_solver_chose(two_pythons):
+    box = two_pythons
+    for package, python in (("old", "3.10"), ("new", "3.11"), ("old", "3.10")):
+        box.recipe(dependencies=[package])
+        box.run("lock", "demo")
+        box.run("create", "demo")
+        box.run("run", "demo", "--", "sh", "-c", f'test -d "$CONDA_PREFIX/share/{package}"')
+        for marker in ("lmod/demo/.modulerc.lua", "tcl/demo/.version"):
+            assert f"py{python}" in (box.workspace / "envs/modulefiles" / marker).read_text()
+
+
+def test_a_python_that_was_asked_for_earlier_is_named_as_the_cause(two_pythons):
+    box = two_pythons
+    box.recipe(dependencies=["python"])
+    box.run("lock", "demo", "--python", "3.10")
+    box.recipe(dependencies=["new"])
+    assert "locked with --python 3.10" in box.json("lock", "demo", code=3)["error"]["hint"]
