@@ -1,5 +1,7 @@
 """What changed between two locks, with what an admin must not miss first."""
 
+import json
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from envbuild.config.frameworks import CUDA_VERSION_PACKAGES, framework_of
@@ -9,6 +11,7 @@ from envbuild.lock.model import Lock, Package
 class Change(NamedTuple):
     """`kind` is added, removed, changed, rebuilt, moved or rehashed.
 
+    `manager` is conda, pip, channel, variant or setting.
     `attention` says why it matters, where it does: hash, channel, framework, cuda or python.
     """
 
@@ -39,6 +42,7 @@ def changes(old: Lock, new: Lock) -> list[Change]:
     for name, url in new.channels.items() if old.portable == new.portable else ():
         if old.channels.get(name, url) != url:
             found.append(Change(name, "channel", "changed", old.channels[name], url, "channel"))
+    found += _setting_changes(_settings(old), _settings(new))
     for before, after in ((old.conda, new.conda), (old.pip, new.pip)):
         for name in before.keys() | after.keys():
             pair = before.get(name), after.get(name)
@@ -47,13 +51,36 @@ def changes(old: Lock, new: Lock) -> list[Change]:
     return sorted(found, key=lambda c: (_URGENCY.index(c.attention), c.name, c.manager))
 
 
+def _settings(lock: Lock) -> dict[str, str]:
+    """What shapes an environment besides its packages, by dotted name."""
+    stored = lock.stack.to_json()
+    stored["activation"] |= {"env": dict(lock.stack.activation.env)}
+    pending = [(key, stored[key]) for key in ("target", "activation", "checks")]
+    flat = {}
+    for name, value in pending:
+        if isinstance(value, dict):
+            pending += [(f"{name}.{key}", inner) for key, inner in value.items()]
+        elif value not in (None, (), []):
+            flat[name] = json.dumps(value)
+    return flat
+
+
+def _setting_changes(old: dict[str, str], new: dict[str, str]) -> Iterator[Change]:
+    for name in old.keys() | new.keys():
+        if (before := old.get(name)) != (after := new.get(name)):
+            kind = "changed" if before and after else "added" if after else "removed"
+            yield Change(name, "setting", kind, before, after, None)
+
+
 def _change(before: Package | None, after: Package | None, old: Lock, new: Lock) -> Change | None:
     package = after or before
     assert package is not None
     texts, attention = (_text(before), _text(after)), _attention(package.name)
     if before is None or after is None:
         kind = "added" if after else "removed"
-    elif before.filename != after.filename:
+    elif before.filename != after.filename or (
+        package.manager == "conda" and before.subdir != after.subdir
+    ):
         kind = "rebuilt" if before.version == after.version else "changed"
         if kind == "rebuilt" and package.manager == "pip":
             texts = before.filename, after.filename

@@ -148,3 +148,28 @@ def test_all_takes_each_lock_of_a_recipe_that_lists_no_python(sandbox):
     for options, status in ((["--check"], "fresh"), ([], "unchanged")):
         locks = sandbox.json("lock", "demo", "--all", *options)["locks"]
         assert [lock["status"] for lock in locks] == [status] * 2
+
+
+def test_a_changed_setting_is_a_change(sandbox):
+    sandbox.channel.add("alpha")
+    sandbox.recipe(dependencies=["alpha"], activation={"env": {"KEPT": "1", "GONE": ""}})
+    sandbox.run("lock", "demo")
+    sandbox.recipe(
+        dependencies=["alpha"], activation={"env": {"KEPT": "1"}}, checks={"commands": ["true"]}
+    )
+    assert sandbox.run("lock", "demo").stdout.splitlines()[1:] == [
+        '  activation.env.GONE removed: ""',
+        '  checks.commands added: ["true"]',
+    ]
+
+
+def test_another_architectures_file_of_the_same_name_is_no_alarm(sandbox):
+    for subdir in ("linux-64", "linux-ppc64le"):
+        sandbox.channel.add("alpha", subdir=subdir)
+    sandbox.recipe(dependencies=["alpha"])
+    locks = sandbox.json("lock", "demo", "--arch", "x86_64", "--arch", "ppc64le")["locks"]
+    changes = sandbox.json("diff", *(lock["path"] for lock in locks))["changes"]
+    assert [(change["name"], change["kind"], change["attention"]) for change in changes] == [
+        ("alpha", "rebuilt", None),
+        ("target.arch", "changed", None),
+    ]
