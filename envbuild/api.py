@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from envbuild.config.selection import Option, Selection
 from envbuild.config.site import Site, default_cache
@@ -63,7 +63,7 @@ class Workspace:
         offline: bool = False,
         reporter: Reporter | None = None,
     ) -> None:
-        self.directory = Path(os.path.abspath(directory))
+        self.directory = _path(directory)
         if not self.directory.is_dir():
             raise BadInput(f"there is no directory {self.directory}")
         root = os.environ.get("ENVBUILD_ROOT") or None if root is None else root
@@ -147,13 +147,14 @@ class Workspace:
             raise BadInput("there is no command to run", hint="put it after `--`")
         if not (prefix.path / "activate.sh").is_file():
             raise BadInput(f"{prefix.path} has no activate.sh, so envbuild did not create it")
-        return activated(prefix.path, argv)
+        return activated(prefix.path, _words(argv))
 
     @_command
     def run(self, env: Where, argv: Sequence[str], **variant: Option) -> int:
         import subprocess
 
-        return subprocess.call(self.command(env, argv, **variant))
+        code = subprocess.call(self.command(env, argv, **variant))
+        return code if code >= 0 else 128 - code
 
     @_command
     def recipes(self) -> list[ListedRecipe]:
@@ -204,15 +205,18 @@ class Workspace:
 
     @_command
     def verify(
-        self, env: Where, *, static: bool = True, runtime: bool = True, **variant: Option
+        self, env: Where, *, static: bool = False, runtime: bool = False, **variant: Option
     ) -> Verified:
         from envbuild.operations.verify import Verified, check
 
+        if static and runtime:
+            raise BadInput("give at most one of static and runtime; with neither, all checks run")
         site, prefix = self._site, self._prefix(env, variant)
         named = Selection(**variant).values("target")
         target = site.target(named[0]) if named else None
         return Verified(
-            str(prefix.path), check(site, prefix, static=static, runtime=runtime, target=target)
+            str(prefix.path),
+            check(site, prefix, static=not runtime, runtime=not static, target=target),
         )
 
     @_command
@@ -244,9 +248,7 @@ class Workspace:
     def mirror(self, *locks: Where, output: Where, **variant: Option) -> Mirrored:
         from envbuild.operations.mirror import mirror
 
-        return mirror(
-            self._site, [self._lock(lock, variant) for lock in locks], Path(os.path.abspath(output))
-        )
+        return mirror(self._site, [self._lock(lock, variant) for lock in locks], _path(output))
 
     @_command
     def export(
@@ -278,7 +280,7 @@ class Workspace:
             self._site,
             self._lock(lock, variant),
             format=format,
-            output=Path(os.path.abspath(output)),
+            output=_path(output),
             base=base,
             runtime_prefix=runtime_prefix,
             build=build,
@@ -311,7 +313,7 @@ class Workspace:
         return job(
             self._site,
             self._prefix(env, variant),
-            argv,
+            _words(argv),
             nodes=nodes,
             gpus_per_node=gpus_per_node,
             tasks_per_node=tasks_per_node,
@@ -319,17 +321,27 @@ class Workspace:
             time=time,
             array=array,
             mpi=mpi,
-            stage=[Path(os.path.abspath(folder)) for folder in stage],
+            stage=[_path(folder) for folder in _listed(stage)],
             output=_absolute(output),
             submit=submit,
         )
 
 
-def _absolute(path: Where | None) -> Path | None:
+def _path(path: Where) -> Path:
     if path == "":  # Most likely an unset variable, which must not mean "the default".
         raise BadInput("an option that takes a path is empty")
-    return Path(os.path.abspath(os.path.expanduser(path))) if path else None
+    return Path(os.path.abspath(os.path.expanduser(path)))
 
 
-def _listed(values: Sequence[str]) -> tuple[str, ...]:
-    return (values,) if isinstance(values, str) else tuple(values)
+def _absolute(path: Where | None) -> Path | None:
+    return None if path is None else _path(path)
+
+
+def _listed(values: Sequence[T]) -> tuple[T, ...]:
+    return cast("tuple[T, ...]", (values,)) if isinstance(values, str | Path) else tuple(values)
+
+
+def _words(argv: Sequence[str]) -> list[str]:
+    if isinstance(argv, str):
+        raise BadInput("the command must be a list of words", hint="use shlex.split")
+    return list(argv)

@@ -122,3 +122,38 @@ def test_the_api_works_quietly_inside_an_event_loop(box, capfd):
     with pytest.raises(envbuild.Unsatisfiable, match="absent"):
         workspace.lock("demo")
     assert capfd.readouterr() == ("", "")
+
+
+def test_the_api_means_what_the_command_line_does(box, monkeypatch):
+    monkeypatch.setenv("HOME", str(box.home))
+    monkeypatch.chdir(box.workspace)
+    workspace = envbuild.Workspace(channels=box.channels_file, cache=box.cache)
+    box.recipe(dependencies=["alpha"], checks={"commands": ["false"]})
+    workspace.create("demo", verify=False)
+    assert workspace.verify("demo", static=True).results
+    with pytest.raises(envbuild.CheckFailed) as failure:
+        workspace.verify("demo", runtime=True)
+    assert [result.check for result in failure.value.result.results] == ["commands"]
+    assert workspace.run("demo", ["sh", "-c", "kill -9 $$"]) == 137
+    assert workspace.mirror("demo", output="~/mirror").directory == str(box.home / "mirror")
+    for mistake in (
+        workspace.lock,
+        lambda: workspace.lock("demo", python=3.10),
+        lambda: workspace.job("demo", "python train.py"),
+        lambda: workspace.run("demo", "true"),
+        lambda: workspace.verify("demo", static=True, runtime=True),
+        lambda: envbuild.Workspace(""),
+    ):
+        with pytest.raises(envbuild.BadInput):
+            mistake()
+
+
+def test_one_failed_lock_is_listed_as_several_are(box):
+    box.recipe(dependencies=["absent"])
+    assert [lock["status"] for lock in box.json("lock", "demo", code=3)["locks"]] == ["failed"]
+
+
+@pytest.mark.parametrize("closing", [">&-", "2>&-"])
+def test_a_closed_stream_changes_no_exit_code(box, closing):
+    command = ["sh", "-c", f'exec "$@" {closing}', "sh", *box.command("lock", "demo")]
+    assert subprocess.run(command, cwd=box.workspace, env=box.env).returncode == 0

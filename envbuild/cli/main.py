@@ -33,8 +33,10 @@ class _Interrupted(EnvbuildError):
 def entry_point() -> NoReturn:
     gc.set_threshold(100_000)  # A command makes many objects and few cycles, and is soon over.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115
+        stream.reconfigure(errors="backslashreplace")
+        setattr(sys, name, stream)
     code = main(sys.argv[1:])
     # Skipping the interpreter's shutdown saves time, and does not wait for abandoned downloads.
     os._exit(code)
@@ -117,7 +119,7 @@ class _Run:
         if "update" in options:
             options["update"] = options["update"] or True
         if name == "verify":
-            chosen = {
+            chosen: dict[str, Any] = {
                 key: options.pop(key) for key in ("static", "runtime", "slurm") if key in options
             }
             if len(chosen) > 1:
@@ -125,7 +127,7 @@ class _Run:
             if "slurm" in chosen:
                 self._method, options["partition"] = "verify_slurm", chosen["slurm"]
             else:
-                options |= {"static": "runtime" not in chosen, "runtime": "static" not in chosen}
+                options |= chosen
         several = options.pop("recipes", None) or options.pop("locks", ())
         return getattr(workspace, self._method)(*several, **options)
 

@@ -27,7 +27,10 @@ class Selection(NamedTuple):
 
     def values(self, name: str) -> list[str]:
         given = getattr(self, name)
-        return list(dict.fromkeys([given] if isinstance(given, str) else given or ()))
+        values = [given] if isinstance(given, str | float | int) else list(given or ())
+        if not all(isinstance(value, str) for value in values):  # As a number, 3.10 is 3.1.
+            raise BadInput(f"{name} takes text, not {given!r}")
+        return list(dict.fromkeys(map(str, values)))
 
 
 class Variant(NamedTuple):

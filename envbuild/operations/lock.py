@@ -55,6 +55,8 @@ class Task(NamedTuple):
 def lock(
     site: Site, recipes: Sequence[str], selection: Selection, options: LockOptions
 ) -> list[Locked]:
+    if not recipes:
+        raise BadInput("name a recipe to lock", hint="`envbuild list` shows them")
     if options.check and (options.update is not None or options.portable):
         raise BadInput("--check writes nothing, so it cannot go with --update or --portable")
     variants = [
@@ -157,6 +159,7 @@ def _write(site: Site, tasks: list[Task], options: LockOptions) -> list[Locked]:
             errors.append(outcome)
     remember_last(site, (Path(result.path) for result in results if result.path))
     if errors:
+        errors[0].result = results
         raise errors[0] if len(tasks) == 1 else _joined(errors, results)
     return results
 
