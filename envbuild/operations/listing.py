@@ -66,14 +66,14 @@ def _listed(site: Site, name: str) -> ListedRecipe:
 def _listed_lock(site: Site, recipe: Recipe | None, path: Path) -> ListedLock:
     try:
         stored = StoredLock.read(path)
-        reasons = _reasons(site, recipe, stored) if recipe else []
+        reasons = stale_reasons(site, recipe, stored) if recipe else []
     except BadInput as fault:
         return ListedLock(path.name, str(path), "unreadable", [str(fault)])
     status = "stale" if reasons else "fresh" if recipe else "unchecked"
     return ListedLock(path.name, str(path), status, reasons)
 
 
-def _reasons(site: Site, recipe: Recipe, stored: StoredLock) -> list[str]:
+def stale_reasons(site: Site, recipe: Recipe, stored: StoredLock) -> list[str]:
     locked = stored.stack
     for key, value in (
         ("arch", locked.target.arch),

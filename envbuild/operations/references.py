@@ -14,6 +14,7 @@ from envbuild.files import safe_name
 from envbuild.install.generations import Home, homes
 from envbuild.install.settings import can_run
 from envbuild.lock.stored import PACKAGES_FILE, STACK_FILE, StoredLock
+from envbuild.operations.listing import stale_reasons
 from envbuild.operations.lock_directories import (
     all_lock_directories,
     find_lock,
@@ -75,6 +76,7 @@ def default_lock(site: Site, selection: Selection) -> StoredLock:
         must_run = (must_run or len(locks) > 1) and not (selection.arch or selection.target)
         fitting = [stored for stored in locks if not must_run or can_run(stored.stack.target)]
         if len(fitting) == 1:
+            _warn_if_stale(site, fitting[0])
             return _checked(fitting[0], must_be_fresh=True)
         listed = fitting or locks
     if not listed:
@@ -85,6 +87,13 @@ def default_lock(site: Site, selection: Selection) -> StoredLock:
     raise BadInput(
         f"name the lock to create:{lines}", hint="for example: envbuild create " + lines.split()[0]
     )
+
+
+def _warn_if_stale(site: Site, stored: StoredLock) -> None:
+    """A lock is installed without its recipe, so a missing or broken one is no fault."""
+    with suppress(BadInput):
+        if reasons := stale_reasons(site, site.recipes.load(stored.stack.name), stored):
+            site.reporter.warning(f"{stored.directory} is behind its recipe: {abridge(reasons, 4)}")
 
 
 def resolve_prefix(site: Site, reference: str | Path, selection: Selection) -> Prefix:
