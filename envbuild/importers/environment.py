@@ -41,14 +41,14 @@ class _Reader:
             draft.note("prefix", "dropped", "`envbuild create` chooses where to install")
         draft.set_platforms([node.word() for node in self._listed("platforms")])
         for node in self._listed("channels"):
-            if self._arches(node, node.text()):
+            if self._is_needed(node, node.text()):
                 draft.channels.append(node.text())
         for node in self._listed("pip-repositories"):
             add_pip(draft, Line(f"--extra-index-url {node.text().strip()}", node.place))
         for node in self._listed("dependencies"):
             self._dependency(node, EVERY_ARCH)
         for name, node in top["variables"].mapping().items() if "variables" in top else ():
-            if self._arches(node, name):
+            if self._is_needed(node, name):
                 self._variable(name, node.text())
 
     def _listed(self, key: str) -> list[Node]:
@@ -60,6 +60,14 @@ class _Reader:
         line = "".join(self._lines[(node.place.line or 1) - 1 :][:1])
         selected = selected_arches(self._draft, subject, selector_of(line))
         return tuple(arch for arch in within if arch in selected)
+
+    def _is_needed(self, node: Node, subject: str) -> bool:
+        """For an entry that a recipe cannot limit to some architectures."""
+        arches = self._arches(node, subject)
+        if arches and not set(self._draft.arch or EVERY_ARCH) <= set(arches):
+            detail = f"it applies everywhere now, and was for {', '.join(arches)} only"
+            self._draft.note(subject, "changed", detail)
+        return bool(arches)
 
     def _dependency(self, node: Node, within: tuple[str, ...]) -> None:
         if isinstance(node.value, str):

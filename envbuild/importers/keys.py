@@ -29,9 +29,20 @@ def infer_keys(draft: Draft) -> None:
     if found := find_cuda(draft):
         draft.cuda = [found[1]]
         _report_key(draft, found[0], "cuda", found[1])
+        _add_cudas_of_other_arches(draft, found[0])
     elif not draft.cuda and (spec := gpu_spec(draft)):
         detail = "it is for a GPU, but the file gives no CUDA version: set `cuda:` in the recipe"
         draft.note(spec.typed, "note", detail)
+
+
+def _add_cudas_of_other_arches(draft: Draft, chosen: Spec) -> None:
+    for spec in draft.specs:
+        if spec.name in CUDA_MARKERS and spec.pinned and set(spec.arches).isdisjoint(chosen.arches):
+            cuda = minor_version(spec.pinned)
+            draft.cuda += [] if cuda in draft.cuda else [cuda]
+            if cuda != draft.cuda[0]:
+                detail = f"on {', '.join(spec.arches)}, lock and create with --cuda {cuda}"
+                draft.note(spec.typed, "note", detail)
 
 
 def find_cuda(draft: Draft) -> tuple[Spec, str] | None:

@@ -2,7 +2,7 @@
 
 import re
 
-from envbuild.config import nodes
+from envbuild.config import nodes, urls
 from envbuild.config.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS
 from envbuild.config.platforms import SUBDIRS, known_arch
 from envbuild.config.requirements import Line, canonical_name
@@ -12,7 +12,7 @@ from envbuild.importers.listings import order_channels
 from envbuild.importers.pip_lines import add_pip
 from envbuild.lock.condalock import CondaLockFile
 from envbuild.lock.explicit import parse_explicit, stated_platform
-from envbuild.lock.model import Package
+from envbuild.lock.model import PYPI_FILES, PYPI_LAYOUT, Package
 
 # These say what the stack is, even where another package would bring them.
 _DEFINING = {"python", "pytorch-cuda", "powerai-release", *CUDA_VERSION_PACKAGES, *FRAMEWORKS}
@@ -54,6 +54,8 @@ def read_conda_lock(draft: Draft, text: str) -> None:
                 is_direct = package.commit or package.name in direct or "+" in package.version
                 line = _direct(package) if is_direct else f"{package.name}=={package.version}"
                 pip.setdefault(line, []).append(subdir)
+                if not is_direct:
+                    _report_origin(draft, package)
         for category, names in lock.other_categories(subdir).items():
             draft.note(f"category {category}", "dropped", f"not in main: {', '.join(names)}")
     for spec, found_in in conda.items():
@@ -65,6 +67,14 @@ def read_conda_lock(draft: Draft, text: str) -> None:
             f"the rest need them, so the solver chooses them again: {', '.join(sorted(implied))}"
         )
         draft.note(f"{len(implied)} conda packages", "dropped", detail)
+
+
+def _report_origin(draft: Draft, package: Package) -> None:
+    """A lock names files and not indexes, and PyPI may have another project of the same name."""
+    if not package.url.startswith(PYPI_FILES) and not PYPI_LAYOUT.search(package.url):
+        place = urls.anonymous(package.url).rpartition("/")[0]
+        detail = f"it came from {place}: add that index, unless channels.yaml names it"
+        draft.note(package.name, "note", detail)
 
 
 def _arches(found_in: list[str], subdirs: list[str]) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """What a lock holds."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,7 @@ from envbuild.config.stack import Stack
 from envbuild.files import digest_of
 
 PYPI_FILES = "${ENVBUILD_PYPI_FILES}"
+PYPI_LAYOUT = re.compile(r"/packages/\w\w/\w\w/\w+(?=/[^/]+$)")
 
 
 class Package(NamedTuple):

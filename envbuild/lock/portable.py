@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from envbuild.config.channels import Channels
 from envbuild.errors import BadInput
-from envbuild.lock.model import PYPI_FILES, Lock, Package
+from envbuild.lock.model import PYPI_FILES, PYPI_LAYOUT, Lock, Package
 
 
 def make_portable(lock: Lock, channels: Channels) -> Lock:
@@ -37,7 +37,7 @@ def make_portable(lock: Lock, channels: Channels) -> Lock:
         filename = package.url.rpartition("/")[2]
         if package.commit or any(filename in line and "://" in line for line in lock.stack.pip):
             return package  # The recipe itself names this URL.
-        layout = re.search(r"/packages/\w\w/\w\w/\w+(?=/[^/]+$)", package.url)
+        layout = PYPI_LAYOUT.search(package.url)
         return package._replace(url=f"{PYPI_FILES}{layout[0] if layout else ''}/{filename}")
 
     return replace(

@@ -106,6 +106,19 @@ def test_a_gpu_package_with_no_cuda_version_is_pointed_out(bring):
     assert "set `cuda:`" in bring(listing("tensorflow-gpu")).said("tensorflow-gpu")
 
 
+def test_selectors_that_a_recipe_cannot_state_are_reported(bring):
+    result = bring("""\
+        dependencies:
+          - cudatoolkit=11.8  # [x86_64]
+          - cudatoolkit=10.2  # [ppc64le]
+        variables:
+          POWER: x  # [ppc64le]
+        """)
+    assert result.recipe.cuda == ("11.8", "10.2")
+    assert "on ppc64le, lock and create with --cuda 10.2" in result.said("cudatoolkit=10.2")
+    assert "was for ppc64le only" in result.said("POWER")
+
+
 def test_selectors_become_conditions(bring):
     result = bring("""\
         platforms: [linux-64, linux-ppc64le, osx-arm64]

@@ -115,6 +115,7 @@ def test_a_lock_gives_the_packages_that_nothing_else_needs(bring):
     ]
     assert result.pip == ["wheel==1.10", f"direct @ {archive}"]
     assert result.recipe.channels == ("osu/1.9.1", "conda-forge")
+    assert "came from https://example.org:" in result.said("wheel")
     assert "hen, middle" in result.said("2 conda packages")
     assert "linter" in result.said("category dev")
 
