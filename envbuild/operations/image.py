@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild import host
+from envbuild.config import urls
 from envbuild.config.site import Site
 from envbuild.errors import BadInput, CheckFailed, abridge, suggest
 from envbuild.files import remove, replacing, scratch_beside, sweep
@@ -96,6 +97,11 @@ def image(
         copy=False,
         accept_license=tuple(accept_license),
     )
+    if local := [p.name for p in stored.lock.downloads if urls.is_local(p.url)]:
+        site.reporter.warning(
+            f"the image's lock and SBOM will name this host's paths of {abridge(local, 3)}; "
+            "`envbuild lock --portable` avoids that"
+        )
     install = _Install(site=site, stored=stored, settings=settings, verify=verify)
     if format in definitions.DEFINITION_FILES:
         base = definitions.default_base(stored.stack.target) if base is None else base

@@ -172,3 +172,12 @@ def test_bad_runtime_prefixes_are_refused(path):
 )
 def test_apptainer_bases(tmp_path, base, agent, source):
     assert apptainer_start(base, tmp_path / base)[1:] == [f"Bootstrap: {agent}", f"From: {source}"]
+
+
+def test_a_lock_that_names_local_paths_gets_a_warning(sandbox):
+    sandbox.index.add("local")
+    publish_stack(sandbox, pip=[f"-f {sandbox.index.path}/files", "--no-index", "local"])
+    for options, is_warned in (([], True), (["--portable"], False)):
+        sandbox.run("lock", "demo", *options)
+        warnings = image(sandbox, "tar", "demo.tar")["warnings"]
+        assert ("paths of local" in str(warnings)) == is_warned
