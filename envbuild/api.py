@@ -84,12 +84,12 @@ class Workspace:
         return Site(**self._settings)
 
     def _lock(self, lock: Where, variant: dict[str, Option], **options: bool) -> StoredLock:
-        from envbuild.operations.references import resolve_lock
+        from envbuild.operations.lock_references import resolve_lock
 
         return resolve_lock(self._site, lock, Selection(**variant), **options)
 
     def _prefix(self, env: Where, variant: dict[str, Option]) -> Prefix:
-        from envbuild.operations.references import resolve_prefix
+        from envbuild.operations.env_references import resolve_prefix
 
         return resolve_prefix(self._site, env, Selection(**variant))
 
@@ -124,7 +124,7 @@ class Workspace:
         **variant: Option,
     ) -> Created:
         from envbuild.operations.create import CreateOptions, create
-        from envbuild.operations.references import default_lock
+        from envbuild.operations.lock_references import default_lock
 
         site = self._site
         stored = (
@@ -232,7 +232,7 @@ class Workspace:
 
     @_command
     def rollback(self, env: Where, **variant: Option) -> RolledBack:
-        from envbuild.operations.references import resolve_home
+        from envbuild.operations.env_references import resolve_home
         from envbuild.operations.rollback import rollback
 
         site = self._site

@@ -7,8 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -18,10 +16,10 @@ from envbuild.config.requirements import DEAD_NAMES, canonical_name
 from envbuild.config.site import Site
 from envbuild.errors import Unsatisfiable, last_lines
 from envbuild.fetch.pypi import Refusal, Uv
-from envbuild.lock.condalock import checked
 from envbuild.lock.model import Lock, Package
-from envbuild.solve.pip_files import Inspected, choose_file, inspect
-from envbuild.solve.pip_request import PipRequest, Wanted, is_barred_from_wheels, locations_in
+from envbuild.solve.pip_files import Inspected, inspect
+from envbuild.solve.pip_request import PipRequest, Wanted
+from envbuild.solve.pip_steady import steady_address, steady_file
 from envbuild.solve.provided import conda_distributions, write_stubs
 
 _MAX_ROUNDS = 40
@@ -140,46 +138,16 @@ class _Resolution:
         )
 
     def _files(self, pins: list[str], kept: dict[str, Package]) -> dict[str, Inspected]:
-        chosen = []
-        for entry in self._uv.files(self._folder, pins) if pins else []:
-            package = checked(choose_file(entry, self._request, self._folder))
-            chosen.append(self._as_locked(entry, package, kept.get(package.name)))
+        old_lines = (self._previous or self._lock).stack.pip
+        chosen = [
+            steady_file(entry, self._request, self._folder, kept, old_lines)
+            for entry in (self._uv.files(self._folder, pins) if pins else [])
+        ]
         new = [package for package in chosen if package.url not in self._inspected]
         with ThreadPoolExecutor(8) as pool:
             results = pool.map(lambda package: inspect(self._site, self._request, package), new)
             self._inspected.update(zip((package.url for package in new), results, strict=True))
-        return {p.name: self._in_place(self._inspected[p.url], kept.get(p.name)) for p in chosen}
-
-    def _in_place(self, item: Inspected, old: Package | None) -> Inspected:
-        """A mirror stands in for the address that a file was locked at, and does not replace it."""
-        package, index = item.package, self._site.channels.pypi_index or ""
-        is_mirrored = urls.is_local(index) and package.url.startswith(f"{index}/")
-        if is_mirrored and old and old.sha256 == package.sha256 and old.url.startswith("http"):
-            return item._replace(package=package._replace(url=old.url))
-        return item
-
-    def _as_locked(self, entry: dict[str, Any], package: Package, old: Package | None) -> Package:
-        """A wheel uploaded since, or other bytes under the same name, must not slip in."""
-        if old is None or old.version != package.version or old.commit:
-            return package
-        lines, old_lines = self._lock.stack.pip, (self._previous or self._lock).stack.pip
-        if is_barred_from_wheels(old.name, old_lines) and not is_barred_from_wheels(
-            old.name, lines
-        ):
-            return package
-        same = [
-            file
-            for file in entry["files"]
-            if unquote(file["url"].partition("#")[0]).endswith(f"/{old.filename}")
-        ]
-        if not same or ("archive" in entry and old.url != package.url and "://" in old.url):
-            return package
-        offered = choose_file(entry | {"files": same}, self._request, self._folder)
-        if offered.url != old.url and locations_in(old_lines) != locations_in(lines):
-            return offered  # The recipe now asks another place.
-        if offered.sha256 not in (None, old.sha256):
-            return old
-        return offered._replace(sha256=old.sha256)
+        return {p.name: steady_address(self._site, self._inspected[p.url], kept) for p in chosen}
 
     def _rule_out(self, found: dict[str, Inspected]) -> bool:
         before = len(self._excluded)

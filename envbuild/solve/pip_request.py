@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag, compatible_tags, cpython_tags
 
 from envbuild.config.platforms import numbers
-from envbuild.config.requirements import LOCATION_OPTIONS, canonical_name, split_hashes
+from envbuild.config.requirements import canonical_name, split_hashes
 from envbuild.lock.model import Lock
 
 
@@ -33,10 +33,6 @@ def is_barred_from_wheels(name: str, lines: Iterable[str]) -> bool:
         for part in line.partition(" ")[2].split(",")
     }
     return not named.isdisjoint((name, ":all:"))
-
-
-def locations_in(lines: Iterable[str]) -> list[str]:
-    return [line for line in lines if line.partition(" ")[0] in LOCATION_OPTIONS]
 
 
 class PipRequest:

@@ -1,17 +1,14 @@
-"""What the LOCK and ENV arguments of a command stand for."""
+"""What the LOCK argument of a command stands for."""
 
 from contextlib import suppress
 from pathlib import Path
 
 from envbuild import host
 from envbuild.config.platforms import parse_arch
-from envbuild.config.recipe import Recipe
-from envbuild.config.selection import Selection, Variant, select_one
+from envbuild.config.selection import Selection, select_one
 from envbuild.config.site import Site
 from envbuild.config.targets import Target
 from envbuild.errors import BadInput, CheckFailed, Place, abridge, suggest
-from envbuild.files import safe_name
-from envbuild.install.generations import Home, homes
 from envbuild.install.settings import can_run
 from envbuild.lock.stored import PACKAGES_FILE, STACK_FILE, StoredLock
 from envbuild.operations.listing import stale_reasons
@@ -19,10 +16,8 @@ from envbuild.operations.lock_directories import (
     all_lock_directories,
     find_lock,
     last_written,
-    matching_directories,
-    pick,
 )
-from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.prefix import STATE_DIRECTORY
 from envbuild.solve.freshness import package_faults, staleness
 
 
@@ -34,7 +29,7 @@ def resolve_lock(
     must_be_fresh: bool = True,
     may_lock: bool = False,
 ) -> StoredLock:
-    if _is_path(site, reference):
+    if is_path(site, reference):
         return _checked(_at_path(site, site.path(reference), selection), must_be_fresh)
     variant = select_one(site, site.recipes.load(str(reference)), selection)
     stored = find_lock(site, variant)
@@ -96,79 +91,12 @@ def _warn_if_stale(site: Site, stored: StoredLock) -> None:
             site.reporter.warning(f"{stored.directory} is behind its recipe: {abridge(reasons, 4)}")
 
 
-def resolve_prefix(site: Site, reference: str | Path, selection: Selection) -> Prefix:
-    """The generation itself, never the link, so that it stays the same while it is in use."""
-    if _is_environment_path(site, reference):
-        path = site.path(reference)
-        path = path / "current" if (path / "current").is_symlink() else path
-        path = (Home(path.parent).current if path.name == "current" else None) or path
-    else:
-        home = resolve_home(site, reference, selection)
-        path = home.current or home.link
-    if not (path / "conda-meta").is_dir() and not (path / STATE_DIRECTORY).is_dir():
-        raise BadInput(
-            f"{path} is not an environment", hint="`envbuild list` shows those that exist"
-        )
-    return Prefix(path)
-
-
-def resolve_home(site: Site, reference: str | Path, selection: Selection) -> Home:
-    if _is_environment_path(site, reference):
-        path = site.path(reference)
-        home = Home(path) if Home(path).current else Home(path.parent)
-        if home.current and path in (home.path, home.link, home.current):
-            return home
-        hint = f"{home.current} is; rollback steps back from there" if home.current else ""
-        raise BadInput(f"{path} is not a published generation", hint=hint)
-    name = safe_name(str(reference), "recipe")
-    published = [home for home in homes(site.root, name) if home.current]
-    if len(published) == 1 and not any(selection):
-        return published[0]
-    recipe = _recipe_of_environment(site, name) if published else site.recipes.load(name)
-    found = {home.path: Prefix(home.link).stored_lock for home in published}
-    variant = select_one(site, recipe, selection)
-    matching = {p: found[p] for p in matching_directories(site.root / name, variant) if p in found}
-    # When the solver chooses another Python, the earlier one's environment stays, without a lock.
-    locked = {p: s for p, s in matching.items() if (site.locks / name / p.name).is_dir()}
-    if chosen := pick(variant, locked or matching):
-        return Home(chosen)
-    raise BadInput(
-        f"{name} has no environment for {_describe(variant)} in {site.root}",
-        hint=f"it has {abridge(path.name for path in found)}"
-        if found
-        else f"run `envbuild create {name}`",
-    )
-
-
-def _recipe_of_environment(site: Site, name: str) -> Recipe:
-    """An environment outlives its recipe, and must not wait for a typo in it to be mended."""
-    try:
-        if site.recipes.has(name):
-            return site.recipes.load(name)
-    except BadInput as error:
-        site.reporter.warning(f"choosing the variant without its recipe: {error}")
-    return Recipe(name=name, cuda=())
-
-
-def _describe(variant: Variant) -> str:
-    return variant.stack().variant if variant.cuda else variant.target.label
-
-
-def _is_path(site: Site, reference: str | Path) -> bool:
+def is_path(site: Site, reference: str | Path) -> bool:
     if reference == "":
         raise BadInput("the name of the recipe or environment is empty")
     if isinstance(reference, Path) or "/" in reference or reference.startswith("."):
         return True
     return not site.recipes.has(reference) and site.path(reference).exists()
-
-
-def _is_environment_path(site: Site, reference: str | Path) -> bool:
-    return _is_path(site, reference) and (
-        isinstance(reference, Path)
-        or "/" in reference
-        or reference.startswith(".")
-        or not (site.root / reference).is_dir()
-    )
 
 
 def _at_path(site: Site, path: Path, selection: Selection) -> StoredLock:
