@@ -158,7 +158,7 @@ def walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
 
 
 def stamp_files(root: Path, paths: list[str], *, with_modes: bool = False) -> str:
-    """A digest of sizes and modification times: a cheap way to notice an edit or a loss."""
+    """A digest of sizes, times and execute bits: a cheap way to notice an edit or a loss."""
     try:
         folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     except OSError:
@@ -172,7 +172,8 @@ def stamp_files(root: Path, paths: list[str], *, with_modes: bool = False) -> st
 
 
 def stamp(files: Iterable[os.stat_result], *, with_modes: bool = False) -> str:
-    facts = [s.st_size * 1_000_003 + s.st_mtime_ns + s.st_mode * with_modes for s in files]
+    mask = 0o177777 if with_modes else stat.S_IXUSR
+    facts = [s.st_size * 1_000_003 + s.st_mtime_ns + (s.st_mode & mask) for s in files]
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 

@@ -42,7 +42,7 @@ class Seal:
             has_moved = not self._prefix.path.samefile(self._facts["prefix"])
         except (OSError, KeyError):
             return False
-        if has_moved or self._prefix.disabled_programs():
+        if has_moved:
             return False
         if stamp_files(self._prefix.path, paths) == self._facts.get("stamp"):
             return True
@@ -56,7 +56,7 @@ class Seal:
             return os.path.lexists(file) and file.lstat().st_mtime_ns <= sealed
 
         prefix = self._prefix
-        return all(
+        return not prefix.disabled_programs() and all(
             is_untouched(prefix.path / p) or prefix.was_changed_by_finishing(p) for p in paths
         )
 
