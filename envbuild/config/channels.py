@@ -39,6 +39,11 @@ class Channels:
     entries: dict[str, ChannelEntry]
     pypi_index: str | None = None
 
+    @property
+    def pypi_mirror(self) -> str | None:
+        """The Python index, where it is a directory."""
+        return self.pypi_index if urls.is_local(self.pypi_index or "") else None
+
     def resolve(self, reference: str, place: Place | None = None) -> Channel:
         """The channel that a name, a name with a release (`osu/1.9.1`) or a URL stands for."""
         if "://" in reference:

@@ -47,7 +47,7 @@ def locations(site: Site, lock: Lock, package: Package) -> Iterator[str]:
         yield from (f"{location}/{subdir}/{filename}" for location in channel.locations)
         return
     index = site.channels.pypi_index
-    if index and urls.is_local(index):
+    if site.channels.pypi_mirror:
         yield f"{index}/{package.name}/{quote(package.filename)}"
     if not package.url.startswith(PYPI_FILES) or not urls.unset_variables(PYPI_FILES):
         yield _with_credentials(site, lock, package.url)

@@ -48,7 +48,6 @@ class Uv:
         self.python = ".".join(map(str, numbers(lock.conda["python"].version)[:3]))
         self._locations = list(self._index_options())
         self._cutoff = lock.stack.exclude_newer
-        self._is_mirrored = urls.is_local(site.channels.pypi_index or "")
 
     def compile(self, folder: Path, requirements: Iterable[str], *options: str) -> str:
         (folder / "requirements.in").touch(0o600)
@@ -85,14 +84,15 @@ class Uv:
                 f"this uv cannot resolve for {self._stack.target.arch}",
                 hint="install uv 0.13 or later beside envbuild",
             )
-        if self._is_mirrored and (unbuilt := _LACKS_BUILD_TOOLS.search(said)):
+        mirror = self._site.channels.pypi_mirror
+        if mirror and (unbuilt := _LACKS_BUILD_TOOLS.search(said)):
             # A mirror lacks the build tools that conda supplies. envbuild's setuptools stands in.
             option = f"--no-build-isolation-package={unbuilt[1]}"
             if option not in options:
                 return self.compile(folder, lines, *options, option)
         if _NETWORK_FAULT.search(" ".join(said.split())):
             hint = OFFLINE_HINT if self._site.offline else WAYS_ON
-            if self._is_mirrored and any(re.search(r"https?://|git\+", line) for line in lines):
+            if mirror and any(re.search(r"https?://|git\+", line) for line in lines):
                 hint = "a pip line that names a URL or git can be locked only where that is reached"
             raise DownloadFailed(f"cannot read a Python index:\n{last_lines(said)}", hint=hint)
         raise Refusal(said)
@@ -136,10 +136,8 @@ class Uv:
                 url = urls.as_url(value, self._site.directory)
                 is_gone = urls.is_local(url) and not urls.local_path(url).exists()
                 # A mirror has taken over from what cannot be reached.
-                if (
-                    own
-                    and urls.is_local(own)
-                    and (is_gone or (self._site.offline and not urls.is_local(url)))
+                if self._site.channels.pypi_mirror and (
+                    is_gone or (self._site.offline and not urls.is_local(url))
                 ):
                     continue
                 if is_gone and "${" not in url:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from envbuild.config import urls
 from envbuild.config.requirements import LOCATION_OPTIONS
 from envbuild.config.site import Site
 from envbuild.lock.condalock import checked
@@ -45,9 +44,9 @@ def steady_file(
 
 def steady_address(site: Site, item: Inspected, kept: dict[str, Package]) -> Inspected:
     """A mirror stands in for the address that a file was locked at, and does not replace it."""
-    package, index = item.package, site.channels.pypi_index or ""
+    package, mirror = item.package, site.channels.pypi_mirror
     old = kept.get(package.name)
-    is_mirrored = urls.is_local(index) and package.url.startswith(f"{index}/")
+    is_mirrored = mirror and package.url.startswith(f"{mirror}/")
     if is_mirrored and old and old.sha256 == package.sha256 and old.url.startswith("http"):
         return item._replace(package=package._replace(url=old.url))
     return item
