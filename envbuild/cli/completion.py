@@ -1,35 +1,14 @@
-"""Shell completion. Each shell's script asks `envbuild __complete` for the candidates."""
+"""The candidates that `envbuild __complete` gives a shell."""
 
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
-from envbuild.cli.commands import COMMANDS, SHARED
+from envbuild.cli import commands
+from envbuild.cli.arguments import Argument, CompletionContext
+from envbuild.cli.shared_arguments import SHARED
 from envbuild.errors import EnvbuildError
-
-_BASH = """\
-_envbuild() {
-    local IFS=$'\\n'
-    COMPREPLY=($(envbuild __complete "${COMP_WORDS[@]:1:COMP_CWORD}"))
-}
-complete -o default -F _envbuild envbuild
-"""
-SCRIPTS = {
-    "bash": _BASH,
-    "zsh": """\
-#compdef envbuild
-_envbuild() { compadd -- ${(f)"$(envbuild __complete "${(@)words[2,CURRENT]}")"} || _files }
-compdef _envbuild envbuild
-""",
-    "fish": (
-        "complete -c envbuild -a '(envbuild __complete (commandline -opc)[2..] (commandline "
-        "-ct | string collect -a))'\n"
-    ),
-    "tcsh": (
-        "complete envbuild 'n/-C/d/' 'p/1/`envbuild __complete`/' 'p/2/`envbuild __complete "
-        'lock ""`/\'\n'
-    ),
-}
-_TAKES_RECIPE = {"RECIPE", "LOCK", "ENV"}
 
 
 def candidates(words: list[str]) -> list[str]:
@@ -40,31 +19,38 @@ def candidates(words: list[str]) -> list[str]:
     return []
 
 
-def _options(before: list[str], partial: str) -> list[str]:
+def _options(before: list[str], partial: str) -> Iterable[str]:
+    names = commands.names()
+    name = next((word for word in before if word in names), None)
+    arguments = [*(commands.load(name).arguments if name else []), *SHARED]
+    options = {flag: each for each in arguments if not each.is_positional for flag in each.flags}
+    valued = {flag for flag, option in options.items() if option.takes_value}
+    if before and before[-1] in valued:
+        return _values(options[before[-1]], before)
+    if partial.startswith("-"):
+        return options
+    if name is None:
+        return commands.load_all()
+    positionals = [argument for argument in arguments if argument.is_positional]
+    if not positionals or "--" in before:
+        return []
+    given = sum(
+        not word.startswith("-") and previous not in valued
+        for previous, word in pairwise(before[before.index(name) :])
+    )
+    return _values(positionals[min(given, len(positionals) - 1)], before)
+
+
+def _values(argument: Argument, before: list[str]) -> Iterable[str]:
+    return argument.complete(_context(before)) if argument.complete else []
+
+
+def _context(before: list[str]) -> CompletionContext:
     from envbuild.config.platforms import SUBDIRS
     from envbuild.config.site import Site
 
-    command = next((COMMANDS[word] for word in before if word in COMMANDS), None)
-    arguments = [*(command.arguments if command else []), *SHARED]
     directory = Path(before[before.index("-C") + 1] if "-C" in before[:-1] else ".").absolute()
     site = Site(directory=directory, root=directory, cache=directory)
-    for flags, settings in arguments:
-        if (
-            before[-1:]
-            and before[-1] in flags
-            and before[-1].startswith("-")
-            and settings.keys() & {"metavar", "choices"}
-        ):
-            if "--target" in flags:
-                return list(site.targets)
-            return list(
-                SUBDIRS if settings.get("metavar") == "ARCH" else settings.get("choices", [])
-            )
-    if partial.startswith("-"):
-        return [flag for argument in arguments for flag in argument.flags if flag.startswith("-")]
-    if command is None:
-        return list(COMMANDS)
-    first = command.arguments[0].settings if command.arguments else {}
-    if first.get("metavar") in _TAKES_RECIPE and "--" not in before:
-        return site.recipes.names()
-    return list(first.get("choices", []))
+    return CompletionContext(
+        before, directory, lambda: site.recipes.names(), lambda: site.targets, lambda: SUBDIRS
+    )

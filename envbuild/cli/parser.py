@@ -1,9 +1,12 @@
 """The command line as a command's name and its options."""
 
 import argparse
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from envbuild.cli.commands import COMMANDS, SHARED, Argument
+from envbuild.cli import commands
+from envbuild.cli.arguments import Argument
+from envbuild.cli.shared_arguments import SHARED
 from envbuild.errors import BadInput, suggest
 from envbuild.version import VERSION
 
@@ -18,10 +21,10 @@ class _Parser(argparse.ArgumentParser):
             **settings,
         )
 
-    def add(self, arguments: list[Argument], group: str | None = None) -> "_Parser":
+    def add(self, arguments: Sequence[Argument], group: str | None = None) -> "_Parser":
         holder = self.add_argument_group(group) if group else self
-        for flags, settings in arguments:
-            holder.add_argument(*flags, **settings)
+        for argument in arguments:
+            holder.add_argument(*argument.flags, **argument.settings)
         return self
 
     def error(self, message: str) -> NoReturn:
@@ -30,7 +33,7 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
     """Options that were left out are absent, so that the API's defaults are the only ones."""
-    valued = {flag for flags, settings in SHARED for flag in flags if "metavar" in settings}
+    valued = {flag for argument in SHARED if argument.takes_value for flag in argument.flags}
     at = next(
         (
             i
@@ -43,9 +46,7 @@ def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
         _overview().parse_args(argv)
         raise BadInput("no command was given", hint="see `envbuild --help`")
     name, words = argv[at], argv[:at] + argv[at + 1 :]
-    if name not in COMMANDS:
-        raise BadInput(f"unknown command '{name}'", hint=suggest(name, COMMANDS))
-    command = COMMANDS[name]
+    command = commands.load(name)
     rest: list[str] = []
     if command.takes_command and "--" in words:
         words, rest = words[: words.index("--")], words[words.index("--") + 1 :]
@@ -71,7 +72,9 @@ def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
 
 
 def _overview() -> _Parser:
-    rows = "\n".join(f"  {name:<12}{command.summary}" for name, command in COMMANDS.items())
+    rows = "\n".join(
+        f"  {name:<12}{command.summary}" for name, command in commands.load_all().items()
+    )
     parser = _Parser(
         prog="envbuild",
         usage="%(prog)s COMMAND [options]",

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import envbuild
-from envbuild.cli.commands import COMMANDS
+from envbuild.cli import commands
 from envbuild.cli.completion import candidates
 from envbuild.cli.main import main
 from envbuild.cli.parser import parse
@@ -25,7 +25,7 @@ def box(sandbox):
     return sandbox
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", commands.names())
 def test_each_help_has_an_example_that_parses(name, capsys):
     assert main([name, "--help"]) == 0
     example = capsys.readouterr().out.partition("example:")[2].partition(">")[0]
