@@ -1,0 +1,3 @@
+dependencies: [beta]
+checks:
+  imports: [flame]

@@ -1,0 +1,3 @@
+channels: [main]
+dependencies: [alpha]
+pip: [trainer]
