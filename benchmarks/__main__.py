@@ -8,7 +8,7 @@ from benchmarks.channel import serve
 from benchmarks.peers import contests, static_checks
 from benchmarks.scaling import growths
 from benchmarks.timing import Timing, compare, run
-from envbuild.files import remove
+from envbuild.util.files import remove
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import requests
 
 from envbuild.config.channels import usual_url
-from envbuild.files import write_file
+from envbuild.util.files import write_file
 
 
 def serve(folder: Path) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.timing import Command, run
-from envbuild.files import remove, walk, write_file
+from envbuild.util.files import remove, walk, write_file
 
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 BIN = Path(sys.executable).parent

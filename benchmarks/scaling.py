@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.peers import BIN, removing
 from benchmarks.timing import Command
-from envbuild.files import write_file
+from envbuild.util.files import write_file
 
 USUAL_RECORDS, USUAL_PACKAGES, USUAL_VARIANTS = 50_000, 130, 9
 _VERSIONS = 10

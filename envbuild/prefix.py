@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from envbuild.errors import BadInput, Place
-from envbuild.files import json_text, read_versioned_json, write_file
 from envbuild.lock.stored import StoredLock
+from envbuild.util.files import json_text, read_versioned_json, write_file
 
 FORMAT = 1
 STATE_DIRECTORY = ".envbuild"

@@ -9,8 +9,8 @@ from urllib.parse import quote
 from envbuild.activation.model import Step, Value, literal
 from envbuild.activation.shells import Program
 from envbuild.activation.templates import template
-from envbuild.files import digest_of
 from envbuild.lock.stored import StoredLock
+from envbuild.util.files import digest_of
 
 _HEADER = "Written by envbuild, format 1. Do not edit it."
 _LIST_ACTIONS = ("prepend", "append")

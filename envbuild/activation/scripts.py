@@ -11,10 +11,10 @@ from envbuild.activation.providers import recipe_steps, stack_steps
 from envbuild.activation.shells import FOUND_PREFIX, Program, render_scripts, sh_word
 from envbuild.activation.templates import template
 from envbuild.config.recipe_keys import is_settable
-from envbuild.files import hash_file, read_cached_json, write_file
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.report import Reporter
+from envbuild.util.files import hash_file, read_cached_json, write_file
 
 _HOOKS = "etc/conda/activate.d"
 _RUN_HOOKS = Step("capture", "", ('capture_hooks "$CONDA_PREFIX"',), where=(in_prefix(_HOOKS),))

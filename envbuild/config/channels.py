@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from envbuild.config import nodes, urls
-from envbuild.config.nodes import Node
 from envbuild.config.platforms import SUBDIRS, parse_arch
 from envbuild.errors import BadInput, Place, nearest
-from envbuild.files import digest_of, safe_name
+from envbuild.util import nodes, urls
+from envbuild.util.files import digest_of, safe_name
+from envbuild.util.nodes import Node
 
 RELEASE = "{release}"
 

@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from envbuild.config import nodes, releases
+from envbuild.config import releases
 from envbuild.config.frameworks import OPENCE_FRAMEWORKS
 from envbuild.config.recipe import Checks, Recipe
 from envbuild.config.recipe_keys import SOURCES, read_keys
 from envbuild.errors import BadInput, Place, suggest
-from envbuild.files import safe_name
+from envbuild.util import nodes
+from envbuild.util.files import safe_name
 
 MAX_EXTENDS = 32
 _SUFFIXES = (".yaml", ".yml")

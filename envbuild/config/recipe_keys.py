@@ -5,10 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from envbuild.config import urls
 from envbuild.config.channels import parse_reference
 from envbuild.config.frameworks import FRAMEWORKS
-from envbuild.config.nodes import Node
 from envbuild.config.platforms import parse_arch
 from envbuild.config.recipe import (
     CHECK_NAMES,
@@ -22,7 +20,9 @@ from envbuild.config.recipe import (
 )
 from envbuild.config.requirements import Line, flatten
 from envbuild.config.specs import tidy_spec
-from envbuild.files import safe_name
+from envbuild.util import urls
+from envbuild.util.files import safe_name
+from envbuild.util.nodes import Node
 
 SOURCES = ("osu", "mit")
 # A shell refuses or reinterprets these, so they could not mean the same in every rendering.

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config import urls
-from envbuild.config.text import read_text
 from envbuild.errors import BadInput, Place, suggest
+from envbuild.util import urls
+from envbuild.util.text import read_text
 
 _SHORT = {
     "-r": "--requirement",

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-from envbuild import host
 from envbuild.config.fit import misfit
 from envbuild.config.platforms import parse_arch
 from envbuild.config.recipe import CPU, Recipe
@@ -13,6 +12,7 @@ from envbuild.config.site import Site
 from envbuild.config.stack import Stack, resolve
 from envbuild.config.targets import Target
 from envbuild.errors import BadInput, Unsatisfiable
+from envbuild.util import host
 
 Option = str | Sequence[str] | None
 

@@ -9,7 +9,7 @@ from envbuild.config.recipe import CPU, ActivationSettings, Checks, OneApi, Reci
 from envbuild.config.recipe_keys import is_settable
 from envbuild.config.targets import Target
 from envbuild.errors import Place
-from envbuild.files import digest_of
+from envbuild.util.files import digest_of
 
 
 @dataclass(frozen=True, kw_only=True)

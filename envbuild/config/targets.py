@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from envbuild.config import nodes
-from envbuild.config.nodes import Node
 from envbuild.config.platforms import GPU_CAPABILITIES, SUBDIRS, capability, numbers, parse_arch
 from envbuild.errors import suggest
-from envbuild.files import safe_name
+from envbuild.util import nodes
+from envbuild.util.files import safe_name
+from envbuild.util.nodes import Node
 
 _KEYS = ["arch", "cpu", "glibc", "cuda_driver", "gpus", "scratch", "oneapi_root", "install"]
 

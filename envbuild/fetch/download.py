@@ -4,14 +4,14 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from envbuild.claim import claimed
-from envbuild.config import urls
 from envbuild.config.site import Site
 from envbuild.fetch import http
 from envbuild.fetch.http import Failure
-from envbuild.files import hash_file, remove
 from envbuild.lock.model import Package
 from envbuild.report import Advance
+from envbuild.util import urls
+from envbuild.util.directory_lock import directory_lock
+from envbuild.util.files import hash_file, remove
 
 
 def archive_path(site: Site, package: Package) -> Path:
@@ -26,7 +26,7 @@ def download(
     if target.exists() and not _mismatch(target, package):
         advance(package.size or 0)
         return target
-    with claimed(target.parent / ".claim"):
+    with directory_lock(target.parent / ".claim"):
         reasons: dict[str, Failure] = {}
         if target.exists():
             if not _mismatch(target, package):

@@ -7,14 +7,14 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from envbuild.config import urls
 from envbuild.config.site import Site
 from envbuild.errors import InstallFailed
 from envbuild.fetch import http
 from envbuild.fetch.download import archive_path
 from envbuild.fetch.http import Failure
-from envbuild.files import replacing
 from envbuild.lock.model import Package
+from envbuild.util import urls
+from envbuild.util.files import replacing
 
 _BRANCH = "locked"
 

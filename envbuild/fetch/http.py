@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
-from envbuild.config import urls
 from envbuild.errors import BadInput, DownloadFailed
+from envbuild.util import urls
 from envbuild.version import VERSION
 
 if TYPE_CHECKING:

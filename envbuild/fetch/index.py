@@ -6,13 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from envbuild.config import urls
 from envbuild.config.channels import Channel
 from envbuild.config.site import Site
 from envbuild.errors import BadInput
 from envbuild.fetch import http
 from envbuild.fetch.http import Failure
-from envbuild.files import (
+from envbuild.util import urls
+from envbuild.util.files import (
     digest_of,
     hash_file,
     json_text,

@@ -10,14 +10,14 @@ from typing import IO, cast
 
 import zstandard
 
-from envbuild.config import urls
 from envbuild.config.requirements import canonical_name
 from envbuild.config.site import Site
 from envbuild.fetch import http
 from envbuild.fetch.download import archive_path, download
 from envbuild.fetch.http import Failure
-from envbuild.files import json_text, read_cached_json, write_file
 from envbuild.lock.model import Package
+from envbuild.util import urls
+from envbuild.util.files import json_text, read_cached_json, write_file
 
 _DISTRIBUTION = re.compile(
     r"(?:lib/python[\d.t]+/)?site-packages/([^/-]+)-([^/-]+?)(?:-py[^/]*)?\.(?:dist-info|egg-info|egg)(?:/|$)"

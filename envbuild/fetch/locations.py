@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import quote
 
-from envbuild.config import urls
 from envbuild.config.channels import Channel
 from envbuild.config.site import Site
 from envbuild.errors import BadInput, DownloadFailed
 from envbuild.lock.model import PYPI_FILES, Lock, Package
+from envbuild.util import urls
 
 _PLACEHOLDER = re.compile(r"\$\{(ENVBUILD_CHANNEL_\w+)\}")
 

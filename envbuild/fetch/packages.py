@@ -7,7 +7,6 @@ from pathlib import Path
 from threading import Event
 from typing import TypeVar
 
-from envbuild.config import urls
 from envbuild.config.site import Site
 from envbuild.errors import DownloadFailed, abridge, counted
 from envbuild.fetch.download import download
@@ -15,6 +14,7 @@ from envbuild.fetch.git import fetch_commit
 from envbuild.fetch.locations import locations, vendored_file, with_channel_urls
 from envbuild.lock.model import PYPI_FILES, Lock, Package
 from envbuild.report import Advance
+from envbuild.util import urls
 
 T = TypeVar("T")
 PARALLEL_DOWNLOADS = 8

@@ -3,11 +3,11 @@
 import os
 import re
 
-from envbuild.config import urls
 from envbuild.config.channels import Channels, parse_reference
-from envbuild.config.nodes import Node
 from envbuild.errors import BadInput
 from envbuild.importers.draft import Draft
+from envbuild.util import urls
+from envbuild.util.nodes import Node
 
 _SUBDIR = re.compile(r"/(noarch|(linux|osx|win)-(64|32|arm64|aarch64|ppc64le))$")
 

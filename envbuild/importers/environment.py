@@ -2,8 +2,6 @@
 
 import re
 
-from envbuild.config import nodes
-from envbuild.config.nodes import Node
 from envbuild.config.recipe_keys import is_settable
 from envbuild.config.requirements import Line
 from envbuild.errors import nearest
@@ -11,6 +9,8 @@ from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
 from envbuild.importers.pip_lines import add_pip
 from envbuild.importers.selectors import selected_arches, selector_of
+from envbuild.util import nodes
+from envbuild.util.nodes import Node
 
 _KEYS = ("name", "channels", "dependencies", "variables", "platforms", "pip-repositories", "prefix")
 _SECRET_NAME = re.compile(

@@ -2,12 +2,12 @@
 
 import re
 
-from envbuild.config import nodes
 from envbuild.config.requirements import Line, logical_lines
 from envbuild.errors import BadInput, Place
 from envbuild.importers.draft import Draft
 from envbuild.importers.pip_lines import add_pip
 from envbuild.lock.explicit import stated_platform
+from envbuild.util import nodes
 
 TABLE_ROW = re.compile(r"(\w[\w.+-]*)\s+(v?\d[\w.+!-]*)(?:\s+([\w.+<>-]+))?(?:\s+(\S+))?")
 TABLE_HEADING = re.compile(r"List of packages.*|(Name|Package)\s+Version\b.*|[-─=\s]+", re.I)

@@ -2,7 +2,6 @@
 
 import re
 
-from envbuild.config import nodes, urls
 from envbuild.config.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS
 from envbuild.config.platforms import SUBDIRS, known_arch
 from envbuild.config.requirements import Line, canonical_name
@@ -13,6 +12,7 @@ from envbuild.importers.pip_lines import add_pip
 from envbuild.lock.condalock import CondaLockFile
 from envbuild.lock.explicit import parse_explicit, stated_platform
 from envbuild.lock.model import PYPI_FILES, PYPI_LAYOUT, Package
+from envbuild.util import nodes, urls
 
 # These say what the stack is, even where another package would bring them.
 _DEFINING = {"python", "pytorch-cuda", "powerai-release", *CUDA_VERSION_PACKAGES, *FRAMEWORKS}

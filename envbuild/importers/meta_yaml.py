@@ -2,8 +2,6 @@
 
 import re
 
-from envbuild.config import nodes
-from envbuild.config.nodes import Node
 from envbuild.config.requirements import Line
 from envbuild.errors import BadInput
 from envbuild.importers.conda_spec import EVERY_ARCH
@@ -11,6 +9,8 @@ from envbuild.importers.draft import Draft
 from envbuild.importers.pip_lines import add_pip
 from envbuild.importers.pyproject import missing_extra
 from envbuild.importers.selectors import selected_arches, selector_of
+from envbuild.util import nodes
+from envbuild.util.nodes import Node
 
 _LEFT_OUT = {
     ("requirements", "build"): "it only builds the package",

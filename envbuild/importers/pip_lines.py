@@ -5,12 +5,12 @@ import re
 import shlex
 from pathlib import Path
 
-from envbuild.config import urls
 from envbuild.config.requirements import Line, flatten, logical_lines, split_hashes
-from envbuild.config.text import read_text
 from envbuild.errors import BadInput
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
+from envbuild.util import urls
+from envbuild.util.text import read_text
 
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
 _LOCAL_URL = re.compile(r"(?:-e\s+|([\w.-]+(?:\[[^]]*\])?)\s*@\s*)?(file://\S+)(.*)")

@@ -2,9 +2,9 @@
 
 import json
 
-from envbuild.config.nodes import quoted
 from envbuild.importers.conda_spec import EVERY_ARCH, Spec
 from envbuild.importers.draft import Draft
+from envbuild.util.nodes import quoted
 
 
 def render(draft: Draft) -> str:

@@ -4,7 +4,6 @@ from envbuild.activation.scripts import write_activation
 from envbuild.config.site import Site
 from envbuild.errors import InstallFailed, abridge, counted
 from envbuild.fetch.locations import with_channel_urls
-from envbuild.files import remove, write_file
 from envbuild.install.bytecode import KeptBytecode, bytecode_step
 from envbuild.install.licenses import consent
 from envbuild.install.link import link
@@ -16,6 +15,7 @@ from envbuild.install.usage import note_usage
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import BUILD_DIRECTORY, InstallRecord, Prefix
+from envbuild.util.files import remove, write_file
 
 
 def assemble(site: Site, stored: StoredLock, prefix: Prefix, settings: Settings) -> list[Step]:

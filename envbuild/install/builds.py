@@ -8,11 +8,11 @@ from pathlib import Path
 from envbuild.errors import InstallFailed
 from envbuild.fetch.git import check_out
 from envbuild.fetch.pypi import parse_toml
-from envbuild.files import stays_inside
 from envbuild.install.steps import Step
 from envbuild.install.wheels import unpack_wheel
 from envbuild.lock.model import Lock, Package
 from envbuild.prefix import BUILD_DIRECTORY, Prefix
+from envbuild.util.files import stays_inside
 
 # Runs on the environment's own Python, which may be 3.6.
 _DRIVER = """\

@@ -8,9 +8,13 @@ from contextlib import AbstractContextManager, suppress
 from itertools import count, takewhile
 from pathlib import Path
 
-from envbuild.claim import Claim, claimed, is_claimed
 from envbuild.errors import InstallFailed
-from envbuild.files import (
+from envbuild.install.permissions import Modes
+from envbuild.install.seal import OWNER_FILE, Seal, is_ours
+from envbuild.prefix import FORMAT, Prefix
+from envbuild.report import Reporter
+from envbuild.util.directory_lock import DirectoryLock, directory_lock, is_locked
+from envbuild.util.files import (
     discard,
     json_text,
     read_cached_json,
@@ -19,10 +23,6 @@ from envbuild.files import (
     write_file,
     write_symlink,
 )
-from envbuild.install.permissions import Modes
-from envbuild.install.seal import OWNER_FILE, Seal, is_ours
-from envbuild.prefix import FORMAT, Prefix
-from envbuild.report import Reporter
 
 DIGEST_LENGTH = 12
 _GENERATION = re.compile(rf"[0-9a-f]{{{DIGEST_LENGTH}}}(-\d+)?")
@@ -37,15 +37,15 @@ class Home:
         self._claim = path / ".claim"
         self._history = path / ".history.json"
 
-    def claimed(self, reporter: Reporter) -> AbstractContextManager[Claim]:
-        return claimed(
+    def locked(self, reporter: Reporter) -> AbstractContextManager[DirectoryLock]:
+        return directory_lock(
             self._claim,
             lambda owner: reporter.notice(f"waiting for {owner}, which is changing {self.path}"),
         )
 
     @property
     def is_busy(self) -> bool:
-        return is_claimed(self._claim)
+        return is_locked(self._claim)
 
     @property
     def current(self) -> Path | None:

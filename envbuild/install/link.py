@@ -10,15 +10,15 @@ from pathlib import Path
 import rattler
 from rattler.exceptions import InstallerError
 
-from envbuild.config import urls
 from envbuild.config.site import Site
 from envbuild.errors import InstallFailed, abridge, counted
-from envbuild.files import stays_inside, write_file
 from envbuild.install.settings import Settings
 from envbuild.install.store import Unpacked, linker_error
 from envbuild.lock.model import Lock, Package
-from envbuild.native import run_native
 from envbuild.prefix import Prefix
+from envbuild.util import urls
+from envbuild.util.files import stays_inside, write_file
+from envbuild.util.rattler_async import run_coroutine
 
 _MAX_LINK_HOPS = 40
 
@@ -47,7 +47,7 @@ def link(
         )
         with site.reporter.progress(f"Linking {counted(len(records), 'package')}", 1) as advance:
             try:
-                run_native(work)
+                run_coroutine(work)
             except InstallerError as error:
                 raise linker_error("cannot link the packages", error, prefix.path) from None
             advance(1)

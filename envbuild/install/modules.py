@@ -4,10 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from envbuild.files import write_file, write_symlink
 from envbuild.install.generations import Home
 from envbuild.install.permissions import Modes
 from envbuild.prefix import STATE_DIRECTORY
+from envbuild.util.files import write_file, write_symlink
 
 MODULE_TREE = "modulefiles"
 _CHOICES = r"(-py[\d.]+)?-(cpu|cuda[\d.]+)"

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from envbuild.claim import claimed
 from envbuild.errors import BadInput
-from envbuild.files import remove
 from envbuild.install.permissions import Modes
 from envbuild.install.seal import OWNER_FILE, Seal, is_ours
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.report import Reporter
+from envbuild.util.directory_lock import directory_lock
+from envbuild.util.files import remove
 
 _HINT = "choose a new or empty directory"
 _USUAL_IN_A_PREFIX = re.compile(
@@ -43,7 +43,7 @@ def filling(prefix: Prefix, modes: Modes, reporter: Reporter) -> Iterator[None]:
     earlier = prefix.path.stat() if prefix.path.exists() and not is_ours(prefix.path) else None
     modes.make_directories(prefix.state)
     (prefix.path / OWNER_FILE).touch()
-    with claimed(prefix.state / ".claim"):
+    with directory_lock(prefix.state / ".claim"):
         if Seal(prefix).exists:  # Another process was first.
             yield
             return

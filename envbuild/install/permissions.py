@@ -10,7 +10,7 @@ from pathlib import Path
 
 from envbuild.config.targets import InstallSettings
 from envbuild.errors import InstallFailed
-from envbuild.files import replacing, walk
+from envbuild.util.files import replacing, walk
 
 
 class Modes:

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from envbuild.config.site import Site
 from envbuild.errors import InstallFailed, last_lines
-from envbuild.files import hash_file, remove, walk
 from envbuild.install.steps import Step, run_step
 from envbuild.install.store import Unpacked
 from envbuild.lock.model import Lock
 from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.util.files import hash_file, remove, walk
 
 
 def has_post_link(unpacked: dict[str, Unpacked]) -> bool:

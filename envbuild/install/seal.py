@@ -5,9 +5,9 @@ import stat
 from pathlib import Path
 
 from envbuild.config.targets import InstallSettings
-from envbuild.files import json_text, read_cached_json, stamp, stamp_files, write_file
 from envbuild.install.permissions import Modes, apply_permissions
 from envbuild.prefix import BUILD_DIRECTORY, FORMAT, PROGRAM_LIST, STATE_DIRECTORY, Prefix
+from envbuild.util.files import json_text, read_cached_json, stamp, stamp_files, write_file
 
 OWNER_FILE = f"{STATE_DIRECTORY}/made-by-envbuild"
 

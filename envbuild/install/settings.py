@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from envbuild import host
 from envbuild.config.platforms import numbers
 from envbuild.config.targets import Target
+from envbuild.util import host
 
 
 class Settings(NamedTuple):

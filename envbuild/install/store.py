@@ -6,10 +6,12 @@ import stat
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from envbuild.claim import claimed
 from envbuild.config.site import Site
 from envbuild.errors import SPACE_HINT, InstallFailed
-from envbuild.files import (
+from envbuild.lock.model import Lock, Package
+from envbuild.prefix import STATE_DIRECTORY
+from envbuild.util.directory_lock import directory_lock
+from envbuild.util.files import (
     discard,
     hash_file,
     read_cached_json,
@@ -19,8 +21,6 @@ from envbuild.files import (
     sweep,
     walk,
 )
-from envbuild.lock.model import Lock, Package
-from envbuild.prefix import STATE_DIRECTORY
 
 
 class Unpacked(NamedTuple):
@@ -65,7 +65,7 @@ def _stored(site: Site, package: Package) -> Unpacked | None:
 
 def _unpack(site: Site, package: Package, archive: Path) -> Unpacked:
     entry = _entry(site, package)
-    with claimed(archive.parent / ".claim"):
+    with directory_lock(archive.parent / ".claim"):
         if found := _stored(site, package):
             return found
         sweep(archive.parent)

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from envbuild.config.site import Site
-from envbuild.files import digest_of, json_text, read_cached_json, write_file
 from envbuild.lock.model import Lock
 from envbuild.prefix import STATE_DIRECTORY
+from envbuild.util.files import digest_of, json_text, read_cached_json, write_file
 
 
 def note_usage(site: Site, prefix: Path, lock: Lock) -> None:

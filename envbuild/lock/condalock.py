@@ -2,12 +2,12 @@
 
 import re
 
-from envbuild.config import nodes, urls
-from envbuild.config.nodes import Node, quoted
 from envbuild.config.requirements import canonical_name
 from envbuild.errors import BadInput, Place
-from envbuild.files import safe_name
 from envbuild.lock.model import Lock, Package
+from envbuild.util import nodes, urls
+from envbuild.util.files import safe_name
+from envbuild.util.nodes import Node, quoted
 
 _CONDA_FILE = re.compile(r"(.+)-([^-]+)-([^-]+)\.(?:conda|tar\.bz2)")
 _HASH_LENGTHS = {"md5": 32, "sha256": 64}

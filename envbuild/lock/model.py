@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, unquote
 
 from envbuild.config.frameworks import framework_of
 from envbuild.config.stack import Stack
-from envbuild.files import digest_of
+from envbuild.util.files import digest_of
 
 PYPI_FILES = "${ENVBUILD_PYPI_FILES}"
 PYPI_LAYOUT = re.compile(r"/packages/\w\w/\w\w/\w+(?=/[^/]+$)")

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from envbuild.config.stack import Stack, variant_name
-from envbuild.config.text import LOCK_LIMIT, read_text
 from envbuild.errors import BadInput, Place
-from envbuild.files import json_text, read_versioned_json, safe_name, stays_inside
 from envbuild.lock import condalock
 from envbuild.lock.model import Lock, Package
+from envbuild.util.files import json_text, read_versioned_json, safe_name, stays_inside
+from envbuild.util.text import LOCK_LIMIT, read_text
 
 FORMAT = 1
 PACKAGES_FILE = "conda-lock.yml"

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from envbuild.activation.oneapi import locate_oneapi
 from envbuild.config.site import Site
 from envbuild.errors import BadInput, Unsatisfiable
-from envbuild.files import digest_of, discard, write_file
 from envbuild.install import named_prefix
 from envbuild.install.generations import DIGEST_LENGTH, Home
 from envbuild.install.modules import MODULE_TREE, link_modules
@@ -17,6 +16,7 @@ from envbuild.install.settings import Settings, why_foreign
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import FINISH_SCRIPT, FORMAT, Prefix
 from envbuild.report import Reporter
+from envbuild.util.files import digest_of, discard, write_file
 from envbuild.verify.results import Result
 
 
@@ -84,7 +84,7 @@ class _Creation:
         if prefix is None or prefix.path != home.current or self._needs_checks(prefix):
             common.make_directories(home.path.parent)
             self._modes.make_directories(home.path)
-            with home.claimed(site.reporter) as claim:
+            with home.locked(site.reporter) as claim:
                 if prefix := self._existing(home):
                     self._check_late(prefix)
                     status = "unchanged" if prefix.path == home.current else "published"

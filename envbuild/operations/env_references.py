@@ -6,7 +6,6 @@ from envbuild.config.recipe import Recipe
 from envbuild.config.selection import Selection, Variant, select_one
 from envbuild.config.site import Site
 from envbuild.errors import BadInput, abridge
-from envbuild.files import safe_name
 from envbuild.install.generations import Home, homes
 from envbuild.operations.lock_directories import (
     matching_directories,
@@ -14,6 +13,7 @@ from envbuild.operations.lock_directories import (
 )
 from envbuild.operations.lock_references import is_path
 from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.util.files import safe_name
 
 
 def resolve_prefix(site: Site, reference: str | Path, selection: Selection) -> Prefix:

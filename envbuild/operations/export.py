@@ -6,11 +6,11 @@ from typing import NamedTuple
 from envbuild.config.site import Site
 from envbuild.errors import BadInput, abridge, suggest
 from envbuild.fetch.packages import published
-from envbuild.files import write_file
 from envbuild.lock import condalock
 from envbuild.lock.stored import StoredLock
 from envbuild.ship.formats import environment_text, explicit_text
 from envbuild.ship.outputs import output_file
+from envbuild.util.files import write_file
 
 FORMATS = ("explicit", "environment", "conda-lock", "cyclonedx")
 

@@ -7,14 +7,14 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.claim import is_claimed
 from envbuild.config.site import Site
 from envbuild.errors import BadInput
-from envbuild.files import discard, remove, sweep, walk
 from envbuild.install.generations import Home, homes
 from envbuild.install.usage import usage
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.lock_directories import all_lock_directories
+from envbuild.util.directory_lock import is_locked
+from envbuild.util.files import discard, remove, sweep, walk
 
 DEFAULT_KEEP = 3
 GRACE_SECONDS = 14 * 24 * 3600
@@ -38,7 +38,7 @@ def gc(site: Site, *, keep: int | None, dry_run: bool) -> Collected:
         if home.is_busy:
             site.reporter.notice(f"passing over {home.path}, which another process is changing")
             continue
-        with nullcontext() if dry_run else home.claimed(site.reporter):
+        with nullcontext() if dry_run else home.locked(site.reporter):
             generations += [tally.take(path) for path in _expired(home, keep)]
             if not dry_run:
                 sweep(home.path)
@@ -50,7 +50,7 @@ def gc(site: Site, *, keep: int | None, dry_run: bool) -> Collected:
         for path in sorted((site.cache / kind).glob("*"))
         if re.fullmatch("[0-9a-f]{32,64}", path.stem)
         and path.stem not in used
-        and not (path.is_dir() and is_claimed(path / ".claim"))
+        and not (path.is_dir() and is_locked(path / ".claim"))
     ]
     if not dry_run:
         for note in notes:

@@ -5,14 +5,11 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config import nodes
 from envbuild.config.channels import load_channels
 from envbuild.config.platforms import SUBDIRS, parse_arch
 from envbuild.config.recipe_keys import read_keys
 from envbuild.config.site import Site, bundled_directory
-from envbuild.config.text import CONFIG_LIMIT
 from envbuild.errors import BadInput, DownloadFailed, Place
-from envbuild.files import safe_name, write_file
 from envbuild.importers import origin, pip_review, wmlce
 from envbuild.importers.availability import Index, Offer
 from envbuild.importers.channel_names import name_channels, report_channels
@@ -22,6 +19,9 @@ from envbuild.importers.keys import find_cuda, infer_keys
 from envbuild.importers.port import port
 from envbuild.importers.render import render
 from envbuild.importers.to_opence import propose_opence
+from envbuild.util import nodes
+from envbuild.util.files import safe_name, write_file
+from envbuild.util.text import CONFIG_LIMIT
 
 __all__ = ["Imported", "Note", "import_file"]
 

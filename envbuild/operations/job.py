@@ -7,7 +7,6 @@ from typing import NamedTuple
 from envbuild.config.recipe import CPU
 from envbuild.config.site import Site
 from envbuild.errors import BadInput
-from envbuild.files import write_file
 from envbuild.lock.model import Lock
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
@@ -15,6 +14,7 @@ from envbuild.ship.batch import Resources, batch_script, mpi_plugin
 from envbuild.ship.launchers import job_launcher, node_launcher
 from envbuild.ship.outputs import output_file
 from envbuild.ship.slurm import submit_script
+from envbuild.util.files import write_file
 
 
 class Job(NamedTuple):

@@ -8,11 +8,11 @@ from envbuild.config.selection import Selection, Variant, select
 from envbuild.config.site import Site
 from envbuild.config.stack import Stack
 from envbuild.errors import BadInput, CheckFailed, EnvbuildError, abridge
-from envbuild.files import UPGRADE_HINT
 from envbuild.lock.diff import Change
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.lock_directories import as_locked, find_lock, is_written, remember_last
 from envbuild.solve.freshness import staleness
+from envbuild.util.files import UPGRADE_HINT
 
 
 class LockOptions(NamedTuple):

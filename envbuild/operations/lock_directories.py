@@ -8,7 +8,8 @@ from envbuild.config.recipe import CPU
 from envbuild.config.selection import Variant
 from envbuild.config.site import Site
 from envbuild.errors import BadInput
-from envbuild.files import (
+from envbuild.lock.stored import FORMAT, PACKAGES_FILE, SCRIPT_FILES, STACK_FILE, StoredLock
+from envbuild.util.files import (
     discard,
     json_text,
     read_cached_json,
@@ -17,7 +18,6 @@ from envbuild.files import (
     write_file,
     write_together,
 )
-from envbuild.lock.stored import FORMAT, PACKAGES_FILE, SCRIPT_FILES, STACK_FILE, StoredLock
 
 
 def matching_directories(parent: Path, variant: Variant) -> list[Path]:

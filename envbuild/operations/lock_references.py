@@ -3,7 +3,6 @@
 from contextlib import suppress
 from pathlib import Path
 
-from envbuild import host
 from envbuild.config.platforms import parse_arch
 from envbuild.config.selection import Selection, select_one
 from envbuild.config.site import Site
@@ -19,6 +18,7 @@ from envbuild.operations.lock_directories import (
 )
 from envbuild.prefix import STATE_DIRECTORY
 from envbuild.solve.freshness import package_faults, staleness
+from envbuild.util import host
 
 
 def resolve_lock(

@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import NamedTuple
 
-from envbuild import host
 from envbuild.config.selection import Selection, Variant, select
 from envbuild.config.site import Site
 from envbuild.errors import DownloadFailed, Unsatisfiable
 from envbuild.operations.relock import MAX_PARALLEL_SOLVES, spell_out
 from envbuild.solve.conda import Request, solve_conda
 from envbuild.solve.pool import Indexes
+from envbuild.util import host
 
 
 class Cell(NamedTuple):

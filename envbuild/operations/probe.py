@@ -4,12 +4,12 @@ import os
 import re
 from typing import NamedTuple
 
-from envbuild import host
 from envbuild.activation.oneapi import find_oneapi_root
-from envbuild.config.nodes import quoted
 from envbuild.config.platforms import GPU_CAPABILITIES, capability
 from envbuild.config.site import Site
-from envbuild.files import safe_name
+from envbuild.util import host
+from envbuild.util.files import safe_name
+from envbuild.util.nodes import quoted
 
 
 class Probed(NamedTuple):

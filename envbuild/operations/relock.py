@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
 
-from envbuild import host
 from envbuild.config.fit import misfit
 from envbuild.config.requirements import canonical_name
 from envbuild.config.selection import Variant
@@ -24,6 +23,7 @@ from envbuild.solve.conda import Request, solve_conda, source_pool
 from envbuild.solve.locking import make_lock
 from envbuild.solve.needs import offered_cudas
 from envbuild.solve.pool import Indexes
+from envbuild.util import host
 
 if TYPE_CHECKING:
     from envbuild.lock.model import Lock

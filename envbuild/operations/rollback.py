@@ -17,7 +17,7 @@ class RolledBack(NamedTuple):
 
 
 def rollback(site: Site, home: Home) -> RolledBack:
-    with home.claimed(site.reporter):
+    with home.locked(site.reporter):
         current = home.current
         for path in home.fallbacks():
             prefix = Prefix(path)

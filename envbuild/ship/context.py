@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 
 from envbuild.errors import InstallFailed, last_lines
-from envbuild.files import replacing, sweep, write_file
 from envbuild.lock.stored import StoredLock
 from envbuild.ship.definitions import DEFINITION_FILES, HEADER, PLATFORMS, TREE_FILE
 from envbuild.ship.outputs import check_unused_directory
 from envbuild.ship.pack import Tree, write_tar
-from envbuild.ship.programs import find_program, run_program
+from envbuild.util.files import replacing, sweep, write_file
+from envbuild.util.processes import find_program, run_program
 
 _BUILDERS = {"apptainer": ["apptainer"], "containerfile": ["buildah", "podman", "docker"]}
 _ABANDONED_SECONDS = 24 * 3600

@@ -1,9 +1,9 @@
 """A lock as the files that conda reads: `@EXPLICIT` and environment.yml."""
 
-from envbuild.config import urls
-from envbuild.config.nodes import quoted
 from envbuild.config.specs import spec_name
 from envbuild.lock.model import Lock, Package
+from envbuild.util import urls
+from envbuild.util.nodes import quoted
 
 
 def explicit_text(lock: Lock) -> str:

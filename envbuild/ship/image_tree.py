@@ -6,11 +6,11 @@ import re
 from pathlib import Path
 
 from envbuild.errors import BadInput, InstallFailed, last_lines
-from envbuild.files import json_text, remove, write_file
 from envbuild.lock.model import Lock
 from envbuild.prefix import BUILD_DIRECTORY, FINISH_SCRIPT, STATE_DIRECTORY, Prefix
 from envbuild.ship.pack import Tree
-from envbuild.ship.programs import run_program
+from envbuild.util.files import json_text, remove, write_file
+from envbuild.util.processes import run_program
 
 SBOM_FILE = f"{STATE_DIRECTORY}/sbom.cdx.json"
 ENTRY_SCRIPT = f"{STATE_DIRECTORY}/entrypoint.sh"

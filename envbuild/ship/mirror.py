@@ -10,11 +10,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from envbuild.claim import Claim, claimed
-from envbuild.config import urls
 from envbuild.config.channels import RELEASE, Channels, plain_name
 from envbuild.errors import BadInput, DownloadFailed, Place
-from envbuild.files import (
+from envbuild.lock.model import Lock, Package
+from envbuild.report import Reporter
+from envbuild.ship.conda_archive import index_json
+from envbuild.ship.mirror_index import PYPI_INDEX, channels_text, index_pages, repodata
+from envbuild.ship.outputs import check_unused_directory
+from envbuild.util import urls
+from envbuild.util.directory_lock import DirectoryLock, directory_lock
+from envbuild.util.files import (
     hash_file,
     json_text,
     read_versioned_json,
@@ -24,11 +29,6 @@ from envbuild.files import (
     sweep,
     write_file,
 )
-from envbuild.lock.model import Lock, Package
-from envbuild.report import Reporter
-from envbuild.ship.conda_archive import index_json
-from envbuild.ship.mirror_index import PYPI_INDEX, channels_text, index_pages, repodata
-from envbuild.ship.outputs import check_unused_directory
 
 FORMAT = 1
 STATE_DIRECTORY = ".envbuild-mirror"
@@ -55,12 +55,14 @@ def opened_mirror(directory: Path, reporter: Reporter) -> Iterator["Mirror"]:
         if not state.is_dir():  # Asked second, since another process may be making it now.
             raise
     state.mkdir(parents=True, exist_ok=True)
-    with claimed(state / "claim", lambda owner: reporter.notice(f"waiting for {owner}")) as claim:
+    with directory_lock(
+        state / "claim", lambda owner: reporter.notice(f"waiting for {owner}")
+    ) as claim:
         yield Mirror(directory, claim)
 
 
 class Mirror:
-    def __init__(self, directory: Path, claim: Claim) -> None:
+    def __init__(self, directory: Path, claim: DirectoryLock) -> None:
         self.directory = directory
         self._claim = claim
         self._ledger = directory / STATE_DIRECTORY / "ledger.json"

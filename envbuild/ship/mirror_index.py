@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
-from envbuild.config.nodes import quoted
+from envbuild.util.nodes import quoted
 
 PYPI_INDEX = "pypi/simple"
 

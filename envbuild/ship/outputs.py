@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from envbuild.errors import BadInput, abridge
-from envbuild.files import SCRATCH_PREFIX
 from envbuild.lock.stored import StoredLock
+from envbuild.util.files import SCRATCH_PREFIX
 
 _MAX_LINK_HOPS = 40
 

@@ -12,8 +12,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from envbuild.errors import InstallFailed, last_lines
-from envbuild.files import walk
-from envbuild.ship.programs import find_program
+from envbuild.util.files import walk
+from envbuild.util.processes import find_program
 
 
 @dataclass(frozen=True, kw_only=True)

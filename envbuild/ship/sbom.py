@@ -16,11 +16,11 @@ from cyclonedx.model.component import Component, ComponentScope, ComponentType
 from cyclonedx.output.json import JsonV1Dot6
 from packageurl import PackageURL
 
-from envbuild.config import urls
 from envbuild.config.channels import plain_name
 from envbuild.config.specs import spec_name
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
+from envbuild.util import urls
 from envbuild.version import VERSION
 
 

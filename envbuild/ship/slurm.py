@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.errors import BadInput, Unsatisfiable, last_lines, suggest
-from envbuild.ship.programs import find_program, run_program
+from envbuild.util.processes import find_program, run_program
 
 _USABLE_STATES = ("idle", "mixed", "allocated", "completing", "planned")
 # Inside an allocation, the other SLURM_ variables would make srun start a step of that job.

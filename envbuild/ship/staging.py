@@ -7,10 +7,10 @@ to the end of the job, and cleans up when its input closes or Slurm signals it.
 from collections import Counter
 from pathlib import Path
 
-from envbuild.config import urls
 from envbuild.config.targets import Target
 from envbuild.errors import BadInput
 from envbuild.ship.quoting import bash_word
+from envbuild.util import urls
 
 _KEEPER = """\
 # Runs on every node until its input closes or the job is cancelled. It removes only a

@@ -11,7 +11,6 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from envbuild.config import urls
 from envbuild.config.requirements import DEAD_NAMES, canonical_name
 from envbuild.config.site import Site
 from envbuild.errors import Unsatisfiable, last_lines
@@ -21,6 +20,7 @@ from envbuild.solve.pip_files import Inspected, inspect
 from envbuild.solve.pip_request import PipRequest, Wanted
 from envbuild.solve.pip_steady import steady_address, steady_file
 from envbuild.solve.provided import conda_distributions, write_stubs
+from envbuild.util import urls
 
 _MAX_ROUNDS = 40
 # An sdist must be built against the very copies that it will run with.

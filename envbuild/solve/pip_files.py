@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from envbuild.config import urls
 from envbuild.config.site import Site
 from envbuild.errors import DownloadFailed, Unsatisfiable
 from envbuild.fetch import http
@@ -19,9 +18,10 @@ from envbuild.fetch.download import archive_path
 from envbuild.fetch.git import check_out
 from envbuild.fetch.packages import fetch_package
 from envbuild.fetch.pypi import parse_toml
-from envbuild.files import discard, hash_file
 from envbuild.lock.model import Lock, Package
 from envbuild.solve.pip_request import PipRequest
+from envbuild.util import urls
+from envbuild.util.files import discard, hash_file
 
 _LEGACY_BUILD = ["setuptools>=40.8.0", "wheel"]
 

@@ -18,9 +18,9 @@ from rattler.exceptions import GatewayError, SolverError
 from envbuild.config.channels import Channel
 from envbuild.config.site import Site
 from envbuild.fetch.index import Index, fetch_index, likely_index
-from envbuild.files import digest_of, remove, write_file, write_symlink
-from envbuild.native import run_native
 from envbuild.solve.repair import repaired
+from envbuild.util.files import digest_of, remove, write_file, write_symlink
+from envbuild.util.rattler_async import run_coroutine
 
 T = TypeVar("T")
 _Key = tuple[Channel, str]
@@ -80,7 +80,7 @@ class Indexes:
     def _parse(self, key: _Key) -> None:
         """A failure here is left for the solve to meet."""
         source = rattler.Channel(self.alias(key[0].name))
-        run_native(
+        run_coroutine(
             self.gateway.query([source], [rattler.Subdir(key[1])], ["pip"], False, "disabled")
         )
 
@@ -125,12 +125,12 @@ class Pool:
             return await question(self._indexes.gateway)
 
         try:
-            return run_native(answer())
+            return run_coroutine(answer())
         except (GatewayError, SolverError) as error:
             if "Cannot solve" in str(error):
                 raise
         self._indexes.repair(self.present)
-        return run_native(answer())
+        return run_coroutine(answer())
 
     def names(self) -> set[str]:
         found = self.ask(lambda gateway: gateway.names(self.sources, self.platforms, "disabled"))

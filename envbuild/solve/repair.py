@@ -5,10 +5,10 @@ from typing import Any
 
 from rattler import Channel, MatchSpec, SparseRepoData
 
-from envbuild.config import urls
 from envbuild.config.site import Site
 from envbuild.errors import DownloadFailed
 from envbuild.fetch.index import Index, forget
+from envbuild.util import urls
 
 _Records = list[tuple[str, Any]]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from envbuild.config.fit import describe_gpu
 from envbuild.config.platforms import numbers
 from envbuild.errors import abridge, counted
-from envbuild.files import walk
+from envbuild.util.files import walk
 from envbuild.verify import system
 from envbuild.verify.elf import DamagedElf, Elf, read_elf
 from envbuild.verify.inventory import Inventory

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
-from envbuild import host
 from envbuild.config.recipe import Waiver
 from envbuild.config.targets import Target
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
+from envbuild.util import host
 from envbuild.verify import libaio, mpi, smoke
 from envbuild.verify.binaries import Binaries
 from envbuild.verify.child import Runner

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from envbuild import host
 from envbuild.errors import abridge, counted
-from envbuild.files import hash_file
 from envbuild.prefix import FINISH_SCRIPT
 from envbuild.report import Reporter
-from envbuild.verify.inventory import Claim, Inventory
+from envbuild.util import host
+from envbuild.util.files import hash_file
+from envbuild.verify.inventory import FileOwner, Inventory
 from envbuild.verify.results import Result, or_passed
 from envbuild.verify.subject import Subject
 
@@ -94,7 +94,7 @@ def _fault(
     subject: Subject,
     inventory: Inventory,
     path: str,
-    claims: list[Claim],
+    claims: list[FileOwner],
     sha256: str | OSError | None,
 ) -> str | None:
     if isinstance(sha256, OSError):
@@ -112,7 +112,7 @@ def _fault(
 
 
 def _link_fault(
-    subject: Subject, inventory: Inventory, path: str, claims: list[Claim]
+    subject: Subject, inventory: Inventory, path: str, claims: list[FileOwner]
 ) -> str | None:
     if any(not claim.leads_to if claim.is_link else not claim.sha256 for claim in claims):
         return None

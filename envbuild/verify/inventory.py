@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from envbuild.errors import BadInput, Place
-from envbuild.files import stays_inside, walk
 from envbuild.prefix import STATE_DIRECTORY
+from envbuild.util.files import stays_inside, walk
 from envbuild.verify.subject import Subject
 
 POST_LINK = "a post-link script"
@@ -19,7 +19,7 @@ _OURS = (f"{STATE_DIRECTORY}/", "activate.", "deactivate.")
 _BOOKKEEPING = (*_OURS, "conda-meta/", ".messages.txt", "CACHEDIR.TAG")
 
 
-class Claim(NamedTuple):
+class FileOwner(NamedTuple):
     """`sha256` is None where none is on record. A link's `leads_to` is empty where unknown."""
 
     owner: str
@@ -43,7 +43,7 @@ class Inventory:
             elif entry.is_file():
                 self.files[path] = entry.stat()
         # Where packages overlap, a file has several claims and may match any of them.
-        self.claims: dict[str, list[Claim]] = defaultdict(list)
+        self.claims: dict[str, list[FileOwner]] = defaultdict(list)
         for record in subject.packages.values():
             for path, claim in self._conda_claims(record):
                 self._add(path, claim)
@@ -63,7 +63,7 @@ class Inventory:
                 path = f"{base}/{record.parent.name}/RECORD"
                 yield path, name, dict(_read_record(record, base))
 
-    def _add(self, path: str, claim: Claim) -> None:
+    def _add(self, path: str, claim: FileOwner) -> None:
         if not _counts(path) or not stays_inside(path):
             return
         if path not in self.files and path not in self.links:
@@ -76,7 +76,7 @@ class Inventory:
         real = os.path.relpath(os.path.join(os.path.realpath(folder), name), root)
         return real if real in self.files or real in self.links else path
 
-    def _conda_claims(self, record: dict[str, Any]) -> Iterator[tuple[str, Claim]]:
+    def _conda_claims(self, record: dict[str, Any]) -> Iterator[tuple[str, FileOwner]]:
         owner = record["name"]
         entries = (record.get("paths_data") or {}).get("paths")
         entries = entries or [{"_path": path} for path in record.get("files", ())]
@@ -91,10 +91,10 @@ class Inventory:
             if kind == "softlink":
                 # A link's hash is that of the file it led to when the package was built.
                 leads_to = tuple(by_content.get(entry.get("sha256"), ()))
-                yield path, Claim(owner, entry.get("sha256"), True, leads_to)
+                yield path, FileOwner(owner, entry.get("sha256"), True, leads_to)
             elif kind != "directory":
                 unchanged = None if entry.get("prefix_placeholder") else entry.get("sha256")
-                yield path, Claim(owner, entry.get("sha256_in_prefix") or unchanged)
+                yield path, FileOwner(owner, entry.get("sha256_in_prefix") or unchanged)
 
     def _noarch_destination(self, path: str) -> str:
         """conda itself records a noarch file under its name in the archive."""
@@ -112,15 +112,15 @@ class Inventory:
             owner = self.owner(path) or POST_LINK
             self.claims.pop(path, None)
             if sha256 is not None:
-                self._add(path, Claim(owner, sha256, path in self.links))
+                self._add(path, FileOwner(owner, sha256, path in self.links))
         for path, (wheel, sha256) in record.pip_files.items():
-            self._add(path, Claim(wheel, sha256))
+            self._add(path, FileOwner(wheel, sha256))
 
     def _add_pip_installs(self) -> None:
         for record_path, name, files in self.distributions():
             if record_path not in self.claims:
                 for path in files.keys() - self.claims.keys():
-                    self._add(path, Claim(name, files[path]))
+                    self._add(path, FileOwner(name, files[path]))
 
 
 def _counts(path: str) -> bool:

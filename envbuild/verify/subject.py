@@ -4,7 +4,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from envbuild import host
 from envbuild.config.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS, framework_of
 from envbuild.config.platforms import known_arch, minor_version
 from envbuild.config.recipe import CPU, Checks
@@ -12,6 +11,7 @@ from envbuild.config.targets import Target
 from envbuild.errors import BadInput, Place
 from envbuild.lock.model import Lock
 from envbuild.prefix import FINISH_SCRIPT, InstallRecord, Prefix
+from envbuild.util import host
 
 
 class Subject:

@@ -4,11 +4,11 @@ from envbuild.activation.scripts import lock_scripts, write_activation
 from envbuild.config.recipe import ONEAPI_COMPONENTS, ActivationSettings
 from envbuild.config.stack import Stack
 from envbuild.config.targets import Target
-from envbuild.files import digest_of, write_file
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import InstallRecord, Prefix
 from envbuild.report import Reporter
+from envbuild.util.files import digest_of, write_file
 
 X86 = Target(arch="x86_64")
 HOOK = "etc/conda/activate.d/alpha.sh"

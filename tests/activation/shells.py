@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.activation.modulefiles import default_markers
-from envbuild.files import write_file, write_symlink
 from envbuild.prefix import Prefix
+from envbuild.util.files import write_file, write_symlink
 from tests.support.tools import TOOLS, missing, require
 
 SHELLS = ("bash", "dash", "zsh", "tcsh", "fish")

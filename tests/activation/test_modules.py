@@ -2,7 +2,7 @@
 
 import pytest
 
-from envbuild.files import remove
+from envbuild.util.files import remove
 from tests.activation.prefixes import HOOK, make_prefix
 from tests.activation.shells import MODULES, SYSTEM_PATH, Session, publish
 

@@ -7,9 +7,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envbuild.config import nodes, releases
+from envbuild.config import releases
 from envbuild.config.site import Site
 from envbuild.errors import BadInput
+from envbuild.util import nodes
 
 
 def load(folder, text, **others):

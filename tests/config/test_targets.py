@@ -1,9 +1,9 @@
 import pytest
 
-from envbuild import host
 from envbuild.config.fit import caution, misfit
 from envbuild.config.targets import Target, load_targets
 from envbuild.errors import BadInput
+from envbuild.util import host
 
 
 @pytest.mark.parametrize(

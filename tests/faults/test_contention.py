@@ -7,7 +7,8 @@ import time
 
 import pytest
 
-from envbuild import InstallFailed, claim
+from envbuild import InstallFailed
+from envbuild.util import directory_lock
 from tests.support.tools import missing, require
 
 # Makes flock below ROOT behave as on a parallel filesystem: it fails, or lets everyone in.
@@ -77,11 +78,11 @@ def test_separate_roots_share_one_cold_cache(box):
 
 
 def test_a_silent_owner_on_another_node_loses_its_claim(tmp_path, monkeypatch):
-    monkeypatch.setattr(claim, "SILENCE_SECONDS", 0.2)
+    monkeypatch.setattr(directory_lock, "SILENCE_SECONDS", 0.2)
     (tmp_path / "claim").mkdir()
     (tmp_path / "claim/node9@elsewhere@1@1@x").touch()
     waited = []
-    with claim.claimed(tmp_path / "claim", waited.append) as held:
+    with directory_lock.directory_lock(tmp_path / "claim", waited.append) as held:
         assert waited == ["process 1 on node9"]
         held.confirm()
         next((tmp_path / "claim").iterdir()).unlink()
@@ -94,7 +95,7 @@ def test_a_claim_has_one_owner_at_a_time(tmp_path):
 
     def work():
         for _ in range(5):
-            with claim.claimed(tmp_path / "claim"):
+            with directory_lock.directory_lock(tmp_path / "claim"):
                 inside.append(1)
                 time.sleep(0.002)
                 crowds.append(len(inside))

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from envbuild import Workspace
-from envbuild.files import remove
+from envbuild.util.files import remove
 
 KILLER = Path(__file__).with_name("killer.py")
 COMMANDS = {

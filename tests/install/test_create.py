@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from envbuild import Workspace, host
+from envbuild import Workspace
+from envbuild.util import host
 from tests.support.channel import PLACEHOLDER, File, script, site_packages
 from tests.support.tools import missing
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from envbuild.config.recipe import ActivationSettings, Checks, OneApi, Waiver
 from envbuild.config.stack import Stack
 from envbuild.config.targets import Target
-from envbuild.files import write_together
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
+from envbuild.util.files import write_together
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=12)
 NAMES = st.sampled_from(["null", "yes", "123", "1e3"]) | st.from_regex(

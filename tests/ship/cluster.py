@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from envbuild.files import remove
+from envbuild.util.files import remove
 from tests.ship.waiting import eventually
 from tests.support.tools import missing, require
 

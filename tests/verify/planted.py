@@ -9,7 +9,6 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from envbuild import host
 from envbuild.config.recipe import Checks
 from envbuild.config.stack import Stack
 from envbuild.config.targets import Target
@@ -17,6 +16,7 @@ from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import InstallRecord, Prefix
 from envbuild.report import Reporter
+from envbuild.util import host
 from envbuild.verify.checks import run_checks
 from tests.support.channel import File, script, site_packages
 from tests.support.tools import require

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from envbuild import host
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
+from envbuild.util import host
 from envbuild.verify.checks import run_checks
 from tests.support.tools import require
 from tests.verify.planted import having, only

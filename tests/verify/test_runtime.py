@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from envbuild import host
 from envbuild.config.recipe import Waiver
+from envbuild.util import host
 from envbuild.verify.child import PROBES
 from tests.support.channel import script
 from tests.support.tools import require

@@ -1,7 +1,7 @@
 """Mutual exclusion from mkdir and rename alone, since parallel filesystems often lack flock.
 
-A claim is a directory that holds one file, named after its owner. Renaming a directory onto one
-that is not empty fails, so one contender wins. A dead owner's claim is broken by removing that
+A lock is a directory that holds one file, named after its owner. Renaming a directory onto one
+that is not empty fails, so one contender wins. A dead owner's lock is broken by removing that
 owner's file, which can never remove the file of a later owner.
 """
 
@@ -15,14 +15,14 @@ from functools import cache
 from pathlib import Path
 
 from envbuild.errors import InstallFailed
-from envbuild.files import digest_of, remove
+from envbuild.util.files import digest_of, remove
 
 HEARTBEAT_SECONDS = 10.0
 SILENCE_SECONDS = 120.0
 _POLL_SECONDS = 0.05
 
 
-class Claim:
+class DirectoryLock:
     def __init__(self, token: Path) -> None:
         self._token = token
 
@@ -36,8 +36,10 @@ class Claim:
 
 
 @contextmanager
-def claimed(path: Path, on_wait: Callable[[str], None] | None = None) -> Iterator[Claim]:
-    """Hold the claim `path`, waiting for a living owner to finish."""
+def directory_lock(
+    path: Path, on_wait: Callable[[str], None] | None = None
+) -> Iterator[DirectoryLock]:
+    """Hold the lock `path`, waiting for a living owner to finish."""
     pid = os.getpid()
     name = f"{os.uname().nodename}@{_machine()}@{pid}@{_start_time(pid)}@{os.urandom(4).hex()}"
     heard: dict[str, tuple[int, float]] = {}
@@ -51,7 +53,7 @@ def claimed(path: Path, on_wait: Callable[[str], None] | None = None) -> Iterato
     released = threading.Event()
     threading.Thread(target=_keep_alive, args=(path / name, released), daemon=True).start()
     try:
-        yield Claim(path / name)
+        yield DirectoryLock(path / name)
     finally:
         released.set()
         with suppress(OSError):
@@ -59,7 +61,7 @@ def claimed(path: Path, on_wait: Callable[[str], None] | None = None) -> Iterato
             path.rmdir()
 
 
-def is_claimed(path: Path) -> bool:
+def is_locked(path: Path) -> bool:
     return _living_owner(path, {}) is not None
 
 
@@ -68,7 +70,7 @@ def _try_to_take(path: Path, name: str) -> bool:
     try:
         bid.mkdir(parents=True)
         (bid / name).touch()
-        # Whoever may write beside the claim must be able to break it.
+        # Whoever may write beside the lock must be able to break it.
         bid.chmod(path.parent.stat().st_mode & 0o2777)
         bid.rename(path)
     except OSError as error:
@@ -84,7 +86,7 @@ def _try_to_take(path: Path, name: str) -> bool:
 
 
 def _living_owner(path: Path, heard: dict[str, tuple[int, float]]) -> str | None:
-    """Describe the owner, or break the claim of one that is gone."""
+    """Describe the owner, or break the lock of one that is gone."""
     with suppress(FileNotFoundError):
         for name in os.listdir(path):
             beat = (path / name).stat().st_mtime_ns

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from envbuild.config.text import CONFIG_LIMIT, read_text
 from envbuild.errors import BadInput, Place, suggest
+from envbuild.util.text import CONFIG_LIMIT, read_text
 
 MAX_DEPTH = 32
 MAX_ALIASED_NODES = 10_000

@@ -40,7 +40,7 @@ class _WatchfulLoop(asyncio.SelectorEventLoop):
                 self._departures.get(timeout=5)
 
 
-def run_native(coroutine: Coroutine[Any, Any, T]) -> T:
+def run_coroutine(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run `coroutine` to its end, even under a caller's own event loop or a Ctrl-C."""
     outcome: list[T] = []
     failure: list[BaseException] = []
