@@ -11,11 +11,12 @@ from envbuild.activation.model import (
     parse,
     value_of,
 )
-from envbuild.config.platforms import minor_version, numbers
-from envbuild.config.recipe import CPU, ONEAPI_COMPONENTS
 from envbuild.config.targets import Target
+from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
 from envbuild.lock.model import Lock
 from envbuild.lock.stored import StoredLock
+from envbuild.util.versions import minor_version, numbers
 
 _JIT_CACHES = {
     "TORCH_EXTENSIONS_DIR": "torch_extensions",

@@ -48,6 +48,7 @@ def _values(argument: Argument, before: list[str]) -> Iterable[str]:
 def _context(before: list[str]) -> CompletionContext:
     from envbuild.config.platforms import SUBDIRS
     from envbuild.config.site import Site
+    from envbuild.knowledge.platforms import SUBDIRS
 
     directory = Path(before[before.index("-C") + 1] if "-C" in before[:-1] else ".").absolute()
     site = Site(directory=directory, root=directory, cache=directory)

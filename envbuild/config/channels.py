@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from envbuild.config.platforms import SUBDIRS, parse_arch
 from envbuild.errors import BadInput, Place, nearest
+from envbuild.knowledge.platforms import SUBDIRS, parse_arch
 from envbuild.util import nodes, urls
 from envbuild.util.files import digest_of, safe_name
 from envbuild.util.nodes import Node

@@ -1,19 +1,19 @@
 """Whether a variant can work on a target, judged before any solve."""
 
-from envbuild.config import releases
-from envbuild.config.platforms import GPU_CAPABILITIES, numbers, runs_natively
-from envbuild.config.recipe import CPU
 from envbuild.config.targets import Target
+from envbuild.knowledge import opence
+from envbuild.knowledge.gpus import CPU, describe_gpu, runs_natively
+from envbuild.util.versions import numbers
 
 _RHEL8_GLIBC = (2, 28)
 
 
-def misfit(opence: str | None, cuda: str, target: Target) -> str | None:
+def misfit(release: str | None, cuda: str, target: Target) -> str | None:
     """Why the variant cannot run on the target, or None."""
     old_system = numbers(target.glibc) < _RHEL8_GLIBC
     has_glibc = f"{target.label} has glibc {target.glibc}"
-    if opence and old_system and releases.is_at_least(opence, 1, 11):
-        return f"Open-CE {opence} needs RHEL 8 (glibc 2.28), and {has_glibc}"
+    if release and old_system and opence.is_at_least(release, 1, 11):
+        return f"Open-CE {release} needs RHEL 8 (glibc 2.28), and {has_glibc}"
     if cuda == CPU:
         return None
     # From CUDA 11 on, a driver runs every minor version of its own major one.
@@ -21,12 +21,12 @@ def misfit(opence: str | None, cuda: str, target: Target) -> str | None:
         return f"CUDA {cuda} is beyond the driver of {target.label} (CUDA {target.cuda_driver})"
     if target.arch == "ppc64le" and old_system and numbers(cuda) >= (11,):
         return f"CUDA {cuda} on POWER needs RHEL 8 (glibc 2.28), and {has_glibc}"
-    build = releases.build_of(opence, cuda)
+    build = opence.build_of(release, cuda)
     if build and build.capabilities:
         for gpu in target.gpus or ():
             if not any(runs_natively(built, gpu) for built in build.capabilities):
                 return (
-                    f"Open-CE {opence} with CUDA {cuda} has no code for the "
+                    f"Open-CE {release} with CUDA {cuda} has no code for the "
                     f"{describe_gpu(gpu)} of {target.label}"
                 )
     return None
@@ -42,11 +42,6 @@ def caution(cuda: str, target: Target) -> str | None:
             "native code runs, but PTX and newer driver features do not"
         )
     return None
-
-
-def describe_gpu(capability: str) -> str:
-    name = next((name for name, level in GPU_CAPABILITIES.items() if level == capability), "GPU")
-    return f"{name.upper()} (sm_{capability.replace('.', '')})"
 
 
 def _is_beyond_driver(cuda: str, target: Target) -> bool:

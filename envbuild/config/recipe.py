@@ -5,22 +5,8 @@ from typing import NamedTuple
 
 from envbuild.config.requirements import Line
 from envbuild.errors import Place
+from envbuild.knowledge.gpus import CPU
 
-CPU = "none"
-
-
-class OneApiComponent(NamedTuple):
-    variable: str
-    packages: tuple[str, ...]  # `root: conda` adds the first, unless the recipe names one.
-
-
-ONEAPI_COMPONENTS = {
-    "compiler": OneApiComponent("CMPLR_ROOT", ("dpcpp_linux-64", "dpcpp_impl_linux-64")),
-    "mkl": OneApiComponent("MKLROOT", ("mkl-devel", "mkl")),
-    "tbb": OneApiComponent("TBBROOT", ("tbb-devel", "tbb")),
-    "mpi": OneApiComponent("I_MPI_ROOT", ("impi_rt", "impi-devel")),
-    "ccl": OneApiComponent("CCL_ROOT", ("oneccl-devel", "oneccl")),
-}
 CHECK_NAMES = (
     "files",
     "machine",

@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from envbuild.config import releases
-from envbuild.config.frameworks import OPENCE_FRAMEWORKS
 from envbuild.config.recipe import Checks, Recipe
-from envbuild.config.recipe_keys import SOURCES, read_keys
+from envbuild.config.recipe_keys import read_keys
 from envbuild.errors import BadInput, Place, suggest
+from envbuild.knowledge import opence
+from envbuild.knowledge.frameworks import OPENCE_FRAMEWORKS
+from envbuild.knowledge.opence import SOURCES
 from envbuild.util import nodes
 from envbuild.util.files import safe_name
 
@@ -95,14 +96,14 @@ def _extended(base: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
 
 
 def _release_defaults(version: str) -> dict[str, Any]:
-    release = releases.find(version)
+    release = opence.find(version)
     return {
         "sources": SOURCES if release else ("osu",),
-        "arch": releases.arches(version),
+        "arch": opence.arches(version),
         "python": release.python if release else (),
         "cuda": release.cuda_choices if release else (),
         "frameworks": dict.fromkeys(OPENCE_FRAMEWORKS, ""),
-        "channels": releases.companion_channels(version),
+        "channels": opence.companion_channels(version),
     }
 
 

@@ -6,12 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from envbuild.config.channels import parse_reference
-from envbuild.config.frameworks import FRAMEWORKS
-from envbuild.config.platforms import parse_arch
 from envbuild.config.recipe import (
     CHECK_NAMES,
-    CPU,
-    ONEAPI_COMPONENTS,
     ActivationSettings,
     Checks,
     Dependency,
@@ -20,11 +16,15 @@ from envbuild.config.recipe import (
 )
 from envbuild.config.requirements import Line, flatten
 from envbuild.config.specs import tidy_spec
+from envbuild.knowledge.frameworks import FRAMEWORKS
+from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
+from envbuild.knowledge.opence import SOURCES
+from envbuild.knowledge.platforms import parse_arch
 from envbuild.util import urls
 from envbuild.util.files import safe_name
 from envbuild.util.nodes import Node
 
-SOURCES = ("osu", "mit")
 # A shell refuses or reinterprets these, so they could not mean the same in every rendering.
 _SHELL_VARIABLES = re.compile(
     r"_envbuild.*|_ENVBUILD.*|_|IFS|PWD|SHLVL|UID|EUID|PPID|RANDOM|SHELLOPTS|BASHOPTS"

@@ -6,12 +6,13 @@ from itertools import product
 from typing import NamedTuple
 
 from envbuild.config.fit import misfit
-from envbuild.config.platforms import parse_arch
-from envbuild.config.recipe import CPU, Recipe
+from envbuild.config.recipe import Recipe
 from envbuild.config.site import Site
 from envbuild.config.stack import Stack, resolve
 from envbuild.config.targets import Target
 from envbuild.errors import BadInput, Unsatisfiable
+from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.platforms import parse_arch
 from envbuild.util import host
 
 Option = str | Sequence[str] | None
@@ -131,10 +132,10 @@ def _require_fit(recipe: Recipe, cuda: str, target: Target) -> None:
 
 
 def _other_release(recipe: Recipe, target: Target) -> str:
-    from envbuild.config import releases
+    from envbuild.knowledge import opence
 
     hint = f"no variant of {recipe.name} fits {target.label}"
-    for release in reversed(releases.table().values()) if recipe.opence else ():
+    for release in reversed(opence.table().values()) if recipe.opence else ():
         for cuda in release.cuda_choices:
             if cuda != CPU and misfit(release.version, cuda, target) is None:
                 return f"{hint}; opence-{release.version} --cuda {cuda} does"

@@ -3,12 +3,13 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from envbuild.config import releases
 from envbuild.config.fit import caution
-from envbuild.config.recipe import CPU, ActivationSettings, Checks, OneApi, Recipe, Waiver
+from envbuild.config.recipe import ActivationSettings, Checks, OneApi, Recipe, Waiver
 from envbuild.config.recipe_keys import is_settable
 from envbuild.config.targets import Target
 from envbuild.errors import Place
+from envbuild.knowledge import opence
+from envbuild.knowledge.gpus import CPU
 from envbuild.util.files import digest_of
 
 
@@ -127,7 +128,7 @@ def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> St
 
 
 def _frameworks(recipe: Recipe, target: Target, cuda: str) -> tuple[dict[str, str], list[str]]:
-    build = releases.build_of(recipe.opence, cuda)
+    build = opence.build_of(recipe.opence, cuda)
     if build is None:
         return dict(sorted(recipe.frameworks.items())), []
     versions, notices = {}, []

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from envbuild.config.platforms import GPU_CAPABILITIES, SUBDIRS, capability, numbers, parse_arch
 from envbuild.errors import suggest
+from envbuild.knowledge.gpus import GPU_CAPABILITIES, capability
+from envbuild.knowledge.platforms import SUBDIRS, parse_arch
 from envbuild.util import nodes
 from envbuild.util.files import safe_name
 from envbuild.util.nodes import Node
+from envbuild.util.versions import numbers
 
 _KEYS = ["arch", "cpu", "glibc", "cuda_driver", "gpus", "scratch", "oneapi_root", "install"]
 

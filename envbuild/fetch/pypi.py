@@ -10,13 +10,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from envbuild.config.platforms import numbers
 from envbuild.config.requirements import LOCATION_OPTIONS
 from envbuild.config.site import Site
 from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable, last_lines
 from envbuild.fetch.http import OFFLINE_HINT, WAYS_ON
 from envbuild.lock.model import Lock, Package
 from envbuild.util import urls
+from envbuild.util.versions import numbers
 
 if sys.version_info >= (3, 11):
     import tomllib

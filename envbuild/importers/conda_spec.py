@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple
 
-from envbuild.config.platforms import SUBDIRS
 from envbuild.config.specs import SPEC_HINT, spec_condition, spec_name, split_channel, tidy_spec
 from envbuild.errors import BadInput, Place
+from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.lock.condalock import conda_package
 
 EVERY_ARCH = tuple(SUBDIRS)

@@ -2,11 +2,11 @@
 
 import re
 
-from envbuild.config.platforms import minor_version
 from envbuild.config.requirements import canonical_name
 from envbuild.importers.conda_spec import EVERY_ARCH, Spec
 from envbuild.importers.draft import Draft
 from envbuild.importers.package_names import GPU
+from envbuild.util.versions import minor_version
 
 # Each of these has CUDA's version as its own. The most telling come first.
 CUDA_MARKERS = (

@@ -2,13 +2,13 @@
 
 import re
 
-from envbuild.config.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS
-from envbuild.config.platforms import SUBDIRS, known_arch
 from envbuild.config.requirements import Line, canonical_name
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
 from envbuild.importers.listings import order_channels
 from envbuild.importers.pip_lines import add_pip
+from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS
+from envbuild.knowledge.platforms import SUBDIRS, known_arch
 from envbuild.lock.condalock import CondaLockFile
 from envbuild.lock.explicit import parse_explicit, stated_platform
 from envbuild.lock.model import PYPI_FILES, PYPI_LAYOUT, Package

@@ -3,16 +3,16 @@
 import re
 from typing import NamedTuple
 
-from envbuild.config import releases
-from envbuild.config.frameworks import OPENCE_FRAMEWORKS, framework_of
-from envbuild.config.platforms import minor_version, numbers
-from envbuild.config.recipe import CPU
 from envbuild.config.requirements import canonical_name
 from envbuild.importers import wmlce
 from envbuild.importers.conda_spec import accepts
 from envbuild.importers.draft import Draft, pip_condition, pip_name
 from envbuild.importers.keys import find_cuda, gpu_spec
 from envbuild.importers.package_names import CPU_ONLY
+from envbuild.knowledge import opence
+from envbuild.knowledge.frameworks import OPENCE_FRAMEWORKS, framework_of
+from envbuild.knowledge.gpus import CPU
+from envbuild.util.versions import minor_version, numbers
 
 _ALIASES = {"torch": "pytorch", "tensorflow2": "tensorflow", "tensorflow2-gpu": "tensorflow"}
 
@@ -78,11 +78,11 @@ def nearest_releases(draft: Draft, arch: str) -> list[Choice]:
     # A WML CE file with no framework still belongs to the time of WML CE's.
     judged = wish.frameworks or wmlce.LAST_FRAMEWORKS
     ranked = []
-    for release in reversed(releases.table().values()):
+    for release in reversed(opence.table().values()):
         python_gaps = {python: version_gap(wish.python, python) for python in release.python}
         python_gap = min(python_gaps.values())
         pythons = tuple(python for python, gap in python_gaps.items() if gap == python_gap)
-        for cuda in release.cuda_choices if arch in releases.arches(release.version) else ():
+        for cuda in release.cuda_choices if arch in opence.arches(release.version) else ():
             built = release.builds[cuda].frameworks
             if not judged.keys() <= built.keys():
                 continue
@@ -113,7 +113,7 @@ def version_gap(condition: str, version: str, framework: str | None = None) -> i
     if framework is None or wanted[0] == offered[0]:
         return abs((wanted[0] - offered[0]) * 100 + wanted[1] - offered[1]) or 1
     # Across a major version, count the minor ones that the table knows between the two.
-    builds = [build for release in releases.table().values() for build in release.builds.values()]
+    builds = [build for release in opence.table().values() for build in release.builds.values()]
     known = {numbers(b.frameworks[framework])[:2] for b in builds if framework in b.frameworks}
     steps = sorted({*known, wanted, offered})
     return abs(steps.index(wanted) - steps.index(offered))

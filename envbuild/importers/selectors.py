@@ -3,9 +3,9 @@
 import ast
 import re
 
-from envbuild.config.platforms import SUBDIRS
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
+from envbuild.knowledge.platforms import SUBDIRS
 
 _SELECTOR = re.compile(r"\s#[^\[\]]*\[([^\[\]]+)\]\s*$")
 _TRUE = {

@@ -1,9 +1,6 @@
 """Moving a draft's TensorFlow, PyTorch and Horovod to an Open-CE release."""
 
-from envbuild.config import releases
 from envbuild.config.channels import Channels
-from envbuild.config.recipe import CPU
-from envbuild.config.recipe_keys import SOURCES
 from envbuild.config.requirements import canonical_name
 from envbuild.config.specs import series
 from envbuild.importers import wmlce
@@ -19,6 +16,9 @@ from envbuild.importers.nearest_release import (
     wish_of,
 )
 from envbuild.importers.package_names import FRAMEWORK_COMPANIONS, FRAMEWORK_PARTS
+from envbuild.knowledge import opence
+from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.opence import SOURCES
 
 _MOST_RELEASES_TRIED = 3
 
@@ -50,7 +50,7 @@ def move_to_opence(
     draft.python, draft.cuda = list(choice.python), [choice.cuda]
     draft.note("WML CE" if was_wmlce else "frameworks", "key", f"the nearest release is {choice}")
     if wish.cuda is None:
-        cpu_build = releases.build_of(choice.release, CPU)
+        cpu_build = opence.build_of(choice.release, CPU)
         if choice.cuda != CPU and cpu_build and set(draft.frameworks) <= set(cpu_build.frameworks):
             draft.cuda.append(CPU)
         draft.note("cuda", "key", f"the file does not say, so cuda: {', '.join(draft.cuda)}")
@@ -85,7 +85,7 @@ def _move_channels(draft: Draft, choice: Choice) -> None:
     for channel in filter(_is_replaced, list(draft.channels)):
         draft.channels.remove(channel)
         draft.note(channel, "changed", f"the `opence` key brings the channel of {choice.release}")
-    for channel in releases.companion_channels(choice.release):
+    for channel in opence.companion_channels(choice.release):
         if channel == "defaults" and draft.refuses_defaults and channel not in draft.channels:
             detail = f"left out for `nodefaults`, though Open-CE {choice.release} may need it"
             draft.note(channel, "note", detail)

@@ -8,11 +8,11 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from envbuild.config.platforms import minor_version
 from envbuild.install.steps import Step
 from envbuild.install.store import Unpacked
 from envbuild.lock.model import Package
 from envbuild.util.files import discard, read_cached_json, replacing, stamp_files
+from envbuild.util.versions import minor_version
 
 # Runs on the environment's own Python, which may be 3.6. Unlike compileall, it leaves alone every
 # valid .pyc that a package ships, and files that do not compile are no failure: tests hold many.

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from envbuild.config.platforms import numbers
 from envbuild.config.targets import Target
 from envbuild.util import host
+from envbuild.util.versions import numbers
 
 
 class Settings(NamedTuple):

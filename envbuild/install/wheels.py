@@ -14,12 +14,12 @@ from installer.records import RecordEntry
 from installer.sources import WheelFile
 from installer.utils import Scheme
 
-from envbuild.config.platforms import minor_version
 from envbuild.config.site import Site
 from envbuild.errors import InstallFailed
 from envbuild.lock.model import Lock
 from envbuild.prefix import Prefix
 from envbuild.util.files import hash_file, replacing
+from envbuild.util.versions import minor_version
 
 # Takes the file's path in the environment and its new content. Says whether to put it there.
 Judge = Callable[[str, Path], bool]

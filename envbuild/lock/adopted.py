@@ -3,18 +3,19 @@
 import re
 from pathlib import Path
 
-from envbuild.config.frameworks import CUDA_VERSION_PACKAGES
-from envbuild.config.platforms import SUBDIRS, known_arch, minor_version, numbers
-from envbuild.config.recipe import CPU
 from envbuild.config.stack import Stack
 from envbuild.config.targets import Target
 from envbuild.errors import Place, Unsatisfiable, abridge
+from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES
+from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.platforms import SUBDIRS, known_arch
 from envbuild.lock.condalock import CondaLockFile
 from envbuild.lock.explicit import is_explicit, parse_explicit, stated_platform
 from envbuild.lock.model import Lock, Package
 from envbuild.report import Reporter
 from envbuild.util import urls
 from envbuild.util.text import LOCK_LIMIT, read_text
+from envbuild.util.versions import minor_version, numbers
 
 
 def adopt(file: Path, target: Target, reporter: Reporter) -> Lock:

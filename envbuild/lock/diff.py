@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envbuild.config.frameworks import CUDA_VERSION_PACKAGES, framework_of
+from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, framework_of
 from envbuild.lock.model import Lock, Package
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.config.channels import load_channels
-from envbuild.config.platforms import SUBDIRS, parse_arch
 from envbuild.config.recipe_keys import read_keys
 from envbuild.config.site import Site, bundled_directory
 from envbuild.errors import BadInput, DownloadFailed, Place
@@ -19,6 +18,7 @@ from envbuild.importers.keys import find_cuda, infer_keys
 from envbuild.importers.port import port
 from envbuild.importers.render import render
 from envbuild.importers.to_opence import propose_opence
+from envbuild.knowledge.platforms import SUBDIRS, parse_arch
 from envbuild.util import nodes
 from envbuild.util.files import safe_name, write_file
 from envbuild.util.text import CONFIG_LIMIT

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config.recipe import CPU
 from envbuild.config.site import Site
 from envbuild.errors import BadInput
+from envbuild.knowledge.gpus import CPU
 from envbuild.lock.model import Lock
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter

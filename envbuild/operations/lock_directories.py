@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from envbuild.config.recipe import CPU
 from envbuild.config.selection import Variant
 from envbuild.config.site import Site
 from envbuild.errors import BadInput
+from envbuild.knowledge.gpus import CPU
 from envbuild.lock.stored import FORMAT, PACKAGES_FILE, SCRIPT_FILES, STACK_FILE, StoredLock
 from envbuild.util.files import (
     discard,

@@ -5,8 +5,8 @@ import re
 from typing import NamedTuple
 
 from envbuild.activation.oneapi import find_oneapi_root
-from envbuild.config.platforms import GPU_CAPABILITIES, capability
 from envbuild.config.site import Site
+from envbuild.knowledge.gpus import GPU_CAPABILITIES, capability
 from envbuild.util import host
 from envbuild.util.files import safe_name
 from envbuild.util.nodes import quoted

@@ -7,9 +7,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from envbuild.config.recipe import CPU
 from envbuild.config.site import Site
 from envbuild.errors import BadInput, abridge
+from envbuild.knowledge.gpus import CPU
 from envbuild.prefix import Prefix
 from envbuild.ship import slurm
 

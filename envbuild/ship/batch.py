@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envbuild.errors import BadInput
+from envbuild.knowledge.mpi import SLURM_PLUGINS
 from envbuild.lock.model import Lock
 from envbuild.ship.launchers import job_launcher
 from envbuild.ship.quoting import bash_word
 from envbuild.ship.staging import staging_lines
 
-# The interface through which each MPI learns its rank from Slurm.
-_MPI_PLUGINS = {"mpich": "pmi2", "mvapich": "pmi2", "impi_rt": "pmi2", "openmpi": "pmix"}
 _FORMS = {
     "partition": (r"\w[\w.+-]*(,\w[\w.+-]*)*", "gpu"),
     "time": (r"(\d+-)?\d+(:\d+){0,2}|(?i:unlimited|infinite)", "30, 2:00:00 or 1-12"),
@@ -47,7 +46,7 @@ class Resources:
 
 def mpi_plugin(lock: Lock) -> str | None:
     """What `srun --mpi` must be for the locked MPI. Without it, each task runs as rank 0 of 1."""
-    for package, plugin in _MPI_PLUGINS.items():
+    for package, plugin in SLURM_PLUGINS.items():
         if package in lock.conda:
             return plugin
     return "pmi2" if _uses_intel_mpi(lock) else None

@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from envbuild.config.platforms import numbers
 from envbuild.config.targets import Target
 from envbuild.errors import BadInput
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import FINISH_SCRIPT
 from envbuild.ship.image_tree import ENTRY_SCRIPT, SBOM_FILE
+from envbuild.util.versions import numbers
 from envbuild.version import VERSION
 
 HEADER = "# Written by `envbuild image`, which replaces it."

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from rattler import BuildString, PackageRecord
 
-from envbuild.config.frameworks import framework_of
 from envbuild.config.specs import spec_name, split_channel
 from envbuild.config.stack import Stack
+from envbuild.knowledge.frameworks import framework_of
 from envbuild.lock.model import Lock, Package
 from envbuild.solve.needs import describe_kind, is_right_kind, variant_needs
 from envbuild.solve.problem import virtual_packages

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from envbuild.config.channels import Channel
-from envbuild.config.platforms import SUBDIRS
-from envbuild.config.recipe import CPU
-from envbuild.config.recipe_keys import SOURCES
 from envbuild.config.specs import spec_name, split_channel
 from envbuild.config.stack import Stack
 from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable
+from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.opence import SOURCES
+from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.lock.model import Lock, Package
 from envbuild.solve import needs as asking
 from envbuild.solve.explain import explain

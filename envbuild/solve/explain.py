@@ -4,9 +4,9 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
-from envbuild.config.platforms import SUBDIRS
 from envbuild.config.specs import split_channel
 from envbuild.errors import EnvbuildError, abridge, nearest
+from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.solve.clash import find_clash
 from envbuild.solve.pool import Indexes
 from envbuild.solve.problem import Need, Problem

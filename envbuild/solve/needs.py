@@ -4,17 +4,18 @@ import re
 
 from rattler import RepoDataRecord
 
-from envbuild.config import releases
-from envbuild.config.frameworks import (
+from envbuild.config.specs import series, spec_name
+from envbuild.config.stack import Stack
+from envbuild.knowledge import opence
+from envbuild.knowledge.frameworks import (
     CUDA_VERSION_PACKAGES,
     FRAMEWORKS,
-    MPI_PACKAGES,
     framework_of,
     is_cuda_build,
 )
-from envbuild.config.recipe import CPU, ONEAPI_COMPONENTS
-from envbuild.config.specs import series, spec_name
-from envbuild.config.stack import Stack
+from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.mpi import MPI_PACKAGES
+from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
 from envbuild.solve.pool import Pool
 from envbuild.solve.problem import Need
 from envbuild.solve.records import dependency_names, matcher
@@ -63,7 +64,7 @@ def opence_needs(stack: Stack, pool: Pool, *, is_shared: bool) -> tuple[list[Nee
     A shared channel holds many releases, so every version that the table knows is pinned.
     """
     source = pool.channels[0].name
-    build = releases.build_of(stack.opence, stack.cuda)
+    build = opence.build_of(stack.opence, stack.cuda)
     needs, notices = [], []
     for name, version in stack.frameworks.items():
         framework = FRAMEWORKS[name]

@@ -9,9 +9,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag, compatible_tags, cpython_tags
 
-from envbuild.config.platforms import numbers
 from envbuild.config.requirements import canonical_name, split_hashes
 from envbuild.lock.model import Lock
+from envbuild.util.versions import numbers
 
 
 class Wanted(NamedTuple):

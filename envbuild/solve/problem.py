@@ -17,12 +17,12 @@ from rattler import (
 from rattler.exceptions import SolverError
 from rattler.solver import solve
 
-from envbuild.config.platforms import minor_version, numbers
-from envbuild.config.recipe import CPU
 from envbuild.config.specs import spec_name, split_channel
 from envbuild.config.stack import Stack
+from envbuild.knowledge.gpus import CPU
 from envbuild.solve.pool import Pool
 from envbuild.solve.records import matcher
+from envbuild.util.versions import minor_version, numbers
 
 
 class Need(NamedTuple):

@@ -9,11 +9,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from envbuild.config.fit import describe_gpu
-from envbuild.config.platforms import numbers
 from envbuild.errors import abridge, counted
+from envbuild.knowledge import system_libraries
+from envbuild.knowledge.gpus import describe_gpu
 from envbuild.util.files import walk
-from envbuild.verify import system
+from envbuild.util.versions import numbers
 from envbuild.verify.elf import DamagedElf, Elf, read_elf
 from envbuild.verify.inventory import Inventory
 from envbuild.verify.results import Result, Status, or_passed
@@ -36,7 +36,7 @@ class Binaries:
         self._unusable: dict[str, Elf | None] = {}
         for path, status in inventory.files.items():
             may_load = status.st_mode & 0o111 or ".so" in path or path.startswith("bin/")
-            if may_load and not system.NEVER_LOADED.match(path):
+            if may_load and not system_libraries.NEVER_LOADED.match(path):
                 with suppress(OSError):  # The `files` check reports what cannot be read.
                     self._read(path)
 
@@ -62,7 +62,7 @@ class Binaries:
         owner = self._inventory.owner(path)
         message = f"{path} of {owner} {fault}" if owner else f"{path} {fault}"
         finding = Result(check, status, message, remedy, path, owner)
-        if system.OPTIONAL.match(path):
+        if system_libraries.OPTIONAL.match(path):
             return finding.as_note("it is an optional plugin")
         binding = _HOROVOD_BINDING.search(path)
         if binding and not self._subject.in_site_packages(binding[1]):
@@ -87,7 +87,7 @@ class Binaries:
                 name
                 for name in elf.needed
                 if name not in provided
-                and not system.SYSTEM.match(name)
+                and not system_libraries.SYSTEM.match(name)
                 and not self._is_named_by_path(name, path)
             ]
             if not absent:
@@ -98,7 +98,7 @@ class Binaries:
                 f"needs {abridge(absent)}, which neither the environment nor the system provides",
                 "add the package that has it to the recipe, or waive this if every node has it",
             )
-            if finding.status == "failed" and all(map(system.DESKTOP.match, absent)):
+            if finding.status == "failed" and all(map(system_libraries.DESKTOP.match, absent)):
                 finding = finding.as_note("only a graphical program loads it")
             findings.append(finding)
         summary = f"the libraries needed by {counted(len(self.native), 'ELF file')} are provided"
@@ -107,7 +107,11 @@ class Binaries:
     def _provided_libraries(self) -> set[str]:
         paths = [*self.native]
         paths += [link for link in self._inventory.links if ".so" in link and self._follow(link)]
-        names = {os.path.basename(path) for path in paths if not system.NEVER_LOADED.match(path)}
+        names = {
+            os.path.basename(path)
+            for path in paths
+            if not system_libraries.NEVER_LOADED.match(path)
+        }
         for folder in map(Path, set(self._subject.record.oneapi.values())):
             if not folder.is_relative_to(self._subject.record.runtime_prefix):
                 with suppress(OSError):  # The `paths` check reports a directory that is gone.
@@ -127,7 +131,9 @@ class Binaries:
             return False
         path = re.sub(r"\$\{?ORIGIN\}?", lambda _: os.path.dirname(by) or ".", needed)
         if path.startswith("/"):
-            if system.SYSTEM.match(os.path.basename(path)) and path.startswith(("/lib", "/usr/")):
+            if system_libraries.SYSTEM.match(os.path.basename(path)) and path.startswith(
+                ("/lib", "/usr/")
+            ):
                 return True
             path = os.path.relpath(self._subject.locate(path), self._subject.path)
         return self._follow(path) is not None
@@ -135,7 +141,11 @@ class Binaries:
     def _symbols(self) -> list[Result]:
         target, findings = self._target, []
         own = self._follow("lib/libstdc++.so.6")
-        limits = _newest(own.defined_versions) if own else system.system_libstdcxx(target.glibc)
+        limits = (
+            _newest(own.defined_versions)
+            if own
+            else system_libraries.system_libstdcxx(target.glibc)
+        )
         limits = limits | {"GLIBC": target.glibc}
         for path, elf in sorted(self.native.items()):
             for family, version in sorted(_newest(elf.needed_versions).items()):

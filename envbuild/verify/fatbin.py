@@ -4,7 +4,8 @@ import mmap
 import struct
 from typing import NamedTuple
 
-from envbuild.config.platforms import numbers, runs_natively
+from envbuild.knowledge.gpus import runs_natively
+from envbuild.util.versions import numbers
 
 _MAGIC = struct.pack("<I", 0xBA55ED50)
 _CONTAINER = struct.Struct("<6xHQ")  # header size, size of the entries

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from envbuild.config.frameworks import MPI_PACKAGES
+from envbuild.knowledge.mpi import MPI_PACKAGES
 from envbuild.verify.child import PROBES, Runner
 from envbuild.verify.results import Result
 from envbuild.verify.smoke import horovod_bindings

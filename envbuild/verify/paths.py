@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from envbuild.verify import system
+from envbuild.knowledge import system_libraries
 from envbuild.verify.elf import Elf
 from envbuild.verify.inventory import Inventory
 from envbuild.verify.results import Result, Status, or_passed
@@ -59,7 +59,7 @@ def _mentions(
     for path, elf in elves.items():
         yield path, "library search path", elf.search_path
     for path in inventory.links:
-        if not system.NEVER_LOADED.match(path):
+        if not system_libraries.NEVER_LOADED.match(path):
             yield path, "target", [os.readlink(subject.path / path)]
     for path in inventory.files:
         if path.startswith("bin/") and path not in elves:

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from envbuild.config.platforms import numbers
 from envbuild.errors import counted
 from envbuild.util import host
+from envbuild.util.versions import numbers
 from envbuild.verify.child import NOTHING_TO_PROBE, PROBES, Outcome, Runner
 from envbuild.verify.results import Result, or_passed
 from envbuild.verify.subject import Subject

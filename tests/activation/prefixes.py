@@ -1,9 +1,10 @@
 """Locks and prefixes made by hand, and imitations of oneAPI with its scripts' habits."""
 
 from envbuild.activation.scripts import lock_scripts, write_activation
-from envbuild.config.recipe import ONEAPI_COMPONENTS, ActivationSettings
+from envbuild.config.recipe import ActivationSettings
 from envbuild.config.stack import Stack
 from envbuild.config.targets import Target
+from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import InstallRecord, Prefix

@@ -7,9 +7,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envbuild.config import releases
 from envbuild.config.site import Site
 from envbuild.errors import BadInput
+from envbuild.knowledge import opence
 from envbuild.util import nodes
 
 
@@ -117,7 +117,7 @@ def test_an_extends_cycle_is_shown(tmp_path, parent, route):
 def test_every_bundled_recipe_and_target_loads(tmp_path):
     site = Site(directory=tmp_path, root=tmp_path, cache=tmp_path)
     recipes = {name: site.recipes.load(name) for name in site.recipes.names()}
-    assert {f"opence-{version}" for version in releases.table()} <= recipes.keys()
+    assert {f"opence-{version}" for version in opence.table()} <= recipes.keys()
     for recipe in recipes.values():
         assert recipe.description
         assert all(name in site.channels.entries for name in recipe.channels)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envbuild.config.targets import Target
-from envbuild.verify import system
+from envbuild.knowledge import system_libraries
 from envbuild.verify.elf import DamagedElf, read_elf
 from tests.support.channel import File
 from tests.support.tools import REPOSITORY, require
@@ -230,5 +230,5 @@ def test_a_file_that_is_not_for_a_cpu_is_left_alone(env, cc):
 
 def test_the_manual_lists_every_system_library():
     manual = (REPOSITORY / "docs/verify.md").read_text()
-    for group, names in system.SYSTEM_LIBRARIES.items():
+    for group, names in system_libraries.SYSTEM_LIBRARIES.items():
         assert f"| {group} | {', '.join(f'`{name}`' for name in names.split())} |" in manual

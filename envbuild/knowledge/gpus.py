@@ -1,15 +1,11 @@
-"""Architectures, GPUs and dotted versions, under the names that people use."""
+"""NVIDIA GPUs: their names, and the code that each runs."""
 
 import re
 
-from envbuild.errors import BadInput, Place
+from envbuild.util.versions import numbers
 
-SUBDIRS = {"ppc64le": "linux-ppc64le", "x86_64": "linux-64", "aarch64": "linux-aarch64"}
-_ARCHES = (
-    {arch: arch for arch in SUBDIRS}
-    | {subdir: arch for arch, subdir in SUBDIRS.items()}
-    | {"ppc64el": "ppc64le", "amd64": "x86_64", "x86-64": "x86_64", "arm64": "aarch64"}
-)
+# The `cuda` of a variant that uses no GPU.
+CPU = "none"
 
 GPU_CAPABILITIES = {
     "k80": "3.7",
@@ -31,18 +27,6 @@ GPU_CAPABILITIES = {
 }
 
 
-def known_arch(name: str) -> str | None:
-    return _ARCHES.get(name.strip().lower())
-
-
-def parse_arch(name: str, place: Place | None = None) -> str:
-    if arch := known_arch(name):
-        return arch
-    raise BadInput(
-        f"unknown architecture '{name}'", place=place, hint=f"choose from: {', '.join(SUBDIRS)}"
-    )
-
-
 def capability(gpu: str) -> str | None:
     """The compute capability, such as "7.0", of "v100", "7.0", "sm_70" or "Tesla V100-SXM2"."""
     gpu = gpu.lower()
@@ -57,9 +41,6 @@ def runs_natively(built_for: str, gpu: str) -> bool:
     return numbers(built_for)[0] == numbers(gpu)[0] and numbers(built_for) <= numbers(gpu)
 
 
-def numbers(version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in re.findall(r"\d+", version))
-
-
-def minor_version(version: str) -> str:
-    return ".".join(re.findall(r"\d+", version)[:2])
+def describe_gpu(capability: str) -> str:
+    name = next((name for name, level in GPU_CAPABILITIES.items() if level == capability), "GPU")
+    return f"{name.upper()} (sm_{capability.replace('.', '')})"

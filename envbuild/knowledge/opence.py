@@ -1,12 +1,14 @@
-"""What is known of each Open-CE release. The versions are in `releases.txt`."""
+"""What is known of each Open-CE release. The versions are in `opence_releases.txt`."""
 
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config.frameworks import FRAMEWORKS, OPENCE_FRAMEWORKS
-from envbuild.config.platforms import numbers
-from envbuild.config.recipe import CPU
+from envbuild.knowledge.frameworks import FRAMEWORKS, OPENCE_FRAMEWORKS
+from envbuild.knowledge.gpus import CPU
+from envbuild.util.versions import numbers
+
+SOURCES = ("osu", "mit")
 
 
 class Build(NamedTuple):
@@ -34,7 +36,7 @@ class Release(NamedTuple):
 
 @cache
 def table() -> dict[str, Release]:
-    lines = Path(__file__).with_name("releases.txt").read_text().splitlines()
+    lines = Path(__file__).with_name("opence_releases.txt").read_text().splitlines()
     header, *rows = (line.split() for line in lines if line and not line.startswith("#"))
     found: dict[str, Release] = {}
     for row in rows:

@@ -3,7 +3,7 @@
 import fnmatch
 import re
 
-from envbuild.config.platforms import numbers
+from envbuild.util.versions import numbers
 
 
 def _any_of(patterns: str) -> re.Pattern[str]:

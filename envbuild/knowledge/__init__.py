@@ -1,0 +1,1 @@
+"""Facts about Open-CE, frameworks, GPUs, oneAPI, MPI and what nodes provide."""
