@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from envbuild.config.site import Site
 from envbuild.errors import BadInput, abridge, suggest
+from envbuild.export.conda_files import environment_text, explicit_text
 from envbuild.fetch.packages import published
 from envbuild.lock import condalock
 from envbuild.lock.stored import StoredLock
-from envbuild.ship.formats import environment_text, explicit_text
-from envbuild.ship.outputs import output_file
+from envbuild.outputs import output_file
 from envbuild.util.files import write_file
 
 FORMATS = ("explicit", "environment", "conda-lock", "cyclonedx")
@@ -46,6 +46,6 @@ def _render(site: Site, stored: StoredLock, format: str) -> str:
                 " are listed as comments, for `pip install --no-deps`"
             )
         return explicit_text(lock)
-    from envbuild.ship.sbom import sbom_text  # Its library takes a while to import.
+    from envbuild.export.sbom import sbom_text  # Its library takes a while to import.
 
     return sbom_text(stored, lock)

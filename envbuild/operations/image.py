@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from envbuild.config.site import Site
 from envbuild.errors import BadInput, CheckFailed, abridge, suggest
+from envbuild.image import context, definitions, pack
+from envbuild.image.tree import checked_runtime_prefix, complete_tree
 from envbuild.install.assemble import assemble
 from envbuild.install.finish import finish_script
 from envbuild.install.settings import Settings
 from envbuild.lock.stored import StoredLock
+from envbuild.outputs import output_file
 from envbuild.prefix import FINISH_SCRIPT, Prefix
-from envbuild.ship import context, definitions, pack
-from envbuild.ship.image_tree import checked_runtime_prefix, complete_tree
-from envbuild.ship.outputs import output_file
 from envbuild.util import host, urls
 from envbuild.util.files import remove, replacing, scratch_beside, sweep
 from envbuild.verify.checks import run_checks

@@ -8,12 +8,12 @@ from envbuild.config.site import Site
 from envbuild.errors import BadInput
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.model import Lock
+from envbuild.outputs import output_file
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
-from envbuild.ship.batch import Resources, batch_script, mpi_plugin
-from envbuild.ship.launchers import job_launcher, node_launcher
-from envbuild.ship.outputs import output_file
-from envbuild.ship.slurm import submit_script
+from envbuild.slurm.batch import Resources, batch_script, mpi_plugin
+from envbuild.slurm.client import submit_script
+from envbuild.slurm.launchers import job_launcher, node_launcher
 from envbuild.util.files import write_file
 
 

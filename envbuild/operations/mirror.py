@@ -8,7 +8,7 @@ from envbuild.errors import BadInput
 from envbuild.fetch.packages import fetch_packages
 from envbuild.lock.model import Lock
 from envbuild.lock.stored import StoredLock
-from envbuild.ship.mirror import CHANNELS_FILE, Mirror, opened_mirror, path_in_mirror
+from envbuild.mirror.directory import CHANNELS_FILE, Mirror, opened_mirror, path_in_mirror
 from envbuild.solve.records import depends_of
 
 

@@ -11,7 +11,7 @@ from envbuild.config.site import Site
 from envbuild.errors import BadInput, abridge
 from envbuild.knowledge.gpus import CPU
 from envbuild.prefix import Prefix
-from envbuild.ship import slurm
+from envbuild.slurm import client
 
 WAIT_VARIABLE = "ENVBUILD_SLURM_WAIT"
 _DEFAULT_WAIT_SECONDS = 120
@@ -31,14 +31,14 @@ def verify_slurm(site: Site, prefix: Prefix, partition: str) -> list[NodeResult]
     wait = _wait_seconds()
     is_cuda = prefix.stored_lock.stack.cuda != CPU
     command = [sys.executable, "-m", "envbuild", "verify", str(prefix.path), "--runtime", "--json"]
-    nodes = slurm.nodes_of(partition)
+    nodes = client.nodes_of(partition)
 
-    def check(node: slurm.Node) -> NodeResult:
+    def check(node: client.Node) -> NodeResult:
         if not node.takes_jobs:
             return NodeResult(node.name, "skipped", f"the node is {node.state}", [])
         with_gpu = is_cuda and node.has_gpus
-        done = slurm.run_on_node(partition, node.name, command, with_gpu=with_gpu, wait=wait)
-        if reason := slurm.never_started(done):
+        done = client.run_on_node(partition, node.name, command, with_gpu=with_gpu, wait=wait)
+        if reason := client.never_started(done):
             return NodeResult(node.name, "skipped", f"not granted within {wait} s: {reason}", [])
         return _judge(node.name, done.returncode, done.stdout, done.stderr)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from envbuild.errors import BadInput
-from envbuild.ship.definitions import apptainer_start
-from envbuild.ship.image_tree import checked_runtime_prefix
+from envbuild.image.definitions import apptainer_start
+from envbuild.image.tree import checked_runtime_prefix
 from tests.ship.stacks import git_project, keep_secret, publish_stack
 from tests.support.channel import MTIME, script
 from tests.support.tools import require

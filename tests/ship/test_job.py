@@ -9,8 +9,8 @@ from envbuild.config.stack import Stack
 from envbuild.config.targets import Target
 from envbuild.errors import BadInput
 from envbuild.lock.model import Lock
-from envbuild.ship.batch import Resources, batch_script
-from envbuild.ship.launchers import job_launcher
+from envbuild.slurm.batch import Resources, batch_script
+from envbuild.slurm.launchers import job_launcher
 
 
 def create(sandbox, *packages):

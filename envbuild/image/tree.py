@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 from envbuild.errors import BadInput, InstallFailed, last_lines
+from envbuild.image.pack import Tree
 from envbuild.lock.model import Lock
 from envbuild.prefix import BUILD_DIRECTORY, FINISH_SCRIPT, STATE_DIRECTORY, Prefix
-from envbuild.ship.pack import Tree
 from envbuild.util.files import json_text, remove, write_file
 from envbuild.util.processes import run_program
 
@@ -46,7 +46,7 @@ def checked_runtime_prefix(text: str) -> str:
 
 
 def complete_tree(prefix: Prefix, runtime_prefix: str, finish_script: str | None) -> Tree:
-    from envbuild.ship.sbom import sbom_text  # Its library takes a while to import.
+    from envbuild.export.sbom import sbom_text  # Its library takes a while to import.
 
     stored = prefix.stored_lock
     for record in (prefix.path / "conda-meta").glob("*.json"):

@@ -13,10 +13,10 @@ from typing import Any
 from envbuild.config.channels import RELEASE, Channels, plain_name
 from envbuild.errors import BadInput, DownloadFailed, Place
 from envbuild.lock.model import Lock, Package
+from envbuild.mirror.conda_archive import index_json
+from envbuild.mirror.indexes import PYPI_INDEX, channels_text, index_pages, repodata
+from envbuild.outputs import check_unused_directory
 from envbuild.report import Reporter
-from envbuild.ship.conda_archive import index_json
-from envbuild.ship.mirror_index import PYPI_INDEX, channels_text, index_pages, repodata
-from envbuild.ship.outputs import check_unused_directory
 from envbuild.util import urls
 from envbuild.util.directory_lock import DirectoryLock, directory_lock
 from envbuild.util.files import (

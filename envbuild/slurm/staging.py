@@ -9,8 +9,8 @@ from pathlib import Path
 
 from envbuild.config.targets import Target
 from envbuild.errors import BadInput
-from envbuild.ship.quoting import bash_word
 from envbuild.util import urls
+from envbuild.util.quoting import bash_word
 
 _KEEPER = """\
 # Runs on every node until its input closes or the job is cancelled. It removes only a

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from envbuild.errors import InstallFailed, last_lines
+from envbuild.image.definitions import DEFINITION_FILES, HEADER, PLATFORMS, TREE_FILE
+from envbuild.image.pack import Tree, write_tar
 from envbuild.lock.stored import StoredLock
-from envbuild.ship.definitions import DEFINITION_FILES, HEADER, PLATFORMS, TREE_FILE
-from envbuild.ship.outputs import check_unused_directory
-from envbuild.ship.pack import Tree, write_tar
+from envbuild.outputs import check_unused_directory
 from envbuild.util.files import replacing, sweep, write_file
 from envbuild.util.processes import find_program, run_program
 

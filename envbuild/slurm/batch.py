@@ -7,9 +7,9 @@ from pathlib import Path
 from envbuild.errors import BadInput
 from envbuild.knowledge.mpi import SLURM_PLUGINS
 from envbuild.lock.model import Lock
-from envbuild.ship.launchers import job_launcher
-from envbuild.ship.quoting import bash_word
-from envbuild.ship.staging import staging_lines
+from envbuild.slurm.launchers import job_launcher
+from envbuild.slurm.staging import staging_lines
+from envbuild.util.quoting import bash_word
 
 _FORMS = {
     "partition": (r"\w[\w.+-]*(,\w[\w.+-]*)*", "gpu"),

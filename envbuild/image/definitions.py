@@ -6,9 +6,9 @@ from pathlib import Path
 
 from envbuild.config.targets import Target
 from envbuild.errors import BadInput
+from envbuild.image.tree import ENTRY_SCRIPT, SBOM_FILE
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import FINISH_SCRIPT
-from envbuild.ship.image_tree import ENTRY_SCRIPT, SBOM_FILE
 from envbuild.util.versions import numbers
 from envbuild.version import VERSION
 

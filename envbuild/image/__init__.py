@@ -1,0 +1,1 @@
+"""A lock as an archive or a container image."""

@@ -1,0 +1,1 @@
+"""Offline copies of the files that locks need."""

@@ -1,1 +1,0 @@
-"""Taking a lock elsewhere: other formats, mirrors, images and Slurm jobs."""

@@ -1,0 +1,1 @@
+"""Batch scripts, and Slurm's own commands."""
