@@ -232,11 +232,11 @@ class Workspace:
 
     @_command
     def rollback(self, env: Where, **variant: Option) -> RolledBack:
-        from envbuild.operations.env_references import resolve_home
+        from envbuild.operations.env_references import resolve_deployment
         from envbuild.operations.rollback import rollback
 
         site = self._site
-        return rollback(site, resolve_home(site, env, Selection(**variant)))
+        return rollback(site, resolve_deployment(site, env, Selection(**variant)))
 
     @_command
     def gc(self, *, keep: int | None = None, dry_run: bool = False) -> Collected:

@@ -1,1 +1,1 @@
-"""From a lock to a published environment."""
+"""From a lock to a filled prefix."""

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from envbuild.activation.oneapi import locate_oneapi
 from envbuild.config.site import Site
 from envbuild.errors import BadInput, Unsatisfiable
-from envbuild.install import named_prefix
-from envbuild.install.generations import DIGEST_LENGTH, Home
-from envbuild.install.modules import MODULE_TREE, link_modules
 from envbuild.install.permissions import Modes
 from envbuild.install.seal import Seal
 from envbuild.install.settings import Settings, why_foreign
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import FINISH_SCRIPT, FORMAT, Prefix
+from envbuild.publish import named_prefix
+from envbuild.publish.deployment import DIGEST_LENGTH, Deployment
+from envbuild.publish.modules import MODULE_TREE, link_modules
 from envbuild.report import Reporter
 from envbuild.util.files import digest_of, discard, write_file
 from envbuild.verify.results import Result
@@ -77,19 +77,19 @@ class _Creation:
                 f"this file takes the name of the recipe {self._stack.name}, without its "
                 "activation settings and checks; rename it to keep their environments apart"
             )
-        home = Home(site.root / self._stack.name / self._stored.variant)
-        _check_path(home.path, site.reporter)
+        deployment = Deployment(site.root / self._stack.name / self._stored.variant)
+        _check_path(deployment.path, site.reporter)
         common = self._modes.for_all_targets()
-        prefix, status = self._existing(home), "unchanged"
-        if prefix is None or prefix.path != home.current or self._needs_checks(prefix):
-            common.make_directories(home.path.parent)
-            self._modes.make_directories(home.path)
-            with home.locked(site.reporter) as claim:
-                if prefix := self._existing(home):
+        prefix, status = self._existing(deployment), "unchanged"
+        if prefix is None or prefix.path != deployment.current or self._needs_checks(prefix):
+            common.make_directories(deployment.path.parent)
+            self._modes.make_directories(deployment.path)
+            with deployment.locked(site.reporter) as claim:
+                if prefix := self._existing(deployment):
                     self._check_late(prefix)
-                    status = "unchanged" if prefix.path == home.current else "published"
+                    status = "unchanged" if prefix.path == deployment.current else "published"
                 else:
-                    prefix, status = home.new_generation(self._digest), "created"
+                    prefix, status = deployment.new_generation(self._digest), "created"
                     if len(prefix.path.name) > DIGEST_LENGTH and not self._options.rebuild:
                         site.reporter.warning(
                             f"{prefix.path.name[:DIGEST_LENGTH]} is damaged: building "
@@ -103,10 +103,12 @@ class _Creation:
                         raise
                 if status != "unchanged":
                     claim.confirm()
-                    home.publish(prefix.path, self._modes)
+                    deployment.publish(prefix.path, self._modes)
         yields = self._options.foreign or status == "unchanged"
-        link_modules(site.root, home, common, as_default=self._stack.is_default, yields=yields)
-        return self._created(prefix, status, home.link, str(site.root / MODULE_TREE))
+        link_modules(
+            site.root, deployment, common, as_default=self._stack.is_default, yields=yields
+        )
+        return self._created(prefix, status, deployment.link, str(site.root / MODULE_TREE))
 
     def into(self, path: Path) -> Created:
         _check_path(path, self._site.reporter)
@@ -120,11 +122,13 @@ class _Creation:
         self._check_late(prefix)
         return self._created(prefix, "unchanged", prefix.path, None)
 
-    def _existing(self, home: Home) -> Prefix | None:
+    def _existing(self, deployment: Deployment) -> Prefix | None:
         if self._options.rebuild:
             return None
         # A node's own install of this lock is complete, and one from here would not be.
-        current = Prefix(home.current) if self._options.foreign and home.current else None
+        current = (
+            Prefix(deployment.current) if self._options.foreign and deployment.current else None
+        )
         if (
             current
             and Seal(current).is_whole()
@@ -132,7 +136,7 @@ class _Creation:
             and current.stored_lock.text == self._stored.text
         ):
             return current
-        return home.whole_generation(self._digest)
+        return deployment.whole_generation(self._digest)
 
     def _needs_checks(self, prefix: Prefix) -> bool:
         return self._options.verify and not Seal(prefix).is_verified

@@ -6,13 +6,13 @@ from envbuild.config.recipe import Recipe
 from envbuild.config.selection import Selection, Variant, select_one
 from envbuild.config.site import Site
 from envbuild.errors import BadInput, abridge
-from envbuild.install.generations import Home, homes
 from envbuild.operations.lock_directories import (
     matching_directories,
     pick,
 )
 from envbuild.operations.lock_references import is_path
 from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.publish.deployment import Deployment, deployments
 from envbuild.util.files import safe_name
 
 
@@ -21,10 +21,10 @@ def resolve_prefix(site: Site, reference: str | Path, selection: Selection) -> P
     if _is_environment_path(site, reference):
         path = site.path(reference)
         path = path / "current" if (path / "current").is_symlink() else path
-        path = (Home(path.parent).current if path.name == "current" else None) or path
+        path = (Deployment(path.parent).current if path.name == "current" else None) or path
     else:
-        home = resolve_home(site, reference, selection)
-        path = home.current or home.link
+        deployment = resolve_deployment(site, reference, selection)
+        path = deployment.current or deployment.link
     if not (path / "conda-meta").is_dir() and not (path / STATE_DIRECTORY).is_dir():
         raise BadInput(
             f"{path} is not an environment", hint="`envbuild list` shows those that exist"
@@ -32,26 +32,28 @@ def resolve_prefix(site: Site, reference: str | Path, selection: Selection) -> P
     return Prefix(path)
 
 
-def resolve_home(site: Site, reference: str | Path, selection: Selection) -> Home:
+def resolve_deployment(site: Site, reference: str | Path, selection: Selection) -> Deployment:
     if _is_environment_path(site, reference):
         path = site.path(reference)
-        home = Home(path) if Home(path).current else Home(path.parent)
-        if home.current and path in (home.path, home.link, home.current):
-            return home
-        hint = f"{home.current} is; rollback steps back from there" if home.current else ""
+        deployment = Deployment(path) if Deployment(path).current else Deployment(path.parent)
+        if deployment.current and path in (deployment.path, deployment.link, deployment.current):
+            return deployment
+        hint = (
+            f"{deployment.current} is; rollback steps back from there" if deployment.current else ""
+        )
         raise BadInput(f"{path} is not a published generation", hint=hint)
     name = safe_name(str(reference), "recipe")
-    published = [home for home in homes(site.root, name) if home.current]
+    published = [deployment for deployment in deployments(site.root, name) if deployment.current]
     if len(published) == 1 and not any(selection):
         return published[0]
     recipe = _recipe_of_environment(site, name) if published else site.recipes.load(name)
-    found = {home.path: Prefix(home.link).stored_lock for home in published}
+    found = {deployment.path: Prefix(deployment.link).stored_lock for deployment in published}
     variant = select_one(site, recipe, selection)
     matching = {p: found[p] for p in matching_directories(site.root / name, variant) if p in found}
     # When the solver chooses another Python, the earlier one's environment stays, without a lock.
     locked = {p: s for p, s in matching.items() if (site.locks / name / p.name).is_dir()}
     if chosen := pick(variant, locked or matching):
-        return Home(chosen)
+        return Deployment(chosen)
     raise BadInput(
         f"{name} has no environment for {_describe(variant)} in {site.root}",
         hint=f"it has {abridge(path.name for path in found)}"

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from envbuild.config.site import Site
 from envbuild.errors import BadInput
-from envbuild.install.generations import Home, homes
 from envbuild.install.usage import usage
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.lock_directories import all_lock_directories
+from envbuild.publish.deployment import Deployment, deployments
 from envbuild.util.directory_lock import is_locked
 from envbuild.util.files import discard, remove, sweep, walk
 
@@ -34,14 +34,16 @@ def gc(site: Site, *, keep: int | None, dry_run: bool) -> Collected:
         raise BadInput("--keep takes a number of generations, 0 or more")
     tally = _Tally(dry_run)
     generations: list[Path] = []
-    for home in homes(site.root):
-        if home.is_busy:
-            site.reporter.notice(f"passing over {home.path}, which another process is changing")
+    for deployment in deployments(site.root):
+        if deployment.is_busy:
+            site.reporter.notice(
+                f"passing over {deployment.path}, which another process is changing"
+            )
             continue
-        with nullcontext() if dry_run else home.locked(site.reporter):
-            generations += [tally.take(path) for path in _expired(home, keep)]
+        with nullcontext() if dry_run else deployment.locked(site.reporter):
+            generations += [tally.take(path) for path in _expired(deployment, keep)]
             if not dry_run:
-                sweep(home.path)
+                sweep(deployment.path)
     used, notes = usage(site, generations)
     used.update(_locked_keys(site))
     entries = [
@@ -68,10 +70,14 @@ def _locked_keys(site: Site) -> Iterator[str]:
             site.reporter.warning(f"this lock's packages are not spared: {error}")
 
 
-def _expired(home: Home, keep: int | None) -> list[Path]:
-    history, abandoned = home.history(), list(home.abandoned())
-    others = [path for path in home.generations() if path != home.current and path not in abandoned]
-    fallbacks = home.fallbacks()
+def _expired(deployment: Deployment, keep: int | None) -> list[Path]:
+    history, abandoned = deployment.history(), list(deployment.abandoned())
+    others = [
+        path
+        for path in deployment.generations()
+        if path != deployment.current and path not in abandoned
+    ]
+    fallbacks = deployment.fallbacks()
     others.reverse()
     others.sort(key=lambda path: path not in fallbacks)
     surplus = others[max((DEFAULT_KEEP if keep is None else keep) - 1, 0) :]

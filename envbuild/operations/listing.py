@@ -9,9 +9,9 @@ from envbuild.config.site import Site
 from envbuild.config.stack import resolve
 from envbuild.config.targets import Target
 from envbuild.errors import BadInput
-from envbuild.install.generations import homes
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.lock_directories import all_lock_directories
+from envbuild.publish.deployment import deployments
 from envbuild.solve.freshness import staleness
 
 
@@ -41,7 +41,7 @@ class ListedRecipe(NamedTuple):
 def list_recipes(site: Site) -> list[ListedRecipe]:
     others = [
         path.parent.name
-        for path in (*all_lock_directories(site), *(h.path for h in homes(site.root)))
+        for path in (*all_lock_directories(site), *(h.path for h in deployments(site.root)))
     ]
     return [_listed(site, name) for name in dict.fromkeys([*site.recipes.names(), *others])]
 
@@ -54,10 +54,10 @@ def _listed(site: Site, name: str) -> ListedRecipe:
         error = str(fault)
     description = recipe.description + " (end of life)" * bool(recipe.end_of_life) if recipe else ""
     generations = [
-        ListedGeneration(home.path.name, str(path), path == home.current)
-        for home in homes(site.root, name)
-        for path in home.generations()
-        if path not in list(home.abandoned())
+        ListedGeneration(deployment.path.name, str(path), path == deployment.current)
+        for deployment in deployments(site.root, name)
+        for path in deployment.generations()
+        if path not in list(deployment.abandoned())
     ]
     locks = [_listed_lock(site, recipe, path) for path in all_lock_directories(site, name)]
     return ListedRecipe(name, description, error, locks, generations)

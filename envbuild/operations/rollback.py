@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from envbuild.config.site import Site
 from envbuild.errors import Unsatisfiable, abridge
-from envbuild.install.generations import Home
 from envbuild.install.permissions import Modes
 from envbuild.install.seal import Seal
 from envbuild.prefix import Prefix
+from envbuild.publish.deployment import Deployment
 
 
 class RolledBack(NamedTuple):
@@ -16,18 +16,20 @@ class RolledBack(NamedTuple):
     replaced: str
 
 
-def rollback(site: Site, home: Home) -> RolledBack:
-    with home.locked(site.reporter):
-        current = home.current
-        for path in home.fallbacks():
+def rollback(site: Site, deployment: Deployment) -> RolledBack:
+    with deployment.locked(site.reporter):
+        current = deployment.current
+        for path in deployment.fallbacks():
             prefix = Prefix(path)
             if Seal(prefix).is_whole():
-                home.publish(path, Modes(prefix.stored_lock.stack.target.install), is_rollback=True)
+                deployment.publish(
+                    path, Modes(prefix.stored_lock.stack.target.install), is_rollback=True
+                )
                 if gone := [p for p in prefix.record.activation_paths if not os.path.exists(p)]:
                     site.reporter.warning(f"its activation names what is gone: {abridge(gone, 3)}")
                 return RolledBack(str(path), str(current))
             site.reporter.warning(f"passing over {path.name}, which is damaged")
     raise Unsatisfiable(
-        f"{home.path} has no earlier generation to go back to",
+        f"{deployment.path} has no earlier generation to go back to",
         hint="restore an earlier lock, and run `envbuild create`",
     )

@@ -28,7 +28,7 @@ DIGEST_LENGTH = 12
 _GENERATION = re.compile(rf"[0-9a-f]{{{DIGEST_LENGTH}}}(-\d+)?")
 
 
-class Home:
+class Deployment:
     """`envs/<recipe>/<variant>`. Whoever changes it holds its claim."""
 
     def __init__(self, path: Path) -> None:
@@ -136,6 +136,10 @@ class Home:
         write_symlink(self.link, generation.name)
 
 
-def homes(root: Path, recipe: str = "*") -> list[Home]:
+def deployments(root: Path, recipe: str = "*") -> list[Deployment]:
     paths = sorted(root.glob(f"{recipe}/*/"))
-    return [home for path in paths if not path.is_symlink() and (home := Home(path)).generations()]
+    return [
+        deployment
+        for path in paths
+        if not path.is_symlink() and (deployment := Deployment(path)).generations()
+    ]

@@ -4,18 +4,20 @@ import os
 import re
 from pathlib import Path
 
-from envbuild.install.generations import Home
 from envbuild.install.permissions import Modes
 from envbuild.prefix import STATE_DIRECTORY
+from envbuild.publish.deployment import Deployment
 from envbuild.util.files import write_file, write_symlink
 
 MODULE_TREE = "modulefiles"
 _CHOICES = r"(-py[\d.]+)?-(cpu|cuda[\d.]+)"
 
 
-def link_modules(root: Path, home: Home, modes: Modes, *, as_default: bool, yields: bool) -> None:
+def link_modules(
+    root: Path, deployment: Deployment, modes: Modes, *, as_default: bool, yields: bool
+) -> None:
     """A default that `yields` does not replace that of another target."""
-    recipe, variant = home.path.parent.name, home.path.name
+    recipe, variant = deployment.path.parent.name, deployment.path.name
     tree = root / MODULE_TREE
     for system, suffix, source in (("lmod", ".lua", "module.lua"), ("tcl", "", "module.tcl")):
         link = tree / system / recipe / f"{variant}{suffix}"

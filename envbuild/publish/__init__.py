@@ -1,0 +1,1 @@
+"""Putting finished environments where users find them: generations and module trees."""
