@@ -8,7 +8,7 @@ from envbuild.util.versions import numbers
 _RHEL8_GLIBC = (2, 28)
 
 
-def misfit(release: str | None, cuda: str, target: Target) -> str | None:
+def incompatibility(release: str | None, cuda: str, target: Target) -> str | None:
     """Why the variant cannot run on the target, or None."""
     old_system = numbers(target.glibc) < _RHEL8_GLIBC
     has_glibc = f"{target.label} has glibc {target.glibc}"

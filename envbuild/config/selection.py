@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-from envbuild.config.fit import misfit
+from envbuild.config.fit import incompatibility
 from envbuild.config.recipe import Recipe
 from envbuild.config.site import Site
 from envbuild.config.stack import Stack, resolve
@@ -115,7 +115,7 @@ def _listed(recipe: Recipe, key: str, value: str) -> str:
 def _fitting(recipe: Recipe, target: Target, telling: Site | None) -> list[str]:
     fitting = []
     for cuda in recipe.cuda:
-        if (reason := misfit(recipe.opence, cuda, target)) is None:
+        if (reason := incompatibility(recipe.opence, cuda, target)) is None:
             fitting.append(cuda)
         elif telling:
             telling.reporter.notice(f"skipped: {reason}")
@@ -125,8 +125,8 @@ def _fitting(recipe: Recipe, target: Target, telling: Site | None) -> list[str]:
 
 
 def _require_fit(recipe: Recipe, cuda: str, target: Target) -> None:
-    if reason := misfit(recipe.opence, cuda, target):
-        others = [c for c in recipe.cuda if misfit(recipe.opence, c, target) is None]
+    if reason := incompatibility(recipe.opence, cuda, target):
+        others = [c for c in recipe.cuda if incompatibility(recipe.opence, c, target) is None]
         hint = "these fit: " + ", ".join(f"--cuda {other}" for other in others)
         raise Unsatisfiable(reason, hint=hint if others else _other_release(recipe, target))
 
@@ -137,6 +137,6 @@ def _other_release(recipe: Recipe, target: Target) -> str:
     hint = f"no variant of {recipe.name} fits {target.label}"
     for release in reversed(opence.table().values()) if recipe.opence else ():
         for cuda in release.cuda_choices:
-            if cuda != CPU and misfit(release.version, cuda, target) is None:
+            if cuda != CPU and incompatibility(release.version, cuda, target) is None:
                 return f"{hint}; opence-{release.version} --cuda {cuda} does"
     return hint

@@ -77,7 +77,7 @@ def fetch_and_then(
     return {key: future.result() for key, future in futures.items()}
 
 
-def published(site: Site, lock: Lock) -> Lock:
+def with_resolved_urls(site: Site, lock: Lock) -> Lock:
     """The lock with real URLs throughout. A secret stays a `${VAR}`."""
     lock = with_channel_urls(site, lock)
     unplaced = [package for package in lock.downloads if package.url.startswith(PYPI_FILES)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from envbuild.config.site import Site
 from envbuild.errors import BadInput, abridge, suggest
 from envbuild.export.conda_files import environment_text, explicit_text
-from envbuild.fetch.packages import published
+from envbuild.fetch.packages import with_resolved_urls
 from envbuild.lock import condalock
 from envbuild.lock.stored import StoredLock
 from envbuild.outputs import output_file
@@ -34,7 +34,7 @@ def export(site: Site, stored: StoredLock, format: str, output: Path | None) -> 
 
 
 def _render(site: Site, stored: StoredLock, format: str) -> str:
-    lock = published(site, stored.lock)
+    lock = with_resolved_urls(site, stored.lock)
     if format == "conda-lock":
         return condalock.render(lock)
     if format == "environment":

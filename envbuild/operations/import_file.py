@@ -74,7 +74,7 @@ def _refine(site: Site, draft: Draft, arch: str | None) -> None:
 
 
 def _open_index(site: Site, subdir: str, reference: str) -> Index | str:
-    from envbuild.solve.pool import Indexes
+    from envbuild.solve.conda.pool import Indexes
 
     if reference.partition("/")[0] not in site.channels.entries:
         return "channels.yaml does not name it"

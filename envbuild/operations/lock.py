@@ -77,9 +77,9 @@ def lock(
     if options.source and not any(variant.recipe.opence for variant in variants):
         raise BadInput("--source applies to recipes with an `opence` release only")
     if options.every and not options.check and any(variant.cuda is None for variant in variants):
-        from envbuild.operations.relock import spell_out
+        from envbuild.operations.relock import expand_cuda_variants
 
-        variants = spell_out(site, variants)
+        variants = expand_cuda_variants(site, variants)
     if options.every:
         variants = [each for variant in variants for each in as_locked(site, variant)]
     tasks = [Task(variant, _previous(site, variant, options)) for variant in variants]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from envbuild.config.selection import Selection, Variant, select
 from envbuild.config.site import Site
 from envbuild.errors import DownloadFailed, Unsatisfiable
-from envbuild.operations.relock import MAX_PARALLEL_SOLVES, spell_out
-from envbuild.solve.conda import Request, solve_conda
-from envbuild.solve.pool import Indexes
+from envbuild.operations.relock import MAX_PARALLEL_SOLVES, expand_cuda_variants
+from envbuild.solve.conda.pool import Indexes
+from envbuild.solve.conda.solver import Request, solve_conda
 from envbuild.util import host
 
 
@@ -50,7 +50,7 @@ def matrix(site: Site, name: str, selection: Selection, source: str | None) -> l
     variants = []
     for variant in select(site, recipe, selection, every=True):
         try:
-            variants += spell_out(site, [variant])
+            variants += expand_cuda_variants(site, [variant])
         except Unsatisfiable:
             variants.append(variant)
     work = [(variant, source) for variant in variants for source in sources]

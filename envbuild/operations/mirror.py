@@ -9,7 +9,7 @@ from envbuild.fetch.packages import fetch_packages
 from envbuild.lock.model import Lock
 from envbuild.lock.stored import StoredLock
 from envbuild.mirror.directory import CHANNELS_FILE, Mirror, opened_mirror, path_in_mirror
-from envbuild.solve.records import depends_of
+from envbuild.solve.conda.records import depends_of
 
 
 class Mirrored(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
 
-from envbuild.config.fit import misfit
+from envbuild.config.fit import incompatibility
 from envbuild.config.requirements import canonical_name
 from envbuild.config.selection import Variant
 from envbuild.config.site import Site
@@ -19,10 +19,10 @@ from envbuild.lock.portable import make_portable
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.lock import Locked, LockOptions, Task
 from envbuild.operations.lock_directories import remove_lock, write_lock
-from envbuild.solve.conda import Request, solve_conda, source_pool
+from envbuild.solve.conda.needs import offered_cudas
+from envbuild.solve.conda.pool import Indexes
+from envbuild.solve.conda.solver import Request, solve_conda, source_pool
 from envbuild.solve.locking import make_lock
-from envbuild.solve.needs import offered_cudas
-from envbuild.solve.pool import Indexes
 from envbuild.util import host
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def relock(site: Site, tasks: list[Task], options: LockOptions) -> list[Locked |
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def spell_out(site: Site, variants: list[Variant]) -> list[Variant]:
+def expand_cuda_variants(site: Site, variants: list[Variant]) -> list[Variant]:
     """Give a release that the table lacks one variant for each CUDA version in its channel."""
     with closing(Indexes(site)) as indexes:
         return [
@@ -68,9 +68,11 @@ def spell_out(site: Site, variants: list[Variant]) -> list[Variant]:
 def _offered(indexes: Indexes, variant: Variant) -> list[str]:
     stack = variant.stack()
     cudas = offered_cudas(source_pool(indexes, stack, stack.sources[0]))
-    if fitting := [cuda for cuda in cudas if misfit(stack.opence, cuda, stack.target) is None]:
+    if fitting := [
+        cuda for cuda in cudas if incompatibility(stack.opence, cuda, stack.target) is None
+    ]:
         return fitting
-    reasons = [str(misfit(stack.opence, cuda, stack.target)) for cuda in cudas]
+    reasons = [str(incompatibility(stack.opence, cuda, stack.target)) for cuda in cudas]
     raise Unsatisfiable(
         "\n".join(reasons) or f"the channel of Open-CE {stack.opence} has no frameworks"
     )
@@ -148,6 +150,6 @@ def _solving_variants(
         f"--python {python} --cuda {cuda}" if python else f"--cuda {cuda}"
         for python, cuda in product(recipe.python or [failed.python], recipe.cuda or [failed.cuda])
         if (python, cuda) != (failed.python, failed.cuda)
-        and not misfit(recipe.opence, cuda, target)
+        and not incompatibility(recipe.opence, cuda, target)
         and solves(resolve(recipe, target, python, cuda))
     )

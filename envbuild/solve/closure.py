@@ -8,9 +8,9 @@ from envbuild.config.specs import spec_name, split_channel
 from envbuild.config.stack import Stack
 from envbuild.knowledge.frameworks import framework_of
 from envbuild.lock.model import Lock, Package
-from envbuild.solve.needs import describe_kind, is_right_kind, variant_needs
-from envbuild.solve.problem import virtual_packages
-from envbuild.solve.records import check_spec, depends_of, matcher, to_record
+from envbuild.solve.conda.needs import describe_kind, is_right_kind, variant_needs
+from envbuild.solve.conda.problem import virtual_packages
+from envbuild.solve.conda.records import check_spec, depends_of, matcher, to_record
 
 
 def entry_fault(package: Package) -> str | None:
@@ -30,10 +30,10 @@ def conda_faults(lock: Lock, stack: Stack) -> Iterator[str]:
     for name, (version, build) in virtual_packages(stack).items():
         records[name] = PackageRecord(name, version, BuildString(build), 0, "noarch")
 
-    def unmet(who: str, spec: str, *, is_limit: bool = False) -> Iterator[str]:
+    def unmet(who: str, spec: str, *, is_constraint: bool = False) -> Iterator[str]:
         name, channel = spec_name(spec), split_channel(spec)[0]
         if name not in records:
-            if not is_limit:
+            if not is_constraint:
                 yield f"{who} needs {spec}, which the lock lacks"
         elif not matcher(spec).matches(records[name]):
             yield (
@@ -47,12 +47,12 @@ def conda_faults(lock: Lock, stack: Stack) -> Iterator[str]:
         check_spec(spec, stack.places.get(spec))
         yield from unmet("the recipe", spec)
     for need in variant_needs(stack):
-        yield from unmet("the variant", need.spec, is_limit=need.is_limit)
+        yield from unmet("the variant", need.spec, is_constraint=need.is_constraint)
     for package in lock.conda.values():
         for spec in depends_of(package):
             yield from unmet(package.name, spec)
         for spec in package.constrains:
-            yield from unmet(package.name, split_channel(spec)[1], is_limit=True)
+            yield from unmet(package.name, split_channel(spec)[1], is_constraint=True)
         if framework_of(package.name) and not is_right_kind(
             package.name, list(package.dependencies), stack.cuda
         ):

@@ -40,7 +40,7 @@ def staleness(stored: StoredLock, stack: Stack) -> list[str]:
 
 def package_faults(stored: StoredLock, stack: Stack) -> list[str]:
     from envbuild.solve import closure
-    from envbuild.solve.pip_request import PipRequest
+    from envbuild.solve.pip.request import PipRequest
 
     lock = stored.lock
     if faults := [fault for package in lock.packages if (fault := closure.entry_fault(package))]:

@@ -9,8 +9,8 @@ from envbuild.config.stack import Stack
 from envbuild.errors import BadInput, Unsatisfiable, abridge, suggest
 from envbuild.lock.model import Lock, Package
 from envbuild.solve import closure
-from envbuild.solve.conda import Request, Solved, solve_conda
-from envbuild.solve.pool import Indexes
+from envbuild.solve.conda.pool import Indexes
+from envbuild.solve.conda.solver import Request, Solved, solve_conda
 
 
 def make_lock(
@@ -25,9 +25,11 @@ def make_lock(
     lock, notices = solve_conda(indexes, Request(stack, sources, kept, conda_updates))
     lock = _hashed(indexes, lock)
     if stack.pip:
-        from envbuild.solve.python_tools import solve_pip_with_room
+        from envbuild.solve.pip.python_tools import solve_pip_lowering_python_tools
 
-        lock = _hashed(indexes, solve_pip_with_room(indexes, lock, previous, pip_updates))
+        lock = _hashed(
+            indexes, solve_pip_lowering_python_tools(indexes, lock, previous, pip_updates)
+        )
     if previous is None:
         _by_manager(updates, lock)  # Only now can a name that is not there be told.
     if faults := [*closure.conda_faults(lock, stack), *closure.missing_dependencies(lock)]:
@@ -41,7 +43,7 @@ def make_lock(
 
 
 def _why_built(package: Package, lock: Lock) -> str:
-    from envbuild.solve.pip_request import is_barred_from_wheels
+    from envbuild.solve.pip.request import is_barred_from_wheels
 
     if package.commit or is_barred_from_wheels(package.name, lock.stack.pip):
         return "the recipe asks for its source"
@@ -56,7 +58,7 @@ def _hashed(indexes: Indexes, lock: Lock) -> Lock:
     }
     if not lacking:
         return lock
-    from envbuild.solve.pip_files import with_hashes
+    from envbuild.solve.pip.files import with_hashes
 
     packages = (
         with_hashes(indexes.site, lock, p)[0] if p.url in lacking else p for p in lock.packages

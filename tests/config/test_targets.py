@@ -1,6 +1,6 @@
 import pytest
 
-from envbuild.config.fit import caution, misfit
+from envbuild.config.fit import caution, incompatibility
 from envbuild.config.targets import Target, load_targets
 from envbuild.errors import BadInput
 from envbuild.util import host
@@ -17,13 +17,13 @@ from envbuild.util import host
     ],
 )
 def test_misfits(opence, cuda, target, words):
-    assert words in misfit(opence, cuda, Target(arch="ppc64le", **target))
-    assert misfit(opence, cuda, Target(arch="ppc64le")) is None
+    assert words in incompatibility(opence, cuda, Target(arch="ppc64le", **target))
+    assert incompatibility(opence, cuda, Target(arch="ppc64le")) is None
 
 
 def test_a_newer_minor_cuda_is_only_a_caution():
     target = Target(arch="x86_64", cuda_driver="11.2")
-    assert misfit(None, "11.8", target) is None
+    assert incompatibility(None, "11.8", target) is None
     assert "newer than the driver" in caution("11.8", target)
     assert caution("11.2", target) is None
 

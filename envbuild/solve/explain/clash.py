@@ -7,8 +7,8 @@ from rattler import BuildString, PackageRecord, RepoDataRecord
 
 from envbuild.config.specs import spec_name
 from envbuild.errors import abridge
-from envbuild.solve.problem import Need, Problem, virtual_packages
-from envbuild.solve.records import matcher
+from envbuild.solve.conda.problem import Need, Problem, virtual_packages
+from envbuild.solve.conda.records import matcher
 
 _MAX_DEPTH = 5
 _MAX_DEMANDS = 600
@@ -20,7 +20,7 @@ class _Demand(NamedTuple):
     chain: tuple[str, ...]
     name: str
     specs: tuple[str, ...]
-    is_limit: bool
+    is_constraint: bool
 
     def __str__(self) -> str:
         return " -> ".join(self.chain)
@@ -28,8 +28,8 @@ class _Demand(NamedTuple):
 
 def find_clash(problem: Problem, needs: list[Need]) -> list[str] | None:
     """Follow what each need forces, breadth first, until two demands exclude each other."""
-    pending = deque(_Demand((n.label,), n.name, (n.spec,), n.is_limit) for n in needs)
-    limits = [need for need in needs if need.is_limit]
+    pending = deque(_Demand((n.label,), n.name, (n.spec,), n.is_constraint) for n in needs)
+    limits = [need for need in needs if need.is_constraint]
     seen: dict[str, list[tuple[_Demand, set[str]]]] = {}
     for _ in range(_MAX_DEMANDS):
         if not pending:
@@ -43,16 +43,16 @@ def find_clash(problem: Problem, needs: list[Need]) -> list[str] | None:
         if any(other.specs == demand.specs for other, _ in earlier):
             continue
         records = {r.url: r for spec in demand.specs for r in problem.candidates(spec)}
-        if not records and not demand.is_limit:
+        if not records and not demand.is_constraint:
             return [
                 f"no channel has {_any_of(demand.specs)} for {problem.pool.subdir}",
                 f"  {demand}",
             ]
         for other, allowed in earlier:
-            if allowed.isdisjoint(records) and not (demand.is_limit and other.is_limit):
+            if allowed.isdisjoint(records) and not (demand.is_constraint and other.is_constraint):
                 return [f"two requirements clash on {demand.name}:", f"  {other}", f"  {demand}"]
         earlier.append((demand, set(records)))
-        if not demand.is_limit and len(demand.chain) < _MAX_DEPTH:
+        if not demand.is_constraint and len(demand.chain) < _MAX_DEPTH:
             mine = [matcher(limit.spec) for limit in limits if limit.name == demand.name]
             usable = [r for r in records.values() if all(limit.matches(r) for limit in mine)]
             pending += _forced(problem, demand, usable or list(records.values()))
@@ -63,17 +63,17 @@ def _forced(problem: Problem, demand: _Demand, records: list[RepoDataRecord]) ->
     channels = ", ".join(dict.fromkeys(problem.pool.channel_of(r).name for r in records))
     chain = (*demand.chain[:-1], f"{demand.chain[-1]} [{channels}]")
     forced = []
-    for is_limit in (False, True):
+    for is_constraint in (False, True):
         stated = [
             {
                 spec_name(spec): spec
-                for spec in sorted(r.constrains if is_limit else r.depends, key=len)
+                for spec in sorted(r.constrains if is_constraint else r.depends, key=len)
             }
             for r in records
         ]
         for name in sorted(set(stated[0]).intersection(*stated)):
             specs = tuple(sorted({specs[name] for specs in stated}))
-            forced.append(_Demand((*chain, _any_of(specs)), name, specs, is_limit))
+            forced.append(_Demand((*chain, _any_of(specs)), name, specs, is_constraint))
     return forced
 
 
@@ -81,7 +81,7 @@ def _against_target(problem: Problem, demand: _Demand) -> list[str] | None:
     has = virtual_packages(problem.stack).get(demand.name)
     what = demand.name.lstrip("_")
     if has is None:
-        if demand.is_limit:
+        if demand.is_constraint:
             return None
         fact = "this is a CPU variant" if what == "cuda" else f"the target is not {what}"
     else:

@@ -7,13 +7,13 @@ from datetime import datetime
 from envbuild.config.specs import split_channel
 from envbuild.errors import EnvbuildError, abridge, nearest
 from envbuild.knowledge.platforms import SUBDIRS
-from envbuild.solve.clash import find_clash
-from envbuild.solve.pool import Indexes
-from envbuild.solve.problem import Need, Problem
+from envbuild.solve.conda.pool import Indexes
+from envbuild.solve.conda.problem import Need, Problem
+from envbuild.solve.explain.clash import find_clash
 
 
 def explain(problem: Problem, indexes: Indexes) -> list[str]:
-    required = [need for need in problem.needs if not need.is_limit]
+    required = [need for need in problem.needs if not need.is_constraint]
     if absent := [line for need in required if (line := _absence(problem, need, indexes))]:
         return absent
     core = _smallest_failing(problem)

@@ -16,10 +16,10 @@ from envbuild.config.site import Site
 from envbuild.errors import Unsatisfiable, last_lines
 from envbuild.fetch.pypi import Refusal, Uv
 from envbuild.lock.model import Lock, Package
-from envbuild.solve.pip_files import Inspected, inspect
-from envbuild.solve.pip_request import PipRequest, Wanted
-from envbuild.solve.pip_steady import steady_address, steady_file
-from envbuild.solve.provided import conda_distributions, write_stubs
+from envbuild.solve.pip.files import Inspected, inspect
+from envbuild.solve.pip.kept_files import kept_address, kept_file
+from envbuild.solve.pip.provided import conda_distributions, write_stubs
+from envbuild.solve.pip.request import PipRequest, Wanted
 from envbuild.util import urls
 
 _MAX_ROUNDS = 40
@@ -63,7 +63,7 @@ class _Resolution:
         )
         lines = [self._line(wanted, kept) for wanted in self._request.wanted]
         try:
-            found, needs = self._resolve_steadily(lines, kept, moving, list(updates))
+            found, needs = self._resolve_with_minimal_changes(lines, kept, moving, list(updates))
         except Refusal as refusal:
             raise self._explained(str(refusal)) from None
         packages = [_with_dependencies(item, needs, self._request) for item in found.values()]
@@ -92,7 +92,7 @@ class _Resolution:
             wanted.text,
         )
 
-    def _resolve_steadily(
+    def _resolve_with_minimal_changes(
         self, lines: list[str], kept: dict[str, Package], moving: set[str], limits: list[str]
     ) -> tuple[dict[str, Inspected], dict[str, list[str]]]:
         pins = [f"{p.name}=={p.version}" for p in kept.values() if p.name not in self._provided]
@@ -140,14 +140,14 @@ class _Resolution:
     def _files(self, pins: list[str], kept: dict[str, Package]) -> dict[str, Inspected]:
         old_lines = (self._previous or self._lock).stack.pip
         chosen = [
-            steady_file(entry, self._request, self._folder, kept, old_lines)
+            kept_file(entry, self._request, self._folder, kept, old_lines)
             for entry in (self._uv.files(self._folder, pins) if pins else [])
         ]
         new = [package for package in chosen if package.url not in self._inspected]
         with ThreadPoolExecutor(8) as pool:
             results = pool.map(lambda package: inspect(self._site, self._request, package), new)
             self._inspected.update(zip((package.url for package in new), results, strict=True))
-        return {p.name: steady_address(self._site, self._inspected[p.url], kept) for p in chosen}
+        return {p.name: kept_address(self._site, self._inspected[p.url], kept) for p in chosen}
 
     def _rule_out(self, found: dict[str, Inspected]) -> bool:
         before = len(self._excluded)

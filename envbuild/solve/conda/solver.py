@@ -11,12 +11,12 @@ from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.opence import SOURCES
 from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.lock.model import Lock, Package
-from envbuild.solve import needs as asking
-from envbuild.solve.explain import explain
-from envbuild.solve.pool import Indexes, Pool
-from envbuild.solve.problem import Need, NoSolution, Problem
-from envbuild.solve.records import check_spec, dependency_names, to_package
-from envbuild.solve.steady import solve_steadily
+from envbuild.solve.conda import needs as asking
+from envbuild.solve.conda.minimal_changes import solve_with_minimal_changes
+from envbuild.solve.conda.pool import Indexes, Pool
+from envbuild.solve.conda.problem import Need, NoSolution, Problem
+from envbuild.solve.conda.records import check_spec, dependency_names, to_package
+from envbuild.solve.explain.failure import explain
 
 
 class Request(NamedTuple):
@@ -112,7 +112,7 @@ def _solve(indexes: Indexes, request: Request, source: str | None) -> Solved:
         frameworks, left_out = asking.opence_needs(
             stack, pool, is_shared=pool.channels[0].name == source
         )
-        if stack.frameworks and not any(not need.is_limit for need in frameworks):
+        if stack.frameworks and not any(not need.is_constraint for need in frameworks):
             raise _SourceLacks(_lack(stack, source) + "\n  " + "\n  ".join(left_out))
         notices += left_out
     else:
@@ -123,12 +123,12 @@ def _solve(indexes: Indexes, request: Request, source: str | None) -> Solved:
     # Limits take time to list, and with no GPU on offer the solver seldom needs them.
     is_plain = stack.cuda == CPU and not source
     families = set() if is_plain else asking.families_in([need.name for need in needs])
-    updates = [Need(spec, f"--update {spec}", is_limit=True) for spec in request.updates]
+    updates = [Need(spec, f"--update {spec}", is_constraint=True) for spec in request.updates]
     while True:
         limits = asking.kind_limits(stack, pool, families)
         problem = Problem(stack, pool, (*needs, *limits))
         try:
-            records = solve_steadily(problem, request.previous, updates)
+            records = solve_with_minimal_changes(problem, request.previous, updates)
         except NoSolution as failure:
             if request.quick:
                 raise _SourceLacks(str(failure)) from None
@@ -156,7 +156,7 @@ def _solve(indexes: Indexes, request: Request, source: str | None) -> Solved:
         packages=tuple(sorted(packages, key=lambda package: package.name)),
         source=source,
         channels={channel.name: channel.url for channel in pool.channels},
-        implied=tuple(sorted({need.spec for need in implied if not need.is_limit})),
+        implied=tuple(sorted({need.spec for need in implied if not need.is_constraint})),
     )
     return Solved(lock, notices)
 

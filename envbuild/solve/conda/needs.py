@@ -16,9 +16,9 @@ from envbuild.knowledge.frameworks import (
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.mpi import MPI_PACKAGES
 from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
-from envbuild.solve.pool import Pool
-from envbuild.solve.problem import Need
-from envbuild.solve.records import dependency_names, matcher
+from envbuild.solve.conda.pool import Pool
+from envbuild.solve.conda.problem import Need
+from envbuild.solve.conda.records import dependency_names, matcher
 
 
 def describe_kind(cuda: str) -> str:
@@ -31,7 +31,7 @@ def variant_needs(stack: Stack) -> list[Need]:
         needs.append(Need(f"python {series(stack.python)}", f"python {stack.python}"))
     if stack.cuda != CPU:
         needs += [
-            Need(f"{name} {series(stack.cuda)}", f"cuda {stack.cuda}", is_limit=True)
+            Need(f"{name} {series(stack.cuda)}", f"cuda {stack.cuda}", is_constraint=True)
             for name in CUDA_VERSION_PACKAGES
         ]
     return needs
@@ -84,10 +84,10 @@ def opence_needs(stack: Stack, pool: Pool, *, is_shared: bool) -> tuple[list[Nee
         needs.append(Need(f"{source}::{package} {condition}", f"{package} {version}"))
         if framework.base:
             label = f"{framework.base} {version}"
-            needs.append(Need(f"{framework.base} {condition}", label, is_limit=True))
+            needs.append(Need(f"{framework.base} {condition}", label, is_constraint=True))
     for name, version in build.libraries.items() if build and is_shared else ():
         label = f"{name} {version} (of Open-CE {stack.opence})"
-        needs.append(Need(f"{name} {series(version)}", label, is_limit=True))
+        needs.append(Need(f"{name} {series(version)}", label, is_constraint=True))
     return needs, notices
 
 
@@ -127,7 +127,7 @@ def kind_limits(stack: Stack, pool: Pool, families: set[str]) -> list[Need]:
                 builds = "|".join(sorted({re.escape(str(record.build)) for record in allowed}))
                 spec = f'{name}[build="^({builds})$"]' if allowed else f"{name} <0.0a0"
                 kind = "CPU" if stack.cuda == CPU else "CUDA"
-                limits.append(Need(spec, f"a {kind} build of {name}", is_limit=True))
+                limits.append(Need(spec, f"a {kind} build of {name}", is_constraint=True))
     return limits
 
 

@@ -9,11 +9,11 @@ from envbuild.config.requirements import LOCATION_OPTIONS
 from envbuild.config.site import Site
 from envbuild.lock.condalock import checked
 from envbuild.lock.model import Package
-from envbuild.solve.pip_files import Inspected, choose_file
-from envbuild.solve.pip_request import PipRequest, is_barred_from_wheels
+from envbuild.solve.pip.files import Inspected, choose_file
+from envbuild.solve.pip.request import PipRequest, is_barred_from_wheels
 
 
-def steady_file(
+def kept_file(
     entry: dict[str, Any],
     request: PipRequest,
     folder: Path,
@@ -42,7 +42,7 @@ def steady_file(
     return offered._replace(sha256=old.sha256)
 
 
-def steady_address(site: Site, item: Inspected, kept: dict[str, Package]) -> Inspected:
+def kept_address(site: Site, item: Inspected, kept: dict[str, Package]) -> Inspected:
     """A mirror stands in for the address that a file was locked at, and does not replace it."""
     package, mirror = item.package, site.channels.pypi_mirror
     old = kept.get(package.name)

@@ -8,11 +8,11 @@ from rattler import RepoDataRecord
 
 from envbuild.config.specs import split_channel
 from envbuild.lock.model import Package
-from envbuild.solve.problem import Need, NoSolution, Problem
-from envbuild.solve.records import matcher, to_record
+from envbuild.solve.conda.problem import Need, NoSolution, Problem
+from envbuild.solve.conda.records import matcher, to_record
 
 
-def solve_steadily(
+def solve_with_minimal_changes(
     problem: Problem, previous: Iterable[Package], updates: Iterable[Need]
 ) -> list[RepoDataRecord]:
     """Keep each previous package that can stay. Those in `updates` go as far as they can."""
@@ -27,7 +27,7 @@ def solve_steadily(
         return problem.solve()
     if moving:
         # Left to itself, the solver would hold the package back to spare its dependencies.
-        first = tuple(need._replace(is_limit=False) for need in updates)
+        first = tuple(need._replace(is_constraint=False) for need in updates)
         furthest = problem._replace(needs=first + problem.needs).solve()
         goals = [
             f"{r.name.normalized} =={r.version}" for r in furthest if r.name.normalized in moving

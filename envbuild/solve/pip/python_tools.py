@@ -11,14 +11,14 @@ from packaging.version import Version
 
 from envbuild.errors import DownloadFailed, Unsatisfiable
 from envbuild.lock.model import Lock
-from envbuild.solve.conda import Request, solve_conda
-from envbuild.solve.pip import solve_pip
-from envbuild.solve.pool import Indexes
+from envbuild.solve.conda.pool import Indexes
+from envbuild.solve.conda.solver import Request, solve_conda
+from envbuild.solve.pip.resolver import solve_pip
 
 TOOLS = frozenset({"packaging", "pip", "setuptools", "wheel"})
 
 
-def solve_pip_with_room(
+def solve_pip_lowering_python_tools(
     indexes: Indexes, lock: Lock, previous: Lock | None, updates: Sequence[str]
 ) -> Lock:
     """`lock` is the conda half. Of its packages, only the tools may change."""

@@ -20,8 +20,8 @@ from rattler.solver import solve
 from envbuild.config.specs import spec_name, split_channel
 from envbuild.config.stack import Stack
 from envbuild.knowledge.gpus import CPU
-from envbuild.solve.pool import Pool
-from envbuild.solve.records import matcher
+from envbuild.solve.conda.pool import Pool
+from envbuild.solve.conda.records import matcher
 from envbuild.util.versions import minor_version, numbers
 
 
@@ -30,7 +30,7 @@ class Need(NamedTuple):
 
     spec: str
     label: str
-    is_limit: bool = False
+    is_constraint: bool = False
 
     @property
     def name(self) -> str:
@@ -53,9 +53,9 @@ class Problem(NamedTuple):
         solving = partial(
             solve,
             pool.sources,
-            [self._aliased(need.spec) for need in self.needs if not need.is_limit],
+            [self._aliased(need.spec) for need in self.needs if not need.is_constraint],
             platforms=pool.platforms,
-            constraints=[matcher(need.spec) for need in self.needs if need.is_limit],
+            constraints=[matcher(need.spec) for need in self.needs if need.is_constraint],
             pinned_packages=list(fixed),
             locked_packages=list(preferred),
             virtual_packages=[

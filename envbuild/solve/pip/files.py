@@ -19,7 +19,7 @@ from envbuild.fetch.git import check_out
 from envbuild.fetch.packages import fetch_package
 from envbuild.fetch.pypi import parse_toml
 from envbuild.lock.model import Lock, Package
-from envbuild.solve.pip_request import PipRequest
+from envbuild.solve.pip.request import PipRequest
 from envbuild.util import urls
 from envbuild.util.files import discard, hash_file
 

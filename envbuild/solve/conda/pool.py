@@ -18,7 +18,7 @@ from rattler.exceptions import GatewayError, SolverError
 from envbuild.config.channels import Channel
 from envbuild.config.site import Site
 from envbuild.fetch.index import Index, fetch_index, likely_index
-from envbuild.solve.repair import repaired
+from envbuild.solve.conda.repair import repaired
 from envbuild.util.files import digest_of, remove, write_file, write_symlink
 from envbuild.util.rattler_async import run_coroutine
 

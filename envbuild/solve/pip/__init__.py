@@ -1,0 +1,1 @@
+"""The pip half of a lock."""
