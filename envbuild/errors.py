@@ -52,6 +52,13 @@ class BadInput(EnvbuildError):
     exit_code = 2
 
 
+class NewerFormat(BadInput):
+    """A later release wrote the file, so it must not be replaced as a damaged one would be."""
+
+    def __init__(self, message: str, place: Place) -> None:
+        super().__init__(message, place=place, hint="upgrade envbuild")
+
+
 class Unsatisfiable(EnvbuildError):
     """The request cannot be met on these channels or on this target."""
 

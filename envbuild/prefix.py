@@ -12,6 +12,7 @@ from typing import Any
 from envbuild.errors import BadInput, Place
 from envbuild.lock.stored import StoredLock
 from envbuild.util.files import json_text, read_versioned_json, write_file
+from envbuild.util.records import Schema, decode, reading
 
 FORMAT = 1
 STATE_DIRECTORY = ".envbuild"
@@ -47,6 +48,11 @@ class InstallRecord:
     activation_paths: dict[str, str] = field(default_factory=dict)
 
 
+_FORMAT_1_KEYS = """runtime_prefix foreign skipped post_link_changes pip_files pip_clashes oneapi
+    activation_files activation_paths"""
+_STORED = Schema({InstallRecord: _FORMAT_1_KEYS.split()})
+
+
 class Prefix:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -60,13 +66,11 @@ class Prefix:
     @cached_property
     def record(self) -> InstallRecord:
         stored = read_versioned_json(self.record_file, FORMAT)
-        try:
-            return InstallRecord(**{k: v for k, v in stored.items() if k != "format"})
-        except TypeError as error:
-            raise BadInput(f"it is damaged: {error}", place=Place(str(self.record_file))) from None
+        with reading(Place(str(self.record_file))):
+            return decode(InstallRecord, {k: v for k, v in stored.items() if k != "format"})
 
     def save(self, record: InstallRecord) -> None:
-        write_file(self.record_file, json_text(vars(record) | {"format": FORMAT}))
+        write_file(self.record_file, json_text(_STORED.encode(record) | {"format": FORMAT}))
         self.record = record
 
     @property

@@ -7,8 +7,8 @@ from typing import cast
 
 from envbuild.activation.model import Action, Reference, Step, Value, value_of
 from envbuild.activation.templates import NEWLINE_MARK, template
-from envbuild.config.recipe_keys import is_settable
 from envbuild.errors import InstallFailed, last_lines
+from envbuild.model.variables import is_settable
 from envbuild.report import Reporter
 
 _USER = "envbuild-any-user"

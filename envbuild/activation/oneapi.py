@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from envbuild.activation.capture import capture
 from envbuild.activation.model import Step, Value, expand, literal, parse
 from envbuild.activation.shells import sh_word
-from envbuild.config.recipe import OneApi
-from envbuild.config.stack import Stack
 from envbuild.errors import Unsatisfiable
 from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
+from envbuild.model.activation import OneApi
+from envbuild.model.stack import Stack
 from envbuild.report import Reporter
 
 _USUAL_ROOTS = ("${ONEAPI_ROOT}", "/opt/intel/oneapi", "~/intel/oneapi")

@@ -11,11 +11,11 @@ from envbuild.activation.model import (
     parse,
     value_of,
 )
-from envbuild.config.targets import Target
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
 from envbuild.lock.model import Lock
 from envbuild.lock.stored import StoredLock
+from envbuild.model.target import Target
 from envbuild.util.versions import minor_version, numbers
 
 _JIT_CACHES = {

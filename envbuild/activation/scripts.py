@@ -10,8 +10,8 @@ from envbuild.activation.modulefiles import render_modulefiles
 from envbuild.activation.providers import recipe_steps, stack_steps
 from envbuild.activation.shells import FOUND_PREFIX, Program, render_scripts, sh_word
 from envbuild.activation.templates import template
-from envbuild.config.recipe_keys import is_settable
 from envbuild.lock.stored import StoredLock
+from envbuild.model.variables import is_settable
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.report import Reporter
 from envbuild.util.files import hash_file, read_cached_json, write_file

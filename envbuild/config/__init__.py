@@ -1,1 +1,1 @@
-"""Users' files as frozen values: recipes, channels, targets and the Open-CE release table."""
+"""Finding and joining a workspace's files: recipes, channels and targets."""

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from envbuild.errors import BadInput, Place, nearest
 from envbuild.knowledge.platforms import SUBDIRS, parse_arch
+from envbuild.model.locations import read_location
 from envbuild.util import nodes, urls
 from envbuild.util.files import digest_of, safe_name
 from envbuild.util.nodes import Node
@@ -111,17 +112,6 @@ def plain_name(reference: str) -> str:
     return f"{tail or 'channel'}-{digest_of(address)[:8]}"
 
 
-def parse_reference(node: Node, base: Path) -> str:
-    """A channel as a recipe names it."""
-    text = node.text().strip().rstrip("/")
-    if "://" in text or text.startswith(("/", "./", "../", "~")):
-        urls.refuse_secrets(text, node.place)
-        return _location(node, base)
-    for part in text.split("/"):
-        safe_name(part, "channel", node.place)
-    return text
-
-
 def load_channels(paths: list[Path]) -> Channels:
     """Read the files in order. An entry replaces an earlier one of the same name."""
     entries: dict[str, ChannelEntry] = {}
@@ -132,33 +122,20 @@ def load_channels(paths: list[Path]) -> Channels:
             entries[safe_name(name, "channel", node.place)] = _entry(node, path.parent)
         if "pypi" in top:
             stated = top["pypi"].fields(["index"]).get("index")
-            index = _location(stated, path.parent) if stated else None
+            index = read_location(stated, path.parent) if stated else None
     return Channels(entries=entries, pypi_index=index)
 
 
 def _entry(node: Node, base: Path) -> ChannelEntry:
     if isinstance(node.value, str) and not node.is_null:
-        return ChannelEntry(url=_location(node, base))
+        return ChannelEntry(url=read_location(node, base))
     fields = node.fields(["url", "mirrors", "platforms"])
     lists = {key: value.items() for key, value in fields.items()}
     return ChannelEntry(
-        url=_location(fields["url"], base) if "url" in fields else None,
-        mirrors=tuple(_location(mirror, base) for mirror in lists.get("mirrors", [])),
+        url=read_location(fields["url"], base) if "url" in fields else None,
+        mirrors=tuple(read_location(mirror, base) for mirror in lists.get("mirrors", [])),
         platforms=tuple(SUBDIRS[parse_arch(p.text(), p.place)] for p in lists.get("platforms", [])),
     )
-
-
-def _location(node: Node, base: Path) -> str:
-    text = node.text().strip()
-    urls.refuse_broken(text, node.place)
-    url = urls.as_url(text, base)
-    if not text or not text.isprintable() or not re.match(r"https?://[^/\s]|file://|\$\{", url):
-        raise node.error("expected an http, https or file URL, or a path")
-    try:
-        urlsplit(url)
-    except ValueError as error:
-        raise node.error(f"this is not a URL: {error}") from None
-    return url
 
 
 def _with_release(url: str, release: str) -> str:

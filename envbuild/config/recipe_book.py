@@ -4,14 +4,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from envbuild.config.recipe import Checks, Recipe
-from envbuild.config.recipe_keys import read_keys
 from envbuild.errors import BadInput, Place, suggest
 from envbuild.knowledge import opence
 from envbuild.knowledge.frameworks import OPENCE_FRAMEWORKS
 from envbuild.knowledge.opence import SOURCES
+from envbuild.model.keys import Origin, key_names, merge_keys, read_keys
+from envbuild.model.recipe import Recipe
 from envbuild.util import nodes
 from envbuild.util.files import safe_name
+from envbuild.util.nodes import Node
 
 MAX_EXTENDS = 32
 _SUFFIXES = (".yaml", ".yml")
@@ -41,11 +42,9 @@ class RecipeBook:
     def load(self, name: str) -> Recipe:
         keys: dict[str, Any] = {}
         for layer in self._layers(name, None, (), set()):
-            keys = _extended(keys, layer)
+            keys = merge_keys(Recipe, keys, layer)
         if release := keys.get("opence"):
             keys = _release_defaults(release) | keys
-        if isinstance(keys.get("channels"), dict):
-            keys |= {"channels": tuple(keys["channels"]), "channel_places": keys["channels"]}
         return Recipe(name=name, **keys)
 
     def _files(self, name: str) -> list[Path]:
@@ -60,7 +59,7 @@ class RecipeBook:
         if not files:
             if release := _ANY_RELEASE.fullmatch(name):
                 root = nodes.parse(_RELEASE_TEMPLATE.format(release=release[1]), name)
-                return [read_keys(root, self._workspace, self._workspace)]
+                return [read_recipe(root, Origin(self._workspace, self._workspace))[0]]
             raise BadInput(
                 f"unknown recipe '{name}'", place=place, hint=suggest(name, self.names())
             )
@@ -73,26 +72,18 @@ class RecipeBook:
         if path in seen:
             return []
         seen.add(path)
-        keys = read_keys(nodes.load(path), path.parent, self._workspace)
+        keys, parents = read_recipe(nodes.load(path), Origin(path.parent, self._workspace))
         layers = []
-        for parent in keys.pop("extends", []):
+        for parent in parents:
             layers += self._layers(parent.text().strip(), parent.place, (*chain, path), seen)
         return [*layers, keys]
 
 
-def _extended(base: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
-    keys = base | layer
-    for key in base.keys() & layer.keys() & {"dependencies", "pip"}:
-        keys[key] = base[key] + layer[key]
-    if "checks" in base and "checks" in layer:
-        old, new = base["checks"], layer["checks"]
-        keys["checks"] = Checks(
-            old.imports + new.imports,
-            old.commands + new.commands,
-            old.waive + new.waive,
-            new.timeout or old.timeout,
-        )
-    return keys
+def read_recipe(root: Node, origin: Origin) -> tuple[dict[str, Any], list[Node]]:
+    """The fields that one file states, and the names of the recipes that it extends."""
+    stated = root.document([*key_names(Recipe), "extends"])
+    parents = stated["extends"].items() if "extends" in stated else []
+    return read_keys(Recipe, stated, origin), parents
 
 
 def _release_defaults(version: str) -> dict[str, Any]:

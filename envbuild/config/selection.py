@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-from envbuild.config.fit import incompatibility
-from envbuild.config.recipe import Recipe
 from envbuild.config.site import Site
-from envbuild.config.stack import Stack, resolve
-from envbuild.config.targets import Target
 from envbuild.errors import BadInput, Unsatisfiable
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.platforms import parse_arch
+from envbuild.model.fit import incompatibility
+from envbuild.model.recipe import Recipe
+from envbuild.model.stack import Stack, resolve
+from envbuild.model.target import Target
 from envbuild.util import host
 
 Option = str | Sequence[str] | None

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from envbuild.config.channels import Channels, load_channels
 from envbuild.config.recipe_book import RecipeBook
-from envbuild.config.targets import Target, load_targets
+from envbuild.config.targets import load_targets
 from envbuild.errors import BadInput, suggest
+from envbuild.model.target import Target
 from envbuild.report import Reporter
 
 

@@ -1,7 +1,7 @@
 """A lock as the files that conda reads: `@EXPLICIT` and environment.yml."""
 
-from envbuild.config.specs import spec_name
 from envbuild.lock.model import Lock, Package
+from envbuild.model.specs import spec_name
 from envbuild.util import urls
 from envbuild.util.nodes import quoted
 

@@ -17,9 +17,9 @@ from cyclonedx.output.json import JsonV1Dot6
 from packageurl import PackageURL
 
 from envbuild.config.channels import plain_name
-from envbuild.config.specs import spec_name
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
+from envbuild.model.specs import spec_name
 from envbuild.util import urls
 from envbuild.version import VERSION
 

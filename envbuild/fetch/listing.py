@@ -10,12 +10,12 @@ from typing import IO, cast
 
 import zstandard
 
-from envbuild.config.requirements import canonical_name
 from envbuild.config.site import Site
 from envbuild.fetch import http
 from envbuild.fetch.download import archive_path, download
 from envbuild.fetch.http import Failure
 from envbuild.lock.model import Package
+from envbuild.model.requirements import canonical_name
 from envbuild.util import urls
 from envbuild.util.files import json_text, read_cached_json, write_file
 

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from envbuild.config.requirements import LOCATION_OPTIONS
 from envbuild.config.site import Site
 from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable, last_lines
 from envbuild.fetch.http import OFFLINE_HINT, WAYS_ON
 from envbuild.lock.model import Lock, Package
+from envbuild.model.requirements import LOCATION_OPTIONS
 from envbuild.util import urls
 from envbuild.util.versions import numbers
 

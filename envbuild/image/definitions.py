@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from envbuild.config.targets import Target
 from envbuild.errors import BadInput
 from envbuild.image.tree import ENTRY_SCRIPT, SBOM_FILE
 from envbuild.lock.stored import StoredLock
+from envbuild.model.target import Target
 from envbuild.prefix import FINISH_SCRIPT
 from envbuild.util.versions import numbers
 from envbuild.version import VERSION

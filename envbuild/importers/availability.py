@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from envbuild.config.specs import spec_name
 from envbuild.importers.conda_spec import accepts
+from envbuild.model.specs import spec_name
 
 
 class Offer(NamedTuple):

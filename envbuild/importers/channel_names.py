@@ -3,9 +3,10 @@
 import os
 import re
 
-from envbuild.config.channels import Channels, parse_reference
+from envbuild.config.channels import Channels
 from envbuild.errors import BadInput
 from envbuild.importers.draft import Draft
+from envbuild.model.locations import read_channel_reference
 from envbuild.util import urls
 from envbuild.util.nodes import Node
 
@@ -65,7 +66,7 @@ class _Namer:
             is_near = path.startswith(f"{draft.workspace}/")
             return os.path.relpath(path, draft.workspace / "recipes") if is_near else path
         try:
-            parse_reference(Node(channel, draft.place()), draft.workspace)
+            read_channel_reference(Node(channel, draft.place()), draft.workspace)
         except BadInput as error:
             draft.note(typed, "dropped", f"{error.message}; give it a name in channels.yaml")
             return None

@@ -3,10 +3,10 @@
 import re
 from typing import NamedTuple
 
-from envbuild.config.specs import SPEC_HINT, spec_condition, spec_name, split_channel, tidy_spec
 from envbuild.errors import BadInput, Place
 from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.lock.condalock import conda_package
+from envbuild.model.specs import SPEC_HINT, spec_condition, spec_name, split_channel, tidy_spec
 
 EVERY_ARCH = tuple(SUBDIRS)
 

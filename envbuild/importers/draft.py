@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from envbuild.config.requirements import canonical_name
 from envbuild.errors import Place
 from envbuild.importers.conda_spec import EVERY_ARCH, Spec, parse_spec
 from envbuild.importers.secrets import with_placeholders
 from envbuild.knowledge.platforms import SUBDIRS, known_arch
+from envbuild.model.requirements import canonical_name
 
 Outcome = Literal["key", "kept", "changed", "not available", "dropped", "note"]
 

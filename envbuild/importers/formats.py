@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from envbuild.config.requirements import logical_lines
 from envbuild.errors import BadInput, Place, nearest
 from envbuild.importers import listings, locks
 from envbuild.importers.draft import Draft
@@ -12,6 +11,7 @@ from envbuild.importers.environment import read_environment
 from envbuild.importers.meta_yaml import read_meta_yaml
 from envbuild.importers.pyproject import read_pyproject
 from envbuild.lock.explicit import is_explicit
+from envbuild.model.requirements import logical_lines
 from envbuild.util import nodes
 from envbuild.util.text import LOCK_LIMIT, read_text
 

@@ -2,10 +2,10 @@
 
 import re
 
-from envbuild.config.requirements import canonical_name
 from envbuild.importers.conda_spec import EVERY_ARCH, Spec
 from envbuild.importers.draft import Draft
 from envbuild.importers.package_names import GPU
+from envbuild.model.requirements import canonical_name
 from envbuild.util.versions import minor_version
 
 # Each of these has CUDA's version as its own. The most telling come first.

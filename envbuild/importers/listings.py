@@ -2,11 +2,11 @@
 
 import re
 
-from envbuild.config.requirements import Line, logical_lines
 from envbuild.errors import BadInput, Place
 from envbuild.importers.draft import Draft
 from envbuild.importers.pip_lines import add_pip
 from envbuild.lock.explicit import stated_platform
+from envbuild.model.requirements import Line, logical_lines
 from envbuild.util import nodes
 
 TABLE_ROW = re.compile(r"(\w[\w.+-]*)\s+(v?\d[\w.+!-]*)(?:\s+([\w.+<>-]+))?(?:\s+(\S+))?")

@@ -2,7 +2,6 @@
 
 import re
 
-from envbuild.config.requirements import Line, canonical_name
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
 from envbuild.importers.listings import order_channels
@@ -12,6 +11,7 @@ from envbuild.knowledge.platforms import SUBDIRS, known_arch
 from envbuild.lock.condalock import CondaLockFile
 from envbuild.lock.explicit import parse_explicit, stated_platform
 from envbuild.lock.model import PYPI_FILES, PYPI_LAYOUT, Package
+from envbuild.model.requirements import Line, canonical_name
 from envbuild.util import nodes, urls
 
 # These say what the stack is, even where another package would bring them.

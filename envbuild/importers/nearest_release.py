@@ -3,7 +3,6 @@
 import re
 from typing import NamedTuple
 
-from envbuild.config.requirements import canonical_name
 from envbuild.importers import wmlce
 from envbuild.importers.conda_spec import accepts
 from envbuild.importers.draft import Draft, pip_condition, pip_name
@@ -12,6 +11,7 @@ from envbuild.importers.package_names import CPU_ONLY
 from envbuild.knowledge import opence
 from envbuild.knowledge.frameworks import OPENCE_FRAMEWORKS, framework_of
 from envbuild.knowledge.gpus import CPU
+from envbuild.model.requirements import canonical_name
 from envbuild.util.versions import minor_version, numbers
 
 _ALIASES = {"torch": "pytorch", "tensorflow2": "tensorflow", "tensorflow2-gpu": "tensorflow"}

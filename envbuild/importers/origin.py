@@ -2,11 +2,11 @@
 
 import re
 
-from envbuild.config.requirements import canonical_name
 from envbuild.importers.conda_spec import Spec
 from envbuild.importers.draft import Draft, pip_name
 from envbuild.importers.package_names import MACOS_ONLY, WINDOWS_ONLY
 from envbuild.knowledge.platforms import known_arch
+from envbuild.model.requirements import canonical_name
 
 _SYSTEMS = {"win": ("Windows", WINDOWS_ONLY), "osx": ("macOS", MACOS_ONLY)}
 # These builds choose a flavour, and have the same name on every platform.

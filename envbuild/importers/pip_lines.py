@@ -5,10 +5,10 @@ import re
 import shlex
 from pathlib import Path
 
-from envbuild.config.requirements import Line, flatten, logical_lines, split_hashes
 from envbuild.errors import BadInput
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
+from envbuild.model.requirements import Line, flatten, logical_lines, split_hashes
 from envbuild.util import urls
 from envbuild.util.text import read_text
 

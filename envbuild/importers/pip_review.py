@@ -1,9 +1,9 @@
 """pip lines that are well formed, and would still fail to lock."""
 
-from envbuild.config.requirements import DEAD_NAMES, canonical_name
 from envbuild.importers.conda_spec import accepts
 from envbuild.importers.draft import Draft, pip_condition, pip_name
 from envbuild.importers.package_names import CONDA_NAMES
+from envbuild.model.requirements import DEAD_NAMES, canonical_name
 
 
 def replace_dead_names(draft: Draft) -> None:

@@ -3,7 +3,6 @@
 import re
 
 from envbuild.config.channels import Channels
-from envbuild.config.requirements import canonical_name, split_hashes
 from envbuild.importers import package_names as names
 from envbuild.importers import wmlce
 from envbuild.importers.availability import Availability, OpenIndex
@@ -13,6 +12,7 @@ from envbuild.importers.keys import CUDA_MARKERS
 from envbuild.importers.nearest_release import version_gap
 from envbuild.importers.to_opence import move_to_opence
 from envbuild.knowledge.platforms import SUBDIRS
+from envbuild.model.requirements import canonical_name, split_hashes
 from envbuild.util.versions import minor_version, numbers
 
 # Channels that publish nothing for these architectures.

@@ -8,13 +8,13 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from envbuild.config.requirements import Line
 from envbuild.errors import BadInput
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
 from envbuild.importers.package_names import CONDA_NAMES
 from envbuild.importers.pip_lines import add_pip
 from envbuild.knowledge.platforms import SUBDIRS
+from envbuild.model.requirements import Line
 
 if sys.version_info >= (3, 11):
     import tomllib

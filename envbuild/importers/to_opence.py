@@ -1,8 +1,6 @@
 """Moving a draft's TensorFlow, PyTorch and Horovod to an Open-CE release."""
 
 from envbuild.config.channels import Channels
-from envbuild.config.requirements import canonical_name
-from envbuild.config.specs import series
 from envbuild.importers import wmlce
 from envbuild.importers.availability import Availability, OpenIndex
 from envbuild.importers.conda_spec import Spec
@@ -19,6 +17,8 @@ from envbuild.importers.package_names import FRAMEWORK_COMPANIONS, FRAMEWORK_PAR
 from envbuild.knowledge import opence
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.opence import SOURCES
+from envbuild.model.requirements import canonical_name
+from envbuild.model.specs import series
 
 _MOST_RELEASES_TRIED = 3
 

@@ -2,9 +2,9 @@
 
 import re
 
-from envbuild.config.requirements import canonical_name
 from envbuild.importers.draft import Draft
 from envbuild.importers.package_names import CPU_ONLY
+from envbuild.model.requirements import canonical_name
 
 CHANNEL = "wmlce"
 LAST_FRAMEWORKS = {"tensorflow": "2.1", "pytorch": "1.3.1", "horovod": "0.19"}

@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Sequence
 
-from envbuild.config.targets import InstallSettings
 from envbuild.install.permissions import Modes
 from envbuild.install.steps import Step
+from envbuild.model.install import InstallSettings
 from envbuild.prefix import FINISH_MARKS, PROGRAM_LIST, STATE_DIRECTORY
 
 

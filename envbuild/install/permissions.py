@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from envbuild.config.targets import InstallSettings
 from envbuild.errors import InstallFailed
+from envbuild.model.install import InstallSettings
 from envbuild.util.files import replacing, walk
 
 

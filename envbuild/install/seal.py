@@ -4,8 +4,8 @@ import os
 import stat
 from pathlib import Path
 
-from envbuild.config.targets import InstallSettings
 from envbuild.install.permissions import Modes, apply_permissions
+from envbuild.model.install import InstallSettings
 from envbuild.prefix import BUILD_DIRECTORY, FORMAT, PROGRAM_LIST, STATE_DIRECTORY, Prefix
 from envbuild.util.files import json_text, read_cached_json, stamp, stamp_files, write_file
 

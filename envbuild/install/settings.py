@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from envbuild.config.targets import Target
+from envbuild.model.target import Target
 from envbuild.util import host
 from envbuild.util.versions import numbers
 

@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-from envbuild.config.stack import Stack
-from envbuild.config.targets import Target
 from envbuild.errors import Place, Unsatisfiable, abridge
 from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES
 from envbuild.knowledge.gpus import CPU
@@ -12,6 +10,8 @@ from envbuild.knowledge.platforms import SUBDIRS, known_arch
 from envbuild.lock.condalock import CondaLockFile
 from envbuild.lock.explicit import is_explicit, parse_explicit, stated_platform
 from envbuild.lock.model import Lock, Package
+from envbuild.model.stack import Stack
+from envbuild.model.target import DEFAULT_GLIBC, Target
 from envbuild.report import Reporter
 from envbuild.util import urls
 from envbuild.util.text import LOCK_LIMIT, read_text
@@ -78,7 +78,7 @@ def _placed(package: Package) -> Package:
 def _needed_glibc(packages: list[Package]) -> str:
     conditions = (package.dependencies.get("__glibc", "") for package in packages)
     floors = [floor for text in conditions for floor in re.findall(r">=(\d+\.\d+)", text)]
-    return max([Target.glibc, *floors], key=numbers)
+    return max([DEFAULT_GLIBC, *floors], key=numbers)
 
 
 def _name(file: Path) -> str:

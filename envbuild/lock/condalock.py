@@ -2,9 +2,10 @@
 
 import re
 
-from envbuild.config.requirements import canonical_name
 from envbuild.errors import BadInput, Place
 from envbuild.lock.model import Lock, Package
+from envbuild.lock.schema import fingerprint
+from envbuild.model.requirements import canonical_name
 from envbuild.util import nodes, urls
 from envbuild.util.files import safe_name
 from envbuild.util.nodes import Node, quoted
@@ -21,7 +22,7 @@ def render(lock: Lock) -> str:
         "version: 1",
         "metadata:",
         "  content_hash:",
-        f"    {subdir}: '{lock.stack.fingerprint}'",
+        f"    {subdir}: '{fingerprint(lock.stack)}'",
         "  channels:" if lock.channels else "  channels: []",
     ]
     for url in lock.channels.values():

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, framework_of
 from envbuild.lock.model import Lock, Package
+from envbuild.lock.schema import stored_form
+from envbuild.model.keys import keys_of
+from envbuild.model.recipe import Settings
 
 
 class Change(NamedTuple):
@@ -53,9 +56,10 @@ def changes(old: Lock, new: Lock) -> list[Change]:
 
 def _settings(lock: Lock) -> dict[str, str]:
     """What shapes an environment besides its packages, by dotted name."""
-    stored = lock.stack.to_json()
+    stored = stored_form(lock.stack)
     stored["activation"] |= {"env": dict(lock.stack.activation.env)}
-    pending = [(key, stored[key]) for key in ("target", "activation", "checks")]
+    shown = [name for name, declared in keys_of(Settings).items() if declared.in_diff]
+    pending = [(name, stored.get(name)) for name in ("target", *shown)]
     flat = {}
     for name, value in pending:
         if isinstance(value, dict):

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 from urllib.parse import parse_qs, unquote
 
-from envbuild.config.stack import Stack
 from envbuild.knowledge.frameworks import framework_of
+from envbuild.model.stack import Stack
 from envbuild.util.files import digest_of
 
 PYPI_FILES = "${ENVBUILD_PYPI_FILES}"

@@ -3,10 +3,10 @@
 import re
 from collections import deque
 
-from envbuild.config.requirements import canonical_name
-from envbuild.config.specs import spec_name
 from envbuild.errors import BadInput, suggest
 from envbuild.lock.model import Lock, Package
+from envbuild.model.requirements import canonical_name
+from envbuild.model.specs import spec_name
 
 
 def find_package(lock: Lock, name: str) -> Package:

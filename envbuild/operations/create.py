@@ -65,7 +65,7 @@ class _Creation:
         self._results: list[Result] = []
         oneapi = {} if options.foreign else locate_oneapi(self._stack)
         self._digest = digest_of(
-            FORMAT, stored.sha256, self._stack.fingerprint, oneapi, options.foreign, options.pyc
+            FORMAT, stored.sha256, stored.fingerprint, oneapi, options.foreign, options.pyc
         )
 
     def as_generation(self) -> Created:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from envbuild.config.recipe import Recipe
 from envbuild.config.selection import Selection, Variant, select_one
 from envbuild.config.site import Site
 from envbuild.errors import BadInput, abridge
+from envbuild.model.recipe import Recipe
 from envbuild.operations.lock_directories import (
     matching_directories,
     pick,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.config.channels import load_channels
-from envbuild.config.recipe_keys import read_keys
+from envbuild.config.recipe_book import read_recipe
 from envbuild.config.site import Site, bundled_directory
 from envbuild.errors import BadInput, DownloadFailed, Place
 from envbuild.importers import origin, pip_review, wmlce
@@ -19,6 +19,7 @@ from envbuild.importers.port import port
 from envbuild.importers.render import render
 from envbuild.importers.to_opence import propose_opence
 from envbuild.knowledge.platforms import SUBDIRS, parse_arch
+from envbuild.model.keys import Origin
 from envbuild.util import nodes
 from envbuild.util.files import safe_name, write_file
 from envbuild.util.text import CONFIG_LIMIT
@@ -109,7 +110,7 @@ def _write(site: Site, draft: Draft, name: str, force: bool) -> Path:
     if len(text.encode()) > CONFIG_LIMIT:
         raise BadInput("it lists more than a recipe can hold", place=draft.place())
     try:
-        read_keys(nodes.parse(text, str(path)), folder, site.directory)
+        read_recipe(nodes.parse(text, str(path)), Origin(folder, site.directory))
     except BadInput as error:
         message = f"it gives no valid recipe: {error.message}"
         raise BadInput(message, place=draft.place(), hint=error.hint) from None

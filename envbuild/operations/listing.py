@@ -4,12 +4,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config.recipe import Recipe
 from envbuild.config.site import Site
-from envbuild.config.stack import resolve
-from envbuild.config.targets import Target
 from envbuild.errors import BadInput
 from envbuild.lock.stored import StoredLock
+from envbuild.model.recipe import Recipe
+from envbuild.model.stack import resolve
+from envbuild.model.target import Target
 from envbuild.operations.lock_directories import all_lock_directories
 from envbuild.publish.deployment import deployments
 from envbuild.solve.freshness import staleness

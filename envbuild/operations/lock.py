@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from envbuild.config.selection import Selection, Variant, select
 from envbuild.config.site import Site
-from envbuild.config.stack import Stack
-from envbuild.errors import BadInput, CheckFailed, EnvbuildError, abridge
+from envbuild.errors import BadInput, CheckFailed, EnvbuildError, NewerFormat, abridge
 from envbuild.lock.diff import Change
 from envbuild.lock.stored import StoredLock
+from envbuild.model.stack import Stack
 from envbuild.operations.lock_directories import as_locked, find_lock, is_written, remember_last
 from envbuild.solve.freshness import staleness
-from envbuild.util.files import UPGRADE_HINT
 
 
 class LockOptions(NamedTuple):
@@ -39,7 +38,7 @@ class Locked(NamedTuple):
 
     @classmethod
     def of(cls, stored: StoredLock, status: str, path: Path | None) -> "Locked":
-        count = len(stored.document["packages"])
+        count = stored.package_count
         return cls(stored.stack.name, stored.variant, status, str(path), stored.source, count)
 
 
@@ -93,7 +92,7 @@ def _previous(site: Site, variant: Variant, options: LockOptions) -> StoredLock 
             _ = found.lock
         return found
     except BadInput as error:
-        if options.update is None or options.update or error.hint == UPGRADE_HINT:
+        if options.update is None or options.update or isinstance(error, NewerFormat):
             error.hint = (
                 error.hint or "restore the lock, or replace it with `envbuild lock --update`"
             )

@@ -8,7 +8,8 @@ from envbuild.config.selection import Variant
 from envbuild.config.site import Site
 from envbuild.errors import BadInput
 from envbuild.knowledge.gpus import CPU
-from envbuild.lock.stored import FORMAT, PACKAGES_FILE, SCRIPT_FILES, STACK_FILE, StoredLock
+from envbuild.lock.schema import FORMAT
+from envbuild.lock.stored import PACKAGES_FILE, SCRIPT_FILES, STACK_FILE, StoredLock
 from envbuild.util.files import (
     discard,
     json_text,

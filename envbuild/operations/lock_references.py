@@ -5,11 +5,11 @@ from pathlib import Path
 
 from envbuild.config.selection import Selection, select_one
 from envbuild.config.site import Site
-from envbuild.config.targets import Target
 from envbuild.errors import BadInput, CheckFailed, Place, abridge, suggest
 from envbuild.install.settings import can_run
 from envbuild.knowledge.platforms import parse_arch
 from envbuild.lock.stored import PACKAGES_FILE, STACK_FILE, StoredLock
+from envbuild.model.target import Target
 from envbuild.operations.listing import stale_reasons
 from envbuild.operations.lock_directories import (
     all_lock_directories,

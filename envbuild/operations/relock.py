@@ -7,16 +7,16 @@ from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
 
-from envbuild.config.fit import incompatibility
-from envbuild.config.requirements import canonical_name
 from envbuild.config.selection import Variant
 from envbuild.config.site import Site
-from envbuild.config.specs import spec_name
-from envbuild.config.stack import Stack, resolve
 from envbuild.errors import EnvbuildError, Unsatisfiable, counted
 from envbuild.lock.diff import changes
 from envbuild.lock.portable import make_portable
 from envbuild.lock.stored import StoredLock
+from envbuild.model.fit import incompatibility
+from envbuild.model.requirements import canonical_name
+from envbuild.model.specs import spec_name
+from envbuild.model.stack import Stack, resolve
 from envbuild.operations.lock import Locked, LockOptions, Task
 from envbuild.operations.lock_directories import remove_lock, write_lock
 from envbuild.solve.conda.needs import offered_cudas

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from envbuild.config.site import Site
-from envbuild.config.targets import Target
 from envbuild.errors import CheckFailed, abridge
 from envbuild.install.settings import can_run
+from envbuild.model.target import Target
 from envbuild.prefix import Prefix
 from envbuild.verify.checks import run_checks
 from envbuild.verify.results import Result

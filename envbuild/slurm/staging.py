@@ -7,8 +7,8 @@ to the end of the job, and cleans up when its input closes or Slurm signals it.
 from collections import Counter
 from pathlib import Path
 
-from envbuild.config.targets import Target
 from envbuild.errors import BadInput
+from envbuild.model.target import Target
 from envbuild.util import urls
 from envbuild.util.quoting import bash_word
 

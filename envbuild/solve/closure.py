@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from rattler import BuildString, PackageRecord
 
-from envbuild.config.specs import spec_name, split_channel
-from envbuild.config.stack import Stack
 from envbuild.knowledge.frameworks import framework_of
 from envbuild.lock.model import Lock, Package
+from envbuild.model.specs import spec_name, split_channel
+from envbuild.model.stack import Stack
 from envbuild.solve.conda.needs import describe_kind, is_right_kind, variant_needs
 from envbuild.solve.conda.problem import virtual_packages
 from envbuild.solve.conda.records import check_spec, depends_of, matcher, to_record

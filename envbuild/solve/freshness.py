@@ -2,30 +2,19 @@
 
 from dataclasses import replace
 
-from envbuild.config.specs import spec_name
-from envbuild.config.stack import Stack
 from envbuild.errors import abridge
 from envbuild.lock.stored import StoredLock
-
-# A change to any of these makes a lock stale, whatever its packages are.
-_SETTINGS = (
-    "target",
-    "cuda",
-    "opence",
-    "frameworks",
-    "channels",
-    "exclude_newer",
-    "activation",
-    "checks",
-)
+from envbuild.model.keys import changed_keys
+from envbuild.model.recipe import Settings
+from envbuild.model.specs import spec_name
+from envbuild.model.stack import Stack
+from envbuild.model.target import Target
 
 
 def staleness(stored: StoredLock, stack: Stack) -> list[str]:
     """The reasons why the lock is stale. With none, it is fresh."""
     locked = stored.stack
-    reasons = [
-        f"`{key}` has changed" for key in _SETTINGS if getattr(locked, key) != getattr(stack, key)
-    ]
+    reasons = [f"`{key}` has changed" for key in _changed_settings(locked, stack)]
     if stored.source and stored.source not in stack.sources:
         reasons.append(f"it comes from {stored.source}, which `sources` no longer lists")
     if stored.is_torn:
@@ -36,6 +25,17 @@ def staleness(stored: StoredLock, stack: Stack) -> list[str]:
     if reasons or (stored.is_intact and same_request):
         return reasons
     return package_faults(stored, stack)
+
+
+def _changed_settings(locked: Stack, stack: Stack) -> list[str]:
+    """A change to any of these makes a lock stale, whatever its packages are."""
+    old, new = locked.target, stack.target
+    is_same_target = (old.name, old.arch) == (new.name, new.arch)
+    return [
+        *([] if is_same_target and not changed_keys(Target, old, new) else ["target"]),
+        *(k for k in ("cuda", "frameworks", "channels") if getattr(locked, k) != getattr(stack, k)),
+        *changed_keys(Settings, locked, stack),
+    ]
 
 
 def package_faults(stored: StoredLock, stack: Stack) -> list[str]:

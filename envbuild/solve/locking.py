@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from envbuild.config.requirements import canonical_name
-from envbuild.config.specs import spec_name
-from envbuild.config.stack import Stack
 from envbuild.errors import BadInput, Unsatisfiable, abridge, suggest
 from envbuild.lock.model import Lock, Package
+from envbuild.model.requirements import canonical_name
+from envbuild.model.specs import spec_name
+from envbuild.model.stack import Stack
 from envbuild.solve import closure
 from envbuild.solve.conda.pool import Indexes
 from envbuild.solve.conda.solver import Request, Solved, solve_conda

@@ -11,10 +11,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from envbuild.errors import BadInput, Place
+from envbuild.errors import BadInput, NewerFormat, Place
 
 SCRATCH_PREFIX = ".envbuild-tmp-"
-UPGRADE_HINT = "upgrade envbuild"
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,127}")
 
 
@@ -123,10 +122,8 @@ def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
     if not isinstance(document, dict) or not isinstance(document.get("format"), int):
         raise BadInput("it has no format version, so envbuild did not write it", place=place)
     if document["format"] > newest:
-        raise BadInput(
-            f"it has format {document['format']}, and this envbuild reads up to {newest}",
-            place=place,
-            hint=UPGRADE_HINT,
+        raise NewerFormat(
+            f"it has format {document['format']}, and this envbuild reads up to {newest}", place
         )
     return document
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
-from envbuild.config.recipe import Waiver
-from envbuild.config.targets import Target
+from envbuild.model.checks import Waiver
+from envbuild.model.target import Target
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
 from envbuild.util import host

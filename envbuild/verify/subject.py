@@ -4,13 +4,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from envbuild.config.recipe import Checks
-from envbuild.config.targets import Target
 from envbuild.errors import BadInput, Place
 from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS, framework_of
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.platforms import known_arch
 from envbuild.lock.model import Lock
+from envbuild.model.checks import Checks
+from envbuild.model.target import Target
 from envbuild.prefix import FINISH_SCRIPT, InstallRecord, Prefix
 from envbuild.util import host
 from envbuild.util.versions import minor_version

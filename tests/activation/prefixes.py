@@ -1,12 +1,12 @@
 """Locks and prefixes made by hand, and imitations of oneAPI with its scripts' habits."""
 
 from envbuild.activation.scripts import lock_scripts, write_activation
-from envbuild.config.recipe import ActivationSettings
-from envbuild.config.stack import Stack
-from envbuild.config.targets import Target
 from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
+from envbuild.model.activation import ActivationSettings
+from envbuild.model.stack import Stack
+from envbuild.model.target import Target
 from envbuild.prefix import InstallRecord, Prefix
 from envbuild.report import Reporter
 from envbuild.util.files import digest_of, write_file

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from envbuild.activation.run import activated
-from envbuild.config.recipe import OneApi
+from envbuild.model.activation import OneApi
 from tests.activation.prefixes import HOOK, make_lock_directory, make_prefix, write_files
 from tests.activation.shells import EVERYWHERE, SHELLS, SYSTEM_PATH, Session, visible
 from tests.support.tools import require

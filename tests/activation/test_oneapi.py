@@ -3,10 +3,10 @@
 import pytest
 
 from envbuild.activation.oneapi import find_oneapi_root, locate_oneapi
-from envbuild.config.recipe import OneApi
-from envbuild.config.targets import Target
 from envbuild.errors import Unsatisfiable
 from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
+from envbuild.model.activation import OneApi
+from envbuild.model.target import Target
 from envbuild.prefix import Prefix
 from tests.activation.prefixes import (
     Listener,

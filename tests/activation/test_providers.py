@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from envbuild.activation.scripts import lock_scripts
-from envbuild.config.targets import Target
 from envbuild.errors import InstallFailed
 from envbuild.lock.stored import SCRIPT_FILES
+from envbuild.model.target import Target
 from envbuild.prefix import Prefix
 from tests.activation.prefixes import HOOK, Listener, make_lock, make_prefix, write_files
 from tests.activation.shells import Session

@@ -1,8 +1,9 @@
 import pytest
 
-from envbuild.config.fit import caution, incompatibility
-from envbuild.config.targets import Target, load_targets
+from envbuild.config.targets import load_targets
 from envbuild.errors import BadInput
+from envbuild.model.fit import caution, incompatibility
+from envbuild.model.target import Target
 from envbuild.util import host
 
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 import pytest
 import yaml
 
-from envbuild.config.recipe import Recipe
 from envbuild.config.site import Site
+from envbuild.model.recipe import Recipe
 from envbuild.operations.import_file import Imported, import_file
 
 

@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envbuild.config.recipe import ActivationSettings, Checks, OneApi, Waiver
-from envbuild.config.stack import Stack
-from envbuild.config.targets import Target
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
+from envbuild.model.activation import ActivationSettings, OneApi
+from envbuild.model.checks import Checks, Waiver
+from envbuild.model.stack import Stack
+from envbuild.model.target import Target
 from envbuild.util.files import write_together
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=12)

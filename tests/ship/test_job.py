@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from envbuild.config.stack import Stack
-from envbuild.config.targets import Target
 from envbuild.errors import BadInput
 from envbuild.lock.model import Lock
+from envbuild.model.stack import Stack
+from envbuild.model.target import Target
 from envbuild.slurm.batch import Resources, batch_script
 from envbuild.slurm.launchers import job_launcher
 

@@ -9,11 +9,11 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from envbuild.config.recipe import Checks
-from envbuild.config.stack import Stack
-from envbuild.config.targets import Target
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
+from envbuild.model.checks import Checks
+from envbuild.model.stack import Stack
+from envbuild.model.target import Target
 from envbuild.prefix import InstallRecord, Prefix
 from envbuild.report import Reporter
 from envbuild.util import host

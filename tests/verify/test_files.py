@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from envbuild.config.recipe import Waiver
 from envbuild.errors import BadInput
+from envbuild.model.checks import Waiver
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
 from envbuild.verify.checks import run_checks

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from envbuild.config.recipe import Waiver
+from envbuild.model.checks import Waiver
 from envbuild.util import host
 from envbuild.verify.child import PROBES
 from tests.support.channel import script

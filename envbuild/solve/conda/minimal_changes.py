@@ -6,8 +6,8 @@ from datetime import datetime
 
 from rattler import RepoDataRecord
 
-from envbuild.config.specs import split_channel
 from envbuild.lock.model import Package
+from envbuild.model.specs import split_channel
 from envbuild.solve.conda.problem import Need, NoSolution, Problem
 from envbuild.solve.conda.records import matcher, to_record
 

@@ -4,8 +4,6 @@ import re
 
 from rattler import RepoDataRecord
 
-from envbuild.config.specs import series, spec_name
-from envbuild.config.stack import Stack
 from envbuild.knowledge import opence
 from envbuild.knowledge.frameworks import (
     CUDA_VERSION_PACKAGES,
@@ -16,6 +14,8 @@ from envbuild.knowledge.frameworks import (
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.mpi import MPI_PACKAGES
 from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
+from envbuild.model.specs import series, spec_name
+from envbuild.model.stack import Stack
 from envbuild.solve.conda.pool import Pool
 from envbuild.solve.conda.problem import Need
 from envbuild.solve.conda.records import dependency_names, matcher

@@ -17,9 +17,9 @@ from rattler import (
 from rattler.exceptions import SolverError
 from rattler.solver import solve
 
-from envbuild.config.specs import spec_name, split_channel
-from envbuild.config.stack import Stack
 from envbuild.knowledge.gpus import CPU
+from envbuild.model.specs import spec_name, split_channel
+from envbuild.model.stack import Stack
 from envbuild.solve.conda.pool import Pool
 from envbuild.solve.conda.records import matcher
 from envbuild.util.versions import minor_version, numbers

@@ -9,9 +9,9 @@ from urllib.parse import urljoin, urlsplit
 from rattler import BuildString, MatchSpec, PackageRecord, RepoDataRecord
 
 from envbuild.config.channels import Channel
-from envbuild.config.specs import SPEC_HINT, spec_condition, spec_name, split_channel
 from envbuild.errors import BadInput, Place
 from envbuild.lock.model import Package
+from envbuild.model.specs import SPEC_HINT, spec_condition, spec_name, split_channel
 
 
 @lru_cache(maxsize=1 << 16)

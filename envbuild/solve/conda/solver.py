@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from envbuild.config.channels import Channel
-from envbuild.config.specs import spec_name, split_channel
-from envbuild.config.stack import Stack
 from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.opence import SOURCES
 from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.lock.model import Lock, Package
+from envbuild.model.specs import spec_name, split_channel
+from envbuild.model.stack import Stack
 from envbuild.solve.conda import needs as asking
 from envbuild.solve.conda.minimal_changes import solve_with_minimal_changes
 from envbuild.solve.conda.pool import Indexes, Pool

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from rattler import BuildString, PackageRecord, RepoDataRecord
 
-from envbuild.config.specs import spec_name
 from envbuild.errors import abridge
+from envbuild.model.specs import spec_name
 from envbuild.solve.conda.problem import Need, Problem, virtual_packages
 from envbuild.solve.conda.records import matcher
 

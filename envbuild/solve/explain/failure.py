@@ -4,9 +4,9 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
-from envbuild.config.specs import split_channel
 from envbuild.errors import EnvbuildError, abridge, nearest
 from envbuild.knowledge.platforms import SUBDIRS
+from envbuild.model.specs import split_channel
 from envbuild.solve.conda.pool import Indexes
 from envbuild.solve.conda.problem import Need, Problem
 from envbuild.solve.explain.clash import find_clash

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from envbuild.config.requirements import LOCATION_OPTIONS
 from envbuild.config.site import Site
 from envbuild.lock.condalock import checked
 from envbuild.lock.model import Package
+from envbuild.model.requirements import LOCATION_OPTIONS
 from envbuild.solve.pip.files import Inspected, choose_file
 from envbuild.solve.pip.request import PipRequest, is_barred_from_wheels
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from envbuild.config.requirements import canonical_name
 from envbuild.config.site import Site
 from envbuild.errors import abridge
 from envbuild.fetch.listing import distributions
 from envbuild.fetch.locations import locations
 from envbuild.lock.model import Lock, Package
+from envbuild.model.requirements import canonical_name
 
 # Used only where a package's own file list cannot be had, or names no distribution.
 _USUAL_NAMES = {

@@ -9,8 +9,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag, compatible_tags, cpython_tags
 
-from envbuild.config.requirements import canonical_name, split_hashes
 from envbuild.lock.model import Lock
+from envbuild.model.requirements import canonical_name, split_hashes
 from envbuild.util.versions import numbers
 
 

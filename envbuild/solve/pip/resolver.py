@@ -11,11 +11,11 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from envbuild.config.requirements import DEAD_NAMES, canonical_name
 from envbuild.config.site import Site
 from envbuild.errors import Unsatisfiable, last_lines
 from envbuild.fetch.pypi import Refusal, Uv
 from envbuild.lock.model import Lock, Package
+from envbuild.model.requirements import DEAD_NAMES, canonical_name
 from envbuild.solve.pip.files import Inspected, inspect
 from envbuild.solve.pip.kept_files import kept_address, kept_file
 from envbuild.solve.pip.provided import conda_distributions, write_stubs

@@ -1,8 +1,8 @@
 """Whether a variant can work on a target, judged before any solve."""
 
-from envbuild.config.targets import Target
 from envbuild.knowledge import opence
 from envbuild.knowledge.gpus import CPU, describe_gpu, runs_natively
+from envbuild.model.target import Target
 from envbuild.util.versions import numbers
 
 _RHEL8_GLIBC = (2, 28)

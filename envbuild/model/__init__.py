@@ -1,0 +1,1 @@
+"""Recipes, targets and stacks as frozen values, each key with its reader."""

@@ -1,0 +1,73 @@
+"""A recipe's `checks` key."""
+
+import re
+from typing import NamedTuple
+
+from envbuild.model.keys import sentence
+from envbuild.util.nodes import Node
+
+CHECK_NAMES = (
+    "files",
+    "machine",
+    "libraries",
+    "symbols",
+    "cuda",
+    "paths",
+    "imports",
+    "commands",
+    "libaio",
+    "gpus",
+    "mpi",
+    "jit",
+    "tensorrt",
+)
+
+
+class Waiver(NamedTuple):
+    check: str
+    path: str
+    reason: str
+
+
+class Checks(NamedTuple):
+    imports: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
+    waive: tuple[Waiver, ...] = ()
+    timeout: int | None = None
+
+
+def merge_checks(old: Checks, new: Checks) -> Checks:
+    return Checks(
+        old.imports + new.imports,
+        old.commands + new.commands,
+        old.waive + new.waive,
+        new.timeout or old.timeout,
+    )
+
+
+def read_checks(node: Node) -> Checks:
+    fields = node.fields(["imports", "commands", "waive", "timeout"])
+    lists = {key: value.items() for key, value in fields.items()}
+    for module in lists.get("imports", []):
+        if not all(part.isidentifier() for part in module.text().strip().split(".")):
+            raise module.error(f"'{module.text()}' is not the name of a module")
+    timeout = fields.get("timeout")
+    if timeout and not re.fullmatch("[1-9][0-9]{0,5}", timeout.word()):
+        raise timeout.error("expected a number of seconds")
+    return Checks(
+        tuple(module.text().strip() for module in lists.get("imports", [])),
+        tuple(command.text().strip() for command in lists.get("commands", [])),
+        tuple(_waiver(item) for item in lists.get("waive", [])),
+        int(timeout.word()) if timeout else None,
+    )
+
+
+def _waiver(node: Node) -> Waiver:
+    fields = node.fields(["check", "path", "reason"])
+    if "check" not in fields or "reason" not in fields or not sentence(fields["reason"]):
+        raise node.error("a waiver needs a 'check' and a 'reason'")
+    return Waiver(
+        fields["check"].choice(CHECK_NAMES, "check"),
+        fields["path"].text().strip() if "path" in fields else "*",
+        sentence(fields["reason"]),
+    )

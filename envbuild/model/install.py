@@ -1,0 +1,25 @@
+"""A target's `install` key."""
+
+import re
+from dataclasses import dataclass
+
+from envbuild.util.nodes import Node
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstallSettings:
+    group: str | None = None
+    umask: str = "022"
+    read_only: bool = False
+
+
+def read_install(node: Node) -> InstallSettings:
+    fields = node.fields(["group", "umask", "read_only"])
+    umask = fields["umask"].word() if "umask" in fields else "022"
+    if not re.fullmatch(r"0?0[0-7]{2}", umask):
+        raise fields["umask"].error(f"'{umask}' is not a usable umask", 'write it like "022"')
+    return InstallSettings(
+        group=fields["group"].text().strip() if "group" in fields else None,
+        umask=umask[-3:],
+        read_only="read_only" in fields and fields["read_only"].flag(),
+    )

@@ -1,0 +1,42 @@
+"""A recipe: one stack, for any number of architectures, Pythons and CUDA versions."""
+
+from dataclasses import dataclass
+from operator import add
+
+from envbuild.errors import Place
+from envbuild.knowledge.gpus import CPU
+from envbuild.model import recipe_values as values
+from envbuild.model.activation import ActivationSettings, read_activation
+from envbuild.model.checks import Checks, merge_checks, read_checks
+from envbuild.model.keys import Effect, key, sentence
+from envbuild.model.requirements import Line
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The keys that pass from a recipe to each of its stacks, and so into their locks."""
+
+    description: str = key("", sentence, effect=Effect.DESCRIBES, in_diff=False)
+    end_of_life: str = key("", sentence, effect=Effect.DESCRIBES, in_diff=False)
+    opence: str | None = key(None, values.read_release, in_diff=False)
+    exclude_newer: str | None = key(None, values.read_moment, in_diff=False)
+    activation: ActivationSettings = key(ActivationSettings(), read_activation)
+    checks: Checks = key(Checks(), read_checks, merge=merge_checks)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(Settings):
+    """An empty `arch`, `python` or `cuda` allows any. A framework's version may be ""."""
+
+    name: str
+    sources: tuple[str, ...] = key((), values.read_sources)
+    arch: tuple[str, ...] = key((), values.read_arches)
+    python: tuple[str, ...] = key((), values.read_pythons)
+    cuda: tuple[str, ...] = key((CPU,), values.read_cudas)
+    frameworks: dict[str, str] = key({}, values.read_frameworks)
+    channels: tuple[str, ...] = key(("conda-forge",), read_paths=values.read_channels)
+    channel_places: dict[str, Place] = key(
+        {}, read_paths=values.read_channel_places, name="channels"
+    )
+    dependencies: tuple[values.Dependency, ...] = key((), values.read_dependencies, merge=add)
+    pip: tuple[Line, ...] = key((), read_paths=values.read_pip, merge=add)
