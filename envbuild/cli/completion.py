@@ -46,12 +46,11 @@ def _values(argument: Argument, before: list[str]) -> Iterable[str]:
 
 
 def _context(before: list[str]) -> CompletionContext:
-    from envbuild.config.platforms import SUBDIRS
-    from envbuild.config.site import Site
+    from envbuild.config.workspace import WorkspaceFiles
     from envbuild.knowledge.platforms import SUBDIRS
 
     directory = Path(before[before.index("-C") + 1] if "-C" in before[:-1] else ".").absolute()
-    site = Site(directory=directory, root=directory, cache=directory)
+    files = WorkspaceFiles(directory=directory)
     return CompletionContext(
-        before, directory, lambda: site.recipes.names(), lambda: site.targets, lambda: SUBDIRS
+        before, directory, lambda: files.recipes.names(), lambda: files.targets, lambda: SUBDIRS
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-from envbuild.config.site import Site
+from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, Unsatisfiable
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.platforms import parse_arch
@@ -13,6 +13,7 @@ from envbuild.model.fit import incompatibility
 from envbuild.model.recipe import Recipe
 from envbuild.model.stack import Stack, resolve
 from envbuild.model.target import Target
+from envbuild.report import Reporter
 from envbuild.util import host
 
 Option = str | Sequence[str] | None
@@ -50,20 +51,26 @@ class Variant(NamedTuple):
 
 
 def select(
-    site: Site, recipe: Recipe, selection: Selection, *, every: bool = False
+    files: WorkspaceFiles,
+    recipe: Recipe,
+    selection: Selection,
+    *,
+    every: bool = False,
+    reporter: Reporter | None = None,
 ) -> list[Variant]:
+    """With `every`, the `reporter` hears of the variants that do not fit their target."""
     pythons = [_listed(recipe, "python", _version(v, "python")) for v in selection.values("python")]
     cudas = [_listed(recipe, "cuda", _version(v, "cuda")) for v in selection.values("cuda")]
     chosen_pythons: Sequence[str | None] = pythons or (
         recipe.python if every else recipe.python[:1]
     )
     variants = []
-    for target in _targets(site, recipe, selection, every):
+    for target in _targets(files, recipe, selection, every):
         for cuda in cudas:
             _require_fit(recipe, cuda, target)
         chosen: Sequence[str | None] = cudas
         if recipe.cuda and not cudas:
-            fitting = _fitting(recipe, target, site if every else None)
+            fitting = _fitting(recipe, target, reporter if every else None)
             chosen = fitting if every else fitting[:1]
         variants += [
             Variant(recipe, target, python, cuda)
@@ -72,16 +79,18 @@ def select(
     return variants
 
 
-def select_one(site: Site, recipe: Recipe, selection: Selection) -> Variant:
-    variants = select(site, recipe, selection)
+def select_one(files: WorkspaceFiles, recipe: Recipe, selection: Selection) -> Variant:
+    variants = select(files, recipe, selection)
     if len(variants) > 1:
         raise BadInput("this command takes one variant", hint="give each variant option once")
     return variants[0]
 
 
-def _targets(site: Site, recipe: Recipe, selection: Selection, every: bool) -> list[Target]:
+def _targets(
+    files: WorkspaceFiles, recipe: Recipe, selection: Selection, every: bool
+) -> list[Target]:
     arches = list(dict.fromkeys(parse_arch(name) for name in selection.values("arch")))
-    targets = [site.target(name) for name in selection.values("target")]
+    targets = [files.target(name) for name in selection.values("target")]
     for target in targets:
         if arches and target.arch not in arches:
             raise BadInput(f"the target {target.name} is {target.arch}, which --arch contradicts")
@@ -112,13 +121,13 @@ def _listed(recipe: Recipe, key: str, value: str) -> str:
     return value
 
 
-def _fitting(recipe: Recipe, target: Target, telling: Site | None) -> list[str]:
+def _fitting(recipe: Recipe, target: Target, reporter: Reporter | None) -> list[str]:
     fitting = []
     for cuda in recipe.cuda:
         if (reason := incompatibility(recipe.opence, cuda, target)) is None:
             fitting.append(cuda)
-        elif telling:
-            telling.reporter.notice(f"skipped: {reason}")
+        elif reporter:
+            reporter.notice(f"skipped: {reason}")
     if not fitting:
         _require_fit(recipe, recipe.cuda[0], target)
     return sorted(fitting, key=lambda cuda: cuda != CPU) if target.gpus == () else fitting

@@ -4,8 +4,8 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from envbuild.config.site import Site
 from envbuild.fetch import http
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import Failure
 from envbuild.lock.model import Package
 from envbuild.report import Advance
@@ -14,15 +14,14 @@ from envbuild.util.directory_lock import directory_lock
 from envbuild.util.files import hash_file, remove
 
 
-def archive_path(site: Site, package: Package) -> Path:
-    return site.cache / "archives" / package.key / package.filename
-
-
 def download(
-    site: Site, package: Package, locations: Iterable[str], advance: Advance = lambda amount: None
+    fetcher: Fetcher,
+    package: Package,
+    locations: Iterable[str],
+    advance: Advance = lambda amount: None,
 ) -> Path:
     """`locations` is read only as far as needed, since finding the next may take a request."""
-    target = archive_path(site, package)
+    target = fetcher.cache.archive(package)
     if target.exists() and not _mismatch(target, package):
         advance(package.size or 0)
         return target
@@ -34,17 +33,17 @@ def download(
             reasons[str(target)] = Failure("this cached copy is damaged")
         for url in locations:
             try:
-                _Transfer(site, package, url, advance).run().replace(target)
+                _Transfer(fetcher, package, url, advance).run().replace(target)
                 return target
             except Failure as failure:
                 reasons[url] = failure
-    raise http.failed(f"cannot fetch {package.filename}:", reasons, _hint(site, reasons))
+    raise http.failed(f"cannot fetch {package.filename}:", reasons, _hint(fetcher, reasons))
 
 
-def _hint(site: Site, reasons: dict[str, Failure]) -> str:
+def _hint(fetcher: Fetcher, reasons: dict[str, Failure]) -> str:
     if any("lock has" in str(reason) for reason in reasons.values()):
         return "the file changed after it was locked; if you trust it, run `envbuild lock --update`"
-    if site.offline:
+    if fetcher.offline:
         return "run it once without --offline, or bring the files with `envbuild mirror`"
     if all(reason.is_absence for reason in reasons.values()):
         return "the file is gone: use a mirror that has it, or run `envbuild lock --update`"
@@ -60,19 +59,19 @@ def _mismatch(file: Path, package: Package) -> str | None:
 
 
 class _Transfer:
-    def __init__(self, site: Site, package: Package, url: str, advance: Advance) -> None:
-        self._site, self._package, self._url, self._advance = site, package, url, advance
-        self._partial = archive_path(site, package).with_name(".partial")
+    def __init__(self, fetcher: Fetcher, package: Package, url: str, advance: Advance) -> None:
+        self._fetcher, self._package, self._url, self._advance = fetcher, package, url, advance
+        self._partial = fetcher.cache.archive(package).with_name(".partial")
         self._reported = 0
 
     def run(self) -> Path:
         url = self._url
         if missing := urls.unset_variables(url):
             raise Failure(f"the variable {missing[0]} is not set")
-        url = urls.located(url, self._site.directory)
+        url = urls.located(url, self._fetcher.base)
         if urls.is_local(url):
             self._copy(urls.local_path(url))
-        elif self._site.offline:
+        elif self._fetcher.offline:
             raise Failure("not tried, because of --offline")
         else:
             http.retrying(self._receive, self._size)

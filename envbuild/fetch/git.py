@@ -7,10 +7,9 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from envbuild.config.site import Site
 from envbuild.errors import InstallFailed
 from envbuild.fetch import http
-from envbuild.fetch.download import archive_path
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import Failure
 from envbuild.lock.model import Package
 from envbuild.util import urls
@@ -19,8 +18,8 @@ from envbuild.util.files import replacing
 _BRANCH = "locked"
 
 
-def fetch_commit(site: Site, package: Package, locations: Iterable[str]) -> Path:
-    target = archive_path(site, package)
+def fetch_commit(fetcher: Fetcher, package: Package, locations: Iterable[str]) -> Path:
+    target = fetcher.cache.archive(package)
     if _holds_commit(target, package):
         return target
     reasons: dict[str, Failure] = {}
@@ -28,7 +27,7 @@ def fetch_commit(site: Site, package: Package, locations: Iterable[str]) -> Path
         try:
             with replacing(target) as scratch:
                 if url.startswith("git+"):
-                    _bundle(site, package, url, scratch)
+                    _bundle(fetcher, package, url, scratch)
                 elif _holds_commit(urls.local_path(url), package):
                     shutil.copyfile(urls.local_path(url), scratch)
                 else:
@@ -59,9 +58,9 @@ def _holds_commit(bundle: Path, package: Package) -> bool:
             return False
 
 
-def _bundle(site: Site, package: Package, url: str, bundle: Path) -> None:
+def _bundle(fetcher: Fetcher, package: Package, url: str, bundle: Path) -> None:
     remote = url.removeprefix("git+").partition("#")[0].rpartition("@")[0]
-    if site.offline and not urls.is_local(remote):
+    if fetcher.offline and not urls.is_local(remote):
         raise Failure("not tried, because of --offline")
     with tempfile.TemporaryDirectory() as folder:
         try:

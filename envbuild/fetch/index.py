@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from envbuild.config.channels import Channel
-from envbuild.config.site import Site
 from envbuild.errors import BadInput
 from envbuild.fetch import http
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import Failure
 from envbuild.util import urls
 from envbuild.util.files import (
@@ -31,7 +31,7 @@ class Index(NamedTuple):
     url: str
 
 
-def fetch_index(site: Site, channel: Channel, subdir: str) -> Index | None:
+def fetch_index(fetcher: Fetcher, channel: Channel, subdir: str) -> Index | None:
     """The first location's index. None means that the channel has no such directory."""
     reasons: dict[str, Failure] = {}
     for location in channel.locations:
@@ -39,51 +39,51 @@ def fetch_index(site: Site, channel: Channel, subdir: str) -> Index | None:
         try:
             if urls.unset_variables(folder) and location != channel.locations[-1]:
                 raise Failure("a variable in its URL is not set")
-            folder = urls.located(folder, site.directory)
+            folder = urls.located(folder, fetcher.base)
             found = (
-                _local_index(site, folder)
+                _local_index(fetcher, folder)
                 if urls.is_local(folder)
-                else _Cached(site, folder).index()
+                else _Cached(fetcher, folder).index()
             )
             if location != channel.locations[-1]:
                 mirror = urls.anonymous(location)
-                site.reporter.notice(
+                fetcher.reporter.notice(
                     f"{channel.name} is read from {mirror}, and offers only what that mirror has"
                 )
             return found
         except Failure as failure:
             reasons[f"{location}/{subdir}/repodata.json"] = failure
         except BadInput:
-            if not site.offline:
+            if not fetcher.offline:
                 raise
             reasons[folder] = Failure("it is not cached")
     # Only the channel itself can say that it lacks something. A mirror may just be partial.
     if list(reasons.values())[-1].is_absence:
         return None
-    hint = http.OFFLINE_HINT if site.offline else http.WAYS_ON
+    hint = http.OFFLINE_HINT if fetcher.offline else http.WAYS_ON
     raise http.failed(f"cannot read the channel {channel.name}:", reasons, hint)
 
 
-def likely_index(site: Site, channel: Channel, subdir: str) -> Path | None:
+def likely_index(fetcher: Fetcher, channel: Channel, subdir: str) -> Path | None:
     """The file that `fetch_index` will give if nothing has changed, found without a request."""
-    file = _Cached(site, f"{channel.locations[0]}/{subdir}").file
+    file = _Cached(fetcher, f"{channel.locations[0]}/{subdir}").file
     return file if file.exists() else None
 
 
-def forget(site: Site, index: Index) -> None:
+def forget(fetcher: Fetcher, index: Index) -> None:
     """Drop a cached index that turned out to be unreadable."""
-    if index.path.is_relative_to(site.cache):
+    if fetcher.cache.holds(index.path):
         remove(index.path)
 
 
-def _local_index(site: Site, folder: str) -> Index:
+def _local_index(fetcher: Fetcher, folder: str) -> Index:
     plain, packed = (urls.local_path(folder) / name for name in reversed(_NAMES))
     for file in (plain, packed):
         with suppress(FileNotFoundError, NotADirectoryError):
             identity = digest_of(str(file), _stamp(file))
             if file == plain:
                 return Index(plain, f"{folder}/{plain.name}")
-            unpacked = site.cache / "indexes" / digest_of(folder)[:32] / f"{identity}.json"
+            unpacked = fetcher.cache.index_directory(folder) / f"{identity}.json"
             if not unpacked.exists():
                 _store(unpacked, _decompressed([packed.read_bytes()]))
             return Index(unpacked, f"{folder}/{packed.name}")
@@ -97,15 +97,15 @@ class _NotPacked(Failure):
 class _Cached:
     """The index is named by its content, so the note beside it can never describe another."""
 
-    def __init__(self, site: Site, folder: str) -> None:
-        self._site = site
+    def __init__(self, fetcher: Fetcher, folder: str) -> None:
+        self._fetcher = fetcher
         self._folder = folder
-        self._directory = site.cache / "indexes" / digest_of(urls.without_secrets(folder))[:32]
+        self._directory = fetcher.cache.index_directory(urls.without_secrets(folder))
         self._note: dict[str, Any] = read_cached_json(self._directory / "note.json")
 
     def index(self) -> Index:
         is_whole = self._is_whole()
-        if not self._site.offline:
+        if not self._fetcher.offline:
             self._refresh(is_whole)
         elif self._note.get("absent"):
             raise Failure("HTTP 404 when last asked", status=404)

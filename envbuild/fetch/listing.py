@@ -10,9 +10,9 @@ from typing import IO, cast
 
 import zstandard
 
-from envbuild.config.site import Site
 from envbuild.fetch import http
-from envbuild.fetch.download import archive_path, download
+from envbuild.fetch.download import download
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import Failure
 from envbuild.lock.model import Package
 from envbuild.model.requirements import canonical_name
@@ -25,12 +25,14 @@ _DISTRIBUTION = re.compile(
 _WHOLE_BELOW = 1 << 20
 
 
-def distributions(site: Site, package: Package, locations: Iterable[str]) -> dict[str, str] | None:
+def distributions(
+    fetcher: Fetcher, package: Package, locations: Iterable[str]
+) -> dict[str, str] | None:
     """Each distribution's version by name, or None where the archive is not to be had."""
-    note = site.cache / "listings" / f"{package.key}.json"
+    note = fetcher.cache.listing(package)
     if "distributions" in (known := read_cached_json(note)):
         return dict(known["distributions"])
-    paths = _paths(site, package, list(locations))
+    paths = _paths(fetcher, package, list(locations))
     if paths is None:
         return None
     matches = (match for path in paths if (match := _DISTRIBUTION.match(path)))
@@ -39,19 +41,19 @@ def distributions(site: Site, package: Package, locations: Iterable[str]) -> dic
     return found
 
 
-def _paths(site: Site, package: Package, locations: list[str]) -> list[str] | None:
+def _paths(fetcher: Fetcher, package: Package, locations: list[str]) -> list[str] | None:
     reasons: dict[str, Failure] = {}
-    for url in [archive_path(site, package).as_uri(), *locations]:
+    for url in [fetcher.cache.archive(package).as_uri(), *locations]:
         if urls.unset_variables(url):
             continue
-        url = urls.located(url, site.directory)
+        url = urls.located(url, fetcher.base)
         try:
             if urls.is_local(url):
                 if urls.local_path(url).is_file():
                     with urls.local_path(url).open("rb") as file:
                         return _read(file, package)
-            elif not site.offline:
-                return http.retrying(lambda: _read_remote(site, package, url))  # noqa: B023
+            elif not fetcher.offline:
+                return http.retrying(lambda: _read_remote(fetcher, package, url))  # noqa: B023
         except Failure as failure:
             reasons[url] = failure
     if any(not r.is_absence and not urls.is_local(url) for url, r in reasons.items()):
@@ -59,7 +61,7 @@ def _paths(site: Site, package: Package, locations: list[str]) -> list[str] | No
     return None
 
 
-def _read_remote(site: Site, package: Package, url: str) -> list[str]:
+def _read_remote(fetcher: Fetcher, package: Package, url: str) -> list[str]:
     if not package.filename.endswith(".conda"):
         with http.get(url, {"Accept-Encoding": "identity"}) as response:
             return _read(cast(IO[bytes], response.raw), package)
@@ -70,7 +72,7 @@ def _read_remote(site: Site, package: Package, url: str) -> list[str]:
             pass
     with http.get(url, {"Range": "bytes=0-0"}):  # An absent file must not count as an outage.
         pass
-    with download(site, package, [url]).open("rb") as file:
+    with download(fetcher, package, [url]).open("rb") as file:
         return _read(file, package)
 
 

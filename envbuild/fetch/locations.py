@@ -7,66 +7,68 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from envbuild.config.channels import Channel
-from envbuild.config.site import Site
 from envbuild.errors import BadInput, DownloadFailed
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.lock.model import PYPI_FILES, Lock, Package
 from envbuild.util import urls
 
 _PLACEHOLDER = re.compile(r"\$\{(ENVBUILD_CHANNEL_\w+)\}")
 
 
-def channel_of(site: Site, name: str, base: str) -> Channel:
+def channel_of(fetcher: Fetcher, name: str, base: str) -> Channel:
     """The channel behind the base URL that a lock records under `name`."""
     if placeholder := _PLACEHOLDER.fullmatch(base):
         if stated := os.environ.get(placeholder[1]):
-            url = urls.as_url(stated, site.directory)
+            url = urls.as_url(stated, fetcher.base)
             return Channel(name=name, url=urls.without_secrets(url), locations=(url,))
         if name == base:
             raise BadInput(
                 f"the lock needs the variable {placeholder[1]}, which is not set",
                 hint="set it to the channel's URL, or keep stack.json beside the lock",
             )
-        return site.channels.resolve(name)
+        return fetcher.channels.resolve(name)
     entry, _, release = name.partition("/")
-    if "://" in name or entry not in site.channels.entries:
+    if "://" in name or entry not in fetcher.channels.entries:
         return (
-            site.channels.resolve(base)
+            fetcher.channels.resolve(base)
             if "://" in base
             else Channel(name=name, url=base, locations=(base,))
         )
     # The name may have moved since. The hash decides whether a file is the right one.
-    known = site.channels.resolve(site.channels.for_release(entry, release) if release else entry)
+    known = fetcher.channels.resolve(
+        fetcher.channels.for_release(entry, release) if release else entry
+    )
     locations = known.locations if known.url == base else (*known.locations, base)
     return Channel(name=name, url=base, locations=locations)
 
 
-def locations(site: Site, lock: Lock, package: Package) -> Iterator[str]:
+def locations(fetcher: Fetcher, lock: Lock, package: Package) -> Iterator[str]:
     if package.manager == "conda":
         base, subdir, filename = package.url.rsplit("/", 2)
-        channel = channel_of(site, package.channel or base, base)
+        channel = channel_of(fetcher, package.channel or base, base)
         yield from (f"{location}/{subdir}/{filename}" for location in channel.locations)
         return
-    index = site.channels.pypi_index
-    if site.channels.pypi_mirror:
+    index = fetcher.channels.pypi_index
+    if fetcher.channels.pypi_mirror:
         yield f"{index}/{package.name}/{quote(package.filename)}"
     if not package.url.startswith(PYPI_FILES) or not urls.unset_variables(PYPI_FILES):
-        yield _with_credentials(site, lock, package.url)
-    if vendored := vendored_file(site, lock, package):
+        yield _with_credentials(fetcher, lock, package.url)
+    if vendored := vendored_file(fetcher, lock, package):
         yield vendored
     elif not package.commit and (index or package.url.startswith(PYPI_FILES)):
         from envbuild.fetch.pypi import find_files
 
         try:
-            found = find_files(site, lock, [package]).get(package.filename)
+            found = find_files(fetcher, lock, [package]).get(package.filename)
         except DownloadFailed:
             if package.url.startswith(PYPI_FILES):
                 raise
             return
         if found and found != package.url:
-            yield _with_credentials(site, lock, found)
+            yield _with_credentials(fetcher, lock, found)
 
 
-def vendored_file(site: Site, lock: Lock, package: Package) -> str | None:
+def vendored_file(fetcher: Fetcher, lock: Lock, package: Package) -> str | None:
     """The URL of a wheel or sdist that the recipe names by a path in the workspace."""
     paths = (
         path
@@ -74,18 +76,18 @@ def vendored_file(site: Site, lock: Lock, package: Package) -> str | None:
         for path in re.findall(r"(?:^|@ ?)(\./[^;]*?\.\w+)(?:$|[ ;])", line)
     )
     found = next((path for path in paths if path.endswith(f"/{package.filename}")), None)
-    return urls.as_url(found, site.directory) if found else None
+    return urls.as_url(found, fetcher.base) if found else None
 
 
-def _with_credentials(site: Site, lock: Lock, url: str) -> str:
+def _with_credentials(fetcher: Fetcher, lock: Lock, url: str) -> str:
     """A file on an index's host is fetched with that index's credentials."""
-    return urls.with_credentials(url, [site.channels.pypi_index or "", *lock.stack.pip])
+    return urls.with_credentials(url, [fetcher.channels.pypi_index or "", *lock.stack.pip])
 
 
-def with_channel_urls(site: Site, lock: Lock) -> Lock:
+def with_channel_urls(fetcher: Fetcher, lock: Lock) -> Lock:
     """The lock with a real URL in place of each channel's placeholder."""
     real = {
-        base: channel_of(site, name, base).url
+        base: channel_of(fetcher, name, base).url
         for name, base in lock.channels.items()
         if _PLACEHOLDER.fullmatch(base)
     }

@@ -7,9 +7,9 @@ from pathlib import Path
 from threading import Event
 from typing import TypeVar
 
-from envbuild.config.site import Site
 from envbuild.errors import DownloadFailed, abridge, counted
 from envbuild.fetch.download import download
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.git import fetch_commit
 from envbuild.fetch.locations import locations, vendored_file, with_channel_urls
 from envbuild.lock.model import PYPI_FILES, Lock, Package
@@ -25,19 +25,19 @@ class _Abandoned(Exception):
 
 
 def fetch_package(
-    site: Site, lock: Lock, package: Package, advance: Advance = lambda amount: None
+    fetcher: Fetcher, lock: Lock, package: Package, advance: Advance = lambda amount: None
 ) -> Path:
     if package.commit:
-        return fetch_commit(site, package, locations(site, lock, package))
-    return download(site, package, locations(site, lock, package), advance)
+        return fetch_commit(fetcher, package, locations(fetcher, lock, package))
+    return download(fetcher, package, locations(fetcher, lock, package), advance)
 
 
-def fetch_packages(site: Site, lock: Lock, packages: Iterable[Package]) -> dict[str, Path]:
-    return fetch_and_then(site, lock, packages, lambda package, file: file)
+def fetch_packages(fetcher: Fetcher, lock: Lock, packages: Iterable[Package]) -> dict[str, Path]:
+    return fetch_and_then(fetcher, lock, packages, lambda package, file: file)
 
 
 def fetch_and_then(
-    site: Site, lock: Lock, packages: Iterable[Package], then: Callable[[Package, Path], T]
+    fetcher: Fetcher, lock: Lock, packages: Iterable[Package], then: Callable[[Package, Path], T]
 ) -> dict[str, T]:
     """Fetch in parallel, and hand each file on as it arrives. Results are by `Package.key`."""
     # The largest first, so that the end does not wait for one long download.
@@ -56,14 +56,14 @@ def fetch_and_then(
 
         watched(0)
         try:
-            return then(package, fetch_package(site, lock, package, watched))
+            return then(package, fetch_package(fetcher, lock, package, watched))
         except _Abandoned:
             raise
         except BaseException:
             stop.set()
             raise
 
-    with site.reporter.progress(label, total, in_bytes=True) as advance:
+    with fetcher.reporter.progress(label, total, in_bytes=True) as advance:
         pool = ThreadPoolExecutor(PARALLEL_DOWNLOADS)
         futures = {package.key: pool.submit(work, package, advance) for package in wanted}
         try:
@@ -77,15 +77,15 @@ def fetch_and_then(
     return {key: future.result() for key, future in futures.items()}
 
 
-def with_resolved_urls(site: Site, lock: Lock) -> Lock:
+def with_resolved_urls(fetcher: Fetcher, lock: Lock) -> Lock:
     """The lock with real URLs throughout. A secret stays a `${VAR}`."""
-    lock = with_channel_urls(site, lock)
+    lock = with_channel_urls(fetcher, lock)
     unplaced = [package for package in lock.downloads if package.url.startswith(PYPI_FILES)]
     if urls.unset_variables(PYPI_FILES):
         from envbuild.fetch.pypi import find_files
 
-        found = {p.filename: url for p in unplaced if (url := vendored_file(site, lock, p))}
-        found |= find_files(site, lock, [p for p in unplaced if p.filename not in found])
+        found = {p.filename: url for p in unplaced if (url := vendored_file(fetcher, lock, p))}
+        found |= find_files(fetcher, lock, [p for p in unplaced if p.filename not in found])
     else:
         found = {p.filename: urls.without_secrets(urls.expand(p.url)) for p in unplaced}
     if lost := [package.filename for package in unplaced if package.filename not in found]:

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from envbuild.config.site import Site
 from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable, last_lines
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import OFFLINE_HINT, WAYS_ON
 from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import LOCATION_OPTIONS
@@ -42,8 +42,8 @@ class Refusal(Exception):
 
 
 class Uv:
-    def __init__(self, site: Site, lock: Lock) -> None:
-        self._site = site
+    def __init__(self, fetcher: Fetcher, lock: Lock) -> None:
+        self._fetcher = fetcher
         self._stack = lock.stack
         self.python = ".".join(map(str, numbers(lock.conda["python"].version)[:3]))
         self._locations = list(self._index_options())
@@ -70,7 +70,7 @@ class Uv:
         secrets = self._stated_urls
         said = urls.redact(done.stderr, secrets).replace(str(folder), ".")
         if self._cutoff and re.search("missing an upload date|has no publish time", said):
-            self._site.reporter.warning(
+            self._fetcher.reporter.warning(
                 "exclude_newer does not apply to pip: an index states no dates"
             )
             self._cutoff = None
@@ -84,14 +84,14 @@ class Uv:
                 f"this uv cannot resolve for {self._stack.target.arch}",
                 hint="install uv 0.13 or later beside envbuild",
             )
-        mirror = self._site.channels.pypi_mirror
+        mirror = self._fetcher.channels.pypi_mirror
         if mirror and (unbuilt := _LACKS_BUILD_TOOLS.search(said)):
             # A mirror lacks the build tools that conda supplies. envbuild's setuptools stands in.
             option = f"--no-build-isolation-package={unbuilt[1]}"
             if option not in options:
                 return self.compile(folder, lines, *options, option)
         if _NETWORK_FAULT.search(" ".join(said.split())):
-            hint = OFFLINE_HINT if self._site.offline else WAYS_ON
+            hint = OFFLINE_HINT if self._fetcher.offline else WAYS_ON
             if mirror and any(re.search(r"https?://|git\+", line) for line in lines):
                 hint = "a pip line that names a URL or git can be locked only where that is reached"
             raise DownloadFailed(f"cannot read a Python index:\n{last_lines(said)}", hint=hint)
@@ -120,24 +120,24 @@ class Uv:
             r"package `([\w.-]+) @ file://\./conda/[^`]*` does not have an extra named `([^`]*)`"
         )
         for name, extra in re.findall(lacking, said):
-            self._site.reporter.warning(
+            self._fetcher.reporter.warning(
                 f"conda supplies {name}, so its extra '{extra}' adds nothing: list what "
                 "you need of it"
             )
-        self._site.reporter.detail("\n".join(re.findall(r"(?m)^warning: .*", said)))
+        self._fetcher.reporter.detail("\n".join(re.findall(r"(?m)^warning: .*", said)))
 
     def _index_options(self) -> Iterable[tuple[str, str]]:
-        own = self._site.channels.pypi_index
+        own = self._fetcher.channels.pypi_index
         if own:
             yield "--index-url", own
         for line in self._stack.pip:
             option, _, value = line.partition(" ")
             if option in LOCATION_OPTIONS:
-                url = urls.as_url(value, self._site.directory)
+                url = urls.as_url(value, self._fetcher.base)
                 is_gone = urls.is_local(url) and not urls.local_path(url).exists()
                 # A mirror has taken over from what cannot be reached.
-                if self._site.channels.pypi_mirror and (
-                    is_gone or (self._site.offline and not urls.is_local(url))
+                if self._fetcher.channels.pypi_mirror and (
+                    is_gone or (self._fetcher.offline and not urls.is_local(url))
                 ):
                     continue
                 if is_gone and "${" not in url:
@@ -155,8 +155,8 @@ class Uv:
             *("--no-config", "--no-header", "--color=never", "--no-progress", "--system-certs"),
             # As pip does, look further where the first index has the name but no fitting version.
             "--index-strategy=unsafe-first-match",
-            f"--cache-dir={(folder if is_secret else self._site.cache) / 'uv'}",
-            "--offline" if self._site.offline else "--refresh",
+            f"--cache-dir={folder / 'uv' if is_secret else self._fetcher.cache.uv}",
+            "--offline" if self._fetcher.offline else "--refresh",
         ]
         for line in self._stack.pip:
             option, _, value = line.partition(" ")
@@ -179,7 +179,7 @@ class Uv:
         return env
 
 
-def find_files(site: Site, lock: Lock, packages: Sequence[Package]) -> dict[str, str]:
+def find_files(fetcher: Fetcher, lock: Lock, packages: Sequence[Package]) -> dict[str, str]:
     """The URL at which today's indexes offer each file of these releases, by file name."""
     found = {}
     pending = list(packages)
@@ -190,7 +190,7 @@ def find_files(site: Site, lock: Lock, packages: Sequence[Package]) -> dict[str,
         pins = [f"{package.name}=={package.version}" for package in batch.values()]
         with tempfile.TemporaryDirectory() as folder:
             try:
-                entries = Uv(site, lock).files(Path(folder), pins)
+                entries = Uv(fetcher, lock).files(Path(folder), pins)
             except Refusal as refusal:
                 raise DownloadFailed(
                     f"the Python index lacks a locked package:\n{last_lines(str(refusal))}",

@@ -1,8 +1,8 @@
 """Filling a prefix with exactly what a lock names."""
 
 from envbuild.activation.scripts import write_activation
-from envbuild.config.site import Site
 from envbuild.errors import InstallFailed, abridge, counted
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.locations import with_channel_urls
 from envbuild.install.bytecode import KeptBytecode, bytecode_step
 from envbuild.install.licenses import consent
@@ -18,7 +18,9 @@ from envbuild.prefix import BUILD_DIRECTORY, InstallRecord, Prefix
 from envbuild.util.files import remove, write_file
 
 
-def assemble(site: Site, stored: StoredLock, prefix: Prefix, settings: Settings) -> list[Step]:
+def assemble(
+    fetcher: Fetcher, stored: StoredLock, prefix: Prefix, settings: Settings
+) -> list[Step]:
     """Returns the steps that are left for the target, which only a foreign install has."""
     lock = stored.lock
     accepted = consent(lock, settings.accept_license)
@@ -28,87 +30,87 @@ def assemble(site: Site, stored: StoredLock, prefix: Prefix, settings: Settings)
         write_file(prefix.state / name, text)
     prefix.stored_lock = stored
     prefix.record = InstallRecord(runtime_prefix=settings.runtime_prefix, foreign=settings.foreign)
-    note_usage(site, prefix.path, lock)
-    unpacked = unpack_all(site, lock)
+    note_usage(fetcher.cache, prefix.path, lock)
+    unpacked = unpack_all(fetcher, lock)
     # A script could edit any file in place, and through a hard link the published generation.
     settings = settings._replace(copy=settings.copy or has_post_link(unpacked))
-    link(site, with_channel_urls(site, lock), unpacked, prefix, settings)
+    link(fetcher.reporter, with_channel_urls(fetcher, lock), unpacked, prefix, settings)
     scripts = post_link_steps(lock, prefix, accepted)
     pending = list(scripts.values()) if settings.foreign else []
     if not settings.foreign:
-        run_post_link(site, scripts, prefix)
-    builds = _install_wheels(site, lock, prefix) if lock.pip else {}
-    write_activation(prefix, site.reporter)
+        run_post_link(fetcher.reporter, scripts, prefix)
+    builds = _install_wheels(fetcher, lock, prefix) if lock.pip else {}
+    write_activation(prefix, fetcher.reporter)
     if settings.foreign:
         pending += builds.values()
     elif builds:
-        _build(site, lock, prefix, builds)
-        write_activation(prefix, site.reporter)
+        _build(fetcher, lock, prefix, builds)
+        write_activation(prefix, fetcher.reporter)
     if settings.pyc and (python := lock.conda.get("python")):
         if settings.foreign:
             pending.append(bytecode_step(settings.runtime_prefix, python))
         elif prefix.python.exists():
-            _compile(site, python, [] if settings.copy else list(unpacked.values()), prefix)
+            _compile(fetcher, python, [] if settings.copy else list(unpacked.values()), prefix)
     prefix.record.skipped = [step.description for step in pending]
-    _warn_of_leftovers(site, lock, prefix)
+    _warn_of_leftovers(fetcher, lock, prefix)
     prefix.save(prefix.record)
     return pending
 
 
-def _install_wheels(site: Site, lock: Lock, prefix: Prefix) -> dict[str, Step]:
+def _install_wheels(fetcher: Fetcher, lock: Lock, prefix: Prefix) -> dict[str, Step]:
     """Returns the builds that the other pip packages need, in dependency order."""
     from envbuild.fetch.packages import fetch_packages
     from envbuild.install.builds import prepare_build
     from envbuild.install.wheels import install_wheel
 
-    files = fetch_packages(site, lock, (p for p in lock.downloads if p.manager == "pip"))
+    files = fetch_packages(fetcher, lock, (p for p in lock.downloads if p.manager == "pip"))
     packages = lock.in_dependency_order(lock.pip.values())
     wheels = [package for package in packages if not package.needs_build]
-    with site.reporter.progress(
+    with fetcher.reporter.progress(
         f"Installing {counted(len(wheels), 'wheel')}", len(wheels)
     ) as advance:
         for package in wheels:
-            install_wheel(site, lock, prefix, package.name, files[package.key])
+            install_wheel(fetcher.reporter, lock, prefix, package.name, files[package.key])
             advance(1)
     return {p.name: prepare_build(lock, p, files, prefix) for p in packages if p.needs_build}
 
 
-def _build(site: Site, lock: Lock, prefix: Prefix, builds: dict[str, Step]) -> None:
+def _build(fetcher: Fetcher, lock: Lock, prefix: Prefix, builds: dict[str, Step]) -> None:
     from envbuild.install.builds import work_directory
     from envbuild.install.wheels import install_wheel
 
     for name, step in builds.items():
-        with site.reporter.progress(f"Building {lock.pip[name]}", 1) as advance:
-            site.reporter.detail(run_step(step, prefix.path))
+        with fetcher.reporter.progress(f"Building {lock.pip[name]}", 1) as advance:
+            fetcher.reporter.detail(run_step(step, prefix.path))
             work = prefix.path / work_directory(lock.pip[name])
             built = sorted((work / "wheel").glob("*.whl"))
             if not built:
                 raise InstallFailed(f"the build of {lock.pip[name]} made no wheel")
-            install_wheel(site, lock, prefix, name, built[0])
+            install_wheel(fetcher.reporter, lock, prefix, name, built[0])
             advance(1)
     remove(prefix.path / BUILD_DIRECTORY)
 
 
-def _compile(site: Site, python: Package, shared: list[Unpacked], prefix: Prefix) -> None:
-    with site.reporter.progress("Compiling .pyc files", 1) as advance:
+def _compile(fetcher: Fetcher, python: Package, shared: list[Unpacked], prefix: Prefix) -> None:
+    with fetcher.reporter.progress("Compiling .pyc files", 1) as advance:
         kept = (KeptBytecode(unpacked, python, prefix.path) for unpacked in shared)
         lacking = [bytecode for bytecode in kept if not bytecode.restore()]
         try:
             run_step(bytecode_step(str(prefix.path), python), prefix.path)
         except InstallFailed as error:  # The checks judge whether Python works at all.
-            site.reporter.warning(error.message)
+            fetcher.reporter.warning(error.message)
         else:
             for bytecode in lacking:
                 bytecode.keep()
         advance(1)
 
 
-def _warn_of_leftovers(site: Site, lock: Lock, prefix: Prefix) -> None:
+def _warn_of_leftovers(fetcher: Fetcher, lock: Lock, prefix: Prefix) -> None:
     if early := [
         name for name in lock.conda if (prefix.path / f"bin/.{name}-pre-link.sh").exists()
     ]:
-        site.reporter.warning(f"pre-link scripts are never run: {abridge(early)}")
+        fetcher.reporter.warning(f"pre-link scripts are never run: {abridge(early)}")
     if clashes := [f"{path} ({name})" for path, name in prefix.record.pip_clashes.items()]:
-        site.reporter.warning(
+        fetcher.reporter.warning(
             f"wheels would overwrite conda's files, which were kept: {abridge(clashes)}"
         )

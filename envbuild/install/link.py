@@ -10,12 +10,12 @@ from pathlib import Path
 import rattler
 from rattler.exceptions import InstallerError
 
-from envbuild.config.site import Site
 from envbuild.errors import InstallFailed, abridge, counted
 from envbuild.install.settings import Settings
 from envbuild.install.store import Unpacked, linker_error
 from envbuild.lock.model import Lock, Package
 from envbuild.prefix import Prefix
+from envbuild.report import Reporter
 from envbuild.util import urls
 from envbuild.util.files import stays_inside, write_file
 from envbuild.util.rattler_async import run_coroutine
@@ -24,7 +24,11 @@ _MAX_LINK_HOPS = 40
 
 
 def link(
-    site: Site, lock: Lock, unpacked: dict[str, Unpacked], prefix: Prefix, settings: Settings
+    reporter: Reporter,
+    lock: Lock,
+    unpacked: dict[str, Unpacked],
+    prefix: Prefix,
+    settings: Settings,
 ) -> None:
     _refuse_escapes(unpacked)
     # py-rattler names cache entries by build and guards them with flock. It gets a private cache
@@ -45,7 +49,7 @@ def link(
             alternative_target_prefix=settings.runtime_prefix,
             config=rattler.Config.from_toml(f"allow-hard-links = {str(not settings.copy).lower()}"),
         )
-        with site.reporter.progress(f"Linking {counted(len(records), 'package')}", 1) as advance:
+        with reporter.progress(f"Linking {counted(len(records), 'package')}", 1) as advance:
             try:
                 run_coroutine(work)
             except InstallerError as error:
@@ -55,7 +59,7 @@ def link(
     write_file(prefix.path / "conda-meta" / "history", "# Installed by envbuild from a lock.\n")
     # py-rattler marks the prefix as a cache, which backup programs would then leave out.
     (prefix.path / "CACHEDIR.TAG").unlink(missing_ok=True)
-    _report_clobbers(site, prefix)
+    _report_clobbers(reporter, prefix)
 
 
 def _place_with_flock() -> str | None:
@@ -112,13 +116,13 @@ def _resolves_inside(folder: str, links: dict[str, str]) -> bool:
     return True
 
 
-def _report_clobbers(site: Site, prefix: Prefix) -> None:
+def _report_clobbers(reporter: Reporter, prefix: Prefix) -> None:
     losers = prefix.path / "__clobbers__"
     for name in sorted(os.listdir(losers)) if losers.is_dir() else ():
         files = [
             str(p.relative_to(losers / name)) for p in (losers / name).rglob("*") if not p.is_dir()
         ]
         if files:
-            site.reporter.warning(
+            reporter.warning(
                 f"other packages replaced files of {name}: {abridge(sorted(files), 3)}"
             )

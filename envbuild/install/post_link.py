@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from envbuild.config.site import Site
 from envbuild.errors import InstallFailed, last_lines
 from envbuild.install.steps import Step, run_step
 from envbuild.install.store import Unpacked
 from envbuild.lock.model import Lock
 from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.report import Reporter
 from envbuild.util.files import hash_file, remove, walk
 
 
@@ -34,21 +34,21 @@ def post_link_steps(lock: Lock, prefix: Prefix, consent: dict[str, str]) -> dict
     return steps
 
 
-def run_post_link(site: Site, steps: dict[str, Step], prefix: Prefix) -> None:
+def run_post_link(reporter: Reporter, steps: dict[str, Step], prefix: Prefix) -> None:
     """Run them, and record what they changed so that `verify` does not take it for damage."""
     if not steps:
         return
     before = _snapshot(prefix.path)
     messages = prefix.path / ".messages.txt"
-    with site.reporter.progress("Running post-link scripts", len(steps)) as advance:
+    with reporter.progress("Running post-link scripts", len(steps)) as advance:
         for name, step in steps.items():
             try:
-                site.reporter.detail(run_step(step, prefix.path))
+                reporter.detail(run_step(step, prefix.path))
             except InstallFailed as error:
                 error.message += f"\n{_take(messages)}".rstrip()
                 raise
             if text := _take(messages):
-                site.reporter.notice(f"{name} says:\n{text}")
+                reporter.notice(f"{name} says:\n{text}")
             advance(1)
     after = _snapshot(prefix.path)
     for path in before.keys() | after.keys():

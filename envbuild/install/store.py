@@ -6,8 +6,9 @@ import stat
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from envbuild.config.site import Site
 from envbuild.errors import SPACE_HINT, InstallFailed
+from envbuild.fetch.cache import Cache
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.lock.model import Lock, Package
 from envbuild.prefix import STATE_DIRECTORY
 from envbuild.util.directory_lock import directory_lock
@@ -32,41 +33,37 @@ class Unpacked(NamedTuple):
     links: dict[str, str]
 
 
-def unpack_all(site: Site, lock: Lock) -> dict[str, Unpacked]:
+def unpack_all(fetcher: Fetcher, lock: Lock) -> dict[str, Unpacked]:
     """Each conda package of the lock, by name."""
     packages = list(lock.conda.values())
-    ready = {package.key: found for package in packages if (found := _stored(site, package))}
+    ready = {package.key: found for package in packages if (found := _stored(fetcher, package))}
     if missing := [package for package in packages if package.key not in ready]:
         from envbuild.fetch.packages import fetch_and_then
 
-        ready |= fetch_and_then(site, lock, missing, lambda p, file: _unpack(site, p, file))
+        ready |= fetch_and_then(fetcher, lock, missing, lambda p, file: _unpack(fetcher, p, file))
     return {package.name: ready[package.key] for package in packages}
 
 
-def evict(site: Site, package: Package) -> None:
-    discard(_entry(site, package))
+def evict(cache: Cache, package: Package) -> None:
+    discard(cache.unpacked(package))
 
 
-def _entry(site: Site, package: Package) -> Path:
-    return site.cache / "packages" / package.key
-
-
-def _stored(site: Site, package: Package) -> Unpacked | None:
+def _stored(fetcher: Fetcher, package: Package) -> Unpacked | None:
     """Environments share these files by hard links, so an edit in one shows up here."""
-    entry = _entry(site, package)
+    entry = fetcher.cache.unpacked(package)
     note = read_cached_json(entry / "note.json")
     if not note.keys() >= {"stamp", "stamped", "sha256", "paths", "links"}:
         return None
     if stamp_files(entry / "files", note["stamped"], with_modes=True) != note["stamp"]:
-        site.reporter.detail(f"the cached files of {package} were changed: unpacking them again")
+        fetcher.reporter.detail(f"the cached files of {package} were changed: unpacking them again")
         return None
     return Unpacked(entry / "files", note["sha256"], note["paths"], note["links"])
 
 
-def _unpack(site: Site, package: Package, archive: Path) -> Unpacked:
-    entry = _entry(site, package)
+def _unpack(fetcher: Fetcher, package: Package, archive: Path) -> Unpacked:
+    entry = fetcher.cache.unpacked(package)
     with directory_lock(archive.parent / ".claim"):
-        if found := _stored(site, package):
+        if found := _stored(fetcher, package):
             return found
         sweep(archive.parent)
         with replacing(entry, scratch_in=archive.parent) as scratch:

@@ -3,22 +3,22 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from envbuild.config.site import Site
+from envbuild.fetch.cache import Cache
 from envbuild.lock.model import Lock
 from envbuild.prefix import STATE_DIRECTORY
-from envbuild.util.files import digest_of, json_text, read_cached_json, write_file
+from envbuild.util.files import json_text, read_cached_json, write_file
 
 
-def note_usage(site: Site, prefix: Path, lock: Lock) -> None:
+def note_usage(cache: Cache, prefix: Path, lock: Lock) -> None:
     note = {"prefix": str(prefix), "keys": [package.key for package in lock.downloads]}
-    write_file(site.cache / "users" / f"{digest_of(str(prefix))}.json", json_text(note))
+    write_file(cache.usage_note(prefix), json_text(note))
 
 
-def usage(site: Site, leaving: Collection[Path]) -> tuple[set[str], list[Path]]:
+def usage(cache: Cache, leaving: Collection[Path]) -> tuple[set[str], list[Path]]:
     """The keys that remaining environments use, and the notes of those that are gone."""
     keys: set[str] = set()
     outdated = []
-    for file in sorted(site.cache.glob("users/*.json")):
+    for file in cache.usage_notes():
         note = read_cached_json(file)
         prefix = Path(note.get("prefix", file))
         if prefix not in leaving and (prefix / STATE_DIRECTORY).is_dir():

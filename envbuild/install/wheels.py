@@ -14,10 +14,10 @@ from installer.records import RecordEntry
 from installer.sources import WheelFile
 from installer.utils import Scheme
 
-from envbuild.config.site import Site
 from envbuild.errors import InstallFailed
 from envbuild.lock.model import Lock
 from envbuild.prefix import Prefix
+from envbuild.report import Reporter
 from envbuild.util.files import hash_file, replacing
 from envbuild.util.versions import minor_version
 
@@ -49,7 +49,7 @@ class _Destination(SchemeDictionaryDestination):
         return RecordEntry(path, entry.hash_, entry.size)
 
 
-def install_wheel(site: Site, lock: Lock, prefix: Prefix, name: str, wheel: Path) -> None:
+def install_wheel(reporter: Reporter, lock: Lock, prefix: Prefix, name: str, wheel: Path) -> None:
     """A file of conda's is kept, and recorded as a clash if the wheel's differs."""
     record = prefix.record
 
@@ -58,7 +58,7 @@ def install_wheel(site: Site, lock: Lock, prefix: Prefix, name: str, wheel: Path
         if content == existing or path in record.pip_files:
             other, earlier = record.pip_files.get(path, (name, digest))
             if earlier != digest and other != name:
-                site.reporter.warning(f"the wheel {name} overwrites files of the wheel {other}")
+                reporter.warning(f"the wheel {name} overwrites files of the wheel {other}")
             record.pip_files[path] = (name, digest)
             return True
         if not existing.is_file() or hash_file(existing) != digest:

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.activation.oneapi import locate_oneapi
-from envbuild.config.site import Site
 from envbuild.errors import BadInput, Unsatisfiable
 from envbuild.install.permissions import Modes
 from envbuild.install.seal import Seal
 from envbuild.install.settings import Settings, why_foreign
 from envbuild.lock.stored import StoredLock
+from envbuild.operations.context import Context
 from envbuild.prefix import FINISH_SCRIPT, FORMAT, Prefix
 from envbuild.publish import named_prefix
 from envbuild.publish.deployment import DIGEST_LENGTH, Deployment
@@ -42,7 +42,7 @@ class Created(NamedTuple):
     results: Sequence[Result]
 
 
-def create(site: Site, stored: StoredLock, options: CreateOptions) -> Created:
+def create(context: Context, stored: StoredLock, options: CreateOptions) -> Created:
     reason = why_foreign(stored.stack.target)
     if reason and not options.foreign:
         raise Unsatisfiable(
@@ -52,14 +52,14 @@ def create(site: Site, stored: StoredLock, options: CreateOptions) -> Created:
             ),
         )
     for text in stored.stack.cautions:
-        site.reporter.warning(text)
-    creation = _Creation(site, stored, options._replace(foreign=bool(reason)))
+        context.reporter.warning(text)
+    creation = _Creation(context, stored, options._replace(foreign=bool(reason)))
     return creation.into(options.prefix) if options.prefix else creation.as_generation()
 
 
 class _Creation:
-    def __init__(self, site: Site, stored: StoredLock, options: CreateOptions) -> None:
-        self._site, self._stored, self._options = site, stored, options
+    def __init__(self, context: Context, stored: StoredLock, options: CreateOptions) -> None:
+        self._context, self._stored, self._options = context, stored, options
         self._stack = stored.stack
         self._modes = Modes(self._stack.target.install)
         self._results: list[Result] = []
@@ -69,29 +69,29 @@ class _Creation:
         )
 
     def as_generation(self) -> Created:
-        site = self._site
+        context = self._context
         if self._stack.name == MODULE_TREE:
             raise BadInput(f"a recipe cannot be named '{MODULE_TREE}'")
-        if self._stored.directory is None and site.recipes.has(self._stack.name):
-            site.reporter.warning(
+        if self._stored.directory is None and context.files.recipes.has(self._stack.name):
+            context.reporter.warning(
                 f"this file takes the name of the recipe {self._stack.name}, without its "
                 "activation settings and checks; rename it to keep their environments apart"
             )
-        deployment = Deployment(site.root / self._stack.name / self._stored.variant)
-        _check_path(deployment.path, site.reporter)
+        deployment = Deployment(context.root / self._stack.name / self._stored.variant)
+        _check_path(deployment.path, context.reporter)
         common = self._modes.for_all_targets()
         prefix, status = self._existing(deployment), "unchanged"
         if prefix is None or prefix.path != deployment.current or self._needs_checks(prefix):
             common.make_directories(deployment.path.parent)
             self._modes.make_directories(deployment.path)
-            with deployment.locked(site.reporter) as claim:
+            with deployment.locked(context.reporter) as claim:
                 if prefix := self._existing(deployment):
                     self._check_late(prefix)
                     status = "unchanged" if prefix.path == deployment.current else "published"
                 else:
                     prefix, status = deployment.new_generation(self._digest), "created"
                     if len(prefix.path.name) > DIGEST_LENGTH and not self._options.rebuild:
-                        site.reporter.warning(
+                        context.reporter.warning(
                             f"{prefix.path.name[:DIGEST_LENGTH]} is damaged: building "
                             f"{prefix.path.name} beside it"
                         )
@@ -106,16 +106,16 @@ class _Creation:
                     deployment.publish(prefix.path, self._modes)
         yields = self._options.foreign or status == "unchanged"
         link_modules(
-            site.root, deployment, common, as_default=self._stack.is_default, yields=yields
+            context.root, deployment, common, as_default=self._stack.is_default, yields=yields
         )
-        return self._created(prefix, status, deployment.link, str(site.root / MODULE_TREE))
+        return self._created(prefix, status, deployment.link, str(context.root / MODULE_TREE))
 
     def into(self, path: Path) -> Created:
-        _check_path(path, self._site.reporter)
+        _check_path(path, self._context.reporter)
         prefix = Prefix(path.resolve() if path.is_symlink() else path)
         digest = None if self._options.rebuild else self._digest
         if not named_prefix.holds(prefix, digest):
-            with named_prefix.filling(prefix, self._modes, self._site.reporter):
+            with named_prefix.filling(prefix, self._modes, self._context.reporter):
                 if not named_prefix.holds(prefix, digest):
                     self._fill(prefix)
                     return self._created(prefix, "created", prefix.path, None)
@@ -156,12 +156,12 @@ class _Creation:
 
         options, install = self._options, self._stack.target.install
         for package in self._stored.lock.conda.values() if options.rebuild else ():
-            evict(self._site, package)
+            evict(self._context.fetcher.cache, package)
         copy = not self._modes.are_default  # Other modes or owners would reach the cache.
         settings = Settings(
             str(prefix.path), options.foreign, options.pyc, copy, options.accept_license
         )
-        if pending := assemble(self._site, self._stored, prefix, settings):
+        if pending := assemble(self._context.fetcher, self._stored, prefix, settings):
             script = finish_script(pending, str(prefix.path), install)
             write_file(prefix.path / FINISH_SCRIPT, script, 0o755)
         if options.verify:
@@ -173,7 +173,7 @@ class _Creation:
     def _check(self, prefix: Prefix, hint: str) -> None:
         from envbuild.operations.verify import check
 
-        self._results = check(self._site, prefix, hint=hint)
+        self._results = check(self._context.reporter, prefix, hint=hint)
 
     def _created(
         self, prefix: Prefix, status: str, entry: Path, modulefiles: str | None

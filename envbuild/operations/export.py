@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config.site import Site
 from envbuild.errors import BadInput, abridge, suggest
 from envbuild.export.conda_files import environment_text, explicit_text
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.packages import with_resolved_urls
 from envbuild.lock import condalock
 from envbuild.lock.stored import StoredLock
@@ -21,27 +21,27 @@ class Exported(NamedTuple):
     text: str
 
 
-def export(site: Site, stored: StoredLock, format: str, output: Path | None) -> Exported:
+def export(fetcher: Fetcher, stored: StoredLock, format: str, output: Path | None) -> Exported:
     if format not in FORMATS:
         raise BadInput(f"unknown export format '{format}'", hint=suggest(format, FORMATS))
     file = output_file(output, stored) if output else None
-    text = _render(site, stored, format)
+    text = _render(fetcher, stored, format)
     if output and file:
         write_file(file, text)
         if format == "conda-lock" and not output.name.endswith(("-lock.yml", "-lock.yaml")):
-            site.reporter.warning("micromamba reads a lock only if its name ends in -lock.yml")
+            fetcher.reporter.warning("micromamba reads a lock only if its name ends in -lock.yml")
     return Exported(format, str(output) if output else None, text)
 
 
-def _render(site: Site, stored: StoredLock, format: str) -> str:
-    lock = with_resolved_urls(site, stored.lock)
+def _render(fetcher: Fetcher, stored: StoredLock, format: str) -> str:
+    lock = with_resolved_urls(fetcher, stored.lock)
     if format == "conda-lock":
         return condalock.render(lock)
     if format == "environment":
-        return environment_text(lock, site.channels.pypi_index)
+        return environment_text(lock, fetcher.channels.pypi_index)
     if format == "explicit":
         if lock.pip:
-            site.reporter.warning(
+            fetcher.reporter.warning(
                 f"conda installs no pip packages from an explicit file: {abridge(sorted(lock.pip))}"
                 " are listed as comments, for `pip install --no-deps`"
             )

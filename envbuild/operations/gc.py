@@ -7,10 +7,10 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config.site import Site
 from envbuild.errors import BadInput
 from envbuild.install.usage import usage
 from envbuild.lock.stored import StoredLock
+from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import all_lock_directories
 from envbuild.publish.deployment import Deployment, deployments
 from envbuild.util.directory_lock import is_locked
@@ -29,27 +29,26 @@ class Collected(NamedTuple):
     freed_bytes: int
 
 
-def gc(site: Site, *, keep: int | None, dry_run: bool) -> Collected:
+def gc(context: Context, *, keep: int | None, dry_run: bool) -> Collected:
     if keep is not None and keep < 0:
         raise BadInput("--keep takes a number of generations, 0 or more")
     tally = _Tally(dry_run)
     generations: list[Path] = []
-    for deployment in deployments(site.root):
+    for deployment in deployments(context.root):
         if deployment.is_busy:
-            site.reporter.notice(
+            context.reporter.notice(
                 f"passing over {deployment.path}, which another process is changing"
             )
             continue
-        with nullcontext() if dry_run else deployment.locked(site.reporter):
+        with nullcontext() if dry_run else deployment.locked(context.reporter):
             generations += [tally.take(path) for path in _expired(deployment, keep)]
             if not dry_run:
                 sweep(deployment.path)
-    used, notes = usage(site, generations)
-    used.update(_locked_keys(site))
+    used, notes = usage(context.fetcher.cache, generations)
+    used.update(_locked_keys(context))
     entries = [
         tally.take(path)
-        for kind in ("packages", "archives", "listings")
-        for path in sorted((site.cache / kind).glob("*"))
+        for path in context.fetcher.cache.package_entries()
         if re.fullmatch("[0-9a-f]{32,64}", path.stem)
         and path.stem not in used
         and not (path.is_dir() and is_locked(path / ".claim"))
@@ -57,17 +56,17 @@ def gc(site: Site, *, keep: int | None, dry_run: bool) -> Collected:
     if not dry_run:
         for note in notes:
             remove(note)
-        for folder in (*site.cache.glob("*/"), *site.cache.glob("indexes/*/")):
+        for folder in context.fetcher.cache.scratch_folders():
             sweep(folder, older_than=_SCRATCH_SECONDS)
     return Collected(dry_run, list(map(str, generations)), list(map(str, entries)), tally.freed)
 
 
-def _locked_keys(site: Site) -> Iterator[str]:
-    for directory in all_lock_directories(site):
+def _locked_keys(context: Context) -> Iterator[str]:
+    for directory in all_lock_directories(context.files):
         try:
             yield from (package.key for package in StoredLock.read(directory).lock.downloads)
         except BadInput as error:
-            site.reporter.warning(f"this lock's packages are not spared: {error}")
+            context.reporter.warning(f"this lock's packages are not spared: {error}")
 
 
 def _expired(deployment: Deployment, keep: int | None) -> list[Path]:

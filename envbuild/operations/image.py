@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config.site import Site
 from envbuild.errors import BadInput, CheckFailed, abridge, suggest
-from envbuild.image import context, definitions, pack
+from envbuild.image import build_context, definitions, pack
 from envbuild.image.tree import checked_runtime_prefix, complete_tree
 from envbuild.install.assemble import assemble
 from envbuild.install.finish import finish_script
 from envbuild.install.settings import Settings
 from envbuild.lock.stored import StoredLock
+from envbuild.operations.context import Context
 from envbuild.outputs import output_file
 from envbuild.prefix import FINISH_SCRIPT, Prefix
 from envbuild.util import host, urls
@@ -36,7 +36,7 @@ class Imaged(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class _Install:
-    site: Site
+    context: Context
     stored: StoredLock
     settings: Settings
     verify: bool
@@ -44,13 +44,13 @@ class _Install:
     @contextmanager
     def tree(self) -> Iterator[tuple[pack.Tree, list[str]]]:
         """The environment in a scratch directory, and the steps that it still needs."""
-        work = scratch_beside(self.site.cache / "images" / "tree")
+        work = scratch_beside(self.context.fetcher.cache.images / "tree")
         work.mkdir(parents=True)
         sweep(work.parent, older_than=_ABANDONED_SECONDS)
         try:
             prefix, final = Prefix(work / "prefix"), self.settings.runtime_prefix
             prefix.path.mkdir()
-            steps = assemble(self.site, self.stored, prefix, self.settings)
+            steps = assemble(self.context.fetcher, self.stored, prefix, self.settings)
             if self.verify:
                 self._check(prefix)
             tree = complete_tree(prefix, final, finish_script(steps, final) if steps else None)
@@ -59,7 +59,7 @@ class _Install:
             remove(work)
 
     def _check(self, prefix: Prefix) -> None:
-        results = run_checks(prefix, self.site.reporter, runtime=False)
+        results = run_checks(prefix, self.context.reporter, runtime=False)
         if failed := [result for result in results if result.status == "failed"]:
             listed = "".join(f"\n  {result.check}: {result.message}" for result in failed)
             raise CheckFailed(
@@ -69,7 +69,7 @@ class _Install:
 
 
 def image(
-    site: Site,
+    context: Context,
     stored: StoredLock,
     *,
     format: str,
@@ -97,11 +97,11 @@ def image(
         accept_license=tuple(accept_license),
     )
     if local := [p.name for p in stored.lock.downloads if urls.is_local(p.url)]:
-        site.reporter.warning(
+        context.reporter.warning(
             f"the image's lock and SBOM will name this host's paths of {abridge(local, 3)}; "
             "`envbuild lock --portable` avoids that"
         )
-    install = _Install(site=site, stored=stored, settings=settings, verify=verify)
+    install = _Install(context=context, stored=stored, settings=settings, verify=verify)
     if format in definitions.DEFINITION_FILES:
         base = definitions.default_base(stored.stack.target) if base is None else base
         return _container(install, format, output, base, build, tag)
@@ -118,7 +118,7 @@ def _archive(install: _Install, format: str, output: Path) -> Imaged:
     if format == "squashfs":
         pack.find_mksquashfs()
     with install.tree() as (tree, steps), replacing(file) as scratch:
-        install.site.reporter.notice(f"packing {output.name}")
+        install.context.reporter.notice(f"packing {output.name}")
         if format == "squashfs":
             pack.write_squashfs(tree, scratch)
         else:
@@ -129,38 +129,42 @@ def _archive(install: _Install, format: str, output: Path) -> Imaged:
 def _container(
     install: _Install, format: str, output: Path, base: str, build: bool, tag: str | None
 ) -> Imaged:
-    site, stored, target = install.site, install.stored, install.stored.stack.target
+    context, stored, target = install.context, install.stored, install.stored.stack.target
     is_sif = format == "apptainer" and output.suffix == ".sif"
     if is_sif and not build:
         raise BadInput(f"only --build writes a SIF file such as {output.name}", hint="add --build")
     if format == "apptainer":
-        start = definitions.apptainer_start(base, site.path(base))
+        start = definitions.apptainer_start(base, context.files.path(base))
         render = definitions.apptainer_text
         name = str(output if is_sif else output / f"{stored.stack.name}.sif")
     else:
         start = definitions.containerfile_start(base, target)
         render = definitions.containerfile_text
-        name = context.default_tag(stored) if tag is None else definitions.image_name(tag, "--tag")
+        name = (
+            build_context.default_tag(stored)
+            if tag is None
+            else definitions.image_name(tag, "--tag")
+        )
     if is_sif:
         output_file(output, stored)
     else:
-        context.check_context_directory(output, format)
-    builder = context.find_builder(format) if build else None
+        build_context.check_context_directory(output, format)
+    builder = build_context.find_builder(format) if build else None
     can_finish = not build or target.arch == host.arch()
     with install.tree() as (tree, steps):
         contents = definitions.Contents(
             stored=stored, runtime_prefix=tree.runtime_prefix, finishes=can_finish and bool(steps)
         )
         directory = tree.path.with_name("context") if is_sif else output
-        context.write_context(directory, format, render(start, contents), tree)
+        build_context.write_context(directory, format, render(start, contents), tree)
         if builder:
-            site.reporter.notice(f"building {name} with {Path(builder).name}")
+            context.reporter.notice(f"building {name} with {Path(builder).name}")
             if format == "apptainer":
-                context.build_sif(builder, directory, Path(name).resolve(), target.arch)
+                build_context.build_sif(builder, directory, Path(name).resolve(), target.arch)
             else:
-                context.build_container(builder, directory, name, target.arch)
+                build_context.build_container(builder, directory, name, target.arch)
         elif steps:
-            site.reporter.notice(f"the build needs {target.arch}, to {abridge(steps)}")
+            context.reporter.notice(f"the build needs {target.arch}, to {abridge(steps)}")
     return _result(install, format, output, name if build else None, [] if can_finish else steps)
 
 
@@ -169,7 +173,7 @@ def _result(
 ) -> Imaged:
     final = install.settings.runtime_prefix
     if pending:
-        install.site.reporter.warning(
+        install.context.reporter.warning(
             f"run {final}/{FINISH_SCRIPT} on the target, to {abridge(pending)}"
         )
     return Imaged(format, str(output), final, built, pending)

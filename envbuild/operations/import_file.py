@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from envbuild.config.channels import load_channels
 from envbuild.config.recipe_book import read_recipe
-from envbuild.config.site import Site, bundled_directory
+from envbuild.config.workspace import bundled_directory
 from envbuild.errors import BadInput, DownloadFailed, Place
 from envbuild.importers import origin, pip_review, wmlce
 from envbuild.importers.availability import Index, Offer
@@ -20,6 +20,7 @@ from envbuild.importers.render import render
 from envbuild.importers.to_opence import propose_opence
 from envbuild.knowledge.platforms import SUBDIRS, parse_arch
 from envbuild.model.keys import Origin
+from envbuild.operations.context import Context
 from envbuild.util import nodes
 from envbuild.util.files import safe_name, write_file
 from envbuild.util.text import CONFIG_LIMIT
@@ -38,7 +39,7 @@ class Imported(NamedTuple):
 
 
 def import_file(
-    site: Site,
+    context: Context,
     file: Path,
     *,
     name: str | None = None,
@@ -47,20 +48,24 @@ def import_file(
 ) -> Imported:
     """Only `port_to` reads channels, and only those that channels.yaml names."""
     arch = None if port_to is None else parse_arch(port_to)
-    draft = read_draft(site.path(file), site.directory)
+    draft = read_draft(context.files.path(file), context.files.directory)
     name = _default_name(draft) if name is None else safe_name(name, "recipe")
-    _refine(site, draft, arch)
-    path = _write(site, draft, name, force)
+    _refine(context, draft, arch)
+    path = _write(context, draft, name, force)
     return Imported(name, str(path), draft.format, draft.notes)
 
 
-def _refine(site: Site, draft: Draft, arch: str | None) -> None:
-    name_channels(draft, site.channels, load_channels([bundled_directory() / "channels.yaml"]))
+def _refine(context: Context, draft: Draft, arch: str | None) -> None:
+    name_channels(
+        draft, context.files.channels, load_channels([bundled_directory() / "channels.yaml"])
+    )
     draft.origin = origin.find_origin(draft)
     origin.drop_other_systems(draft)
     pip_review.replace_dead_names(draft)
     if arch:
-        port(draft, arch, site.channels, cache(partial(_open_index, site, SUBDIRS[arch])))
+        port(
+            draft, arch, context.files.channels, cache(partial(_open_index, context, SUBDIRS[arch]))
+        )
     else:
         origin.settle_builds(draft)
         if wmlce.is_wmlce(draft):
@@ -71,16 +76,16 @@ def _refine(site: Site, draft: Draft, arch: str | None) -> None:
     if not draft.opence:
         infer_keys(draft)
     pip_review.report_overlaps(draft)
-    report_channels(draft, site.channels)
+    report_channels(draft, context.files.channels)
 
 
-def _open_index(site: Site, subdir: str, reference: str) -> Index | str:
+def _open_index(context: Context, subdir: str, reference: str) -> Index | str:
     from envbuild.solve.conda.pool import Indexes
 
-    if reference.partition("/")[0] not in site.channels.entries:
+    if reference.partition("/")[0] not in context.files.channels.entries:
         return "channels.yaml does not name it"
     try:
-        pool = Indexes(site).pool([site.channels.resolve(reference)], subdir)
+        pool = Indexes(context.fetcher).pool([context.files.channels.resolve(reference)], subdir)
     except (DownloadFailed, BadInput) as error:
         return " ".join(error.message.split())
     if not pool.present:
@@ -102,20 +107,20 @@ def _default_name(draft: Draft) -> str:
     return "imported"
 
 
-def _write(site: Site, draft: Draft, name: str, force: bool) -> Path:
-    folder = site.directory / "recipes"
+def _write(context: Context, draft: Draft, name: str, force: bool) -> Path:
+    folder = context.files.directory / "recipes"
     paths = [folder / f"{name}.yaml", folder / f"{name}.yml"]
     path = next((path for path in paths if path.exists()), paths[0])
     text = render(draft)
     if len(text.encode()) > CONFIG_LIMIT:
         raise BadInput("it lists more than a recipe can hold", place=draft.place())
     try:
-        read_recipe(nodes.parse(text, str(path)), Origin(folder, site.directory))
+        read_recipe(nodes.parse(text, str(path)), Origin(folder, context.files.directory))
     except BadInput as error:
         message = f"it gives no valid recipe: {error.message}"
         raise BadInput(message, place=draft.place(), hint=error.hint) from None
     if not path.exists():
-        if site.recipes.has(name):
+        if context.files.recipes.has(name):
             draft.note(name, "note", "here this replaces the bundled recipe of that name")
     elif path.samefile(draft.file):
         raise BadInput(

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config.site import Site
 from envbuild.errors import BadInput
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.model import Lock
+from envbuild.operations.context import Context
 from envbuild.outputs import output_file
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
@@ -24,7 +24,7 @@ class Job(NamedTuple):
 
 
 def job(
-    site: Site,
+    context: Context,
     prefix: Prefix,
     command: Sequence[str],
     *,
@@ -56,12 +56,12 @@ def job(
         array=array,
         mpi=mpi,
     )
-    sources = list(dict.fromkeys(site.path(source) for source in stage))
+    sources = list(dict.fromkeys(context.files.path(source) for source in stage))
     script = batch_script(lock, prefix.record.runtime_prefix, words, resources, sources)
-    _advise(site.reporter, lock, words, resources)
+    _advise(context.reporter, lock, words, resources)
     if file:
         write_file(file, script, file.stat().st_mode & 0o777 if file.exists() else None)
-    job_id = submit_script(script, site.directory) if submit else None
+    job_id = submit_script(script, context.files.directory) if submit else None
     return Job(script, str(output) if output else None, job_id)
 
 

@@ -2,57 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from envbuild.config.selection import Selection, Variant, select
-from envbuild.config.site import Site
 from envbuild.errors import BadInput, CheckFailed, EnvbuildError, NewerFormat, abridge
-from envbuild.lock.diff import Change
 from envbuild.lock.stored import StoredLock
-from envbuild.model.stack import Stack
+from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import as_locked, find_lock, is_written, remember_last
+from envbuild.operations.lock_tasks import Locked, LockOptions, Task
 from envbuild.solve.freshness import staleness
 
 
-class LockOptions(NamedTuple):
-    """`update` is None to move nothing, empty to move everything, or the packages to move."""
-
-    source: str | None = None
-    every: bool = False
-    update: Sequence[str] | None = None
-    check: bool = False
-    portable: bool = False
-
-
-class Locked(NamedTuple):
-    """`status` is written, unchanged or failed; for a check, fresh, stale or missing."""
-
-    recipe: str
-    variant: str
-    status: str
-    path: str | None = None
-    source: str | None = None
-    packages: int = 0
-    changes: Sequence[Change] = ()
-    reasons: Sequence[str] = ()
-
-    @classmethod
-    def of(cls, stored: StoredLock, status: str, path: Path | None) -> "Locked":
-        count = stored.package_count
-        return cls(stored.stack.name, stored.variant, status, str(path), stored.source, count)
-
-
-class Task(NamedTuple):
-    variant: Variant
-    previous: StoredLock | None
-
-    @property
-    def stack(self) -> Stack:
-        return self.variant.stack(self.previous.stack if self.previous else None)
-
-
 def lock(
-    site: Site, recipes: Sequence[str], selection: Selection, options: LockOptions
+    context: Context, recipes: Sequence[str], selection: Selection, options: LockOptions
 ) -> list[Locked]:
     if not recipes:
         raise BadInput("name a recipe to lock", hint="`envbuild list` shows them")
@@ -61,7 +22,13 @@ def lock(
     variants = [
         variant
         for name in dict.fromkeys(recipes)
-        for variant in select(site, site.recipes.load(name), selection, every=options.every)
+        for variant in select(
+            context.files,
+            context.files.recipes.load(name),
+            selection,
+            every=options.every,
+            reporter=context.reporter,
+        )
     ]
     for variant in variants:
         if (
@@ -78,16 +45,16 @@ def lock(
     if options.every and not options.check and any(variant.cuda is None for variant in variants):
         from envbuild.operations.relock import expand_cuda_variants
 
-        variants = expand_cuda_variants(site, variants)
+        variants = expand_cuda_variants(context, variants)
     if options.every:
-        variants = [each for variant in variants for each in as_locked(site, variant)]
-    tasks = [Task(variant, _previous(site, variant, options)) for variant in variants]
-    return _check(tasks, options) if options.check else _write(site, tasks, options)
+        variants = [each for variant in variants for each in as_locked(context.files, variant)]
+    tasks = [Task(variant, _previous(context, variant, options)) for variant in variants]
+    return _check(tasks, options) if options.check else _write(context, tasks, options)
 
 
-def _previous(site: Site, variant: Variant, options: LockOptions) -> StoredLock | None:
+def _previous(context: Context, variant: Variant, options: LockOptions) -> StoredLock | None:
     try:
-        found = find_lock(site, variant)
+        found = find_lock(context.files, variant)
         if found and not found.is_intact and not options.check:
             _ = found.lock
         return found
@@ -134,17 +101,17 @@ def _is_settled(task: Task, options: LockOptions) -> bool:
     )
 
 
-def _write(site: Site, tasks: list[Task], options: LockOptions) -> list[Locked]:
+def _write(context: Context, tasks: list[Task], options: LockOptions) -> list[Locked]:
     for text in dict.fromkeys(text for task in tasks for text in task.stack.notices):
-        site.reporter.notice(text)
+        context.reporter.notice(text)
     for text in dict.fromkeys(text for task in tasks for text in task.stack.cautions):
-        site.reporter.warning(text)
+        context.reporter.warning(text)
     unsettled = [task for task in tasks if not _is_settled(task, options)]
     outcomes: list[Locked | EnvbuildError] = []
     if unsettled:
         from envbuild.operations.relock import relock
 
-        outcomes = relock(site, unsettled, options)
+        outcomes = relock(context, unsettled, options)
     results, errors = [], []
     for task in tasks:
         if task.previous and task not in unsettled:
@@ -156,7 +123,7 @@ def _write(site: Site, tasks: list[Task], options: LockOptions) -> list[Locked]:
                 Locked(task.stack.name, task.stack.variant, "failed", reasons=[str(outcome)])
             )
             errors.append(outcome)
-    remember_last(site, (Path(result.path) for result in results if result.path))
+    remember_last(context.files, (Path(result.path) for result in results if result.path))
     if errors:
         errors[0].result = results
         raise errors[0] if len(tasks) == 1 else _joined(errors, results)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from envbuild.config.selection import Variant
-from envbuild.config.site import Site
+from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.schema import FORMAT
@@ -48,31 +48,31 @@ def pick(variant: Variant, found: dict[Path, StoredLock]) -> Path | None:
     return next(iter(found), None)
 
 
-def find_lock(site: Site, variant: Variant) -> StoredLock | None:
-    found = _matching_locks(site, variant)
+def find_lock(files: WorkspaceFiles, variant: Variant) -> StoredLock | None:
+    found = _matching_locks(files, variant)
     path = pick(variant, found)
     return found[path] if path else None
 
 
-def as_locked(site: Site, variant: Variant) -> list[Variant]:
+def as_locked(files: WorkspaceFiles, variant: Variant) -> list[Variant]:
     """A variant that leaves Python or CUDA open stands for each lock that fits it."""
     if variant.python and variant.cuda:
         return [variant]
     try:
-        stacks = [stored.stack for stored in _matching_locks(site, variant).values()]
+        stacks = [stored.stack for stored in _matching_locks(files, variant).values()]
     except BadInput:  # Whoever uses the lock reports or replaces it.
         return [variant]
     choices = dict.fromkeys((variant.python or s.python, variant.cuda or s.cuda) for s in stacks)
     return [variant._replace(python=python, cuda=cuda) for python, cuda in choices] or [variant]
 
 
-def _matching_locks(site: Site, variant: Variant) -> dict[Path, StoredLock]:
-    paths = matching_directories(site.locks / variant.recipe.name, variant)
+def _matching_locks(files: WorkspaceFiles, variant: Variant) -> dict[Path, StoredLock]:
+    paths = matching_directories(files.locks / variant.recipe.name, variant)
     return {path: StoredLock.read(path) for path in paths if (path / STACK_FILE).exists()}
 
 
-def all_lock_directories(site: Site, recipe: str = "*") -> list[Path]:
-    return sorted(file.parent for file in site.locks.glob(f"{recipe}/[!.]*/{STACK_FILE}"))
+def all_lock_directories(files: WorkspaceFiles, recipe: str = "*") -> list[Path]:
+    return sorted(file.parent for file in files.locks.glob(f"{recipe}/[!.]*/{STACK_FILE}"))
 
 
 def is_written(stored: StoredLock, directory: Path) -> bool:
@@ -88,8 +88,8 @@ def _files(stored: StoredLock) -> dict[str, str]:
     return stored.files | lock_scripts(stored)
 
 
-def write_lock(site: Site, stored: StoredLock) -> Path:
-    directory = site.locks / stored.stack.name / stored.variant
+def write_lock(files: WorkspaceFiles, stored: StoredLock) -> Path:
+    directory = files.locks / stored.stack.name / stored.variant
     if not directory.exists() or not is_written(stored, directory):
         sweep(directory.parent, older_than=60)
         write_together(directory, _files(stored))
@@ -105,19 +105,19 @@ def remove_lock(directory: Path) -> None:
             (directory / name).unlink(missing_ok=True)
 
 
-def remember_last(site: Site, directories: Iterable[Path]) -> None:
+def remember_last(files: WorkspaceFiles, directories: Iterable[Path]) -> None:
     """Kept outside `locks/`, since it is nothing to commit."""
-    names = [str(directory.relative_to(site.locks)) for directory in directories]
-    if names and names != read_cached_json(_last_file(site)).get("locks"):
-        write_file(_last_file(site), json_text({"format": FORMAT, "locks": names}))
-        write_file(_last_file(site).with_name(".gitignore"), "*\n")
+    names = [str(directory.relative_to(files.locks)) for directory in directories]
+    if names and names != read_cached_json(_last_file(files)).get("locks"):
+        write_file(_last_file(files), json_text({"format": FORMAT, "locks": names}))
+        write_file(_last_file(files).with_name(".gitignore"), "*\n")
 
 
-def last_written(site: Site) -> list[Path]:
-    names = read_cached_json(_last_file(site)).get("locks", [])
-    paths = [site.locks / name for name in names if isinstance(name, str) and stays_inside(name)]
+def last_written(files: WorkspaceFiles) -> list[Path]:
+    names = read_cached_json(_last_file(files)).get("locks", [])
+    paths = [files.locks / name for name in names if isinstance(name, str) and stays_inside(name)]
     return [path for path in paths if (path / STACK_FILE).exists()]
 
 
-def _last_file(site: Site) -> Path:
-    return site.directory / ".envbuild" / "last-lock.json"
+def _last_file(files: WorkspaceFiles) -> Path:
+    return files.directory / ".envbuild" / "last-lock.json"

@@ -4,45 +4,46 @@ from contextlib import suppress
 from pathlib import Path
 
 from envbuild.config.selection import Selection, select_one
-from envbuild.config.site import Site
 from envbuild.errors import BadInput, CheckFailed, Place, abridge, suggest
 from envbuild.install.settings import can_run
 from envbuild.knowledge.platforms import parse_arch
 from envbuild.lock.stored import PACKAGES_FILE, STACK_FILE, StoredLock
 from envbuild.model.target import Target
-from envbuild.operations.listing import stale_reasons
+from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import (
     all_lock_directories,
     find_lock,
     last_written,
 )
+from envbuild.operations.stale_locks import stale_reasons
 from envbuild.prefix import STATE_DIRECTORY
 from envbuild.solve.freshness import package_faults, staleness
 from envbuild.util import host
 
 
 def resolve_lock(
-    site: Site,
+    context: Context,
     reference: str | Path,
     selection: Selection,
     *,
     must_be_fresh: bool = True,
     may_lock: bool = False,
 ) -> StoredLock:
-    if is_path(site, reference):
-        return _checked(_at_path(site, site.path(reference), selection), must_be_fresh)
-    variant = select_one(site, site.recipes.load(str(reference)), selection)
-    stored = find_lock(site, variant)
+    if is_path(context, reference):
+        return _checked(_at_path(context, context.files.path(reference), selection), must_be_fresh)
+    variant = select_one(context.files, context.files.recipes.load(str(reference)), selection)
+    stored = find_lock(context.files, variant)
     if stored is None and may_lock:
-        from envbuild.operations.lock import LockOptions, lock
+        from envbuild.operations.lock import lock
+        from envbuild.operations.lock_tasks import LockOptions
 
-        (made,) = lock(site, [variant.recipe.name], selection, LockOptions())
-        site.reporter.notice(
+        (made,) = lock(context, [variant.recipe.name], selection, LockOptions())
+        context.reporter.notice(
             f"locked {made.path}" + (f" from {made.source}" if made.source else "")
         )
         return StoredLock.read(Path(str(made.path)))
     if stored is None:
-        others = [path.name for path in all_lock_directories(site, variant.recipe.name)]
+        others = [path.name for path in all_lock_directories(context.files, variant.recipe.name)]
         raise BadInput(
             f"{reference} has no lock for {variant.stack().variant}",
             hint=f"it has locks for {abridge(others)}"
@@ -59,24 +60,28 @@ def resolve_lock(
                     "lock's directory"
                 ),
             )
-        site.reporter.warning(message)
+        context.reporter.warning(message)
     return stored
 
 
-def default_lock(site: Site, selection: Selection) -> StoredLock:
+def default_lock(context: Context, selection: Selection) -> StoredLock:
     """The lock that was written last, else the only one that fits this host."""
     listed: list[StoredLock] = []
-    for paths, must_run in ((last_written(site), False), (all_lock_directories(site), True)):
+    for paths, must_run in (
+        (last_written(context.files), False),
+        (all_lock_directories(context.files), True),
+    ):
         locks = [s for s in map(StoredLock.read, paths) if _is_selected(s, selection)]
         must_run = (must_run or len(locks) > 1) and not (selection.arch or selection.target)
         fitting = [stored for stored in locks if not must_run or can_run(stored.stack.target)]
         if len(fitting) == 1:
-            _warn_if_stale(site, fitting[0])
+            _warn_if_stale(context, fitting[0])
             return _checked(fitting[0], must_be_fresh=True)
         listed = fitting or locks
     if not listed:
         raise BadInput(
-            f"there is no lock in {site.locks}", hint="name a recipe; `envbuild list` shows them"
+            f"there is no lock in {context.files.locks}",
+            hint="name a recipe; `envbuild list` shows them",
         )
     lines = "".join(f"\n  locks/{stored.stack.name}/{stored.variant}" for stored in listed)
     raise BadInput(
@@ -84,24 +89,31 @@ def default_lock(site: Site, selection: Selection) -> StoredLock:
     )
 
 
-def _warn_if_stale(site: Site, stored: StoredLock) -> None:
+def _warn_if_stale(context: Context, stored: StoredLock) -> None:
     """A lock is installed without its recipe, so a missing or broken one is no fault."""
     with suppress(BadInput):
-        if reasons := stale_reasons(site, site.recipes.load(stored.stack.name), stored):
-            site.reporter.warning(f"{stored.directory} is behind its recipe: {abridge(reasons, 4)}")
+        if reasons := stale_reasons(
+            context.files, context.files.recipes.load(stored.stack.name), stored
+        ):
+            context.reporter.warning(
+                f"{stored.directory} is behind its recipe: {abridge(reasons, 4)}"
+            )
 
 
-def is_path(site: Site, reference: str | Path) -> bool:
+def is_path(context: Context, reference: str | Path) -> bool:
     if reference == "":
         raise BadInput("the name of the recipe or environment is empty")
     if isinstance(reference, Path) or "/" in reference or reference.startswith("."):
         return True
-    return not site.recipes.has(reference) and site.path(reference).exists()
+    return not context.files.recipes.has(reference) and context.files.path(reference).exists()
 
 
-def _at_path(site: Site, path: Path, selection: Selection) -> StoredLock:
+def _at_path(context: Context, path: Path, selection: Selection) -> StoredLock:
     if not path.exists():
-        known = [str(found.relative_to(site.directory)) for found in all_lock_directories(site)]
+        known = [
+            str(found.relative_to(context.files.directory))
+            for found in all_lock_directories(context.files)
+        ]
         raise BadInput(
             "there is no such lock",
             place=Place(str(path)),
@@ -119,8 +131,12 @@ def _at_path(site: Site, path: Path, selection: Selection) -> StoredLock:
     from envbuild.lock.adopted import adopt
 
     arch = parse_arch((selection.values("arch") or [host.arch()])[0])
-    target = site.target(selection.values("target")[0]) if selection.target else Target(arch=arch)
-    lock = adopt(path / PACKAGES_FILE if path.is_dir() else path, target, site.reporter)
+    target = (
+        context.files.target(selection.values("target")[0])
+        if selection.target
+        else Target(arch=arch)
+    )
+    lock = adopt(path / PACKAGES_FILE if path.is_dir() else path, target, context.reporter)
     if (selection.arch or selection.target) and lock.stack.target.arch != target.arch:
         raise BadInput(f"{path} locks {lock.stack.target.subdir} only")
     return StoredLock.of(lock)

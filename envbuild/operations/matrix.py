@@ -5,8 +5,8 @@ from contextlib import closing
 from typing import NamedTuple
 
 from envbuild.config.selection import Selection, Variant, select
-from envbuild.config.site import Site
 from envbuild.errors import DownloadFailed, Unsatisfiable
+from envbuild.operations.context import Context
 from envbuild.operations.relock import MAX_PARALLEL_SOLVES, expand_cuda_variants
 from envbuild.solve.conda.pool import Indexes
 from envbuild.solve.conda.solver import Request, solve_conda
@@ -24,9 +24,9 @@ class Cell(NamedTuple):
     reason: str
 
 
-def matrix(site: Site, name: str, selection: Selection, source: str | None) -> list[Cell]:
-    recipe = site.recipes.load(name)
-    indexes = Indexes(site)
+def matrix(context: Context, name: str, selection: Selection, source: str | None) -> list[Cell]:
+    recipe = context.files.recipes.load(name)
+    indexes = Indexes(context.fetcher)
     sources: tuple[str | None, ...] = (
         ((source,) if source else recipe.sources) if recipe.opence else (None,)
     )
@@ -48,15 +48,15 @@ def matrix(site: Site, name: str, selection: Selection, source: str | None) -> l
         return cell
 
     variants = []
-    for variant in select(site, recipe, selection, every=True):
+    for variant in select(context.files, recipe, selection, every=True, reporter=context.reporter):
         try:
-            variants += expand_cuda_variants(site, [variant])
+            variants += expand_cuda_variants(context, [variant])
         except Unsatisfiable:
             variants.append(variant)
     work = [(variant, source) for variant in variants for source in sources]
     with (
         closing(indexes),
-        site.reporter.progress(f"Solving {len(work)} combinations", len(work)) as advance,
+        context.reporter.progress(f"Solving {len(work)} combinations", len(work)) as advance,
         ThreadPoolExecutor(min(host.cores(), MAX_PARALLEL_SOLVES)) as pool,
     ):
         cells = list(pool.map(lambda pair: attempt(*pair), work))

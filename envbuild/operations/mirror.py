@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config.site import Site
 from envbuild.errors import BadInput
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.packages import fetch_packages
 from envbuild.lock.model import Lock
 from envbuild.lock.stored import StoredLock
@@ -21,31 +21,31 @@ class Mirrored(NamedTuple):
     kept: int
 
 
-def mirror(site: Site, locks: list[StoredLock], output: Path) -> Mirrored:
+def mirror(fetcher: Fetcher, locks: list[StoredLock], output: Path) -> Mirrored:
     if not locks:
         raise BadInput("there is no lock to mirror", hint="envbuild mirror LOCK... -o DIR")
     wanted = [stored.lock for stored in locks]
     was_added: dict[str, bool] = {}
-    with opened_mirror(output, site.reporter) as target:
+    with opened_mirror(output, fetcher.reporter) as target:
         target.refuse_clashes([package for lock in wanted for package in lock.downloads])
         for lock in wanted:
-            _add(site, target, lock, was_added)
+            _add(fetcher, target, lock, was_added)
             target.publish()
     added = sum(was_added.values())
     return Mirrored(str(output), str(output / CHANNELS_FILE), added, len(was_added) - added)
 
 
-def _add(site: Site, target: Mirror, lock: Lock, was_added: dict[str, bool]) -> None:
-    target.add_channels(lock, site.channels)
+def _add(fetcher: Fetcher, target: Mirror, lock: Lock, was_added: dict[str, bool]) -> None:
+    target.add_channels(lock, fetcher.channels)
     unseen = [package for package in lock.downloads if path_in_mirror(package) not in was_added]
     missing = []
-    with site.reporter.progress("Checking the mirror", len(unseen)) as advance:
+    with fetcher.reporter.progress("Checking the mirror", len(unseen)) as advance:
         for package in unseen:
             was_added[path_in_mirror(package)] = is_missing = not target.holds(package)
             missing += [package] if is_missing else []
             advance(1)
-    fetched = fetch_packages(site, lock, missing) if missing else {}
-    with site.reporter.progress("Copying to the mirror", len(missing)) as advance:
+    fetched = fetch_packages(fetcher, lock, missing) if missing else {}
+    with fetcher.reporter.progress("Copying to the mirror", len(missing)) as advance:
         for package in missing:
             target.copy_in(package, fetched[package.key])
             advance(1)

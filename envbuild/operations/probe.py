@@ -5,8 +5,8 @@ import re
 from typing import NamedTuple
 
 from envbuild.activation.oneapi import find_oneapi_root
-from envbuild.config.site import Site
 from envbuild.knowledge.gpus import GPU_CAPABILITIES, capability
+from envbuild.report import Reporter
 from envbuild.util import host
 from envbuild.util.files import safe_name
 from envbuild.util.nodes import quoted
@@ -20,7 +20,7 @@ class Probed(NamedTuple):
     yaml: str
 
 
-def probe(site: Site, name: str | None) -> Probed:
+def probe(reporter: Reporter, name: str | None) -> Probed:
     node = re.sub(r"[^A-Za-z0-9_-]", "", os.uname().nodename.partition(".")[0]).strip("-")
     name = safe_name(name or node or "node", "target")
     names = {level: known for known, level in reversed(GPU_CAPABILITIES.items())}
@@ -29,7 +29,7 @@ def probe(site: Site, name: str | None) -> Probed:
         if level := capability(gpu):
             gpus.append(names.get(level, level))
         else:
-            site.reporter.warning(f"add the compute capability of '{gpu}' to `gpus` by hand")
+            reporter.warning(f"add the compute capability of '{gpu}' to `gpus` by hand")
     facts = {
         "arch": host.arch(),
         "cpu": host.cpu_level(),

@@ -8,7 +8,6 @@ from itertools import product
 from typing import TYPE_CHECKING
 
 from envbuild.config.selection import Variant
-from envbuild.config.site import Site
 from envbuild.errors import EnvbuildError, Unsatisfiable, counted
 from envbuild.lock.diff import changes
 from envbuild.lock.portable import make_portable
@@ -17,8 +16,9 @@ from envbuild.model.fit import incompatibility
 from envbuild.model.requirements import canonical_name
 from envbuild.model.specs import spec_name
 from envbuild.model.stack import Stack, resolve
-from envbuild.operations.lock import Locked, LockOptions, Task
+from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import remove_lock, write_lock
+from envbuild.operations.lock_tasks import Locked, LockOptions, Task
 from envbuild.solve.conda.needs import offered_cudas
 from envbuild.solve.conda.pool import Indexes
 from envbuild.solve.conda.solver import Request, solve_conda, source_pool
@@ -31,13 +31,20 @@ if TYPE_CHECKING:
 MAX_PARALLEL_SOLVES = 4
 
 
-def relock(site: Site, tasks: list[Task], options: LockOptions) -> list[Locked | EnvbuildError]:
-    indexes = Indexes(site)
+def relock(
+    context: Context, tasks: list[Task], options: LockOptions
+) -> list[Locked | EnvbuildError]:
+    indexes = Indexes(context.fetcher)
 
     def attempt(task: Task) -> Locked | EnvbuildError:
         try:
             return _relock(
-                indexes, task, options, _updates(task, tasks, options), is_alone=len(tasks) == 1
+                context,
+                indexes,
+                task,
+                options,
+                _updates(task, tasks, options),
+                is_alone=len(tasks) == 1,
             )
         except EnvbuildError as error:
             return error
@@ -45,7 +52,7 @@ def relock(site: Site, tasks: list[Task], options: LockOptions) -> list[Locked |
             advance(1)
 
     label = f"Solving {counted(len(tasks), 'variant')}"
-    with closing(indexes), site.reporter.progress(label, len(tasks)) as advance:
+    with closing(indexes), context.reporter.progress(label, len(tasks)) as advance:
         if len(tasks) == 1:
             return [attempt(tasks[0])]
         pool = ThreadPoolExecutor(min(host.cores(), MAX_PARALLEL_SOLVES))
@@ -55,9 +62,9 @@ def relock(site: Site, tasks: list[Task], options: LockOptions) -> list[Locked |
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def expand_cuda_variants(site: Site, variants: list[Variant]) -> list[Variant]:
+def expand_cuda_variants(context: Context, variants: list[Variant]) -> list[Variant]:
     """Give a release that the table lacks one variant for each CUDA version in its channel."""
-    with closing(Indexes(site)) as indexes:
+    with closing(Indexes(context.fetcher)) as indexes:
         return [
             variant._replace(cuda=cuda)
             for variant in variants
@@ -79,9 +86,15 @@ def _offered(indexes: Indexes, variant: Variant) -> list[str]:
 
 
 def _relock(
-    indexes: Indexes, task: Task, options: LockOptions, updates: Sequence[str], *, is_alone: bool
+    context: Context,
+    indexes: Indexes,
+    task: Task,
+    options: LockOptions,
+    updates: Sequence[str],
+    *,
+    is_alone: bool,
 ) -> Locked:
-    site, old = indexes.site, task.previous
+    old = task.previous
     stack = task.stack
     if task.variant.cuda is None and old is None:
         stack = task.variant._replace(cuda=_offered(indexes, task.variant)[0]).stack()
@@ -104,13 +117,13 @@ def _relock(
     if lock.source:
         notices.append(f"Open-CE {stack.opence} comes from {lock.source}")
     for notice in notices:
-        (site.reporter.warning if "/current " in notice else site.reporter.notice)(notice)
+        (context.reporter.warning if "/current " in notice else context.reporter.notice)(notice)
     if options.portable or (old and old.portable):
-        lock = make_portable(lock, site.channels)
+        lock = make_portable(lock, context.files.channels)
     stored = StoredLock.of(lock)
-    directory = write_lock(site, stored)
+    directory = write_lock(context.files, stored)
     if old and old.directory and old.directory != directory and old.stack.python is None:
-        site.reporter.notice(
+        context.reporter.notice(
             f"{old.variant} became {stored.variant}, since the solver chooses its Python"
         )
         remove_lock(old.directory)

@@ -3,12 +3,12 @@
 import os
 from typing import NamedTuple
 
-from envbuild.config.site import Site
 from envbuild.errors import Unsatisfiable, abridge
 from envbuild.install.permissions import Modes
 from envbuild.install.seal import Seal
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment
+from envbuild.report import Reporter
 
 
 class RolledBack(NamedTuple):
@@ -16,8 +16,8 @@ class RolledBack(NamedTuple):
     replaced: str
 
 
-def rollback(site: Site, deployment: Deployment) -> RolledBack:
-    with deployment.locked(site.reporter):
+def rollback(reporter: Reporter, deployment: Deployment) -> RolledBack:
+    with deployment.locked(reporter):
         current = deployment.current
         for path in deployment.fallbacks():
             prefix = Prefix(path)
@@ -26,9 +26,9 @@ def rollback(site: Site, deployment: Deployment) -> RolledBack:
                     path, Modes(prefix.stored_lock.stack.target.install), is_rollback=True
                 )
                 if gone := [p for p in prefix.record.activation_paths if not os.path.exists(p)]:
-                    site.reporter.warning(f"its activation names what is gone: {abridge(gone, 3)}")
+                    reporter.warning(f"its activation names what is gone: {abridge(gone, 3)}")
                 return RolledBack(str(path), str(current))
-            site.reporter.warning(f"passing over {path.name}, which is damaged")
+            reporter.warning(f"passing over {path.name}, which is damaged")
     raise Unsatisfiable(
         f"{deployment.path} has no earlier generation to go back to",
         hint="restore an earlier lock, and run `envbuild create`",

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from envbuild.config.site import Site
 from envbuild.errors import CheckFailed, abridge
 from envbuild.install.settings import can_run
 from envbuild.model.target import Target
 from envbuild.prefix import Prefix
+from envbuild.report import Reporter
 from envbuild.verify.checks import run_checks
 from envbuild.verify.results import Result
 
@@ -17,7 +17,7 @@ class Verified(NamedTuple):
 
 
 def check(
-    site: Site,
+    reporter: Reporter,
     prefix: Prefix,
     *,
     static: bool = True,
@@ -28,7 +28,7 @@ def check(
     """Raises `CheckFailed`, with a `Verified` as its result, if any check fails."""
     runs_here = not prefix.record_file.exists() or can_run(prefix.stored_lock.stack.target)
     results = run_checks(
-        prefix, site.reporter, static=static, runtime=runtime, can_run=runs_here, target=target
+        prefix, reporter, static=static, runtime=runtime, can_run=runs_here, target=target
     )
     if failed := [result for result in results if result.status == "failed"]:
         names = abridge(dict.fromkeys(result.check for result in failed))

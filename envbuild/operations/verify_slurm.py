@@ -7,10 +7,10 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from envbuild.config.site import Site
 from envbuild.errors import BadInput, abridge
 from envbuild.knowledge.gpus import CPU
 from envbuild.prefix import Prefix
+from envbuild.report import Reporter
 from envbuild.slurm import client
 
 WAIT_VARIABLE = "ENVBUILD_SLURM_WAIT"
@@ -27,7 +27,7 @@ class NodeResult(NamedTuple):
     results: list[dict[str, Any]]
 
 
-def verify_slurm(site: Site, prefix: Prefix, partition: str) -> list[NodeResult]:
+def verify_slurm(reporter: Reporter, prefix: Prefix, partition: str) -> list[NodeResult]:
     wait = _wait_seconds()
     is_cuda = prefix.stored_lock.stack.cuda != CPU
     command = [sys.executable, "-m", "envbuild", "verify", str(prefix.path), "--runtime", "--json"]
@@ -45,7 +45,7 @@ def verify_slurm(site: Site, prefix: Prefix, partition: str) -> list[NodeResult]
     rows = []
     pool = ThreadPoolExecutor(_JOBS_AT_ONCE)
     try:
-        with site.reporter.progress(f"Checking the nodes of {partition}", len(nodes)) as advance:
+        with reporter.progress(f"Checking the nodes of {partition}", len(nodes)) as advance:
             for row in pool.map(check, nodes):
                 rows.append(row)
                 advance(1)

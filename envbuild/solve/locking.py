@@ -61,7 +61,7 @@ def _hashed(indexes: Indexes, lock: Lock) -> Lock:
     from envbuild.solve.pip.files import with_hashes
 
     packages = (
-        with_hashes(indexes.site, lock, p)[0] if p.url in lacking else p for p in lock.packages
+        with_hashes(indexes.fetcher, lock, p)[0] if p.url in lacking else p for p in lock.packages
     )
     return replace(lock, packages=tuple(packages))
 

@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envbuild.config.site import Site
+from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput
 from envbuild.knowledge import opence
 from envbuild.util import nodes
@@ -18,7 +18,7 @@ def load(folder, text, **others):
     for name, content in (others | {"demo": text}).items():
         data = content.encode() if isinstance(content, str) else content
         (folder / "recipes" / f"{name}.yaml").write_bytes(data)
-    return Site(directory=folder, root=folder, cache=folder).recipes.load("demo")
+    return WorkspaceFiles(directory=folder).recipes.load("demo")
 
 
 PLAIN = "python: 3.10\ncuda: [11.10, 12.0, None]\ndependencies: numpy  >=1.19\n"
@@ -115,7 +115,7 @@ def test_an_extends_cycle_is_shown(tmp_path, parent, route):
 
 
 def test_every_bundled_recipe_and_target_loads(tmp_path):
-    site = Site(directory=tmp_path, root=tmp_path, cache=tmp_path)
+    site = WorkspaceFiles(directory=tmp_path)
     recipes = {name: site.recipes.load(name) for name in site.recipes.names()}
     assert {f"opence-{version}" for version in opence.table()} <= recipes.keys()
     for recipe in recipes.values():

@@ -4,9 +4,11 @@ from typing import NamedTuple
 import pytest
 import yaml
 
-from envbuild.config.site import Site
+from envbuild.config.workspace import WorkspaceFiles
 from envbuild.model.recipe import Recipe
+from envbuild.operations.context import Context
 from envbuild.operations.import_file import Imported, import_file
+from envbuild.report import Reporter
 
 
 class Result(NamedTuple):
@@ -37,11 +39,11 @@ class Result(NamedTuple):
 
 @pytest.fixture
 def site(sandbox):
-    return Site(
-        directory=sandbox.workspace,
+    return Context(
+        files=WorkspaceFiles(directory=sandbox.workspace, channels_file=sandbox.channels_file),
         root=sandbox.workspace / "envs",
-        cache=sandbox.cache,
-        channels_file=sandbox.channels_file,
+        cache_directory=sandbox.cache,
+        reporter=Reporter(),
     )
 
 
@@ -50,12 +52,12 @@ def bring(site):
     """Write a file in the workspace, import it, and load the recipe."""
 
     def run(content, file="environment.yml", **options):
-        path = site.directory / file
+        path = site.files.directory / file
         path.parent.mkdir(parents=True, exist_ok=True)
         data = content if isinstance(content, bytes) else textwrap.dedent(content).encode()
         path.write_bytes(data)
         imported = import_file(site, path, **{"name": "demo", "force": True} | options)
         with open(imported.path, encoding="utf-8") as written:
-            return Result(imported, site.recipes.load(imported.recipe), written.read())
+            return Result(imported, site.files.recipes.load(imported.recipe), written.read())
 
     return run

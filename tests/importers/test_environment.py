@@ -244,4 +244,4 @@ def test_a_windows_export_loses_what_only_windows_has(bring):
 def test_a_bad_spec_is_refused_by_its_line(bring, site, entry):
     with pytest.raises(BadInput, match=r"environment\.yml:3: "):
         bring(listing("fine", entry))
-    assert not (site.directory / "recipes").exists()
+    assert not (site.files.directory / "recipes").exists()

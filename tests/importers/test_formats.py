@@ -244,4 +244,4 @@ def test_without_the_extra_the_error_says_how_to_get_it(bring, monkeypatch, text
 def test_a_file_of_another_kind_is_refused_by_name(bring, site, text, file, cause):
     with pytest.raises(BadInput, match=cause):
         bring(text, file)
-    assert not (site.directory / "recipes").exists()
+    assert not (site.files.directory / "recipes").exists()

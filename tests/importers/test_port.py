@@ -79,7 +79,7 @@ def test_a_ported_recipe_locks(bring, channels, sandbox):
 def test_with_no_index_the_tables_decide_and_the_report_says_so(site, sandbox, channels):
     file = sandbox.write("environment.yml", EXPORT)
     imported = import_file(replace(site, offline=True), file, port_to="PPC64LE")
-    recipe = site.recipes.load(imported.recipe)
+    recipe = site.files.recipes.load(imported.recipe)
     assert recipe.opence == "1.2.2"
     assert "absent=1.0" in [dependency.spec for dependency in recipe.dependencies]
     details = {note.subject: note.detail for note in imported.notes}

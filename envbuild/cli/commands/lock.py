@@ -10,7 +10,7 @@ from envbuild.cli.shared_arguments import SOURCE, VARIANT
 from envbuild.cli.views.locks import are_locks, show_locks
 
 if TYPE_CHECKING:
-    from envbuild.operations.lock import Locked
+    from envbuild.operations.lock_tasks import Locked
 
 
 def _call(request: Request) -> list[Locked]:

@@ -20,12 +20,9 @@ def _call(request: Request) -> _Finished:
         for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # Python's choice must not be inherited.
             signal.signal(ignored, signal.SIG_DFL)
         os.execvp(argv[0], argv)
-    import subprocess
+    from envbuild.util.processes import run_attached
 
-    done = subprocess.run(argv, stdout=subprocess.PIPE, text=True, errors="replace")
-    return _Finished(
-        done.returncode if done.returncode >= 0 else 128 - done.returncode, done.stdout
-    )
+    return _Finished(*run_attached(argv, keep_stdout=True))
 
 
 COMMAND = Command(

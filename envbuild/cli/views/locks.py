@@ -8,7 +8,7 @@ from envbuild.cli.command import is_list_of
 from envbuild.cli.views.paths import short_path
 
 if TYPE_CHECKING:
-    from envbuild.operations.lock import Locked
+    from envbuild.operations.lock_tasks import Locked
 
 
 def show_locks(results: list[Locked]) -> None:
@@ -20,6 +20,6 @@ def show_locks(results: list[Locked]) -> None:
 
 
 def are_locks(result: object) -> TypeGuard[list[Locked]]:
-    from envbuild.operations.lock import Locked
+    from envbuild.operations.lock_tasks import Locked
 
     return is_list_of(Locked, result)

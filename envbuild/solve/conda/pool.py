@@ -16,7 +16,7 @@ import rattler
 from rattler.exceptions import GatewayError, SolverError
 
 from envbuild.config.channels import Channel
-from envbuild.config.site import Site
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.index import Index, fetch_index, likely_index
 from envbuild.solve.conda.repair import repaired
 from envbuild.util.files import digest_of, remove, write_file, write_symlink
@@ -29,8 +29,8 @@ _Key = tuple[Channel, str]
 class Indexes:
     """Fetches each index once for a whole command, and side by side."""
 
-    def __init__(self, site: Site) -> None:
-        self.site = site
+    def __init__(self, fetcher: Fetcher) -> None:
+        self.fetcher = fetcher
         self._folder = Path(tempfile.mkdtemp(prefix="envbuild-indexes-")).resolve()
         self.close = weakref.finalize(self, remove, self._folder)
         self._empty = self._folder / "empty.json"  # py-rattler insists on a noarch directory.
@@ -63,12 +63,12 @@ class Indexes:
         with self._lock:
             for key in set(keys) - self._repaired:
                 if index := self._fetched[key].result():
-                    write_file(self._link(key), repaired(self.site, index))
+                    write_file(self._link(key), repaired(self.fetcher, index))
                 self._repaired.add(key)
             self.gateway = self._new_gateway()
 
     def _guess(self, key: _Key) -> int | None:
-        guess = likely_index(self.site, *key)
+        guess = likely_index(self.fetcher, *key)
         write_symlink(self._link(key), str(guess or self._empty))
         return self._inode(key) if guess else None
 
@@ -86,7 +86,7 @@ class Indexes:
 
     def _fetch(self, key: _Key) -> Index | None:
         channel, subdir = key
-        index = fetch_index(self.site, channel, subdir) if channel.serves(subdir) else None
+        index = fetch_index(self.fetcher, channel, subdir) if channel.serves(subdir) else None
         write_symlink(self._link(key), str(index.path if index else self._empty))
         return index
 

@@ -5,36 +5,36 @@ from typing import Any
 
 from rattler import Channel, MatchSpec, SparseRepoData
 
-from envbuild.config.site import Site
 from envbuild.errors import DownloadFailed
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.index import Index, forget
 from envbuild.util import urls
 
 _Records = list[tuple[str, Any]]
 
 
-def repaired(site: Site, index: Index) -> str:
-    document = _document(site, index)
+def repaired(fetcher: Fetcher, index: Index) -> str:
+    document = _document(fetcher, index)
     tables = {}
     for key in ("packages", "packages.conda"):
         table = document.get(key)
         records = list(table.items()) if isinstance(table, dict) else []
         tables[key] = dict(_readable(key, records))
         for name in (name for name, _ in records if name not in tables[key]):
-            site.reporter.detail(f"ignored the unreadable record {name}")
+            fetcher.reporter.detail(f"ignored the unreadable record {name}")
     info = document.get("info")
     base = info.get("base_url") if isinstance(info, dict) else None
     return json.dumps(tables | ({"info": {"base_url": base}} if isinstance(base, str) else {}))
 
 
-def _document(site: Site, index: Index) -> dict[str, Any]:
+def _document(fetcher: Fetcher, index: Index) -> dict[str, Any]:
     try:
         document = json.loads(index.path.read_bytes())
         if isinstance(document, dict):
             return document
     except ValueError:
         pass
-    forget(site, index)
+    forget(fetcher, index)
     raise DownloadFailed(
         f"the index {urls.without_secrets(index.url)} is truncated, or is not JSON",
         hint="try again, or add a mirror to channels.yaml",

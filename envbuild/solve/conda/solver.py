@@ -65,7 +65,7 @@ def solve_conda(indexes: Indexes, request: Request) -> Solved:
 
 def source_pool(indexes: Indexes, stack: Stack, source: str) -> Pool:
     """The source's channel alone. An outage is an error: it must not change the supplier."""
-    known = indexes.site.channels
+    known = indexes.fetcher.channels
     channel = known.resolve(known.for_release(source, str(stack.opence)))
     subdir = stack.target.subdir
     try:
@@ -172,7 +172,7 @@ def _lack(stack: Stack, source: str) -> str:
 
 
 def _pool(indexes: Indexes, stack: Stack, source: str | None) -> Pool:
-    known = indexes.site.channels
+    known = indexes.fetcher.channels
     places = {name: stack.places.get(name) for name in stack.channels}
     for spec in stack.dependencies:
         if (name := split_channel(spec)[0]) and spec_name(spec):

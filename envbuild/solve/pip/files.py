@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from envbuild.config.site import Site
 from envbuild.errors import DownloadFailed, Unsatisfiable
 from envbuild.fetch import http
-from envbuild.fetch.download import archive_path
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.git import check_out
 from envbuild.fetch.packages import fetch_package
 from envbuild.fetch.pypi import parse_toml
@@ -62,10 +61,10 @@ def choose_file(entry: dict[str, Any], request: PipRequest, folder: Path) -> Pac
     return next((p for *_, p in ranked if f"sha256:{p.sha256}" in allowed), ranked[0][2])
 
 
-def inspect(site: Site, request: PipRequest, package: Package) -> Inspected:
-    text, project = _served_metadata(site, package), ""
+def inspect(fetcher: Fetcher, request: PipRequest, package: Package) -> Inspected:
+    text, project = _served_metadata(fetcher, package), ""
     if text is None:
-        package, file = with_hashes(site, request.lock, package)
+        package, file = with_hashes(fetcher, request.lock, package)
         try:
             text, project = _read(package, file)
         except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
@@ -84,9 +83,9 @@ def inspect(site: Site, request: PipRequest, package: Package) -> Inspected:
     return Inspected(package, metadata, _build_requires(project) if package.needs_build else [])
 
 
-def with_hashes(site: Site, lock: Lock, package: Package) -> tuple[Package, Path]:
+def with_hashes(fetcher: Fetcher, lock: Lock, package: Package) -> tuple[Package, Path]:
     """Fetch a package, and add the hashes and size that its index did not state."""
-    file = fetch_package(site, lock, package)
+    file = fetch_package(fetcher, lock, package)
     if package.commit:
         return package, file
     hashed = package._replace(
@@ -94,7 +93,7 @@ def with_hashes(site: Site, lock: Lock, package: Package) -> tuple[Package, Path
         md5=package.md5 or (hash_file(file, "md5") if package.manager == "conda" else None),
         size=file.stat().st_size,
     )
-    target = archive_path(site, hashed)
+    target = fetcher.cache.archive(hashed)
     if target != file:  # Kept under its URL, it could later stand for other bytes.
         target.parent.mkdir(exist_ok=True)
         file.replace(target)
@@ -121,14 +120,14 @@ def _rank(package: Package, request: PipRequest) -> int | None:
     return min((request.tag_ranks[tag] for tag in tags if tag in request.tag_ranks), default=None)
 
 
-def _served_metadata(site: Site, package: Package) -> str | None:
+def _served_metadata(fetcher: Fetcher, package: Package) -> str | None:
     """Many indexes serve a wheel's metadata beside it, which spares a large download."""
     worth_it = package.sha256 and (package.size or 0) > 1 << 20 and not package.needs_build
     if (
         not worth_it
-        or site.offline
+        or fetcher.offline
         or urls.is_local(package.url)
-        or archive_path(site, package).exists()
+        or fetcher.cache.archive(package).exists()
     ):
         return None
     try:

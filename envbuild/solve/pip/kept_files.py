@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from envbuild.config.site import Site
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.lock.condalock import checked
 from envbuild.lock.model import Package
 from envbuild.model.requirements import LOCATION_OPTIONS
@@ -42,9 +42,9 @@ def kept_file(
     return offered._replace(sha256=old.sha256)
 
 
-def kept_address(site: Site, item: Inspected, kept: dict[str, Package]) -> Inspected:
+def kept_address(fetcher: Fetcher, item: Inspected, kept: dict[str, Package]) -> Inspected:
     """A mirror stands in for the address that a file was locked at, and does not replace it."""
-    package, mirror = item.package, site.channels.pypi_mirror
+    package, mirror = item.package, fetcher.channels.pypi_mirror
     old = kept.get(package.name)
     is_mirrored = mirror and package.url.startswith(f"{mirror}/")
     if is_mirrored and old and old.sha256 == package.sha256 and old.url.startswith("http"):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from envbuild.config.site import Site
 from envbuild.errors import abridge
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.listing import distributions
 from envbuild.fetch.locations import locations
 from envbuild.lock.model import Lock, Package
@@ -28,12 +28,12 @@ _USUAL_NAMES = {
 }
 
 
-def conda_distributions(site: Site, lock: Lock) -> dict[str, tuple[str, str]]:
+def conda_distributions(fetcher: Fetcher, lock: Lock) -> dict[str, tuple[str, str]]:
     """Each distribution's name, to the conda package that supplies it and its version."""
     candidates = list(lock.conda.values())
 
     def read(package: Package) -> dict[str, str] | None:
-        return distributions(site, package, locations(site, lock, package))
+        return distributions(fetcher, package, locations(fetcher, lock, package))
 
     with ThreadPoolExecutor(8) as pool:
         listings = list(pool.map(read, candidates))
@@ -56,7 +56,7 @@ def conda_distributions(site: Site, lock: Lock) -> dict[str, tuple[str, str]]:
     if unread := [
         p.name for p, listing in zip(candidates, listings, strict=True) if listing is None
     ]:
-        site.reporter.notice(
+        fetcher.reporter.notice(
             f"judged by name what these supply, as their archives cannot be had: {abridge(unread)}"
         )
     return {name: found for name, found in (guessed | listed).items() if _is_version(found[1])}

@@ -28,11 +28,11 @@ def solve_pip_lowering_python_tools(
             free = _solve_freely(indexes, lock, previous, updates)
             if free and (strict is None or _versions(strict) != _versions(free)):
                 older = _lowered(indexes, lock, free)
-                return older and solve_pip(indexes.site, older, previous, updates)
+                return older and solve_pip(indexes.fetcher, older, previous, updates)
         return None
 
     try:
-        strict = solve_pip(indexes.site, lock, previous, updates)
+        strict = solve_pip(indexes.fetcher, lock, previous, updates)
     except Unsatisfiable:
         if roomy := with_older_tools(None):
             return roomy
@@ -47,9 +47,9 @@ def _solve_freely(
     if TOOLS.isdisjoint(lock.conda):
         return None
     try:
-        return solve_pip(indexes.site, lock, previous, updates, ignoring=TOOLS)
+        return solve_pip(indexes.fetcher, lock, previous, updates, ignoring=TOOLS)
     except DownloadFailed:
-        if indexes.site.offline:  # An outage, by contrast, must not change the result.
+        if indexes.fetcher.offline:  # An outage, by contrast, must not change the result.
             return None
         raise
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from envbuild.config.site import Site
 from envbuild.errors import Unsatisfiable, last_lines
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.pypi import Refusal, Uv
 from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import DEAD_NAMES, canonical_name
@@ -28,7 +28,7 @@ _NEVER_BUILD_TOOLS = {"numpy", "oldest-supported-numpy", "torch", "tensorflow"}
 
 
 def solve_pip(
-    site: Site,
+    fetcher: Fetcher,
     lock: Lock,
     previous: Lock | None,
     updates: Sequence[str],
@@ -37,18 +37,23 @@ def solve_pip(
 ) -> Lock:
     """`ignoring` names distributions to resolve as if conda did not supply them."""
     with tempfile.TemporaryDirectory(prefix="envbuild-pip-") as folder:
-        return _Resolution(site, lock, previous, Path(folder), ignoring).run(updates)
+        return _Resolution(fetcher, lock, previous, Path(folder), ignoring).run(updates)
 
 
 class _Resolution:
     def __init__(
-        self, site: Site, lock: Lock, previous: Lock | None, folder: Path, ignoring: Collection[str]
+        self,
+        fetcher: Fetcher,
+        lock: Lock,
+        previous: Lock | None,
+        folder: Path,
+        ignoring: Collection[str],
     ) -> None:
-        self._site, self._lock, self._previous, self._folder = site, lock, previous, folder
+        self._fetcher, self._lock, self._previous, self._folder = fetcher, lock, previous, folder
         self._request = PipRequest(lock)
-        self._uv = Uv(site, lock)
+        self._uv = Uv(fetcher, lock)
         self._refuse_dead_names()
-        supplied = conda_distributions(site, lock)
+        supplied = conda_distributions(fetcher, lock)
         self._provided = {name: by for name, by in supplied.items() if name not in ignoring}
         self._stubs = write_stubs(folder / "conda", self._provided)
         self._excluded: dict[str, str] = {}
@@ -88,7 +93,7 @@ class _Resolution:
                     )
         return re.sub(
             r"(^|@ ?)(\./[^;]*)",
-            lambda m: m[1] + urls.as_url(m[2].strip(), self._site.directory),
+            lambda m: m[1] + urls.as_url(m[2].strip(), self._fetcher.base),
             wanted.text,
         )
 
@@ -145,9 +150,9 @@ class _Resolution:
         ]
         new = [package for package in chosen if package.url not in self._inspected]
         with ThreadPoolExecutor(8) as pool:
-            results = pool.map(lambda package: inspect(self._site, self._request, package), new)
+            results = pool.map(lambda package: inspect(self._fetcher, self._request, package), new)
             self._inspected.update(zip((package.url for package in new), results, strict=True))
-        return {p.name: kept_address(self._site, self._inspected[p.url], kept) for p in chosen}
+        return {p.name: kept_address(self._fetcher, self._inspected[p.url], kept) for p in chosen}
 
     def _rule_out(self, found: dict[str, Inspected]) -> bool:
         before = len(self._excluded)

@@ -1,7 +1,7 @@
-"""The workspace and the settings that every command shares."""
+"""A workspace's own files, laid over the bundled ones."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +10,6 @@ from envbuild.config.recipe_book import RecipeBook
 from envbuild.config.targets import load_targets
 from envbuild.errors import BadInput, suggest
 from envbuild.model.target import Target
-from envbuild.report import Reporter
 
 
 def bundled_directory() -> Path:
@@ -19,20 +18,10 @@ def bundled_directory() -> Path:
     return package / "bundled" if (package / "bundled").is_dir() else package.parent
 
 
-def default_cache() -> Path:
-    if stated := os.environ.get("ENVBUILD_CACHE_DIR"):
-        return Path(stated).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "envbuild"
-
-
 @dataclass(frozen=True, kw_only=True)
-class Site:
+class WorkspaceFiles:
     directory: Path
-    root: Path
-    cache: Path
     channels_file: Path | None = None
-    offline: bool = False
-    reporter: Reporter = field(default_factory=Reporter)
 
     @property
     def locks(self) -> Path:

@@ -1,0 +1,49 @@
+"""Writing locks, and looking inside them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from envbuild.api.arguments import Where, as_tuple
+from envbuild.api.base import WorkspaceBase, api_method
+from envbuild.config.selection import Option, Selection
+
+if TYPE_CHECKING:
+    from envbuild.lock.diff import Change
+    from envbuild.operations.lock_tasks import Locked
+
+
+class LockMethods(WorkspaceBase):
+    @api_method
+    def lock(
+        self,
+        *recipes: str,
+        source: str | None = None,
+        all_variants: bool = False,
+        update: bool | Sequence[str] = False,
+        check: bool = False,
+        portable: bool = False,
+        **variant: Option,
+    ) -> list[Locked]:
+        from envbuild.operations.lock import lock
+        from envbuild.operations.lock_tasks import LockOptions
+
+        moving = () if update is True else as_tuple(update or ()) or None
+        options = LockOptions(source, all_variants, moving, check, portable)
+        return lock(self._context, recipes, Selection(**variant), options)
+
+    @api_method
+    def why(self, lock: Where, package: str, **variant: Option) -> list[list[str]]:
+        from envbuild.lock.why import chains, find_package
+
+        found = self._lock(lock, variant, must_be_fresh=False).lock
+        return chains(found, find_package(found, package))
+
+    @api_method
+    def diff(self, old: Where, new: Where, **variant: Option) -> list[Change]:
+        from envbuild.lock.diff import changes
+
+        return changes(
+            *(self._lock(lock, variant, must_be_fresh=False).lock for lock in (old, new))
+        )

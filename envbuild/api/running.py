@@ -1,0 +1,31 @@
+"""Running a command in an environment."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from envbuild.api.arguments import Where, as_words
+from envbuild.api.base import WorkspaceBase, api_method
+from envbuild.config.selection import Option
+from envbuild.errors import BadInput
+
+
+class RunMethods(WorkspaceBase):
+    @api_method
+    def command(self, env: Where, argv: Sequence[str], **variant: Option) -> list[str]:
+        """The arguments that run `argv` inside the activated environment."""
+        from envbuild.activation.run import activated
+
+        prefix = self._prefix(env, variant)
+        if not argv:
+            raise BadInput("there is no command to run", hint="put it after `--`")
+        if not (prefix.path / "activate.sh").is_file():
+            raise BadInput(f"{prefix.path} has no activate.sh, so envbuild did not create it")
+        return activated(prefix.path, as_words(argv))
+
+    @api_method
+    def run(self, env: Where, argv: Sequence[str], **variant: Option) -> int:
+        import subprocess
+
+        code = subprocess.call(self.command(env, argv, **variant))
+        return code if code >= 0 else 128 - code

@@ -1,0 +1,25 @@
+"""What any download needs: where to look, where to keep the result, and whom to tell."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from envbuild.config.channels import Channels
+from envbuild.fetch.cache import Cache
+from envbuild.report import Reporter
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fetcher:
+    """A relative path in a lock or a URL starts at `base`."""
+
+    cache: Cache
+    base: Path
+    offline: bool
+    reporter: Reporter
+    # Called on first use, so that a command that fetches nothing works without channels.yaml.
+    read_channels: Callable[[], Channels]
+
+    @property
+    def channels(self) -> Channels:
+        return self.read_channels()

@@ -1,0 +1,47 @@
+"""What `envbuild lock` is asked, the variants that it works on, and what it reports of each."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuild.config.selection import Variant
+from envbuild.lock.diff import Change
+from envbuild.lock.stored import StoredLock
+from envbuild.model.stack import Stack
+
+
+class LockOptions(NamedTuple):
+    """`update` is None to move nothing, empty to move everything, or the packages to move."""
+
+    source: str | None = None
+    every: bool = False
+    update: Sequence[str] | None = None
+    check: bool = False
+    portable: bool = False
+
+
+class Locked(NamedTuple):
+    """`status` is written, unchanged or failed; for a check, fresh, stale or missing."""
+
+    recipe: str
+    variant: str
+    status: str
+    path: str | None = None
+    source: str | None = None
+    packages: int = 0
+    changes: Sequence[Change] = ()
+    reasons: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, stored: StoredLock, status: str, path: Path | None) -> "Locked":
+        count = stored.package_count
+        return cls(stored.stack.name, stored.variant, status, str(path), stored.source, count)
+
+
+class Task(NamedTuple):
+    variant: Variant
+    previous: StoredLock | None
+
+    @property
+    def stack(self) -> Stack:
+        return self.variant.stack(self.previous.stack if self.previous else None)

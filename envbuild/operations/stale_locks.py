@@ -1,0 +1,26 @@
+"""Whether a lock that was found on disk still meets its recipe and the workspace's targets."""
+
+from contextlib import suppress
+
+from envbuild.config.workspace import WorkspaceFiles
+from envbuild.lock.stored import StoredLock
+from envbuild.model.recipe import Recipe
+from envbuild.model.stack import resolve
+from envbuild.model.target import Target
+from envbuild.solve.freshness import staleness
+
+
+def stale_reasons(files: WorkspaceFiles, recipe: Recipe, stored: StoredLock) -> list[str]:
+    locked = stored.stack
+    for key, value in (
+        ("arch", locked.target.arch),
+        ("python", locked.python),
+        ("cuda", locked.cuda),
+    ):
+        if getattr(recipe, key) and value and value not in getattr(recipe, key):
+            return [f"the recipe no longer lists {key} {value}"]
+    with suppress(KeyError):
+        name = locked.target.name
+        target = files.targets[name] if name else Target(arch=locked.target.arch)
+        return staleness(stored, resolve(recipe, target, locked.python, locked.cuda))
+    return [f"the target {locked.target.name} no longer exists"]
