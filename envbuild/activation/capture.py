@@ -1,6 +1,5 @@
 """Running capture.bash at create time, and reading the steps that it prints."""
 
-import os
 import re
 import shutil
 from typing import cast
@@ -21,33 +20,23 @@ def find_bash() -> str | None:
 
 def capture(command: str, what: str, reporter: Reporter) -> list[Step]:
     """The scripts see a made-up home and user, which come back as references to the real ones."""
-    import subprocess
     import tempfile
+
+    from envbuild.util.processes import run_program
 
     bash = find_bash()
     if bash is None:
         raise InstallFailed(f"bash is needed to read {what}", hint="install bash")
-    # Files, because a pipe would wait for any daemon that a script starts.
-    with (
-        tempfile.TemporaryDirectory(prefix="envbuild-home-") as home,
-        tempfile.TemporaryFile() as output,
-        tempfile.TemporaryFile() as errors,
-    ):
-        try:
-            status = subprocess.call(
-                [bash, "--norc", "-p", "-c", template("capture.bash") + command],
-                env={"HOME": home, "USER": _USER, "LOGNAME": _USER},
-                cwd="/",
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=errors,
-                timeout=_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            raise InstallFailed(f"{what} did not finish in {_SECONDS} seconds") from None
-        output.seek(0)
-        errors.seek(0)
-        lines, said = os.fsdecode(output.read()).split("\n"), errors.read().decode(errors="replace")
+    with tempfile.TemporaryDirectory(prefix="envbuild-home-") as home:
+        status, output, said = run_program(
+            [bash, "--norc", "-p", "-c", template("capture.bash") + command],
+            env={"HOME": home, "USER": _USER, "LOGNAME": _USER},
+            cwd="/",
+            timeout=_SECONDS,
+            errors="surrogateescape",
+        )
+    if status is None:
+        raise InstallFailed(f"{what} did not finish in {_SECONDS} seconds")
     if status:
         raise InstallFailed(f"{what} failed:\n{last_lines(said)}", details=said)
     for line in said.splitlines():
@@ -55,7 +44,7 @@ def capture(command: str, what: str, reporter: Reporter) -> list[Step]:
             reporter.warning(line.removeprefix("envbuild: "))
         else:
             reporter.detail(line)
-    steps = []
+    steps, lines = [], output.split("\n")
     for text, instruction in zip(lines[::2], lines[1::2], strict=False):
         action, name = instruction.split()
         if is_settable(name):

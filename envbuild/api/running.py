@@ -25,7 +25,6 @@ class RunMethods(WorkspaceBase):
 
     @api_method
     def run(self, env: Where, argv: Sequence[str], **variant: Option) -> int:
-        import subprocess
+        from envbuild.util.processes import run_attached
 
-        code = subprocess.call(self.command(env, argv, **variant))
-        return code if code >= 0 else 128 - code
+        return run_attached(self.command(env, argv, **variant))[0]

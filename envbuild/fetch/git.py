@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,6 +13,7 @@ from envbuild.fetch.http import Failure
 from envbuild.lock.model import Package
 from envbuild.util import urls
 from envbuild.util.files import replacing
+from envbuild.util.processes import run_program
 
 _BRANCH = "locked"
 
@@ -78,14 +78,7 @@ def _bundle(fetcher: Fetcher, package: Package, url: str, bundle: Path) -> None:
 def _git(*arguments: str) -> str:
     if not shutil.which("git"):
         raise InstallFailed("git is needed for a git+ requirement, and is not on PATH")
-    done = subprocess.run(
-        ["git", *arguments],
-        env=os.environ | {"GIT_TERMINAL_PROMPT": "0"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
+    done = run_program(["git", *arguments], env=os.environ | {"GIT_TERMINAL_PROMPT": "0"})
     if done.returncode:
         raise Failure(" ".join(done.stderr.split()))
     return done.stdout.strip()

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import sys
 import tempfile
 import threading
@@ -16,6 +15,7 @@ from envbuild.fetch.http import OFFLINE_HINT, WAYS_ON
 from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import LOCATION_OPTIONS
 from envbuild.util import urls
+from envbuild.util.processes import run_program
 from envbuild.util.versions import numbers
 
 if sys.version_info >= (3, 11):
@@ -64,9 +64,7 @@ class Uv:
             *self._options(folder),
             *options,
         ]
-        done = subprocess.run(
-            command, cwd=folder, env=self._environment(), capture_output=True, text=True
-        )
+        done = run_program(command, cwd=folder, env=self._environment())
         secrets = self._stated_urls
         said = urls.redact(done.stderr, secrets).replace(str(folder), ".")
         if self._cutoff and re.search("missing an upload date|has no publish time", said):

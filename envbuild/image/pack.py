@@ -2,18 +2,16 @@
 
 import os
 import stat
-import subprocess
 import tarfile
-import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from envbuild.errors import InstallFailed, last_lines
 from envbuild.util.files import walk
-from envbuild.util.processes import find_program
+from envbuild.util.processes import find_program, run_program
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,16 +45,14 @@ def write_squashfs(tree: Tree, file: Path) -> None:
     # Every kernel reads gzip. The default level, 9, is much slower and saves little.
     argv += ["-comp", "gzip", "-Xcompression-level", "6"]
     env = os.environ | {"SOURCE_DATE_EPOCH": str(tree.newest)}
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=log, stderr=log, env=env)
-        with suppress(BrokenPipeError), process:  # Its own message says why it stopped reading.
-            _stream(tree, process.stdin, with_parents=True)
-        if process.wait():
-            log.seek(0)
-            raise InstallFailed(
-                f"mksquashfs failed:\n{last_lines(log.read().decode(errors='replace'))}",
-                hint="it must be squashfs-tools 4.5 or later, and have room for the image",
-            )
+    done = run_program(
+        argv, env=env, stdin=lambda pipe: _stream(tree, pipe, with_parents=True), merge_output=True
+    )
+    if not done.succeeded:
+        raise InstallFailed(
+            f"mksquashfs failed:\n{last_lines(done.stdout)}",
+            hint="it must be squashfs-tools 4.5 or later, and have room for the image",
+        )
 
 
 def _compressor(raw: Any, name: str) -> AbstractContextManager[Any]:

@@ -61,7 +61,7 @@ def _wait_seconds() -> int:
     return int(stated)
 
 
-def _judge(node: str, code: int, stdout: str, stderr: str) -> NodeResult:
+def _judge(node: str, code: int | None, stdout: str, stderr: str) -> NodeResult:
     results = _results_in(stdout)
     if results is None:
         said = [line for line in stderr.splitlines() if line and not line.startswith("srun: ")]

@@ -1,12 +1,11 @@
 """Talking to Slurm through its own commands."""
 
 import os
-import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.errors import BadInput, Unsatisfiable, last_lines, suggest
-from envbuild.util.processes import find_program, run_program
+from envbuild.util.processes import Finished, find_program, run_program
 
 _USABLE_STATES = ("idle", "mixed", "allocated", "completing", "planned")
 # Inside an allocation, the other SLURM_ variables would make srun start a step of that job.
@@ -50,7 +49,7 @@ def nodes_of(partition: str) -> list[Node]:
 
 def run_on_node(
     partition: str, node: str, command: list[str], *, with_gpu: bool, wait: int
-) -> subprocess.CompletedProcess[str]:
+) -> Finished:
     """Run `command` as a job of its own, unless the node stays busy for `wait` seconds."""
     env = {
         name: value
@@ -63,7 +62,7 @@ def run_on_node(
     return run_program([_program("srun"), *options, "--", *command], env=env)
 
 
-def never_started(done: subprocess.CompletedProcess[str]) -> str | None:
+def never_started(done: Finished) -> str | None:
     """Slurm's reason, if it gave the job no node."""
     _, found, reason = done.stderr.partition("Unable to allocate resources: ")
     return reason.strip().partition("\n")[0] if found and done.returncode else None

@@ -60,12 +60,10 @@ def gpus() -> list[str]:
 
 
 def _nvidia_smi(*arguments: str) -> str:
-    import subprocess
+    from envbuild.util.processes import run_program
 
     try:
-        done = subprocess.run(
-            ["nvidia-smi", *arguments], capture_output=True, text=True, timeout=30
-        )
-    except (OSError, subprocess.TimeoutExpired):
+        done = run_program(["nvidia-smi", *arguments], timeout=30)
+    except OSError:
         return ""
-    return done.stdout if done.returncode == 0 else ""
+    return done.stdout if done.succeeded else ""

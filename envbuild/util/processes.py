@@ -1,11 +1,28 @@
-"""Finding and running the site's own programs: Slurm's, container builders and mksquashfs."""
+"""Finding and running other programs. No other module starts a child process."""
 
+import os
 import shutil
+import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import IO, NamedTuple
 
 from envbuild.errors import Unsatisfiable
+
+
+class Finished(NamedTuple):
+    """`returncode` is None for a program that was ended at its time limit."""
+
+    returncode: int | None
+    stdout: str
+    stderr: str
+
+    @property
+    def succeeded(self) -> bool:
+        return self.returncode == 0
 
 
 def find_program(names: Sequence[str], purpose: str, hint: str) -> str:
@@ -19,10 +36,85 @@ def find_program(names: Sequence[str], purpose: str, hint: str) -> str:
 def run_program(
     argv: Sequence[str],
     *,
-    cwd: Path | None = None,
+    cwd: Path | str | None = None,
     env: Mapping[str, str] | None = None,
-    stdin: str = "",
-) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        argv, cwd=cwd, env=env, input=stdin, capture_output=True, text=True, errors="replace"
-    )
+    stdin: str | Callable[[IO[bytes]], None] = "",
+    timeout: float | None = None,
+    merge_output: bool = False,
+    own_session: bool = False,
+    umask: int = -1,
+    errors: str = "replace",
+    last_bytes: int | None = None,
+) -> Finished:
+    """Run a program to its end, and keep its output. Nothing of it outlives an interruption.
+
+    `stdin` is its input, or a function that writes it. With `own_session`, whatever the program
+    leaves behind is ended too. `errors` is for decoding, as in `bytes.decode`.
+    """
+    # Files, since a pipe stays open for as long as any daemon that the program starts.
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        child = subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stdout if merge_output else stderr,
+            start_new_session=own_session,
+            umask=umask,
+        )
+        try:
+            _feed(child, stdin)
+            returncode: int | None = child.wait(timeout)
+        except subprocess.TimeoutExpired:
+            returncode = None
+        finally:
+            _end(child, own_session)
+        out, err = (_tail(file, last_bytes).decode(errors=errors) for file in (stdout, stderr))
+    return Finished(returncode, out, err)
+
+
+def run_attached(argv: Sequence[str], *, keep_stdout: bool = False) -> tuple[int, str]:
+    """Run a user's command on their own streams. Returns its status as a shell would give it."""
+    stdout = subprocess.PIPE if keep_stdout else None
+    done = subprocess.run(argv, stdout=stdout, text=True, errors="replace")
+    return done.returncode if done.returncode >= 0 else 128 - done.returncode, done.stdout or ""
+
+
+def _feed(child: subprocess.Popen[bytes], stdin: str | Callable[[IO[bytes]], None]) -> None:
+    if child.stdin:
+        with suppress(BrokenPipeError), child.stdin:  # Its own message says why it stopped reading.
+            if isinstance(stdin, str):
+                child.stdin.write(os.fsencode(stdin))
+            else:
+                stdin(child.stdin)
+
+
+def _tail(file: IO[bytes], size: int | None) -> bytes:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - size) if size else 0)
+    return file.read()
+
+
+def _end(child: subprocess.Popen[bytes], own_session: bool) -> None:
+    if own_session:
+        # mpirun puts its ranks in groups of their own, and ends them only if it is asked first.
+        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            os.killpg(child.pid, signal.SIGTERM)
+            child.wait(3)
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+    elif child.poll() is None:
+        _end_tree(child.pid)
+    child.wait()
+
+
+def _end_tree(pid: int) -> None:
+    """Children share envbuild's process group, so that killing the group ends them too."""
+    children = []
+    with suppress(OSError):
+        os.kill(pid, signal.SIGSTOP)
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    for child in children:
+        _end_tree(int(child))
+    with suppress(OSError):
+        os.kill(pid, signal.SIGKILL)

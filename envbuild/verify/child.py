@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import NamedTuple
 
 from envbuild.activation.run import activated
 from envbuild.errors import last_lines
+from envbuild.util.processes import run_program
 from envbuild.verify.results import Result
 from envbuild.verify.subject import Subject
 
@@ -85,35 +85,14 @@ class Runner:
         else:
             command = activated(self.prefix, list(argv))
         kept = {name: value for name, value in os.environ.items() if not _DROPPED.match(name)}
-        # Output goes to a file, since a pipe stays open for as long as any descendant lives.
-        with (
-            tempfile.TemporaryDirectory(prefix="envbuild-", ignore_cleanup_errors=True) as scratch,
-            tempfile.TemporaryFile() as output,
-        ):
-            child = subprocess.Popen(
+        with tempfile.TemporaryDirectory(prefix="envbuild-", ignore_cleanup_errors=True) as scratch:
+            done = run_program(
                 ["sh", "-c", 'ulimit -c 0; exec "$@"', "sh", *command],
                 cwd=scratch,
                 env=kept | {"PYTHONDONTWRITEBYTECODE": "1"} | (variables or {}),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
+                timeout=self.time_limit,
+                merge_output=True,
+                own_session=True,
+                last_bytes=_KEPT_OUTPUT,
             )
-            try:
-                status: int | None = child.wait(self.time_limit)
-            except subprocess.TimeoutExpired:
-                status = None
-            finally:
-                _end_group(child)
-            output.seek(max(0, output.seek(0, os.SEEK_END) - _KEPT_OUTPUT))
-            return Outcome(status, output.read().decode(errors="replace"), self.time_limit)
-
-
-def _end_group(child: subprocess.Popen[bytes]) -> None:
-    # mpirun puts its ranks in groups of their own, and ends them only if it is asked first.
-    with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-        os.killpg(child.pid, signal.SIGTERM)
-        child.wait(3)
-    with suppress(ProcessLookupError):
-        os.killpg(child.pid, signal.SIGKILL)
-    child.wait()
+        return Outcome(done.returncode, done.stdout, self.time_limit)
