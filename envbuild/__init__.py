@@ -1,4 +1,4 @@
-"""Lock, prove and publish ML software stacks on HPC clusters. See docs/python-api.md."""
+"""Lock, prove and publish ML software stacks on HPC clusters. See docs/reference/python-api.md."""
 
 from typing import TYPE_CHECKING
 

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from tests.support.cluster import Cluster
 from tests.support.sandbox import Sandbox
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -12,3 +13,19 @@ def sandbox(tmp_path):
     box = Sandbox(tmp_path)
     yield box
     box.server.stop()
+
+
+@pytest.fixture(scope="module")
+def running_cluster():
+    cluster = Cluster()
+    try:
+        cluster.start()
+        yield cluster
+    finally:
+        cluster.stop()
+
+
+@pytest.fixture
+def cluster(running_cluster, sandbox):
+    sandbox.env |= running_cluster.env
+    return running_cluster

@@ -10,7 +10,7 @@ def _any_of(patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(fnmatch.translate(pattern) for pattern in patterns.split()))
 
 
-# docs/verify.md lists these too, and a test keeps the two alike.
+# docs/reference/checks.md lists these too, and a test keeps the two alike.
 SYSTEM_LIBRARIES = {
     "C library": """
         ld-linux-x86-64.so.2 ld-linux-aarch64.so.1 ld64.so.2 libc.so.6 libm.so.6 libmvec.so.1

@@ -229,6 +229,6 @@ def test_a_file_that_is_not_for_a_cpu_is_left_alone(env, cc):
 
 
 def test_the_manual_lists_every_system_library():
-    manual = (REPOSITORY / "docs/verify.md").read_text()
+    manual = (REPOSITORY / "docs/reference/checks.md").read_text()
     for group, names in system_libraries.SYSTEM_LIBRARIES.items():
         assert f"| {group} | {', '.join(f'`{name}`' for name in names.split())} |" in manual

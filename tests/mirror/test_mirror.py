@@ -5,10 +5,10 @@ import subprocess
 import pytest
 import yaml
 
-from tests.ship.stacks import git_project, keep_secret, publish_stack
-from tests.ship.waiting import eventually
 from tests.support.channel import Channel
+from tests.support.stacks import git_project, keep_secret, publish_stack
 from tests.support.tools import require
+from tests.support.waiting import eventually
 
 
 def mirror(sandbox, *locks, **options):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from envbuild.util.files import remove
-from tests.ship.base_image import make_base
+from tests.image.base_image import make_base
 from tests.support.channel import script
 from tests.support.sandbox import Sandbox
 from tests.support.tools import missing, require

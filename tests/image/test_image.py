@@ -11,8 +11,8 @@ import pytest
 from envbuild.errors import BadInput
 from envbuild.image.definitions import apptainer_start
 from envbuild.image.tree import checked_runtime_prefix
-from tests.ship.stacks import git_project, keep_secret, publish_stack
 from tests.support.channel import MTIME, script
+from tests.support.stacks import git_project, keep_secret, publish_stack
 from tests.support.tools import require
 
 POST_LINK = {"bin/.gamma-post-link.sh": script('echo "$PREFIX" > "$PREFIX/linked"')}

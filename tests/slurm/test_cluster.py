@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
-from tests.ship.cluster import NODES
-from tests.ship.waiting import eventually
 from tests.support.channel import script
+from tests.support.cluster import NODES
+from tests.support.waiting import eventually
 
 
 @pytest.fixture

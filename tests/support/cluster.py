@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 from envbuild.util.files import remove
-from tests.ship.waiting import eventually
 from tests.support.tools import missing, require
+from tests.support.waiting import eventually
 
 NODES = ("n1", "n2")
 _CLIENTS = ("sbatch", "srun", "sinfo", "squeue", "scancel", "scontrol")

@@ -6,8 +6,8 @@ import yaml
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
-from tests.ship.stacks import keep_secret, publish_stack
 from tests.support.channel import Channel
+from tests.support.stacks import keep_secret, publish_stack
 from tests.support.tools import require
 
 
