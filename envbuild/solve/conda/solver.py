@@ -12,11 +12,11 @@ from envbuild.lock.model import Lock, Package
 from envbuild.model.specs import spec_name, split_channel
 from envbuild.model.stack import Stack
 from envbuild.solve.conda import needs as asking
+from envbuild.solve.conda.explain.failure import explain
 from envbuild.solve.conda.minimal_changes import solve_with_minimal_changes
 from envbuild.solve.conda.pool import Indexes, Pool
 from envbuild.solve.conda.problem import Need, NoSolution, Problem
 from envbuild.solve.conda.records import check_spec, dependency_names, to_package
-from envbuild.solve.explain.failure import explain
 
 
 class Request(NamedTuple):

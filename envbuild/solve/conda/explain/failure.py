@@ -7,9 +7,9 @@ from datetime import datetime
 from envbuild.errors import EnvbuildError, abridge, nearest
 from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.model.specs import split_channel
+from envbuild.solve.conda.explain.clash import find_clash
 from envbuild.solve.conda.pool import Indexes
 from envbuild.solve.conda.problem import Need, Problem
-from envbuild.solve.explain.clash import find_clash
 
 
 def explain(problem: Problem, indexes: Indexes) -> list[str]:
