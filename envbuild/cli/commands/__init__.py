@@ -10,6 +10,7 @@ from typing import Any
 
 from envbuild.cli.command import Command
 from envbuild.errors import BadInput, suggest
+from envbuild.util.discovery import module_names
 
 
 def load(name: str) -> Command[Any]:
@@ -31,7 +32,4 @@ def names() -> list[str]:
 
 
 def _modules() -> dict[str, str]:
-    # pkgutil would do this too, but it imports `inspect`, which slows every start.
-    files = os.listdir(os.path.dirname(__file__))
-    stems = (file.removesuffix(".py") for file in files if file.endswith(".py"))
-    return {stem.rstrip("_").replace("_", "-"): stem for stem in stems if stem[:1].isalpha()}
+    return {stem.rstrip("_").replace("_", "-"): stem for stem in module_names(__name__)}

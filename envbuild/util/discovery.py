@@ -1,0 +1,19 @@
+"""Packages in which one addition is one file."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+_ROOT = os.path.dirname(os.path.dirname(__file__))
+
+
+def module_names(package: str) -> list[str]:
+    """The public modules of one of envbuild's packages, found without importing it."""
+    # pkgutil would do this too, but it imports `inspect`, which slows every start.
+    files = os.listdir(os.path.join(_ROOT, *package.split(".")[1:]))
+    return sorted(file[:-3] for file in files if file.endswith(".py") and file[0].isalpha())
+
+
+def declarations(package: str, name: str) -> list[Any]:
+    """What each module of a package declares under `name`."""
+    return [getattr(import_module(f"{package}.{stem}"), name) for stem in module_names(package)]
