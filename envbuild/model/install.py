@@ -3,7 +3,10 @@
 import re
 from dataclasses import dataclass
 
+from envbuild.model.locations import read_absolute_path
 from envbuild.util.nodes import Node
+
+FORMATS = ("directory", "squashfs")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,10 +14,13 @@ class InstallSettings:
     group: str | None = None
     umask: str = "022"
     read_only: bool = False
+    format: str = "directory"
+    # Where activation records who uses which generation.
+    usage: str | None = None
 
 
 def read_install(node: Node) -> InstallSettings:
-    fields = node.fields(["group", "umask", "read_only"])
+    fields = node.fields(["group", "umask", "read_only", "format", "usage"])
     umask = fields["umask"].word() if "umask" in fields else "022"
     if not re.fullmatch(r"0?0[0-7]{2}", umask):
         raise fields["umask"].error(f"'{umask}' is not a usable umask", 'write it like "022"')
@@ -22,4 +28,6 @@ def read_install(node: Node) -> InstallSettings:
         group=fields["group"].text().strip() if "group" in fields else None,
         umask=umask[-3:],
         read_only="read_only" in fields and fields["read_only"].flag(),
+        format=fields["format"].choice(FORMATS, "format") if "format" in fields else FORMATS[0],
+        usage=read_absolute_path(fields["usage"]) if "usage" in fields else None,
     )

@@ -1,14 +1,19 @@
 """A recipe: one stack, for any number of architectures, Pythons and CUDA versions."""
 
 from dataclasses import dataclass
-from operator import add
+from operator import add, or_
 
 from envbuild.errors import Place
 from envbuild.knowledge.gpus import CPU
 from envbuild.model import recipe_values as values
 from envbuild.model.activation import ActivationSettings, read_activation
+from envbuild.model.audit import AuditSettings, merge_audit, read_audit
+from envbuild.model.build import BuildSettings, read_builds
 from envbuild.model.checks import Checks, merge_checks, read_checks
-from envbuild.model.keys import Effect, key, sentence
+from envbuild.model.externals import read_uses
+from envbuild.model.image import ImageSettings, merge_image, read_image
+from envbuild.model.keys import Effect, key, sentence, unique
+from envbuild.model.module import ModuleSettings, read_module
 from envbuild.model.requirements import Line
 
 
@@ -22,6 +27,16 @@ class Settings:
     exclude_newer: str | None = key(None, values.read_moment, in_diff=False)
     activation: ActivationSettings = key(ActivationSettings(), read_activation)
     checks: Checks = key(Checks(), read_checks, merge=merge_checks)
+    exclude_newer_except: tuple[str, ...] = key((), values.read_exempt_names, name="exclude_newer")
+    uses: tuple[str, ...] = key((), read_uses, merge=lambda old, new: unique(old + new))
+    build: dict[str, BuildSettings] = key({}, read_builds, merge=or_)
+    module: ModuleSettings = key(ModuleSettings(), read_module, effect=Effect.DESCRIBES)
+    image: ImageSettings = key(
+        ImageSettings(), read_paths=read_image, merge=merge_image, effect=Effect.RELOCKS
+    )
+    audit: AuditSettings = key(
+        AuditSettings(), read_audit, merge=merge_audit, effect=Effect.DESCRIBES
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -80,9 +80,21 @@ def read_frameworks(node: Node) -> dict[str, str]:
     return versions
 
 
+def read_exempt_names(node: Node) -> tuple[str, ...]:
+    """The packages to which `exclude_newer` does not apply."""
+    exempt = node.fields(["date", "except"]).get("except") if isinstance(node.value, dict) else None
+    return unique(
+        safe_name(x.word(), "package", x.place) for x in (exempt.items() if exempt else ())
+    )
+
+
 def read_moment(node: Node) -> str:
     from datetime import datetime, timezone
 
+    if isinstance(node.value, dict):
+        if "date" not in (stated := node.fields(["date", "except"])):
+            raise node.error("it has no 'date'", "write {date: 2024-06-01, except: [openssl]}")
+        node = stated["date"]
     try:
         text = node.word().upper().replace("Z", "+00:00").replace("/", "-")
         moment = datetime.fromisoformat(text)

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
-from envbuild.errors import Place
+from envbuild.errors import Place, Unsatisfiable
 from envbuild.knowledge import opence
 from envbuild.knowledge.gpus import CPU
+from envbuild.model.externals import External
 from envbuild.model.fit import caution
+from envbuild.model.image import ImageSettings, merge_image
 from envbuild.model.keys import keys_of
 from envbuild.model.recipe import Recipe, Settings
 from envbuild.model.target import Target
@@ -54,12 +56,13 @@ def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> St
     ]
     frameworks, notices = _frameworks(recipe, target, cuda)
     settings = {name: getattr(recipe, name) for name in keys_of(Settings)}
+    settings["image"] = merge_image(target.image, recipe.image)
     if recipe.activation.oneapi and target.arch != "x86_64":
         notices.append(f"oneAPI is left out: it exists for x86_64 only, not {target.arch}")
         settings["activation"] = replace(recipe.activation, oneapi=None)
     return Stack(
         name=recipe.name,
-        target=target,
+        target=replace(target, externals=_used(recipe, target), image=ImageSettings()),
         python=python,
         cuda=cuda,
         is_default=recipe.python[:1] in ((), (python,)) and recipe.cuda[:1] in ((), (cuda,)),
@@ -74,6 +77,16 @@ def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> St
         notices=tuple(notices),
         **settings,
     )
+
+
+def _used(recipe: Recipe, target: Target) -> tuple[External, ...]:
+    offered = {external.name: external for external in target.externals}
+    if lacking := [name for name in recipe.uses if name not in offered]:
+        raise Unsatisfiable(
+            f"{recipe.name} uses {', '.join(lacking)}, which the target {target.label} lacks",
+            hint="declare it under the target's `externals`, or choose another --target",
+        )
+    return tuple(offered[name] for name in recipe.uses)
 
 
 def _frameworks(recipe: Recipe, target: Target, cuda: str) -> tuple[dict[str, str], list[str]]:

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from envbuild.errors import suggest
 from envbuild.knowledge.gpus import GPU_CAPABILITIES, capability
 from envbuild.knowledge.platforms import SUBDIRS
+from envbuild.model.externals import External, read_externals
+from envbuild.model.image import ImageSettings, read_image
 from envbuild.model.install import InstallSettings, read_install
-from envbuild.model.keys import key
+from envbuild.model.keys import Effect, key
 from envbuild.model.locations import read_absolute_path
+from envbuild.model.slurm import SlurmDefaults, read_slurm
 from envbuild.util.nodes import Node
 from envbuild.util.versions import numbers
 
@@ -54,6 +57,11 @@ class Target:
     scratch: str | None = key(None, read_absolute_path)
     oneapi_root: str | None = key(None, read_absolute_path)
     install: InstallSettings = key(InstallSettings(), read_install)
+    # In a stack, only those that its recipe uses.
+    externals: tuple[External, ...] = key((), read_externals)
+    slurm: SlurmDefaults = key(SlurmDefaults(), read_slurm, effect=Effect.DESCRIBES)
+    # A stack has this merged into its own `image`.
+    image: ImageSettings = key(ImageSettings(), read_paths=read_image, effect=Effect.RELOCKS)
 
     @property
     def subdir(self) -> str:

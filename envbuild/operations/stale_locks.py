@@ -1,8 +1,7 @@
 """Whether a lock that was found on disk still meets its recipe and the workspace's targets."""
 
-from contextlib import suppress
-
 from envbuild.config.workspace import WorkspaceFiles
+from envbuild.errors import Unsatisfiable
 from envbuild.lock.stored import StoredLock
 from envbuild.model.recipe import Recipe
 from envbuild.model.stack import resolve
@@ -19,8 +18,11 @@ def stale_reasons(files: WorkspaceFiles, recipe: Recipe, stored: StoredLock) -> 
     ):
         if getattr(recipe, key) and value and value not in getattr(recipe, key):
             return [f"the recipe no longer lists {key} {value}"]
-    with suppress(KeyError):
-        name = locked.target.name
-        target = files.targets[name] if name else Target(arch=locked.target.arch)
+    name = locked.target.name
+    target = files.targets.get(name) if name else Target(arch=locked.target.arch)
+    if target is None:
+        return [f"the target {name} no longer exists"]
+    try:
         return staleness(stored, resolve(recipe, target, locked.python, locked.cuda))
-    return [f"the target {locked.target.name} no longer exists"]
+    except Unsatisfiable as error:
+        return [error.message]
