@@ -1,7 +1,7 @@
 """Filling a prefix with exactly what a lock names."""
 
 from envbuild.activation.scripts import write_activation
-from envbuild.errors import InstallFailed, abridge, counted
+from envbuild.errors import InstallFailed, abridge
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.locations import with_channel_urls
 from envbuild.install.bytecode import KeptBytecode, bytecode_step
@@ -14,8 +14,8 @@ from envbuild.install.store import Unpacked, unpack_all
 from envbuild.install.usage import note_usage
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
-from envbuild.prefix import BUILD_DIRECTORY, InstallRecord, Prefix
-from envbuild.util.files import remove, write_file
+from envbuild.prefix import InstallRecord, Prefix
+from envbuild.util.files import write_file
 
 
 def assemble(
@@ -39,12 +39,18 @@ def assemble(
     pending = list(scripts.values()) if settings.foreign else []
     if not settings.foreign:
         run_post_link(fetcher.reporter, scripts, prefix)
-    builds = _install_wheels(fetcher, lock, prefix) if lock.pip else {}
+    builds: dict[str, Step] = {}
+    if lock.pip:
+        from envbuild.install.pip_packages import install_wheels
+
+        builds = install_wheels(fetcher, lock, prefix)
     write_activation(prefix, fetcher.reporter)
     if settings.foreign:
         pending += builds.values()
     elif builds:
-        _build(fetcher, lock, prefix, builds)
+        from envbuild.install.pip_packages import build_packages
+
+        build_packages(fetcher, lock, prefix, builds)
         write_activation(prefix, fetcher.reporter)
     if settings.pyc and (python := lock.conda.get("python")):
         if settings.foreign:
@@ -55,40 +61,6 @@ def assemble(
     _warn_of_leftovers(fetcher, lock, prefix)
     prefix.save(prefix.record)
     return pending
-
-
-def _install_wheels(fetcher: Fetcher, lock: Lock, prefix: Prefix) -> dict[str, Step]:
-    """Returns the builds that the other pip packages need, in dependency order."""
-    from envbuild.fetch.packages import fetch_packages
-    from envbuild.install.builds import prepare_build
-    from envbuild.install.wheels import install_wheel
-
-    files = fetch_packages(fetcher, lock, (p for p in lock.downloads if p.manager == "pip"))
-    packages = lock.in_dependency_order(lock.pip.values())
-    wheels = [package for package in packages if not package.needs_build]
-    with fetcher.reporter.progress(
-        f"Installing {counted(len(wheels), 'wheel')}", len(wheels)
-    ) as advance:
-        for package in wheels:
-            install_wheel(fetcher.reporter, lock, prefix, package.name, files[package.key])
-            advance(1)
-    return {p.name: prepare_build(lock, p, files, prefix) for p in packages if p.needs_build}
-
-
-def _build(fetcher: Fetcher, lock: Lock, prefix: Prefix, builds: dict[str, Step]) -> None:
-    from envbuild.install.builds import work_directory
-    from envbuild.install.wheels import install_wheel
-
-    for name, step in builds.items():
-        with fetcher.reporter.progress(f"Building {lock.pip[name]}", 1) as advance:
-            fetcher.reporter.detail(run_step(step, prefix.path))
-            work = prefix.path / work_directory(lock.pip[name])
-            built = sorted((work / "wheel").glob("*.whl"))
-            if not built:
-                raise InstallFailed(f"the build of {lock.pip[name]} made no wheel")
-            install_wheel(fetcher.reporter, lock, prefix, name, built[0])
-            advance(1)
-    remove(prefix.path / BUILD_DIRECTORY)
 
 
 def _compile(fetcher: Fetcher, python: Package, shared: list[Unpacked], prefix: Prefix) -> None:

@@ -4,7 +4,6 @@ A trailing underscore is dropped (`import_.py`, `list_.py`), and any other stand
 `--help` imports every module here, so each imports the layers below only where it uses them.
 """
 
-import os
 from importlib import import_module
 from typing import Any
 
