@@ -1,8 +1,10 @@
 """A target's `externals`: software that the cluster supplies. A recipe `uses` them by name."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from envbuild.knowledge.mpi import implementation_named
 from envbuild.model.keys import unique
 from envbuild.model.locations import read_absolute_path
 from envbuild.model.variables import read_variables
@@ -21,6 +23,48 @@ class External(NamedTuple):
     slurm_mpi: str | None = None
     libraries: tuple[str, ...] = ()
     env: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def mpi_implementation(self) -> str | None:
+        """Such as `mpich` or `openmpi`: by its `kind`, else by its name or its module's."""
+        words = [self.kind] if self.kind else [self.name, *(self.module or "").split("/")]
+        return next(filter(None, map(implementation_named, words)), None)
+
+    @property
+    def is_mpi(self) -> bool:
+        named = self.kind or self.name.lower()
+        return "mpi" in (named, self.name.lower()) or bool(implementation_named(named))
+
+    @property
+    def is_cuda(self) -> bool:
+        return (self.kind or self.name.lower()) in ("cuda", "cudatoolkit", "cuda-toolkit")
+
+    @property
+    def bin_dirs(self) -> tuple[str, ...]:
+        return self._search_dirs("bin")
+
+    @property
+    def include_dirs(self) -> tuple[str, ...]:
+        return self._search_dirs("include")
+
+    @property
+    def lib_dirs(self) -> tuple[str, ...]:
+        """Both candidates: the host that asks may not see the prefix, so none is looked for."""
+        return self._search_dirs("lib", "lib64")
+
+    def _search_dirs(self, *names: str) -> tuple[str, ...]:
+        # The system's directories are searched anyway, and first they would hide the environment's.
+        if self.prefix in (None, "/", "/usr"):
+            return ()
+        return tuple(f"{self.prefix}/{name}" for name in names)
+
+
+def external_mpi(externals: Iterable[External]) -> External | None:
+    return next((external for external in externals if external.is_mpi), None)
+
+
+def external_cuda(externals: Iterable[External]) -> External | None:
+    return next((external for external in externals if external.is_cuda), None)
 
 
 def read_uses(node: Node) -> tuple[str, ...]:
