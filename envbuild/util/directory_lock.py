@@ -16,6 +16,7 @@ from pathlib import Path
 
 from envbuild.errors import InstallFailed
 from envbuild.util.files import digest_of, remove
+from envbuild.util.sharing import make_directories
 
 HEARTBEAT_SECONDS = 10.0
 SILENCE_SECONDS = 120.0
@@ -68,7 +69,8 @@ def is_locked(path: Path) -> bool:
 def _try_to_take(path: Path, name: str) -> bool:
     bid = path.with_name(f"{path.name}-{name}")
     try:
-        bid.mkdir(parents=True)
+        make_directories(path.parent)
+        bid.mkdir()
         (bid / name).touch()
         # Whoever may write beside the lock must be able to break it.
         bid.chmod(path.parent.stat().st_mode & 0o2777)
@@ -81,7 +83,8 @@ def _try_to_take(path: Path, name: str) -> bool:
         remove(bid)
     for lost in path.parent.glob(f"{path.name}-*@*"):
         if _has_died(lost.name):
-            remove(lost)
+            with suppress(PermissionError):  # Another user's bid, which blocks nobody.
+                remove(lost)
     return True
 
 

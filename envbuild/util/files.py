@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from envbuild.errors import BadInput, NewerFormat, Place
+from envbuild.util.sharing import make_directories, share_like_parent
 
 SCRATCH_PREFIX = ".envbuild-tmp-"
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,127}")
@@ -39,7 +40,7 @@ def scratch_beside(path: Path) -> Path:
 @contextmanager
 def replacing(path: Path, *, scratch_in: Path | None = None) -> Iterator[Path]:
     """Yield a scratch path, and rename it to `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_directories(path.parent)
     scratch = scratch_beside(scratch_in / path.name if scratch_in else path)
     try:
         yield scratch
@@ -59,13 +60,15 @@ def write_file(path: Path, content: str | bytes, mode: int | None = None) -> Non
         if path.exists():  # Syncing is slow, and a crash can only lose what was there before.
             file.flush()
             os.fsync(file.fileno())
-        if mode is not None:
+        if mode is None:
+            share_like_parent(scratch)
+        else:
             scratch.chmod(mode)
 
 
 def write_together(directory: Path, files: dict[str, str]) -> None:
     """Write several files so that, where the filesystem allows, all change in one step."""
-    directory.parent.mkdir(parents=True, exist_ok=True)
+    make_directories(directory.parent)
     scratch = scratch_beside(directory)
     try:
         for name, text in files.items():
@@ -199,6 +202,25 @@ def remove(path: Path) -> None:
 def _make_writable(folder: Path | str) -> None:
     if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
         os.chmod(folder, 0o700)
+
+
+def first_unremovable(path: Path) -> Path | None:
+    """A directory whose mode would stop this user from removing the tree, if there is one."""
+    if not os.access(path.parent, os.W_OK | os.X_OK):
+        return path.parent
+    if path.is_symlink() or not path.is_dir():
+        return None
+
+    def is_closed(folder: Path) -> bool:
+        is_open = os.access(folder, os.R_OK | os.W_OK | os.X_OK)
+        return not is_open and folder.lstat().st_uid != os.geteuid()
+
+    if is_closed(path):
+        return path
+    folders = (Path(e.path) for _, e in walk(path) if e.is_dir(follow_symlinks=False))
+    with suppress(PermissionError, FileNotFoundError):  # The user's own, which `remove` opens.
+        return next(filter(is_closed, folders), None)
+    return None
 
 
 def discard(path: Path) -> None:
