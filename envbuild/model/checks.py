@@ -4,23 +4,8 @@ import re
 from typing import NamedTuple
 
 from envbuild.model.keys import sentence
+from envbuild.util.discovery import module_names
 from envbuild.util.nodes import Node
-
-CHECK_NAMES = (
-    "files",
-    "machine",
-    "libraries",
-    "symbols",
-    "cuda",
-    "paths",
-    "imports",
-    "commands",
-    "libaio",
-    "gpus",
-    "mpi",
-    "jit",
-    "tensorrt",
-)
 
 
 class Waiver(NamedTuple):
@@ -67,7 +52,7 @@ def _waiver(node: Node) -> Waiver:
     if "check" not in fields or "reason" not in fields or not sentence(fields["reason"]):
         raise node.error("a waiver needs a 'check' and a 'reason'")
     return Waiver(
-        fields["check"].choice(CHECK_NAMES, "check"),
+        fields["check"].choice(module_names("envbuild.verify.checks"), "check"),
         fields["path"].text().strip() if "path" in fields else "*",
         sentence(fields["reason"]),
     )

@@ -8,7 +8,7 @@ from envbuild.model.target import Target
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
 from envbuild.verify.checks import run_checks
-from envbuild.verify.results import Result
+from envbuild.verify.results import Result, Status
 
 
 class Verified(NamedTuple):
@@ -30,7 +30,7 @@ def check(
     results = run_checks(
         prefix, reporter, static=static, runtime=runtime, can_run=runs_here, target=target
     )
-    if failed := [result for result in results if result.status == "failed"]:
+    if failed := [result for result in results if result.status is Status.FAILED]:
         names = abridge(dict.fromkeys(result.check for result in failed))
         first = failed[0].message.partition("\n")[0]
         raise CheckFailed(

@@ -33,7 +33,7 @@ class Binaries:
         self._subject, self._inventory = subject, inventory
         self._target = subject.target
         self.native: dict[str, Elf] = {}
-        self._unusable: dict[str, Elf | None] = {}
+        self.unusable: dict[str, Elf | None] = {}
         for path, status in inventory.files.items():
             may_load = status.st_mode & 0o111 or ".so" in path or path.startswith("bin/")
             if may_load and not system_libraries.NEVER_LOADED.match(path):
@@ -44,20 +44,15 @@ class Binaries:
         try:
             elf = read_elf(f"{self._subject.path}/{path}")
         except DamagedElf:
-            self._unusable[path] = None
+            self.unusable[path] = None
             return
         if elf and elf.machine == self._target.arch:
             self.native[path] = elf
         elif elf:
-            self._unusable[path] = elf
-
-    def check(self) -> list[Result]:
-        if not self.native:
-            return self._machines() if self._unusable else []
-        return self._machines() + self._libraries() + self._symbols() + self._cuda()
+            self.unusable[path] = elf
 
     def _finding(
-        self, check: str, path: str, fault: str, remedy: str, status: Status = "failed"
+        self, check: str, path: str, fault: str, remedy: str, status: Status = Status.FAILED
     ) -> Result:
         owner = self._inventory.owner(path)
         message = f"{path} of {owner} {fault}" if owner else f"{path} {fault}"
@@ -69,18 +64,18 @@ class Binaries:
             return finding.as_note(f"it serves {binding[1]}, which is not installed")
         return finding
 
-    def _machines(self) -> list[Result]:
+    def machines(self) -> list[Result]:
         arch, findings = self._target.arch, []
-        for path, elf in sorted(self._unusable.items()):
+        for path, elf in sorted(self.unusable.items()):
             fault = f"is built for {elf.machine}, not {arch}" if elf else "is a damaged ELF file"
             finding = self._finding("machine", path, fault, f"choose a sound build for {arch}")
             is_spare = path.count("/") > 1 and _NAMES_A_MACHINE.search(path.split(".cpython-")[0])
-            if elf and is_spare and finding.status == "failed":
+            if elf and is_spare and finding.status == Status.FAILED:
                 finding = finding.as_note("its name says so")
             findings.append(finding)
         return or_passed("machine", findings, f"{counted(len(self.native), 'ELF file')} for {arch}")
 
-    def _libraries(self) -> list[Result]:
+    def libraries(self) -> list[Result]:
         provided, findings = self._provided_libraries(), []
         for path, elf in sorted(self.native.items()):
             absent = [
@@ -98,7 +93,7 @@ class Binaries:
                 f"needs {abridge(absent)}, which neither the environment nor the system provides",
                 "add the package that has it to the recipe, or waive this if every node has it",
             )
-            if finding.status == "failed" and all(map(system_libraries.DESKTOP.match, absent)):
+            if finding.status == Status.FAILED and all(map(system_libraries.DESKTOP.match, absent)):
                 finding = finding.as_note("only a graphical program loads it")
             findings.append(finding)
         summary = f"the libraries needed by {counted(len(self.native), 'ELF file')} are provided"
@@ -138,7 +133,7 @@ class Binaries:
             path = os.path.relpath(self._subject.locate(path), self._subject.path)
         return self._follow(path) is not None
 
-    def _symbols(self) -> list[Result]:
+    def symbols(self) -> list[Result]:
         target, findings = self._target, []
         own = self._follow("lib/libstdc++.so.6")
         limits = (
@@ -163,7 +158,7 @@ class Binaries:
                 findings.append(self._finding("symbols", path, fault, remedy))
         return or_passed("symbols", findings, f"symbol versions suit glibc {target.glibc}")
 
-    def _cuda(self) -> list[Result]:
+    def cuda(self) -> list[Result]:
         gpus, findings = self._target.gpus, []
         with_code = {path: elf.gpu_code for path, elf in self.native.items() if elf.gpu_code}
         if not with_code or gpus == ():
@@ -171,7 +166,7 @@ class Binaries:
         files = counted(len(with_code), "CUDA file")
         if gpus is None:
             message = f"{files} not judged: {self._target.label} names no GPUs"
-            return [Result("cuda", "skipped", message, "use a target that lists its `gpus`")]
+            return [Result("cuda", Status.SKIPPED, message, "use a target that lists its `gpus`")]
         for path, codes in sorted(with_code.items()):
             has = ", ".join(map(str, sorted(codes)))
             for gpu in gpus:
@@ -186,7 +181,7 @@ class Binaries:
         if not through_ptx:
             return self._finding("cuda", path, f"has no code for the {gpu}: it has {has}", remedy)
         fault = f"has only PTX for the {gpu}, which the driver must compile at first use"
-        return self._finding("cuda", path, fault, remedy, "warning")
+        return self._finding("cuda", path, fault, remedy, Status.WARNING)
 
 
 def _newest(versions: Iterable[str]) -> dict[str, str]:

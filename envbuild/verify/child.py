@@ -11,14 +11,16 @@ from typing import NamedTuple
 
 from envbuild.activation.run import activated
 from envbuild.errors import last_lines
+from envbuild.util import host
 from envbuild.util.processes import run_program
-from envbuild.verify.results import Result
+from envbuild.verify.results import Result, Status
 from envbuild.verify.subject import Subject
 
 DEFAULT_TIME_LIMIT = 300
 PROBES = Path(__file__).with_name("probes")
 # A probe's exit status when it finds nothing to probe with.
 NOTHING_TO_PROBE = 77
+ON_A_NODE = "run `envbuild verify --slurm PARTITION`, or `envbuild verify` on a compute node"
 
 # With a scheduler's variables, an MPI library would join the caller's job.
 _DROPPED = re.compile(r"PYTHON(PATH|HOME)$|(SLURM|PMI|PMIX|PBS|LSB|OMPI_COMM_WORLD)_")
@@ -26,6 +28,7 @@ _NO_DRIVER = re.compile(
     r"(libcuda|libnvidia-ml|libze_loader)\.so[.\d]*: cannot open shared object file"
     r"|no NVIDIA driver|[Nn]o CUDA GPUs are available|no CUDA-capable device"
 )
+_IMPORT = "import importlib, sys; importlib.import_module(sys.argv[1])"
 _KEPT_OUTPUT = 1 << 16
 # The least of `conda activate`, for a prefix that has no activation script of ours.
 _ACTIVATE_PLAIN = """
@@ -63,7 +66,15 @@ class Outcome(NamedTuple):
         else:
             ending = f"exited with status {self.status}"
         message = f"{what} {ending}\n{last_lines(self.output, 8)}".rstrip()
-        return Result(check, "failed", message, remedy, path)
+        return Result(check, Status.FAILED, message, remedy, path)
+
+    def judged(self, check: str, what: str, remedy: str, path: str) -> Result:
+        if self.status == 0:
+            return Result(check, Status.PASSED, what, path=path)
+        if self.wants_a_gpu and not host.gpus():
+            message = f"{what} needs a GPU driver, and this host has none"
+            return Result(check, Status.SKIPPED, message, ON_A_NODE, path)
+        return self.failure(check, what, remedy, path)
 
     @property
     def wants_a_gpu(self) -> bool:
@@ -78,6 +89,12 @@ class Runner:
         self.has_python = os.path.exists(self.python)
         self.time_limit = subject.checks.timeout or DEFAULT_TIME_LIMIT
         self._is_plain = subject.lock is None
+        self._imports: dict[str, Outcome] = {}
+
+    def import_module(self, module: str) -> Outcome:
+        if module not in self._imports:
+            self._imports[module] = self.run([self.python, "-c", _IMPORT, module])
+        return self._imports[module]
 
     def run(self, argv: Sequence[str], variables: dict[str, str] | None = None) -> Outcome:
         if self._is_plain:

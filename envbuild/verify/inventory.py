@@ -5,8 +5,11 @@ import csv
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from installer.records import InvalidRecordEntry, RecordEntry, parse_record_file
 
 from envbuild.errors import BadInput, Place
 from envbuild.prefix import STATE_DIRECTORY
@@ -130,13 +133,13 @@ def _counts(path: str) -> bool:
 def _read_record(record: Path, base: str) -> Iterator[tuple[str, str | None]]:
     try:
         lines = record.read_text(encoding="utf-8", errors="surrogateescape").splitlines()
-        for path, stated, *_ in (row for row in csv.reader(lines) if len(row) > 1):
-            algorithm, _, digest = stated.partition("=")
-            sha256 = (
-                base64.urlsafe_b64decode(digest + "==").hex() if algorithm == "sha256" else None
-            )
-            yield os.path.normpath(f"{base}/{path}"), sha256
-    except (csv.Error, ValueError):
-        return  # What a damaged RECORD would have claimed is reported as added.
     except OSError as error:
         raise BadInput(f"cannot read it: {error.strerror}", place=Place(str(record))) from None
+    for line in lines:
+        # What a damaged row would have claimed is reported as added.
+        with suppress(InvalidRecordEntry, csv.Error, ValueError):
+            (row,) = parse_record_file([line])
+            stated = RecordEntry.from_elements(*row).hash_
+            digest = stated.value if stated and stated.name == "sha256" else ""
+            sha256 = base64.urlsafe_b64decode(digest + "==").hex()
+            yield os.path.normpath(f"{base}/{row[0]}"), sha256 or None

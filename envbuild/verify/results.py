@@ -1,8 +1,15 @@
 """What a check found."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-Status = Literal["passed", "warning", "failed", "skipped"]
+from envbuild.util.enums import StrEnum
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    WARNING = "warning"
+    FAILED = "failed"
+    SKIPPED = "skipped"
 
 
 class Result(NamedTuple):
@@ -21,11 +28,13 @@ class Result(NamedTuple):
 
     def as_note(self, why: str) -> "Result":
         """The same finding, where it does no harm."""
-        return self._replace(status="passed", message=f"note: {self.message}; {why}", remedy="")
+        return self._replace(
+            status=Status.PASSED, message=f"note: {self.message}; {why}", remedy=""
+        )
 
 
 def or_passed(check: str, findings: list[Result], summary: str) -> list[Result]:
     """Lead with `summary` as a pass, unless a finding says otherwise."""
-    if all(finding.status == "passed" for finding in findings):
-        return [Result(check, "passed", summary), *findings]
+    if all(finding.status == Status.PASSED for finding in findings):
+        return [Result(check, Status.PASSED, summary), *findings]
     return findings

@@ -59,6 +59,21 @@ class Subject:
         from_pip = {name.removesuffix("-cpu") for name in self.lock.pip} if self.lock else set()
         return sorted(modules | (from_pip & known))
 
+    @cached_property
+    def horovod_bindings(self) -> list[str]:
+        """`import horovod` loads no compiled code. Its module for each framework does."""
+        return [
+            f"horovod.{framework}"
+            for framework in ("torch", "tensorflow")
+            if framework in self.framework_modules
+            and self.in_site_packages(f"horovod/{framework}/mpi_lib*.so")
+        ]
+
+    @cached_property
+    def modules_to_import(self) -> list[str]:
+        modules = [*self.framework_modules, *self.horovod_bindings, *self.checks.imports]
+        return list(dict.fromkeys(modules))
+
     @property
     def cuda(self) -> str | None:
         if self.lock:

@@ -5,8 +5,9 @@ import os
 import re
 from collections.abc import Iterator
 
+from envbuild.verify.check import Check, Inspection
 from envbuild.verify.child import NOTHING_TO_PROBE, PROBES, Runner
-from envbuild.verify.results import Result
+from envbuild.verify.results import Result, Status
 from envbuild.verify.subject import Subject
 
 # DeepSpeed's own test passes CFLAGS and LDFLAGS, and the build that follows it does not.
@@ -27,34 +28,41 @@ _REMEDY = (
 )
 
 
-def check_libaio(subject: Subject, runner: Runner) -> Iterator[Result]:
-    yield _result(subject, runner)
+def check_libaio(inspection: Inspection) -> Iterator[Result]:
+    yield _result(inspection.subject, inspection.runner)
 
 
 def _result(subject: Subject, runner: Runner) -> Result:
     if subject.lock is None:
-        return Result("libaio", "skipped", "envbuild did not make this environment's activation")
+        return Result(
+            "libaio", Status.SKIPPED, "envbuild did not make this environment's activation"
+        )
     if not any("libaio.so" in path for path in subject.packages["libaio"].get("files", ())):
-        return Result("libaio", "skipped", "the libaio package holds no shared library")
+        return Result("libaio", Status.SKIPPED, "the libaio package holds no shared library")
     error = 0
     for how, build in _BUILDS.items():
         script = f"{_FIND_COMPILER}{build} && exec ./probe"
         outcome = runner.run(["bash", "-c", script, "bash", str(PROBES / "use_libaio.c")])
         if outcome.status == NOTHING_TO_PROBE:
             remedy = "load a compiler module, or add c-compiler to the recipe"
-            return Result("libaio", "skipped", "there is no working C compiler", remedy)
+            return Result("libaio", Status.SKIPPED, "there is no working C compiler", remedy)
         report = re.search(r"^io_setup gave (-?\d+) from (.*)$", outcome.output, re.M)
         if outcome.status != 0 or not report:
             return outcome.failure("libaio", f"building and running with -laio, {how},", _REMEDY)
         if not os.path.realpath(report[2]).startswith(f"{os.path.realpath(subject.path)}/"):
             message = f"a program built {how} loads {report[2]}, not the environment's libaio"
-            return Result("libaio", "failed", message, _REMEDY)
+            return Result("libaio", Status.FAILED, message, _REMEDY)
         error = abs(int(report[1]))
     if error:
         return Result(
             "libaio",
-            "warning",
+            Status.WARNING,
             f"libaio links and loads, but this kernel refuses io_setup: {os.strerror(error)}",
             "raise fs.aio-max-nr" if error == errno.EAGAIN else "try again on a compute node",
         )
-    return Result("libaio", "passed", "a program builds and runs with this environment's libaio")
+    return Result(
+        "libaio", Status.PASSED, "a program builds and runs with this environment's libaio"
+    )
+
+
+CHECK = Check(check_libaio, lambda subject: "libaio" in subject.packages, is_runtime=True, rank=130)

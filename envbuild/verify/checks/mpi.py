@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envbuild.knowledge.mpi import MPI_PACKAGES
+from envbuild.verify.check import Check, Inspection
 from envbuild.verify.child import PROBES, Runner
-from envbuild.verify.results import Result
-from envbuild.verify.smoke import horovod_bindings
+from envbuild.verify.results import Result, Status
 from envbuild.verify.subject import Subject
 
 # Each launcher is kept to this host. Open MPI insists on finding an ssh that it will not use.
@@ -32,20 +32,21 @@ def has_mpi(subject: Subject) -> bool:
     )
 
 
-def check_mpi(subject: Subject, runner: Runner) -> Iterator[Result]:
+def check_mpi(inspection: Inspection) -> Iterator[Result]:
+    subject, runner = inspection.subject, inspection.runner
     roots = [runner.prefix]
     if "mpi" in subject.record.oneapi:
         roots.insert(0, Path(subject.record.oneapi["mpi"]))
     launcher = _first(roots, "bin/mpirun", "bin/mpiexec")
     if launcher is None:
         remedy = "with the site's own MPI, try two ranks through `envbuild job`"
-        yield Result("mpi", "skipped", "the environment has no mpirun", remedy)
+        yield Result("mpi", Status.SKIPPED, "the environment has no mpirun", remedy)
         return
-    bindings = horovod_bindings(subject)[:1]
+    bindings = subject.horovod_bindings[:1]
     bindings += ["mpi4py"] if subject.in_site_packages("mpi4py") else []
     library = _first(roots, "lib/libmpi.so*", "lib/release/libmpi.so*")
     if not bindings and library is None:
-        yield Result("mpi", "skipped", "there is no Python binding and no libmpi to run")
+        yield Result("mpi", Status.SKIPPED, "there is no Python binding and no libmpi to run")
         return
     is_open_mpi = re.search("Open MPI|OpenRTE", runner.run([str(launcher), "--version"]).output)
     launch = [str(launcher), *(_OPEN_MPI_OPTIONS if is_open_mpi else []), "-n", "2"]
@@ -63,14 +64,17 @@ def _run_two_ranks(runner: Runner, launch: list[str], binding: str) -> Result:
     python = runner.python if runner.has_python else sys.executable
     outcome = runner.run([*launch, python, str(PROBES / "report_rank.py"), binding], _LOCAL_ONLY)
     if "<nothing to probe>" in outcome.output:
-        return Result("mpi", "skipped", f"{name} was built without MPI", path=name)
+        return Result("mpi", Status.SKIPPED, f"{name} was built without MPI", path=name)
     if outcome.status != 0:
         return outcome.failure("mpi", f"a run of two ranks through {name}", _REMEDY, name)
     ranks = sorted(re.findall(r"<(rank \d+ of \d+)>", outcome.output))
     if ranks == ["rank 0 of 2", "rank 1 of 2"]:
         return Result(
-            "mpi", "passed", f"two ranks form one job of size 2 through {name}", path=name
+            "mpi", Status.PASSED, f"two ranks form one job of size 2 through {name}", path=name
         )
     seen = " and ".join(ranks) or "nothing"
     message = f"two ranks through {name} did not form one job of size 2: they reported {seen}"
-    return Result("mpi", "failed", message, _REMEDY, name)
+    return Result("mpi", Status.FAILED, message, _REMEDY, name)
+
+
+CHECK = Check(check_mpi, has_mpi, is_runtime=True, rank=150)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from envbuild.knowledge import system_libraries
+from envbuild.verify.check import Check, Inspection
 from envbuild.verify.elf import Elf
 from envbuild.verify.inventory import Inventory
 from envbuild.verify.results import Result, Status, or_passed
@@ -20,7 +21,8 @@ _BUILD_DIRECTORY = re.compile(
 _REMEDY = "choose another build of the package, or report this to its maintainers"
 
 
-def check_paths(subject: Subject, inventory: Inventory, elves: dict[str, Elf]) -> list[Result]:
+def check_paths(inspection: Inspection) -> list[Result]:
+    subject, inventory, elves = inspection.subject, inspection.inventory, inspection.binaries.native
     findings = list(_vanished(subject))
     for path, role, mentioned in sorted(_mentions(subject, inventory, elves)):
         leftover = next((text for text in mentioned if _is_leftover(subject, text)), None)
@@ -29,7 +31,7 @@ def check_paths(subject: Subject, inventory: Inventory, elves: dict[str, Elf]) -
         owner = inventory.owner(path)
         # Healthy packages have harmless leftovers, but such a Python script cannot start.
         is_fatal = role == "interpreter" and os.path.basename(leftover).startswith("python")
-        status: Status = "failed" if is_fatal else "warning"
+        status = Status.FAILED if is_fatal else Status.WARNING
         shown = re.sub(r"(_placehold)+\w*", "_placehold...", leftover)
         message = f"the {role} of {path} points at a build directory: {shown}"
         finding = Result("paths", status, message, _REMEDY, path, owner)
@@ -45,7 +47,7 @@ def _vanished(subject: Subject) -> Iterator[Result]:
         if not os.path.exists(subject.locate(path)):
             yield Result(
                 "paths",
-                "failed",
+                Status.FAILED,
                 f"activation names {path} for {variable}, and it no longer exists",
                 "restore it, or run `envbuild create` to capture what is there now",
                 path,
@@ -90,3 +92,6 @@ def _is_leftover(subject: Subject, path: str) -> bool:
     return bool(_BUILD_DIRECTORY.search(path)) or (
         is_staged and path.startswith(f"{subject.path}/")
     )
+
+
+CHECK = Check(check_paths, rank=60)

@@ -1,8 +1,7 @@
-"""Running every check that applies to an environment."""
+"""Running every check that applies to an environment. Each module here is one check."""
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
 from envbuild.model.checks import Waiver
@@ -10,18 +9,13 @@ from envbuild.model.target import Target
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
 from envbuild.util import host
-from envbuild.verify import libaio, mpi, smoke
-from envbuild.verify.binaries import Binaries
-from envbuild.verify.child import Runner
-from envbuild.verify.integrity import check_files
-from envbuild.verify.inventory import Inventory
-from envbuild.verify.paths import check_paths
-from envbuild.verify.results import Result
+from envbuild.util.discovery import declarations, module_names
+from envbuild.verify.check import Check, Inspection
+from envbuild.verify.child import ON_A_NODE
+from envbuild.verify.results import Result, Status
 from envbuild.verify.subject import Subject
 
-RuntimeCheck = Callable[[Subject, Runner], Iterable[Result]]
-
-_MOST_ALIKE = {"failed": 20, "warning": 5, "passed": 2, "skipped": 5}
+_MOST_ALIKE = {Status.FAILED: 20, Status.WARNING: 5, Status.PASSED: 2, Status.SKIPPED: 5}
 
 
 def run_checks(
@@ -34,64 +28,57 @@ def run_checks(
     target: Target | None = None,
 ) -> list[Result]:
     """`can_run` says whether this host can run the environment. `target` overrides the lock's."""
-    subject = Subject(prefix, target)
-    waivers, results = subject.checks.waive, []
+    inspection = Inspection(Subject(prefix, target), reporter)
+    waivers, results = inspection.subject.checks.waive, []
     if static:
-        results += _abridged([_waived(r, waivers) for r in _static(subject, reporter)], reporter)
+        checks = _applicable(inspection.subject, is_runtime=False).values()
+        found = [_waived(result, waivers) for check in checks for result in check.run(inspection)]
+        results += _abridged(found, reporter)
     if runtime:
-        results += [_waived(result, waivers) for result in _runtime(subject, reporter, can_run)]
+        results += [_waived(result, waivers) for result in _runtime(inspection, can_run)]
     return results
 
 
-def _static(subject: Subject, reporter: Reporter) -> list[Result]:
-    inventory = Inventory(subject)
-    results = check_files(subject, inventory, reporter)
-    binaries = Binaries(subject, inventory)
-    return results + binaries.check() + check_paths(subject, inventory, binaries.native)
+def _applicable(subject: Subject, *, is_runtime: bool) -> dict[str, Check]:
+    declared = zip(module_names(__name__), declarations(__name__, "CHECK"), strict=True)
+    return {
+        name: check
+        for name, check in sorted(declared, key=lambda named: named[1].rank)
+        if check.is_runtime == is_runtime and check.applies(subject)
+    }
 
 
-def _runtime_checks(subject: Subject) -> dict[str, RuntimeCheck]:
-    checks: list[tuple[str, RuntimeCheck, object]] = [
-        ("imports", smoke.check_imports, smoke.modules_to_import(subject)),
-        ("commands", smoke.check_commands, subject.checks.commands),
-        ("libaio", libaio.check_libaio, "libaio" in subject.packages),
-        ("gpus", smoke.check_gpus, smoke.gpu_frameworks(subject)),
-        ("mpi", mpi.check_mpi, mpi.has_mpi(subject)),
-        ("jit", smoke.check_jit, {"torch", "deepspeed"} & {*smoke.modules_to_import(subject)}),
-    ]
-    return {name: check for name, check, applies in checks if applies}
-
-
-def _runtime(subject: Subject, reporter: Reporter, can_run: bool) -> list[Result]:
-    checks, home = _runtime_checks(subject), subject.record.runtime_prefix
+def _runtime(inspection: Inspection, can_run: bool) -> list[Result]:
+    subject, reporter = inspection.subject, inspection.reporter
+    checks, home = _applicable(subject, is_runtime=True), subject.record.runtime_prefix
+    proofs = [name for name, check in checks.items() if not check.is_advice]
     if not can_run or subject.target.arch != host.arch():
         reason = f"this host cannot run an environment for {subject.target.label}"
-        return [Result(name, "skipped", reason, smoke.ON_A_NODE) for name in checks]
+        return [Result(name, Status.SKIPPED, reason, ON_A_NODE) for name in proofs]
     if os.path.realpath(home) != os.path.realpath(subject.path):
         reason = f"the environment was built to run at {home}, and lies at {subject.path}"
         remedy = f"mount or move it to {home}, or create it again in its new place"
-        skipped = [Result(name, "skipped", reason, remedy) for name in checks]
-        return [Result("paths", "failed", reason, remedy, home), *skipped]
+        skipped = [Result(name, Status.SKIPPED, reason, remedy) for name in proofs]
+        return [Result("paths", Status.FAILED, reason, remedy, home), *skipped]
     results: list[Result] = []
-    runner = Runner(subject)
     with reporter.progress("Running checks", len(checks)) as advance:
         for name, check in checks.items():
             reporter.detail(f"checking {name}")
-            results += check(subject, runner)
+            results += check.run(inspection)
             advance(1)
     if finish := subject.how_to_finish:  # Until then, a failure says nothing about the recipe.
-        return [r._replace(remedy=finish) if r.status == "failed" else r for r in results]
+        return [r._replace(remedy=finish) if r.status == Status.FAILED else r for r in results]
     return results
 
 
 def _waived(result: Result, waivers: tuple[Waiver, ...]) -> Result:
-    if result.status in ("failed", "warning"):
+    if result.status in (Status.FAILED, Status.WARNING):
         for check, pattern, reason in waivers:
             # A command may hold brackets, so it also matches as it is typed.
             if check == result.check and (
                 pattern == result.path or fnmatchcase(result.path, pattern)
             ):
-                return result._replace(status="warning", waived=reason)
+                return result._replace(status=Status.WARNING, waived=reason)
     return result
 
 
@@ -111,7 +98,7 @@ def _abridged(results: list[Result], reporter: Reporter) -> list[Result]:
         if seen[kind] == totals[kind]:
             where = f" in {result.owner}" if result.owner else ""
             message = f"and {totals[kind] - most} more{where}, which -v lists"
-            prefix = "note: " if result.status == "passed" else ""
+            prefix = "note: " if result.status == Status.PASSED else ""
             kept.append(result._replace(message=prefix + message, path=""))
     return kept
 

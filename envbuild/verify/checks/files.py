@@ -9,8 +9,9 @@ from envbuild.prefix import FINISH_SCRIPT
 from envbuild.report import Reporter
 from envbuild.util import host
 from envbuild.util.files import hash_file
+from envbuild.verify.check import Check, Inspection
 from envbuild.verify.inventory import FileOwner, Inventory
-from envbuild.verify.results import Result, or_passed
+from envbuild.verify.results import Result, Status, or_passed
 from envbuild.verify.subject import Subject
 
 _REBUILD = "run `envbuild create` to build a clean generation"
@@ -18,8 +19,9 @@ _DECLARE = "list what you need in the recipe, and create the environment again"
 _SHARES = 256
 
 
-def check_files(subject: Subject, inventory: Inventory, reporter: Reporter) -> list[Result]:
-    hashes = _hash_claimed_files(subject, inventory, reporter)
+def check_files(inspection: Inspection) -> list[Result]:
+    subject, inventory = inspection.subject, inspection.inventory
+    hashes = _hash_claimed_files(subject, inventory, inspection.reporter)
     faults = {
         path: fault
         for path, claims in inventory.claims.items()
@@ -37,12 +39,12 @@ def check_files(subject: Subject, inventory: Inventory, reporter: Reporter) -> l
         if path in by_pip and (by_pip[path] != owner or owner in subject.packages):
             fault += f": pip's {by_pip[path]} claims it too"
         findings.append(
-            Result("files", "failed", f"{path} of {owner} {fault}", _REBUILD, path, owner)
+            Result("files", Status.FAILED, f"{path} of {owner} {fault}", _REBUILD, path, owner)
         )
     for path in added:
         owner = by_pip.get(path, "")
         origin = f"was added by pip's {owner}" if owner else "was added: no package owns it"
-        findings.append(Result("files", "warning", f"{path} {origin}", _DECLARE, path, owner))
+        findings.append(Result("files", Status.WARNING, f"{path} {origin}", _DECLARE, path, owner))
     summary = f"{counted(len(hashes), 'file')} as installed"
     return [*or_passed("files", findings, summary), *_unfinished(subject)]
 
@@ -53,14 +55,14 @@ def _activation(subject: Subject) -> Iterator[Result]:
         if not file.is_file() or hash_file(file) != sha256:
             fault = "was changed" if file.is_file() else "is missing"
             yield Result(
-                "files", "failed", f"{path} of envbuild {fault}", _REBUILD, path, "envbuild"
+                "files", Status.FAILED, f"{path} of envbuild {fault}", _REBUILD, path, "envbuild"
             )
 
 
 def _unfinished(subject: Subject) -> Iterator[Result]:
     if remedy := subject.how_to_finish:
         message = f"the install has yet to {abridge(subject.record.skipped)}"
-        yield Result("files", "skipped", message, remedy, FINISH_SCRIPT)
+        yield Result("files", Status.SKIPPED, message, remedy, FINISH_SCRIPT)
 
 
 def _hash_claimed_files(
@@ -143,7 +145,7 @@ def _clashes(subject: Subject, inventory: Inventory) -> Iterator[Result]:
         yield Result(
             "files",
             # PyPI's ninja and cmake wrap the very program that conda's package has.
-            "warning" if wheel == owner and path.startswith("bin/") else "failed",
+            Status.WARNING if wheel == owner and path.startswith("bin/") else Status.FAILED,
             f"{path} of {owner} is also in the wheel {wheel}; conda's copy was kept",
             f"keep either conda's {owner} or pip's {wheel}, or waive this if conda's file serves",
             path,
@@ -159,14 +161,17 @@ def _against_lock(subject: Subject) -> Iterator[Result]:
         path = f"conda-meta/{name}"
         if locked is None:
             message = f"{name} is installed, and is not in the lock"
-            yield Result("files", "warning", message, _DECLARE, path, name)
+            yield Result("files", Status.WARNING, message, _DECLARE, path, name)
         elif record is None:
             message = f"{locked} is locked, and is not installed"
-            yield Result("files", "failed", message, _REBUILD, path, name)
+            yield Result("files", Status.FAILED, message, _REBUILD, path, name)
         elif record.get("version") != locked.version or locked.build not in (
             "",
             record.get("build"),
         ):
             found = f"{record.get('version')} {record.get('build')}"
             message = f"{locked} is locked, and {found} is installed"
-            yield Result("files", "failed", message, _REBUILD, path, name)
+            yield Result("files", Status.FAILED, message, _REBUILD, path, name)
+
+
+CHECK = Check(check_files, rank=10)
