@@ -35,6 +35,12 @@ class Package(NamedTuple):
     build_number: int = 0
     constrains: tuple[str, ...] = ()
     timestamp: int | None = None
+    track_features: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    # Set where the index's `base_url` keeps the file in another folder.
+    index_subdir: str | None = None
+    # Only Python states it (CEP 17).
+    python_site_packages_path: str | None = None
 
     @property
     def filename(self) -> str:
@@ -44,7 +50,7 @@ class Package(NamedTuple):
 
     @property
     def subdir(self) -> str:
-        return self.url.rsplit("/", 2)[1]
+        return self.index_subdir or self.url.rsplit("/", 2)[1]
 
     @property
     def commit(self) -> str | None:
@@ -85,6 +91,11 @@ class Lock:
     provided: dict[str, tuple[str, str]] = field(default_factory=dict)
     # For each sdist, the wheels that build it. They are not installed in the environment.
     build_tools: dict[str, tuple[Package, ...]] = field(default_factory=dict)
+    # Each sdist that is built in isolation, to the environment's distributions that its build may
+    # import. Any other build sees the whole environment.
+    isolated_builds: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # Each distribution of conda's whose extras the recipe asks for, to what those extras need.
+    extra_needs: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @cached_property
     def conda(self) -> dict[str, Package]:

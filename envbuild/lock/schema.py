@@ -43,6 +43,8 @@ _OWN_KEYS = ("format", "variant", "lock_sha256", "stack", "channels", "packages"
 
 
 def _leaves_generation(kind: type, name: str) -> bool:
+    if (kind, name) == (Stack, "offered"):  # What the channel had, and not what was asked of it.
+        return True
     declared = keys_of(kind).get(name)
     return declared is not None and declared.effect is not Effect.REBUILDS
 
@@ -122,6 +124,6 @@ def _lock_fields(document: dict[str, Any]) -> dict[str, Any]:
 def _in_its_channel(package: Package, channels: dict[str, str]) -> Package:
     """An entry that was edited by hand may have moved to another channel."""
     base = package.url.rsplit("/", 2)[0]
-    if package.manager != "conda" or channels.get(package.channel) == base:
+    if package.manager != "conda" or package.index_subdir or channels.get(package.channel) == base:
         return package
     return package._replace(channel=next((n for n, url in channels.items() if url == base), base))
