@@ -1,6 +1,7 @@
 """Another tool's conda-lock or explicit file, taken as a lock as it stands."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from envbuild.errors import Place, Unsatisfiable, abridge
@@ -36,6 +37,8 @@ def adopt(file: Path, target: Target, reporter: Reporter) -> Lock:
             f"{file.name} has no hash for {abridge(unhashed)}, so these cannot be verified"
         )
     packages = [_placed(package) for package in packages]
+    if unmet := list(_unmet_needs(packages)):
+        reporter.warning(f"{file.name} is not complete: {abridge(unmet)}")
     cuda = next(
         (minor_version(p.version) for p in packages if p.name in CUDA_VERSION_PACKAGES), CPU
     )
@@ -65,6 +68,17 @@ def _choose(platforms: list[str], target: Target, file: Path) -> str:
         place=Place(str(file)),
         hint="choose one with --arch" if usable else "`envbuild import` makes a recipe of it",
     )
+
+
+def _unmet_needs(packages: list[Package]) -> Iterator[str]:
+    """Only conda's are certain: a pip package's need may be met by conda under another name."""
+    conda = {package.name: package for package in packages if package.manager == "conda"}
+    for package in conda.values():
+        for name in package.dependencies:
+            # Solvers add pip to Python's needs, and some writers then leave it out.
+            is_implied = name.startswith("__") or (package.name, name) == ("python", "pip")
+            if name not in conda and not is_implied:
+                yield f"{package.name} needs {name}, which it lacks"
 
 
 def _placed(package: Package) -> Package:

@@ -2,7 +2,7 @@
 
 import re
 
-from envbuild.errors import Place
+from envbuild.errors import BadInput, Place
 from envbuild.lock.condalock import checked, conda_package
 from envbuild.lock.model import Package
 
@@ -17,16 +17,21 @@ def stated_platform(text: str) -> str | None:
 
 
 def parse_explicit(text: str, file: str) -> list[Package]:
-    packages = []
+    packages: dict[tuple[str, str], Package] = {}
+
+    def add(package: Package, place: Place) -> None:
+        if packages.setdefault((package.manager, package.name), package).url != package.url:
+            raise BadInput(f"{package.name} is listed twice", place=place, hint="remove one line")
+
     for number, raw in enumerate(text.split("\n"), 1):
         line, place = raw.strip(), Place(file, number)
         if pip := re.fullmatch(r"# pip (\S+) @ (\S+?)(?:#sha256=(\w+))?", line):
-            packages.append(checked(Package(pip[1], "", "pip", pip[2], {}, pip[3]), place))
+            add(checked(Package(pip[1], "", "pip", pip[2], {}, pip[3]), place), place)
         elif line and not line.startswith("#") and line.upper() != "@EXPLICIT":
             url, _, fragment = line.partition("#")
             digest = re.sub("^(sha256|md5)[:=]", "", fragment.lower()) or None
             package = conda_package(f"file://{url}" if url.startswith("/") else url, place)
             is_long = len(digest or "") == 64
             hashed = package._replace(sha256=digest) if is_long else package._replace(md5=digest)
-            packages.append(checked(hashed, place))
-    return packages
+            add(checked(hashed, place), place)
+    return list(packages.values())
