@@ -115,6 +115,10 @@ def read_lock(document: dict[str, Any], stack: Stack, packages: list[Package]) -
     return replace(lock, packages=tuple(_in_its_channel(p, channels) for p in detailed))
 
 
+def recorded_files(document: dict[str, Any]) -> set[str]:
+    return set(document["packages"])
+
+
 def _lock_fields(document: dict[str, Any]) -> dict[str, Any]:
     if missing := sorted(_ALWAYS[Lock] - document.keys()):
         raise KeyError(missing[0])

@@ -5,12 +5,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from envbuild.errors import Place
+from envbuild.errors import BadInput, Place
 from envbuild.lock import condalock, schema
-from envbuild.lock.model import Lock
+from envbuild.lock.model import Lock, Package
 from envbuild.model.stack import variant_name
-from envbuild.util.files import json_text, read_versioned_json, safe_name
-from envbuild.util.records import reading
+from envbuild.util import git
+from envbuild.util.files import json_text, safe_name
+from envbuild.util.records import parse_versioned_json, reading
 from envbuild.util.text import LOCK_LIMIT, read_text
 from envbuild.util.versions import minor_version
 
@@ -20,6 +21,19 @@ SCRIPT_FILES = tuple(
     f"{verb}.{shell}" for verb in ("activate", "deactivate") for shell in ("sh", "csh", "fish")
 )
 _REPAIR_HINT = "restore it from version control, or run `envbuild lock --update`"
+
+
+class Unmerged(BadInput):
+    def __init__(self, file: Path) -> None:
+        hint = "run `envbuild lock`, which keeps the changes of both sides"
+        super().__init__("it holds a merge conflict", place=Place(str(file)), hint=hint)
+        self.directory = file.parent
+
+
+class NotCheckedOut(BadInput):
+    def __init__(self, file: Path) -> None:
+        hint = "run `git lfs pull`"
+        super().__init__("it is only a Git LFS pointer", place=Place(str(file)), hint=hint)
 
 
 class StoredLock:
@@ -42,17 +56,28 @@ class StoredLock:
 
     @classmethod
     def read(cls, directory: Path) -> "StoredLock":
-        text = read_text(directory / PACKAGES_FILE, LOCK_LIMIT)
-        return cls(text, read_versioned_json(directory / STACK_FILE, schema.FORMAT), directory)
+        texts = (read_text(directory / name, LOCK_LIMIT) for name in (PACKAGES_FILE, STACK_FILE))
+        return cls.parse(next(texts), next(texts), directory)
 
     @classmethod
-    def of(cls, lock: Lock) -> "StoredLock":
+    def parse(cls, packages: str, stack: str, directory: Path) -> "StoredLock":
+        """From the text of the two files."""
+        for name, text in ((PACKAGES_FILE, packages), (STACK_FILE, stack)):
+            if git.is_lfs_pointer(text):
+                raise NotCheckedOut(directory / name)
+            if git.has_conflict(text):
+                raise Unmerged(directory / name)
+        place = Place(str(directory / STACK_FILE))
+        return cls(packages, parse_versioned_json(stack, schema.FORMAT, place), directory)
+
+    @classmethod
+    def of(cls, lock: Lock, directory: Path | None = None) -> "StoredLock":
         text = condalock.render(lock)
         python = lock.stack.python
         if python is None and "python" in lock.conda:
             python = minor_version(lock.conda["python"].version)
         variant = variant_name(lock.stack.target, python, lock.stack.cuda)
-        stored = cls(text, schema.write_document(lock, variant, _sha256(text)))
+        stored = cls(text, schema.write_document(lock, variant, _sha256(text)), directory)
         stored.lock = lock
         return stored
 
@@ -77,6 +102,14 @@ class StoredLock:
     def is_torn(self) -> bool:
         """Whether the two files were written for different recipes."""
         return self.fingerprint not in self.text
+
+    @property
+    def unrecorded(self) -> list[Package]:
+        """The entries that stack.json does not know, since an edit or a merge brought them."""
+        if self.is_intact:
+            return []
+        recorded = schema.recorded_files(self.document)
+        return [package for package in self.lock.packages if package.filename not in recorded]
 
     @cached_property
     def lock(self) -> Lock:

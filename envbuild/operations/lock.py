@@ -1,126 +1,92 @@
 """`envbuild lock`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from envbuild.config.selection import Selection, Variant, select
-from envbuild.errors import BadInput, CheckFailed, EnvbuildError, NewerFormat, abridge
+from envbuild.errors import BadInput, EnvbuildError, abridge
+from envbuild.lock.diff import changes
+from envbuild.lock.schema import fingerprint
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.context import Context
-from envbuild.operations.lock_directories import as_locked, find_lock, is_written, remember_last
-from envbuild.operations.lock_tasks import Locked, LockOptions, Task
-from envbuild.solve.freshness import staleness
+from envbuild.operations.lock_check import check_variants, check_workspace
+from envbuild.operations.lock_directories import as_locked, is_written, remember_last, write_lock
+from envbuild.operations.lock_tasks import Locked, LockOptions, LockStatus, Task
+from envbuild.operations.previous_locks import PreviousLocks
 
 
 def lock(
     context: Context, recipes: Sequence[str], selection: Selection, options: LockOptions
 ) -> list[Locked]:
-    if not recipes:
-        raise BadInput("name a recipe to lock", hint="`envbuild list` shows them")
     if options.check and (options.update is not None or options.portable):
         raise BadInput("--check writes nothing, so it cannot go with --update or --portable")
+    if options.check and not recipes:
+        return check_workspace(context.files, selection, options.source)
+    if not recipes:
+        raise BadInput(
+            "name a recipe to lock", hint="see `envbuild list` and `envbuild lock --help`"
+        )
+    variants = _variants(context, recipes, selection, options)
+    previous = PreviousLocks(context, options)
+    if options.every:
+        variants = [each for v in variants for each in as_locked(context.files, v, previous.read)]
+    if options.check:
+        return check_variants(context.files, variants, options.source)
+    return _write(context, [Task(v, previous.find(v)) for v in variants], options, previous)
+
+
+def _variants(
+    context: Context, recipes: Sequence[str], selection: Selection, options: LockOptions
+) -> list[Variant]:
+    files, every = context.files, options.every
     variants = [
         variant
-        for name in dict.fromkeys(recipes)
-        for variant in select(
-            context.files,
-            context.files.recipes.load(name),
-            selection,
-            every=options.every,
-            reporter=context.reporter,
-        )
+        for recipe in map(files.recipes.load, dict.fromkeys(recipes))
+        for variant in select(files, recipe, selection, every=every, reporter=context.reporter)
     ]
-    for variant in variants:
-        if (
-            options.source
-            and variant.recipe.opence
-            and options.source not in variant.recipe.sources
-        ):
-            raise BadInput(
-                f"{variant.recipe.name} does not come from {options.source}",
-                hint=f"its sources are: {', '.join(variant.recipe.sources)}",
-            )
-    if options.source and not any(variant.recipe.opence for variant in variants):
-        raise BadInput("--source applies to recipes with an `opence` release only")
-    if options.every and not options.check and any(variant.cuda is None for variant in variants):
+    if options.source:
+        _check_source(variants, options.source)
+    if every and not options.check and any(variant.cuda is None for variant in variants):
         from envbuild.operations.relock import expand_cuda_variants
 
-        variants = expand_cuda_variants(context, variants)
-    if options.every:
-        variants = [each for variant in variants for each in as_locked(context.files, variant)]
-    tasks = [Task(variant, _previous(context, variant, options)) for variant in variants]
-    return _check(tasks, options) if options.check else _write(context, tasks, options)
+        return expand_cuda_variants(context, variants)
+    return variants
 
 
-def _previous(context: Context, variant: Variant, options: LockOptions) -> StoredLock | None:
-    try:
-        found = find_lock(context.files, variant)
-        if found and not found.is_intact and not options.check:
-            _ = found.lock
-        return found
-    except BadInput as error:
-        if options.update is None or options.update or isinstance(error, NewerFormat):
-            error.hint = (
-                error.hint or "restore the lock, or replace it with `envbuild lock --update`"
+def _check_source(variants: list[Variant], source: str) -> None:
+    releases = [variant.recipe for variant in variants if variant.recipe.opence]
+    if not releases:
+        raise BadInput("--source applies to recipes with an `opence` release only")
+    for recipe in releases:
+        if source not in recipe.sources:
+            raise BadInput(
+                f"{recipe.name} does not come from {source}",
+                hint=f"its sources are: {', '.join(recipe.sources)}",
             )
-            raise
-        return None
 
 
-def _check(tasks: list[Task], options: LockOptions) -> list[Locked]:
-    results = []
-    for task in tasks:
-        stack, stored = task.stack, task.previous
-        if stored is None:
-            results.append(Locked(stack.name, stack.variant, "missing", reasons=["it has no lock"]))
-            continue
-        reasons = staleness(stored, stack)
-        if options.source and stack.opence and options.source != stored.source:
-            reasons.append(f"it comes from {stored.source}, not {options.source}")
-        status = "stale" if reasons else "fresh"
-        results.append(Locked.of(stored, status, stored.directory)._replace(reasons=reasons))
-    if lines := [
-        f"{r.recipe}/{r.variant} is stale: {abridge(r.reasons, 4)}" for r in results if r.reasons
-    ]:
-        raise CheckFailed(
-            "\n".join(lines), hint="run `envbuild lock` with the same options", result=results
-        )
-    return results
-
-
-def _is_settled(task: Task, options: LockOptions) -> bool:
-    stored = task.previous
-    return (
-        stored is not None
-        and options.update is None
-        and (options.source in (None, stored.source) or not stored.source)
-        and (stored.portable or not options.portable)
-        and stored.is_intact
-        and stored.stack == task.stack
-        and is_written(stored, Path(str(stored.directory)))
-    )
-
-
-def _write(context: Context, tasks: list[Task], options: LockOptions) -> list[Locked]:
+def _write(
+    context: Context, tasks: list[Task], options: LockOptions, previous: PreviousLocks
+) -> list[Locked]:
     for text in dict.fromkeys(text for task in tasks for text in task.stack.notices):
         context.reporter.notice(text)
     for text in dict.fromkeys(text for task in tasks for text in task.stack.cautions):
         context.reporter.warning(text)
-    unsettled = [task for task in tasks if not _is_settled(task, options)]
+    kept = [None if previous.is_mended(t) else _without_solve(context, t, options) for t in tasks]
     outcomes: list[Locked | EnvbuildError] = []
-    if unsettled:
+    if unsettled := [task for task, result in zip(tasks, kept, strict=True) if result is None]:
         from envbuild.operations.relock import relock
 
         outcomes = relock(context, unsettled, options)
     results, errors = [], []
-    for task in tasks:
-        if task.previous and task not in unsettled:
-            results.append(Locked.of(task.previous, "unchanged", task.previous.directory))
-        elif isinstance(outcome := outcomes.pop(0), Locked):
-            results.append(outcome)
+    for task, result in zip(tasks, kept, strict=True):
+        if isinstance(outcome := result or outcomes.pop(0), Locked):
+            results.append(previous.account_for_mending(task, outcome))
         else:
+            stack = task.stack
             results.append(
-                Locked(task.stack.name, task.stack.variant, "failed", reasons=[str(outcome)])
+                Locked(stack.name, stack.variant, LockStatus.FAILED, reasons=[str(outcome)])
             )
             errors.append(outcome)
     remember_last(context.files, (Path(result.path) for result in results if result.path))
@@ -130,10 +96,33 @@ def _write(context: Context, tasks: list[Task], options: LockOptions) -> list[Lo
     return results
 
 
+def _without_solve(context: Context, task: Task, options: LockOptions) -> Locked | None:
+    """The result, where no package can change. Only new words and damaged files are written."""
+    stored, stack = task.previous, task.stack
+    if (
+        stored is None
+        or stored.directory is None
+        or options.update is not None
+        or (stored.source and options.source not in (None, stored.source))
+        or (options.portable and not stored.portable)
+        or not stored.is_intact
+        or stored.is_torn
+        or stored.fingerprint != fingerprint(stack)
+    ):
+        return None
+    if not task.variant.recipe.cuda:  # The channel chose the default, and is not asked again.
+        stack = replace(stack, is_default=stored.stack.is_default)
+    if stored.stack == stack and is_written(stored, stored.directory):
+        return Locked.of(stored, LockStatus.UNCHANGED, stored.directory)
+    new = StoredLock.of(replace(stored.lock, stack=stack))
+    written = Locked.of(new, LockStatus.WRITTEN, write_lock(context.files, new))
+    return written._replace(changes=changes(stored.lock, new.lock))
+
+
 def _joined(errors: list[EnvbuildError], results: list[Locked]) -> EnvbuildError:
     names: dict[str, list[str]] = {}
     for result in results:
-        if result.status == "failed":
+        if result.status is LockStatus.FAILED:
             names.setdefault(result.reasons[0], []).append(f"{result.recipe}/{result.variant}")
     lines = [f"{abridge(failed, 3)}: {reason}" for reason, failed in names.items()]
     worst = max(errors, key=lambda error: error.exit_code)

@@ -1,7 +1,7 @@
 """Lock directories in a workspace: finding a variant's, and writing one."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from envbuild.config.selection import Variant
@@ -10,6 +10,7 @@ from envbuild.errors import BadInput
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.schema import FORMAT
 from envbuild.lock.stored import PACKAGES_FILE, SCRIPT_FILES, STACK_FILE, StoredLock
+from envbuild.operations.lock_scripts import is_intact_script, scripts_of
 from envbuild.util.files import (
     discard,
     json_text,
@@ -19,6 +20,8 @@ from envbuild.util.files import (
     write_file,
     write_together,
 )
+
+Reader = Callable[[Path], StoredLock]
 
 
 def matching_directories(parent: Path, variant: Variant) -> list[Path]:
@@ -48,51 +51,70 @@ def pick(variant: Variant, found: dict[Path, StoredLock]) -> Path | None:
     return next(iter(found), None)
 
 
-def find_lock(files: WorkspaceFiles, variant: Variant) -> StoredLock | None:
-    found = _matching_locks(files, variant)
+def find_lock(
+    files: WorkspaceFiles, variant: Variant, read: Reader = StoredLock.read
+) -> StoredLock | None:
+    found = _matching_locks(files, variant, read)
     path = pick(variant, found)
     return found[path] if path else None
 
 
-def as_locked(files: WorkspaceFiles, variant: Variant) -> list[Variant]:
+def as_locked(files: WorkspaceFiles, variant: Variant, read: Reader) -> list[Variant]:
     """A variant that leaves Python or CUDA open stands for each lock that fits it."""
     if variant.python and variant.cuda:
         return [variant]
     try:
-        stacks = [stored.stack for stored in _matching_locks(files, variant).values()]
+        stacks = [stored.stack for stored in _matching_locks(files, variant, read).values()]
     except BadInput:  # Whoever uses the lock reports or replaces it.
         return [variant]
     choices = dict.fromkeys((variant.python or s.python, variant.cuda or s.cuda) for s in stacks)
     return [variant._replace(python=python, cuda=cuda) for python, cuda in choices] or [variant]
 
 
-def _matching_locks(files: WorkspaceFiles, variant: Variant) -> dict[Path, StoredLock]:
+def _matching_locks(
+    files: WorkspaceFiles, variant: Variant, read: Reader
+) -> dict[Path, StoredLock]:
     paths = matching_directories(files.locks / variant.recipe.name, variant)
-    return {path: StoredLock.read(path) for path in paths if (path / STACK_FILE).exists()}
+    return {path: read(path) for path in paths if (path / STACK_FILE).exists()}
 
 
 def all_lock_directories(files: WorkspaceFiles, recipe: str = "*") -> list[Path]:
     return sorted(file.parent for file in files.locks.glob(f"{recipe}/[!.]*/{STACK_FILE}"))
 
 
+def damaged_files(stored: StoredLock, directory: Path) -> dict[str, str]:
+    """What is wrong with each file that is not as some release of envbuild wrote it."""
+    faults = {}
+    for name in (PACKAGES_FILE, STACK_FILE, *SCRIPT_FILES):
+        text = _text(directory / name)
+        if text is None:
+            faults[name] = "is missing"
+        elif "\r\n" in text and text.count("\r\n") == text.count("\n"):
+            faults[name] = "has Windows line ends"
+        elif name in SCRIPT_FILES and not is_intact_script(name, text, stored):
+            faults[name] = "was changed"
+    return faults
+
+
 def is_written(stored: StoredLock, directory: Path) -> bool:
+    same = all(_text(directory / name) == text for name, text in stored.files.items())
+    return same and not damaged_files(stored, directory)
+
+
+def _text(file: Path) -> str | None:
+    """With its line ends as they are."""
     try:
-        return all((directory / name).read_text() == text for name, text in _files(stored).items())
-    except (OSError, UnicodeError):
-        return False
-
-
-def _files(stored: StoredLock) -> dict[str, str]:
-    from envbuild.activation.scripts import lock_scripts
-
-    return stored.files | lock_scripts(stored)
+        return file.read_bytes().decode(errors="replace")
+    except OSError:
+        return None
 
 
 def write_lock(files: WorkspaceFiles, stored: StoredLock) -> Path:
     directory = files.locks / stored.stack.name / stored.variant
-    if not directory.exists() or not is_written(stored, directory):
+    texts = stored.files | scripts_of(stored)
+    if any(_text(directory / name) != text for name, text in texts.items()):
         sweep(directory.parent, older_than=60)
-        write_together(directory, _files(stored))
+        write_together(directory, texts)
     return directory
 
 

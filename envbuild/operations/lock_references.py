@@ -15,6 +15,7 @@ from envbuild.operations.lock_directories import (
     find_lock,
     last_written,
 )
+from envbuild.operations.lock_selection import is_selected
 from envbuild.operations.stale_locks import stale_reasons
 from envbuild.prefix import STATE_DIRECTORY
 from envbuild.solve.freshness import package_faults, staleness
@@ -71,7 +72,7 @@ def default_lock(context: Context, selection: Selection) -> StoredLock:
         (last_written(context.files), False),
         (all_lock_directories(context.files), True),
     ):
-        locks = [s for s in map(StoredLock.read, paths) if _is_selected(s, selection)]
+        locks = [s for s in map(StoredLock.read, paths) if is_selected(s, selection)]
         must_run = (must_run or len(locks) > 1) and not (selection.arch or selection.target)
         fitting = [stored for stored in locks if not must_run or can_run(stored.stack.target)]
         if len(fitting) == 1:
@@ -123,7 +124,7 @@ def _at_path(context: Context, path: Path, selection: Selection) -> StoredLock:
     for directory in (folder, folder / STATE_DIRECTORY, folder / "current" / STATE_DIRECTORY):
         if (directory / STACK_FILE).is_file():
             stored = StoredLock.read(directory)
-            if not _is_selected(stored, selection):
+            if not is_selected(stored, selection):
                 raise BadInput(
                     f"{path} locks {stored.variant}, which the variant options contradict"
                 )
@@ -158,22 +159,3 @@ def _checked(stored: StoredLock, must_be_fresh: bool) -> StoredLock:
             hint="restore it, or lock its recipe again",
         )
     return stored
-
-
-def _is_selected(stored: StoredLock, selection: Selection) -> bool:
-    stack = stored.stack
-    python = None
-    with suppress(IndexError):
-        python = stored.variant.split("-py")[1].partition("-")[0]
-    facts = {"target": stack.target.name, "python": python, "cuda": stack.cuda}
-    wanted = {
-        key: [
-            value.lower().replace("cpu", "none") if key == "cuda" else value
-            for value in selection.values(key)
-        ]
-        for key in facts
-    }
-    arches = [parse_arch(name) for name in selection.values("arch")]
-    return (not arches or stack.target.arch in arches) and all(
-        not wanted[key] or facts[key] in wanted[key] for key in facts
-    )

@@ -8,6 +8,7 @@ from envbuild.config.selection import Variant
 from envbuild.lock.diff import Change
 from envbuild.lock.stored import StoredLock
 from envbuild.model.stack import Stack
+from envbuild.util.enums import StrEnum
 
 
 class LockOptions(NamedTuple):
@@ -20,12 +21,20 @@ class LockOptions(NamedTuple):
     portable: bool = False
 
 
-class Locked(NamedTuple):
-    """`status` is written, unchanged or failed; for a check, fresh, stale or missing."""
+class LockStatus(StrEnum):
+    WRITTEN = "written"
+    UNCHANGED = "unchanged"
+    FAILED = "failed"
+    # What a check finds.
+    FRESH = "fresh"
+    STALE = "stale"
+    MISSING = "missing"
 
+
+class Locked(NamedTuple):
     recipe: str
     variant: str
-    status: str
+    status: LockStatus
     path: str | None = None
     source: str | None = None
     packages: int = 0
@@ -35,7 +44,9 @@ class Locked(NamedTuple):
     @classmethod
     def of(cls, stored: StoredLock, status: str, path: Path | None) -> "Locked":
         count = stored.package_count
-        return cls(stored.stack.name, stored.variant, status, str(path), stored.source, count)
+        return cls(
+            stored.stack.name, stored.variant, LockStatus(status), str(path), stored.source, count
+        )
 
 
 class Task(NamedTuple):

@@ -3,6 +3,7 @@
 The serialising libraries take longer to import than a command with nothing to do takes to run.
 """
 
+import json
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import MISSING, fields, is_dataclass
@@ -63,6 +64,19 @@ def decode_fields(kind: type, stored: Mapping[str, object]) -> dict[str, Any]:
     if unknown := sorted(stored.keys() - known.keys()):
         raise UnknownKey(unknown[0])
     return {name: _decode(known[name].hint, item, name) for name, item in stored.items()}
+
+
+def parse_versioned_json(text: str | bytes, newest: int, place: Place) -> dict[str, Any]:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        place = place._replace(line=getattr(error, "lineno", None))
+        raise BadInput(f"this is not valid JSON: {error}", place=place) from None
+    if not isinstance(document, dict) or not isinstance(document.get("format"), int):
+        raise BadInput("it has no format version, so envbuild did not write it", place=place)
+    if (stated := document["format"]) > newest:
+        raise NewerFormat(f"it has format {stated}, and this envbuild reads up to {newest}", place)
+    return document
 
 
 @contextmanager

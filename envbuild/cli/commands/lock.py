@@ -17,19 +17,19 @@ def _call(request: Request) -> list[Locked]:
     options = request.options_except("recipes")
     if "update" in options:
         options["update"] = options["update"] or True  # With no package named, everything moves.
-    return request.workspace.lock(*request.options["recipes"], **options)
+    return request.workspace.lock(*request.options.get("recipes", ()), **options)
 
 
 COMMAND = Command(
     summary="solve recipes and write their locks",
     example="lock opence-1.2.2 --arch ppc64le",
     arguments=[
-        value("recipes", "RECIPE", "the recipes to lock", nargs="+", complete=recipe_names),
+        value("recipes", "RECIPE", "the recipes to lock", nargs="*", complete=recipe_names),
         *VARIANT,
         SOURCE,
         switch("--all", "lock every variant", dest="all_variants"),
         value("--update", "PKG", "move these packages, or all", nargs="*", action="extend"),
-        switch("--check", "only prove, offline, that the lock is fresh"),
+        switch("--check", "only prove, offline, that locks are fresh (with no RECIPE, all)"),
         switch("--portable", "name no host in the lock"),
     ],
     call=_call,
