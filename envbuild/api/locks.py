@@ -11,6 +11,7 @@ from envbuild.config.selection import Option, Selection
 
 if TYPE_CHECKING:
     from envbuild.lock.diff import Change
+    from envbuild.operations.diff import LockDiff
     from envbuild.operations.lock_tasks import Locked
 
 
@@ -42,8 +43,13 @@ class LockMethods(WorkspaceBase):
 
     @api_method
     def diff(self, old: Where, new: Where, **variant: Option) -> list[Change]:
-        from envbuild.lock.diff import changes
+        from envbuild.operations.diff import diff
 
-        return changes(
-            *(self._lock(lock, variant, must_be_fresh=False).lock for lock in (old, new))
-        )
+        before, after = (self._lock(lock, variant, must_be_fresh=False) for lock in (old, new))
+        return diff(self._reporter, before, after)
+
+    @api_method
+    def diff_git(self, revision: str, *recipes: str, **variant: Option) -> list[LockDiff]:
+        from envbuild.operations.diff import diff_git
+
+        return diff_git(self._context.files, revision, recipes, Selection(**variant))

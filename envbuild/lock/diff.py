@@ -9,18 +9,27 @@ from envbuild.lock.model import Lock, Package
 from envbuild.lock.schema import stored_form
 from envbuild.model.keys import keys_of
 from envbuild.model.recipe import Settings
+from envbuild.util.enums import StrEnum
+
+
+class ChangeKind(StrEnum):
+    ADDED = "added"
+    REMOVED = "removed"
+    CHANGED = "changed"
+    REBUILT = "rebuilt"
+    MOVED = "moved"
+    REHASHED = "rehashed"
 
 
 class Change(NamedTuple):
-    """`kind` is added, removed, changed, rebuilt, moved or rehashed.
+    """`manager` is conda, pip, channel, variant or setting.
 
-    `manager` is conda, pip, channel, variant or setting.
     `attention` says why it matters, where it does: hash, channel, framework, cuda or python.
     """
 
     name: str
     manager: str
-    kind: str
+    kind: ChangeKind
     old: str | None
     new: str | None
     attention: str | None
@@ -33,19 +42,24 @@ class Change(NamedTuple):
 _URGENCY = ("hash", "channel", "framework", "cuda", "python", None)
 
 
-def changes(old: Lock, new: Lock) -> list[Change]:
+def changes(old: Lock, new: Lock, *, with_settings: bool = True) -> list[Change]:
     found = [
-        Change(name, "channel", "added", None, url, "channel")
+        Change(name, "channel", ChangeKind.ADDED, None, url, "channel")
         for name, url in new.channels.items()
         if name not in old.channels and url not in old.channels.values()
     ]
-    if old.stack.cuda != new.stack.cuda:
-        found.append(Change("cuda", "variant", "changed", old.stack.cuda, new.stack.cuda, "cuda"))
+    if with_settings and old.stack.cuda != new.stack.cuda:
+        found.append(
+            Change("cuda", "variant", ChangeKind.CHANGED, old.stack.cuda, new.stack.cuda, "cuda")
+        )
     # A portable lock and its filled-in twin differ in every URL, and in nothing else.
     for name, url in new.channels.items() if old.portable == new.portable else ():
         if old.channels.get(name, url) != url:
-            found.append(Change(name, "channel", "changed", old.channels[name], url, "channel"))
-    found += _setting_changes(_settings(old), _settings(new))
+            found.append(
+                Change(name, "channel", ChangeKind.CHANGED, old.channels[name], url, "channel")
+            )
+    if with_settings:
+        found += _setting_changes(_settings(old), _settings(new))
     for before, after in ((old.conda, new.conda), (old.pip, new.pip)):
         for name in before.keys() | after.keys():
             pair = before.get(name), after.get(name)
@@ -62,6 +76,8 @@ def _settings(lock: Lock) -> dict[str, str]:
     pending = [(name, stored.get(name)) for name in ("target", *shown)]
     flat = {}
     for name, value in pending:
+        if name == "target.externals":
+            value = {external.pop("name"): external for external in value}
         if isinstance(value, dict):
             pending += [(f"{name}.{key}", inner) for key, inner in value.items()]
         elif value not in (None, (), []):
@@ -72,7 +88,13 @@ def _settings(lock: Lock) -> dict[str, str]:
 def _setting_changes(old: dict[str, str], new: dict[str, str]) -> Iterator[Change]:
     for name in old.keys() | new.keys():
         if (before := old.get(name)) != (after := new.get(name)):
-            kind = "changed" if before and after else "added" if after else "removed"
+            kind = (
+                ChangeKind.CHANGED
+                if before and after
+                else ChangeKind.ADDED
+                if after
+                else ChangeKind.REMOVED
+            )
             yield Change(name, "setting", kind, before, after, None)
 
 
@@ -81,19 +103,19 @@ def _change(before: Package | None, after: Package | None, old: Lock, new: Lock)
     assert package is not None
     texts, attention = (_text(before), _text(after)), _attention(package.name)
     if before is None or after is None:
-        kind = "added" if after else "removed"
+        kind = ChangeKind.ADDED if after else ChangeKind.REMOVED
     elif before.filename != after.filename or (
         package.manager == "conda" and before.subdir != after.subdir
     ):
-        kind = "rebuilt" if before.version == after.version else "changed"
-        if kind == "rebuilt" and package.manager == "pip":
+        kind = ChangeKind.REBUILT if before.version == after.version else ChangeKind.CHANGED
+        if kind == ChangeKind.REBUILT and package.manager == "pip":
             texts = before.filename, after.filename
     elif (hashes := _comparable_hashes(before, after))[0] != hashes[1]:
-        kind, texts, attention = "rehashed", hashes, "hash"
+        kind, texts, attention = ChangeKind.REHASHED, hashes, "hash"
     elif before.channel != after.channel and old.channels.get(before.channel) != new.channels.get(
         after.channel
     ):
-        kind, texts = "moved", (before.channel, after.channel)
+        kind, texts = ChangeKind.MOVED, (before.channel, after.channel)
     else:
         return None
     return Change(package.name, package.manager, kind, *texts, attention)

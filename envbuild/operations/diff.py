@@ -1,0 +1,90 @@
+"""`envbuild diff`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from envbuild.config.selection import Selection
+from envbuild.config.workspace import WorkspaceFiles
+from envbuild.errors import BadInput, suggest
+from envbuild.lock.diff import Change, changes
+from envbuild.lock.stored import PACKAGES_FILE, STACK_FILE, StoredLock
+from envbuild.operations.lock_directories import all_lock_directories
+from envbuild.operations.lock_selection import is_selected
+from envbuild.report import Reporter
+from envbuild.util.enums import StrEnum
+from envbuild.util.git import Repository
+
+
+class DiffStatus(StrEnum):
+    ADDED = "added"
+    REMOVED = "removed"
+    CHANGED = "changed"
+    UNCHANGED = "unchanged"
+
+
+class LockDiff(NamedTuple):
+    recipe: str
+    variant: str
+    status: DiffStatus
+    changes: list[Change]
+
+
+def diff(reporter: Reporter, old: StoredLock, new: StoredLock) -> list[Change]:
+    """Another tool's file has no directory, since it has no stack.json."""
+    if old.directory and new.directory:
+        return changes(old.lock, new.lock)
+    side = "neither side has" if old.directory == new.directory else "one side has no"
+    reporter.notice(f"{side} settings (stack.json), so only the packages are compared")
+    return changes(old.lock, new.lock, with_settings=False)
+
+
+def diff_git(
+    files: WorkspaceFiles, revision: str, recipes: Sequence[str], selection: Selection
+) -> list[LockDiff]:
+    before = _committed_locks(files, revision)
+    now = [StoredLock.read(directory) for directory in all_lock_directories(files)]
+    known = {stored.stack.name for stored in (*before, *now)}
+    for name in recipes:
+        if name not in known:
+            message = f"'{name}' has no lock, here or at {revision}"
+            raise BadInput(message, hint=suggest(name, known))
+
+    def chosen(locks: list[StoredLock]) -> dict[tuple[str, ...], StoredLock]:
+        named = (stored for stored in locks if not recipes or stored.stack.name in recipes)
+        return {_identity(stored): stored for stored in named if is_selected(stored, selection)}
+
+    old, new = chosen(before), chosen(now)
+    return [_compared(old.get(key), new.get(key)) for key in sorted(old.keys() | new.keys())]
+
+
+def _committed_locks(files: WorkspaceFiles, revision: str) -> list[StoredLock]:
+    repository = Repository(files.directory)
+    commit = repository.commit(revision)
+    paths = (path.rpartition("/") for path in repository.files(commit, files.locks.name))
+    return [
+        StoredLock.parse(
+            repository.read(commit, f"{folder}/{PACKAGES_FILE}"),
+            repository.read(commit, f"{folder}/{STACK_FILE}"),
+            files.directory / folder,
+        )
+        for folder, _, name in paths
+        if name == STACK_FILE and folder.count("/") == 2
+    ]
+
+
+def _identity(stored: StoredLock) -> tuple[str, ...]:
+    """A variant whose Python the solver chooses is the same one under a new name."""
+    stack = stored.stack
+    return stack.name, stack.target.label, stack.python or "", stack.cuda
+
+
+def _compared(old: StoredLock | None, new: StoredLock | None) -> LockDiff:
+    either = new or old
+    assert either is not None
+    empty = replace(either.lock, packages=())
+    found = changes(old.lock if old else empty, new.lock if new else empty)
+    status = DiffStatus.CHANGED if found else DiffStatus.UNCHANGED
+    if not (old and new):
+        status = DiffStatus.ADDED if new else DiffStatus.REMOVED
+    return LockDiff(either.stack.name, either.variant, status, found)
