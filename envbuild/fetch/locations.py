@@ -7,7 +7,7 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from envbuild.config.channels import Channel
-from envbuild.errors import BadInput, DownloadFailed
+from envbuild.errors import BadInput, DownloadFailed, Place
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.lock.model import PYPI_FILES, Lock, Package
 from envbuild.util import urls
@@ -19,6 +19,7 @@ def channel_of(fetcher: Fetcher, name: str, base: str) -> Channel:
     """The channel behind the base URL that a lock records under `name`."""
     if placeholder := _PLACEHOLDER.fullmatch(base):
         if stated := os.environ.get(placeholder[1]):
+            urls.refuse_broken(stated, Place(f"${placeholder[1]}"))
             url = urls.as_url(stated, fetcher.base)
             return Channel(name=name, url=urls.without_secrets(url), locations=(url,))
         if name == base:

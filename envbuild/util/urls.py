@@ -10,8 +10,26 @@ from envbuild.errors import BadInput, Place
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
-# A password with a slash in it, which would pass for a host, a port and a path.
-_BROKEN_AUTHORITY = re.compile(r"https?://[^/@\s\[]*:(?!\d*(/|$)|\$\{)[^/@\s]*/")
+# A password with a character that ends a URL's authority, so that it would pass for a port.
+_BROKEN_AUTHORITY = re.compile(
+    r"""https?://[^/@\s\[]*:(?!\d*(/|$)|\$\{)[^/@\s]*/       # me:pa/ss@host
+      | (?<!git\+)https?://[^/@\s]*:\d*/[^@\s]*[^/@\s]@      # me:12/34@host
+      | https?://[^/@\s]*[#?\\][^/\s]*@                      # me:pa#ss@host
+      | https?://[^/@\s]*:(?!\d+\s)[^/@\s]*\s[^/@]*[^/@\s]@  # me:pa ss@host
+    """,
+    re.I | re.X,
+)
+# Credentials in an address whose `https://` is missing or mistyped, so that it passes for a path.
+_NO_SCHEME = re.compile(
+    r"""(^|\s)(?!\S*://|file:|[.~]|/[^/]|\$\{)(\w+:?/+|//)?(
+          [^/:@\s]+:\S*@[\w\[$]                              # me:pass@host
+        | [^/:\s]+:[^/\s]*@[\w\[$]                           # me@site.org:pass@host
+        | [^/@\s]+@[\w-]+(\.[\w-]+)+(:\d+)?/                 # token@host.org/
+        | [\w-]+(\.[\w-]+)+(:\d+)?/t/\S+/                    # host.org/t/token/
+    )""",
+    re.X,
+)
+_PASSWORD = re.compile(r"(://[^/:\s]*:)(?!\$\{\w+\}@)\S*[^/\s]@")
 _QUERY_SECRET = re.compile(r"[?&]\w*(token|key|sig|signature|password|secret)=(?!\$\{)", re.I)
 _TOKEN = re.compile(r"(?<=[^/])/t/[^/\s]+(?=/)")
 _REMOTE = re.compile(r"https?://[^\s]+")
@@ -51,10 +69,26 @@ def anonymous(url: str) -> str:
     return url if is_local(url) else _TOKEN.sub("", _USER_INFO.sub("", url))
 
 
-def refuse_broken(text: str, place: Place) -> None:
+def masked(text: str) -> str:
+    """A message with whatever looks like a URL's password or token hidden."""
+    text = _PASSWORD.sub(lambda m: m[0] if re.search(r":\d+/", m[0]) else f"{m[1]}***@", text)
+    return re.sub(f"({_QUERY_SECRET.pattern})[^&\\s'\"]+", r"\1***", text, flags=re.I)
+
+
+def refuse_broken(text: str, place: Place | None) -> None:
+    """Refuse, without quoting it, a URL whose password could not be told from its address."""
     if _BROKEN_AUTHORITY.search(text):
         raise BadInput(
-            "this URL's port is not a number", place=place, hint="in a password, write '/' as %2F"
+            "this URL's port is not a number, or its password has a character that ends a host",
+            place=place,
+            hint="write the password as ${VAR}, or write its '/' as %2F, '#' as %23, '?' as %3F "
+            "and ' ' as %20",
+        )
+    if _NO_SCHEME.search(text):
+        raise BadInput(
+            "this address has credentials and no scheme",
+            place=place,
+            hint="start it with https://, or with ./ if it is a path",
         )
 
 
@@ -86,7 +120,7 @@ def expand(url: str) -> str:
     def value(found: re.Match[str]) -> str:
         text = os.environ[found[1]]
         in_user_info = user_info and user_info.start() < found.start() < user_info.end()
-        return quote(text, safe="%:") if in_user_info else text
+        return quote(text, safe=":") if in_user_info else text
 
     return VARIABLE.sub(value, url)
 
@@ -94,6 +128,7 @@ def expand(url: str) -> str:
 def located(url: str, base: Path) -> str:
     """Expand a URL that may turn out to be a path. A remote one keeps its placeholders."""
     if url.startswith("${") or is_local(url):
+        refuse_broken(expand(url), Place(VARIABLE.sub(r"$\1", url)))
         expanded = as_url(expand(url), base)
         return expanded if is_local(expanded) else url
     return url
@@ -121,6 +156,6 @@ def redact(text: str, sources: list[str]) -> str:
     text = unexpand(text, sources)
     for name in {name for url in sources for name in VARIABLE.findall(url)}:
         if len(secret := os.environ.get(name, "")) >= 6:
-            for form in (secret, quote(secret, safe="%:"), quote(secret, safe="")):
+            for form in (secret, quote(secret, safe=":"), quote(secret, safe="")):
                 text = text.replace(form, f"${{{name}}}")
-    return _REMOTE.sub(lambda found: without_secrets(found[0]), text)
+    return masked(_REMOTE.sub(lambda found: without_secrets(found[0]), text))
