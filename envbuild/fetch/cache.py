@@ -1,22 +1,65 @@
 """The layout of the cache. No other module joins a path to its root."""
 
+import errno
 import os
+import re
+import time
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from envbuild.errors import InstallFailed
 from envbuild.lock.model import Package
 from envbuild.util.files import digest_of
+
+# `gc` removes an index that no command has read for this long.
+INDEX_IDLE_SECONDS = 30 * 24 * 3600
+_HINT = "set ENVBUILD_CACHE_DIR to a directory that you can write to"
 
 
 def default_cache() -> Path:
     if stated := os.environ.get("ENVBUILD_CACHE_DIR"):
         return Path(stated).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "envbuild"
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    if base == "~/.cache":
+        raise InstallFailed("this needs a cache, and there is no home directory for it", hint=_HINT)
+    return Path(base).absolute() / "envbuild"
 
 
 @dataclass(frozen=True)
 class Cache:
-    root: Path
+    """With no `directory`, the usual one is looked for when a path is first needed."""
+
+    directory: Path | None = None
+
+    @cached_property
+    def root(self) -> Path:
+        return self.directory or default_cache()
+
+    def is_writable(self, path: Path | None = None) -> bool:
+        """Whether this user can add to the directory `path`, by default the root, or make it."""
+        try:
+            path = path or self.root
+        except InstallFailed:
+            return False
+        nearest = next(folder for folder in (path, *path.parents) if os.path.exists(folder))
+        return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)
+
+    def require_writable(self, path: Path, why: str) -> None:
+        if not self.is_writable(path):
+            raise InstallFailed(f"{why}, and the cache {self.root} cannot be written", hint=_HINT)
+
+    def explain(self, error: OSError) -> InstallFailed | None:
+        """The error to show, if `error` says that the cache is closed to this user."""
+        closed = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR)
+        if error.errno in closed and isinstance(error.filename, str | Path):
+            path = Path(error.filename)
+            with suppress(InstallFailed):
+                if self.holds(path) or self.root.is_relative_to(path):
+                    reason = f"{error.strerror} ({path})"
+                    return InstallFailed(f"cannot use the cache: {reason}", hint=_HINT)
+        return None
 
     def archive(self, package: Package) -> Path:
         return self.root / "archives" / package.key / package.filename
@@ -27,6 +70,10 @@ class Cache:
     def listing(self, package: Package) -> Path:
         return self.root / "listings" / f"{package.key}.json"
 
+    def builds(self, package: Package) -> Path:
+        """The wheels that were built from this source, and their logs."""
+        return self.root / "builds" / package.key
+
     def index_directory(self, url: str) -> Path:
         return self.root / "indexes" / digest_of(url)[:32]
 
@@ -35,7 +82,8 @@ class Cache:
 
     @property
     def uv(self) -> Path:
-        return self.root / "uv"
+        """uv's files follow the umask, so each user of a shared cache has their own."""
+        return self.root / "uv" / str(os.getuid())
 
     @property
     def images(self) -> Path:
@@ -49,8 +97,17 @@ class Cache:
 
     def package_entries(self) -> list[Path]:
         """All that is kept under a package's key, which is each path's stem."""
-        kinds = ("packages", "archives", "listings")
+        kinds = ("packages", "archives", "listings", "builds")
         return [path for kind in kinds for path in sorted((self.root / kind).glob("*"))]
+
+    def idle_indexes(self) -> list[Path]:
+        """The index directories, shards and all, that no command has read for a long time."""
+        since = time.time() - INDEX_IDLE_SECONDS
+        return [
+            folder
+            for folder in sorted(self.root.glob("indexes/*/"))
+            if re.fullmatch("[0-9a-f]{32}", folder.name) and folder.stat().st_mtime < since
+        ]
 
     def scratch_folders(self) -> list[Path]:
         """Where a killed command may have left scratch files."""

@@ -1,17 +1,27 @@
 """One file into the cache: resumed where it was cut, verified, and kept under its hash."""
 
+import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from envbuild.fetch import http
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.http import Failure
+from envbuild.fetch.http import Failure, TooLarge
 from envbuild.lock.model import Package
 from envbuild.report import Advance
 from envbuild.util import urls
 from envbuild.util.directory_lock import directory_lock
 from envbuild.util.files import hash_file, remove
+from envbuild.util.sharing import share_like_parent
+
+# For a file whose size the lock does not state.
+UNSIZED_LIMIT = 16 << 30
+
+
+class _Changed(Failure):
+    """The file is not the one that was locked."""
 
 
 def download(
@@ -19,12 +29,14 @@ def download(
     package: Package,
     locations: Iterable[str],
     advance: Advance = lambda amount: None,
+    trusted_hosts: Sequence[str] = (),
 ) -> Path:
     """`locations` is read only as far as needed, since finding the next may take a request."""
     target = fetcher.cache.archive(package)
     if target.exists() and not _mismatch(target, package):
         advance(package.size or 0)
         return target
+    fetcher.cache.require_writable(target.parent, f"{package.filename} is not cached")
     with directory_lock(target.parent / ".claim"):
         reasons: dict[str, Failure] = {}
         if target.exists():
@@ -33,7 +45,7 @@ def download(
             reasons[str(target)] = Failure("this cached copy is damaged")
         for url in locations:
             try:
-                _Transfer(fetcher, package, url, advance).run().replace(target)
+                _Transfer(fetcher, package, url, advance, trusted_hosts).run().replace(target)
                 return target
             except Failure as failure:
                 reasons[url] = failure
@@ -41,7 +53,7 @@ def download(
 
 
 def _hint(fetcher: Fetcher, reasons: dict[str, Failure]) -> str:
-    if any("lock has" in str(reason) for reason in reasons.values()):
+    if any(isinstance(reason, _Changed) for reason in reasons.values()):
         return "the file changed after it was locked; if you trust it, run `envbuild lock --update`"
     if fetcher.offline:
         return "run it once without --offline, or bring the files with `envbuild mirror`"
@@ -59,9 +71,17 @@ def _mismatch(file: Path, package: Package) -> str | None:
 
 
 class _Transfer:
-    def __init__(self, fetcher: Fetcher, package: Package, url: str, advance: Advance) -> None:
+    def __init__(
+        self,
+        fetcher: Fetcher,
+        package: Package,
+        url: str,
+        advance: Advance,
+        trusted_hosts: Sequence[str],
+    ) -> None:
         self._fetcher, self._package, self._url, self._advance = fetcher, package, url, advance
         self._partial = fetcher.cache.archive(package).with_name(".partial")
+        self._trusted_hosts = trusted_hosts
         self._reported = 0
 
     def run(self) -> Path:
@@ -78,6 +98,7 @@ class _Transfer:
         return self._partial
 
     def _size(self) -> int:
+        self._advance(0)  # The caller may have given up, and says so by raising.
         return self._partial.stat().st_size if self._partial.exists() else 0
 
     def _report(self, done: int) -> None:
@@ -87,21 +108,29 @@ class _Transfer:
     def _copy(self, source: Path) -> None:
         if not source.is_file():
             raise Failure("no such file", status=404)
+        self._check_size(source.stat().st_size)
+        remove(self._partial)
         shutil.copyfile(source, self._partial)
+        share_like_parent(self._partial)
         self._verify(tries=1)
         self._report(self._size())
 
     def _receive(self) -> None:
+        if not os.access(self._partial, os.W_OK):
+            remove(self._partial)
         # With no hash, nothing would show that the two halves belong together.
         offset = self._size() if self._package.sha256 or self._package.md5 else 0
         headers = {"Accept-Encoding": "identity"} | (
             {"Range": f"bytes={offset}-"} if offset else {}
         )
         try:
-            with http.get(self._url, headers) as response:
+            with http.get(self._url, headers, trusted_hosts=self._trusted_hosts) as response:
                 offset = offset if response.status_code == 206 else 0
                 with self._partial.open("ab" if offset else "wb") as file:
+                    with suppress(PermissionError):  # Another user began it.
+                        share_like_parent(self._partial, writable=True)
                     for block in http.body(response):
+                        self._check_size(file.tell() + len(block))
                         file.write(block)
                         self._report(file.tell())
         except Failure as failure:
@@ -112,4 +141,13 @@ class _Transfer:
     def _verify(self, tries: int) -> None:
         if fault := _mismatch(self._partial, self._package):
             remove(self._partial)
-            raise Failure(fault, tries)
+            raise _Changed(fault, tries)
+
+    def _check_size(self, size: int) -> None:
+        if size > (self._package.size or UNSIZED_LIMIT):
+            remove(self._partial)
+            if self._package.size:
+                raise _Changed(
+                    f"it is larger than the {self._package.size} bytes that the lock has"
+                )
+            raise TooLarge(f"it is larger than the limit of {UNSIZED_LIMIT >> 30} GiB")

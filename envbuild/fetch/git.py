@@ -1,37 +1,43 @@
 """A locked git commit, kept as a bundle so that it can be cached and mirrored like any file."""
 
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from envbuild.errors import InstallFailed
-from envbuild.fetch import http
+from envbuild.fetch import http, trust
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import Failure
 from envbuild.lock.model import Package
 from envbuild.util import urls
 from envbuild.util.files import replacing
 from envbuild.util.processes import run_program
+from envbuild.util.sharing import share_like_parent
 
 _BRANCH = "locked"
 
 
-def fetch_commit(fetcher: Fetcher, package: Package, locations: Iterable[str]) -> Path:
+def fetch_commit(
+    fetcher: Fetcher, package: Package, locations: Iterable[str], trusted_hosts: Sequence[str] = ()
+) -> Path:
     target = fetcher.cache.archive(package)
     if _holds_commit(target, package):
         return target
+    fetcher.cache.require_writable(target.parent, f"{package.name} is not cached")
     reasons: dict[str, Failure] = {}
     for url in locations:
         try:
             with replacing(target) as scratch:
                 if url.startswith("git+"):
-                    _bundle(fetcher, package, url, scratch)
+                    _bundle(fetcher, package, url, scratch, trusted_hosts)
                 elif _holds_commit(urls.local_path(url), package):
                     shutil.copyfile(urls.local_path(url), scratch)
                 else:
                     raise Failure("no bundle with that commit", status=404)
+                share_like_parent(scratch)
             return target
         except Failure as failure:
             reasons[url] = failure
@@ -58,15 +64,22 @@ def _holds_commit(bundle: Path, package: Package) -> bool:
             return False
 
 
-def _bundle(fetcher: Fetcher, package: Package, url: str, bundle: Path) -> None:
+def _bundle(
+    fetcher: Fetcher, package: Package, url: str, bundle: Path, trusted_hosts: Sequence[str]
+) -> None:
     remote = url.removeprefix("git+").partition("#")[0].rpartition("@")[0]
     if fetcher.offline and not urls.is_local(remote):
         raise Failure("not tried, because of --offline")
-    with tempfile.TemporaryDirectory() as folder:
+    address = urls.expand(remote)
+    with tempfile.TemporaryDirectory() as folder, trust.child_environment(os.environ) as env:
+        if trust.is_trusted_host(address, trusted_hosts):
+            env["GIT_SSL_NO_VERIFY"] = "1"
         try:
-            _git("clone", "--quiet", "--bare", "--", urls.expand(remote), folder)
+            http.retrying(
+                lambda: _git("clone", "--quiet", "--bare", "--", address, folder, env=env)
+            )
             if _git("-C", folder, "rev-list", "--ignore-missing", "-1", str(package.commit)) == "":
-                _git("-C", folder, "fetch", "--quiet", "origin", str(package.commit))
+                _git("-C", folder, "fetch", "--quiet", "origin", str(package.commit), env=env)
         except Failure as failure:
             raise Failure(urls.redact(str(failure), [remote])) from None
         _git("-C", folder, "update-ref", f"refs/heads/{_BRANCH}", str(package.commit))
@@ -75,10 +88,13 @@ def _bundle(fetcher: Fetcher, package: Package, url: str, bundle: Path) -> None:
         _git("-C", folder, "bundle", "create", "--quiet", str(bundle), _BRANCH, *tags)
 
 
-def _git(*arguments: str) -> str:
+def _git(*arguments: str, env: Mapping[str, str] = os.environ) -> str:
     if not shutil.which("git"):
         raise InstallFailed("git is needed for a git+ requirement, and is not on PATH")
-    done = run_program(["git", *arguments], env=os.environ | {"GIT_TERMINAL_PROMPT": "0"})
+    done = run_program(["git", *arguments], env={**env, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"})
     if done.returncode:
+        status = re.search(r"returned error: (\d{3})", done.stderr)
+        if status:
+            raise http.refusal(int(status[1]))
         raise Failure(" ".join(done.stderr.split()))
     return done.stdout.strip()

@@ -2,15 +2,14 @@
 
 import os
 import re
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from envbuild.errors import BadInput, DownloadFailed
+from envbuild.fetch import trust
 from envbuild.util import urls
-from envbuild.version import VERSION
 
 if TYPE_CHECKING:
     import requests
@@ -25,42 +24,80 @@ OFFLINE_HINT = "run the command once without --offline, or add a local mirror"
 # How long a server may be silent. A proxy may fetch a large file whole before it answers.
 INDEX_SECONDS, FILE_SECONDS = 7, 30
 _CONNECT_SECONDS = 4
-_SYSTEM_CERTIFICATES = ("/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt")
-_per_thread = threading.local()
+# How long a server that says it is busy is waited for, in all.
+BUSY_SECONDS = 120
+_LONGEST_PAUSE = 10
 
 
 class Failure(Exception):
-    """One location failed. `tries` is how often in all it is worth asking."""
+    """One location failed. `tries` is how often in all it is worth asking.
 
-    def __init__(self, reason: str, tries: int = 1, status: int | None = None) -> None:
+    A server that is busy has a `retry_after`, and is asked until BUSY_SECONDS have passed.
+    """
+
+    def __init__(
+        self,
+        reason: str,
+        tries: int = 1,
+        status: int | None = None,
+        retry_after: float | None = None,
+    ) -> None:
         super().__init__(reason)
         self.tries = tries
         self.status = status
+        self.retry_after = retry_after
 
     @property
     def is_absence(self) -> bool:
         return self.status in (404, 410)
 
 
+class TooLarge(Failure):
+    """What arrives is past a limit, so it is not asked for again."""
+
+
+def refusal(status: int, reason: str = "", retry_after: float | None = None) -> Failure:
+    """What an HTTP error status means for trying again."""
+    text = f"HTTP {status} {reason}".rstrip()
+    if status < 500 and status not in (408, 429):
+        return Failure(text, 1, status)
+    return Failure(text, 5, status, 0 if retry_after is None and status == 429 else retry_after)
+
+
 def failed(what: str, reasons: dict[str, Failure], hint: str = WAYS_ON) -> DownloadFailed:
     lines = [f"  {urls.without_secrets(url)}: {reason}" for url, reason in reasons.items()]
     if any(reason.status in (401, 403) for reason in reasons.values()):
         hint = "give the credentials as ${VAR} in the channel's URL, or in ~/.netrc"
-    return DownloadFailed("\n".join([what, *lines]), hint=hint)
+    elif any(reason.retry_after is not None for reason in reasons.values()):
+        hint = f"the server is busy, and envbuild waits {BUSY_SECONDS} s at most: try again later"
+    return DownloadFailed(urls.masked("\n".join([what, *lines])), hint=hint)
 
 
 def retrying(attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) -> T:
-    """Repeat `attempt` with growing pauses. A failure that got further does not count."""
-    failures, furthest = 0, progress()
+    """Repeat `attempt` with growing pauses. A failure that got further does not count.
+
+    `progress` is also called during a pause, and may end it by raising.
+    """
+    failures, furthest, busy, waited = 0, progress(), 0, 0.0
     while True:
         try:
             return attempt()
         except Failure as failure:
-            failures = 0 if progress() > furthest else failures + 1
-            furthest = max(furthest, progress())
-            if failures >= failure.tries or failure.tries == 1:
-                raise
-            time.sleep(0.1 * 2**failures)
+            if failure.retry_after is None:
+                failures = 0 if progress() > furthest else failures + 1
+                furthest = max(furthest, progress())
+                if failures >= failure.tries or failure.tries == 1:
+                    raise
+                pause = 0.1 * 2**failures
+            else:
+                busy += 1
+                pause = max(failure.retry_after, min(0.1 * 2**busy, _LONGEST_PAUSE))
+                if (waited := waited + pause) > BUSY_SECONDS:
+                    raise
+        while pause > 0:
+            time.sleep(min(pause, 0.25))
+            pause -= 0.25
+            progress()
 
 
 @contextmanager
@@ -70,23 +107,24 @@ def get(
     *,
     head: bool = False,
     seconds: float = FILE_SECONDS,
+    trusted_hosts: Sequence[str] = (),
 ) -> Iterator["requests.Response"]:
     """Stream a response. Any network fault inside the block becomes a `Failure`."""
     import requests
     import urllib3
 
+    from envbuild.fetch.session import send
+
     patience = _patience(seconds)
+    method, timeout = "HEAD" if head else "GET", (min(_CONNECT_SECONDS, patience), patience)
     try:
-        with _connection().request(
-            "HEAD" if head else "GET",
-            urls.expand(url),
-            headers=headers,
-            stream=True,
-            timeout=(min(_CONNECT_SECONDS, patience), patience),
-        ) as response:
+        try:
+            response = send(method, urls.expand(url), headers or {}, timeout, trusted_hosts)
+        except ValueError:  # Its text quotes pieces of the URL, which may be a password's.
+            raise Failure("it is not a valid URL") from None
+        with response:
             if (status := response.status_code) >= 400:
-                tries = 5 if status >= 500 or status in (408, 429) else 1
-                raise Failure(f"HTTP {status} {response.reason}", tries, status)
+                raise refusal(status, response.reason, _retry_after(response))
             yield response
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         raise _described(error, url, patience) from None
@@ -98,11 +136,23 @@ def body(response: "requests.Response", *, decode: bool = False) -> Iterator[byt
         yield block
 
 
+def _retry_after(response: "requests.Response") -> float | None:
+    import urllib3
+
+    with suppress(KeyError, ValueError, urllib3.exceptions.InvalidHeader):
+        return urllib3.Retry().parse_retry_after(response.headers["Retry-After"])
+    return None
+
+
 def _described(error: Exception, url: str, patience: float) -> Failure:
     text = f"{type(error).__name__}: {error}"
+    if "CERTIFICATE_VERIFY_FAILED" in text:
+        unusable = [f"{name} names no certificate" for name in trust.authorities().unusable]
+        advice = "; ".join(unusable) or "set SSL_CERT_FILE to your CA"
+        return Failure(f"its TLS certificate is not trusted ({advice})")
     for pattern, reason, tries in (
         ("ProxyError", "the proxy cannot be reached, or refused", 2),
-        ("SSLError", "its TLS certificate is not trusted (set SSL_CERT_FILE to your CA)", 1),
+        ("SSLError", "the TLS connection failed", 2),
         ("NameResolutionError", "the host name is unknown", 1),
         ("ConnectTimeout", "no connection in time", 1),
         ("Read timed out", f"silent for {patience:g} s (ENVBUILD_TIMEOUT waits longer)", 2),
@@ -120,16 +170,3 @@ def _patience(usual: float) -> float:
     if not re.fullmatch(r"\d*\.?\d+", stated) or not float(stated):
         raise BadInput(f"ENVBUILD_TIMEOUT must be a number of seconds, not '{stated}'")
     return float(stated)
-
-
-def _connection() -> "requests.Session":
-    import requests
-
-    if not hasattr(_per_thread, "connection"):
-        made = _per_thread.connection = requests.Session()
-        made.headers["User-Agent"] = f"envbuild/{VERSION}"
-        # A site's own CA is in the system's bundle, not in the one that requests ships.
-        bundles = (os.environ.get("SSL_CERT_FILE", ""), *_SYSTEM_CERTIFICATES)
-        made.verify = next((bundle for bundle in bundles if os.path.isfile(bundle)), True)
-    connection: requests.Session = _per_thread.connection
-    return connection

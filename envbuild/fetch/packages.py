@@ -12,6 +12,7 @@ from envbuild.fetch.download import download
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.git import fetch_commit
 from envbuild.fetch.locations import locations, vendored_file, with_channel_urls
+from envbuild.fetch.trust import trusted_hosts
 from envbuild.lock.model import PYPI_FILES, Lock, Package
 from envbuild.report import Advance
 from envbuild.util import urls
@@ -27,9 +28,11 @@ class _Abandoned(Exception):
 def fetch_package(
     fetcher: Fetcher, lock: Lock, package: Package, advance: Advance = lambda amount: None
 ) -> Path:
+    places = locations(fetcher, lock, package)
+    hosts = trusted_hosts(lock.stack.pip) if package.manager == "pip" else ()
     if package.commit:
-        return fetch_commit(fetcher, package, locations(fetcher, lock, package))
-    return download(fetcher, package, locations(fetcher, lock, package), advance)
+        return fetch_commit(fetcher, package, places, hosts)
+    return download(fetcher, package, places, advance, hosts)
 
 
 def fetch_packages(fetcher: Fetcher, lock: Lock, packages: Iterable[Package]) -> dict[str, Path]:
@@ -65,8 +68,8 @@ def fetch_and_then(
 
     with fetcher.reporter.progress(label, total, in_bytes=True) as advance:
         pool = ThreadPoolExecutor(PARALLEL_DOWNLOADS)
-        futures = {package.key: pool.submit(work, package, advance) for package in wanted}
         try:
+            futures = {package.key: pool.submit(work, package, advance) for package in wanted}
             errors = [future.exception() for future in futures.values()]
         finally:
             stop.set()
@@ -95,7 +98,10 @@ def with_resolved_urls(fetcher: Fetcher, lock: Lock) -> Lock:
         )
 
     def filled(packages: tuple[Package, ...]) -> tuple[Package, ...]:
-        return tuple(p._replace(url=found[p.filename]) if p in unplaced else p for p in packages)
+        return tuple(
+            p._replace(url=found[p.filename]) if p.url.startswith(PYPI_FILES) else p
+            for p in packages
+        )
 
     return replace(
         lock,

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from envbuild.config.workspace import WorkspaceFiles
-from envbuild.fetch.cache import Cache, default_cache
+from envbuild.fetch.cache import Cache
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.report import Reporter
 
@@ -23,7 +23,7 @@ class Context:
     @cached_property
     def fetcher(self) -> Fetcher:
         return Fetcher(
-            cache=Cache(self.cache_directory or default_cache()),
+            cache=Cache(self.cache_directory),
             base=self.files.directory,
             offline=self.offline,
             reporter=self.reporter,

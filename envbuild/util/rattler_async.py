@@ -10,7 +10,10 @@ import threading
 import weakref
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    import rattler
 
 T = TypeVar("T")
 
@@ -40,8 +43,21 @@ class _WatchfulLoop(asyncio.SelectorEventLoop):
                 self._departures.get(timeout=5)
 
 
-def run_coroutine(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run `coroutine` to its end, even under a caller's own event loop or a Ctrl-C."""
+def unused_client() -> "rattler.Client":
+    """For calls that insist on an HTTP client and are given nothing to download.
+
+    py-rattler's default one reads the certificate settings, and fails on a bad one.
+    """
+    import rattler
+
+    return rattler.Client.from_config(rattler.Config.from_toml("tls-no-verify = true"))
+
+
+def run_coroutine(coroutine: Coroutine[Any, Any, T], *, writes: bool = True) -> T:
+    """Run `coroutine` to its end, even under a caller's own event loop.
+
+    A Ctrl-C waits for one that `writes`, and abandons any other.
+    """
     outcome: list[T] = []
     failure: list[BaseException] = []
     finished = threading.Event()
@@ -61,7 +77,8 @@ def run_coroutine(coroutine: Coroutine[Any, Any, T]) -> T:
     try:
         finished.wait()
     except KeyboardInterrupt:
-        finished.wait()  # The caller will clean up, and must not race the linker.
+        if writes:
+            finished.wait()  # The caller will clean up, and must not race the linker.
         raise
     if failure:
         raise failure[0]

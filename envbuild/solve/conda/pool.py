@@ -20,7 +20,7 @@ from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.index import Index, fetch_index, likely_index
 from envbuild.solve.conda.repair import repaired
 from envbuild.util.files import digest_of, remove, write_file, write_symlink
-from envbuild.util.rattler_async import run_coroutine
+from envbuild.util.rattler_async import run_coroutine, unused_client
 
 T = TypeVar("T")
 _Key = tuple[Channel, str]
@@ -94,7 +94,7 @@ class Indexes:
         return self._folder / digest_of(key[0].name)[:12] / key[1] / "repodata.json"
 
     def _new_gateway(self) -> rattler.Gateway:
-        return rattler.Gateway(cache_dir=self._folder / "unused")
+        return rattler.Gateway(cache_dir=self._folder / "unused", client=unused_client())
 
 
 class Pool:

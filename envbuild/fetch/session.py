@@ -1,0 +1,85 @@
+"""requests, set up with envbuild's trust and credentials. It is loaded on the first request."""
+
+import base64
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import unquote_to_bytes, urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import InsecureRequestWarning
+
+from envbuild.fetch import trust
+from envbuild.version import VERSION
+
+_per_thread = threading.local()
+# The user asked for it, with --trusted-host.
+warnings.filterwarnings("ignore", category=InsecureRequestWarning)
+
+
+def send(
+    method: str,
+    url: str,
+    headers: dict[str, str],
+    timeout: tuple[float, float],
+    trusted_hosts: Sequence[str],
+) -> requests.Response:
+    """Credentials in the URL win over `.netrc`. A user name alone goes with an empty password."""
+    address = urlsplit(url)
+    user_info, _, host = address.netloc.rpartition("@")
+    if not hasattr(_per_thread, "session"):
+        _per_thread.session = _Session()
+    session: _Session = _per_thread.session
+    session.adapter.trusted_hosts = trusted_hosts
+    return session.request(
+        method,
+        address._replace(netloc=host).geturl(),
+        headers=headers,
+        auth=_Basic(user_info) if user_info else None,
+        stream=True,
+        timeout=timeout,
+    )
+
+
+class _Basic(requests.auth.AuthBase):
+    def __init__(self, user_info: str) -> None:
+        self._pair = unquote_to_bytes(user_info if ":" in user_info else f"{user_info}:")
+
+    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Basic {base64.b64encode(self._pair).decode()}"
+        return request
+
+
+class _Session(requests.Session):
+    def __init__(self) -> None:
+        super().__init__()
+        self.headers["User-Agent"] = f"envbuild/{VERSION}"
+        self.adapter = _Adapter()
+        for scheme in ("http://", "https://"):
+            self.mount(scheme, self.adapter)
+
+    def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
+        """After a redirect within a host, `.netrc` must not replace the URL's credentials."""
+        leaves = self.should_strip_auth(response.request.url, prepared_request.url)  # type: ignore[no-untyped-call]
+        if leaves or "Authorization" not in prepared_request.headers:
+            super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call]
+
+
+class _Adapter(HTTPAdapter):
+    """Decides for each request, so that a waiver does not follow a redirect to another host."""
+
+    trusted_hosts: Sequence[str] = ()
+
+    def build_connection_pool_key_attributes(
+        self, request: Any, verify: Any, cert: Any = None
+    ) -> tuple[Any, Any]:
+        is_checked = not trust.is_trusted_host(request.url, self.trusted_hosts)
+        host, options = super().build_connection_pool_key_attributes(request, is_checked, cert)
+        if is_checked and host["scheme"] == "https":
+            options["ssl_context"] = trust.authorities().context
+        return host, options
+
+    def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
+        """The pool has its authorities already, and requests' own choice must not join them."""
