@@ -30,7 +30,10 @@ def api_method(method: Callable[P, T]) -> Callable[P, T]:
         try:
             return method(*args, **kwargs)
         except OSError as error:
-            raise from_os_error(error) from error
+            from envbuild.fetch.cache import Cache
+
+            cache = Cache(getattr(args[0], "_cache", None))
+            raise cache.explain(error) or from_os_error(error) from error
 
     return guarded
 

@@ -80,12 +80,13 @@ def test_the_locks_that_were_written_are_shown_beside_a_failure(cli):
     assert "written, 1 packages" in out
 
 
-def test_failed_checks_are_shown_as_a_table(cli):
+def test_failed_checks_are_shown_with_their_next_step(cli):
     assert cli("create demo --no-verify -q")[:2] == (0, "")
     for line in ("verify demo", "create demo"):
         code, out, err = cli(line)
         assert code == 1, line
-        assert ["commands", "failed"] in [row.split()[:2] for row in out.splitlines()]
+        assert "commands: `false` exited with status 1" in out
+        assert "remedy: add what the command needs" in out
         assert "error: checks failed (commands)" in err
 
 
