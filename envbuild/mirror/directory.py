@@ -13,8 +13,8 @@ from typing import Any
 from envbuild.config.channels import RELEASE, Channels, plain_name
 from envbuild.errors import BadInput, DownloadFailed, Place
 from envbuild.lock.model import Lock, Package
-from envbuild.mirror.conda_archive import index_json
 from envbuild.mirror.indexes import PYPI_INDEX, channels_text, index_pages, repodata
+from envbuild.mirror.records import index_json
 from envbuild.outputs import check_unused_directory
 from envbuild.report import Reporter
 from envbuild.util import urls
