@@ -8,6 +8,7 @@ from envbuild.cli.arguments import choice
 from envbuild.cli.command import Command, Request
 from envbuild.cli.shared_arguments import LOCK, OUTPUT_FILE, VARIANT
 from envbuild.cli.views.paths import short_path
+from envbuild.export.formats import format_names
 
 if TYPE_CHECKING:
     from envbuild.operations.export import Exported
@@ -27,12 +28,7 @@ COMMAND = Command(
     arguments=[
         LOCK,
         *VARIANT,
-        choice(
-            "--format",
-            "explicit environment conda-lock cyclonedx",
-            "what to write",
-            required=True,
-        ),
+        choice("--format", " ".join(format_names()), "what to write", required=True),
         OUTPUT_FILE,
     ],
     call=_call,
