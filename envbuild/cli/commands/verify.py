@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeGuard
 from envbuild.cli.arguments import switch, value
 from envbuild.cli.command import Command, Mode, PartialResult, Request, is_list_of
 from envbuild.cli.shared_arguments import ENV, VARIANT
-from envbuild.cli.views.checks import FAILED_CHECKS, show_checks
+from envbuild.cli.views.checks import ALL_CHECKS, show_checks
 from envbuild.cli.views.table import print_table
 from envbuild.errors import BadInput
 
@@ -65,6 +65,6 @@ COMMAND = Command(
     call=_call,
     view=lambda verified: show_checks(verified.results),
     modes=[_ON_NODES],
-    partial_results=[FAILED_CHECKS, PartialResult(_are_nodes, _show_nodes)],
+    partial_results=[ALL_CHECKS, PartialResult(_are_nodes, _show_nodes)],
     rank=100,
 )
