@@ -1,15 +1,21 @@
-"""Running capture.bash at create time, and reading the steps that it prints."""
+"""Running the bash library at create time, and reading the steps that it prints."""
 
 import re
 import shutil
-from typing import cast
+from collections.abc import Callable
+from typing import TYPE_CHECKING, cast
 
 from envbuild.activation.model import Action, Reference, Step, Value, value_of
-from envbuild.activation.templates import NEWLINE_MARK, template
+from envbuild.activation.templates import NEWLINE_MARK, bash_library
 from envbuild.errors import InstallFailed, last_lines
 from envbuild.model.variables import is_settable
 from envbuild.report import Reporter
 
+if TYPE_CHECKING:
+    from envbuild.util.processes import Finished
+
+# Starts a program as `run_program` does.
+Run = Callable[..., "Finished"]
 _USER = "envbuild-any-user"
 _SECONDS = 300
 
@@ -18,7 +24,7 @@ def find_bash() -> str | None:
     return shutil.which("/bin/bash") or shutil.which("bash")
 
 
-def capture(command: str, what: str, reporter: Reporter) -> list[Step]:
+def capture(command: str, what: str, reporter: Reporter, run: Run | None = None) -> list[Step]:
     """The scripts see a made-up home and user, which come back as references to the real ones."""
     import tempfile
 
@@ -28,8 +34,8 @@ def capture(command: str, what: str, reporter: Reporter) -> list[Step]:
     if bash is None:
         raise InstallFailed(f"bash is needed to read {what}", hint="install bash")
     with tempfile.TemporaryDirectory(prefix="envbuild-home-") as home:
-        status, output, said = run_program(
-            [bash, "--norc", "-p", "-c", template("capture.bash") + command],
+        status, output, said = (run or run_program)(
+            [bash, "--norc", "-p", "-c", bash_library() + command],
             env={"HOME": home, "USER": _USER, "LOGNAME": _USER},
             cwd="/",
             timeout=_SECONDS,

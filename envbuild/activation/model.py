@@ -1,35 +1,55 @@
 """The changes that activation makes to the environment, in no shell's syntax."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 
 class Reference(NamedTuple):
-    """A variable's value at activation. An unset one reads as empty."""
+    """A variable's value at activation. An unset or empty one reads as `fallback`."""
 
     name: str
+    fallback: "Value" = ()
 
 
 Value = tuple[str | Reference, ...]
-Action = Literal["set", "default", "prepend", "append", "flags", "capture"]
+Action = Literal[
+    "set",
+    "default",  # Sets a variable that is unset or empty.
+    "unset",
+    "prepend",  # These two add one entry to a colon list.
+    "append",
+    "flags",  # Goes before the user's words.
+    "capture",  # Runs a command of the bash library, which prints more steps.
+    "module",  # Needs a module of the site's. A step named `optional` can do without it.
+    "say",  # Prints a notice.
+    "note",  # Leaves a usage record, whose path lacks only the host's name.
+]
+Test = Literal["exists", "empty", "zero", "program"]
+
+
+class Condition(NamedTuple):
+    """Whether any of the values passes the test. `zero` takes an empty value for 0."""
+
+    test: Test
+    values: tuple[Value, ...]
+    negated: bool = False
+
+    def opposite(self) -> "Condition":
+        return self._replace(negated=not self.negated)
 
 
 class Step(NamedTuple):
-    """`prepend` and `append` add one entry to a colon list; `flags` goes before the user's words.
-
-    A `capture` has no name. Its value is a command for capture.bash, which prints more steps.
-    """
+    """It is taken only if every condition of `when` holds."""
 
     action: Action
     name: str
-    value: Value
-    # If any are given, the step is taken only where one of these paths exists.
-    where: tuple[Value, ...] = ()
+    value: Value = ()
+    when: tuple[Condition, ...] = ()
 
 
-PREFIX = Reference("CONDA_PREFIX")
-_REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+# The active stack's prefix. CONDA_PREFIX cannot serve, since the user's conda may own it.
+STACK = Reference("_ENVBUILD_STACK")
+OUTSIDE_CONDA = Condition("zero", ((Reference("CONDA_SHLVL"),),))
 
 
 def value_of(*parts: str | Reference) -> Value:
@@ -43,18 +63,11 @@ def value_of(*parts: str | Reference) -> Value:
     return tuple(joined)
 
 
-def in_prefix(relative: str) -> Value:
-    return PREFIX, f"/{relative}"
-
-
-def parse(text: str) -> Value:
-    """Only ${NAME} has a meaning."""
-    pieces = _REFERENCE.split(text)
-    return value_of(*(Reference(p) if index % 2 else p for index, p in enumerate(pieces)))
-
-
 def expand(value: Value, lookup: Callable[[str], str]) -> str:
-    return "".join(part if isinstance(part, str) else lookup(part.name) for part in value)
+    return "".join(
+        part if isinstance(part, str) else lookup(part.name) or expand(part.fallback, lookup)
+        for part in value
+    )
 
 
 def literal(value: Value) -> str | None:
@@ -63,6 +76,43 @@ def literal(value: Value) -> str | None:
     return "".join(texts) if len(texts) == len(value) else None
 
 
-def only_where(paths: Iterable[Value], steps: Iterable[Step]) -> list[Step]:
-    where = tuple(paths)
-    return [step._replace(where=where) for step in steps]
+def names_in(value: Value) -> Iterator[str]:
+    for part in value:
+        if isinstance(part, Reference):
+            yield part.name
+            yield from names_in(part.fallback)
+
+
+def exists(*paths: Value) -> Condition:
+    return Condition("exists", paths)
+
+
+def is_empty(name: str) -> Condition:
+    return Condition("empty", ((Reference(name),),))
+
+
+def only_when(condition: Condition, steps: Iterable[Step]) -> list[Step]:
+    return [step._replace(when=(condition, *step.when)) for step in steps]
+
+
+def capture_step(command: str) -> Step:
+    return Step("capture", "", (command,))
+
+
+def without_fallbacks(steps: Iterable[Step]) -> list[Step]:
+    """Gives each fallback a variable of its own, so that no renderer needs a syntax for them."""
+    result: list[Step] = []
+
+    def plain(part: str | Reference, when: tuple[Condition, ...]) -> str | Reference:
+        if isinstance(part, str) or not part.fallback:
+            return part
+        fallback = tuple(plain(inner, when) for inner in part.fallback)
+        name = f"_ENVBUILD_VALUE{len(result)}"
+        result.append(Step("set", name, (Reference(part.name),), when))
+        result.append(Step("default", name, fallback, when))
+        return Reference(name)
+
+    for step in steps:
+        value = tuple(plain(part, step.when) for part in step.value)
+        result.append(step._replace(value=value))
+    return result

@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterable
 
 from envbuild.activation.capture import capture
-from envbuild.activation.model import Step, Value, expand, literal, parse
-from envbuild.activation.shells import sh_word
+from envbuild.activation.model import Step, Value, capture_step, exists, expand, literal, only_when
+from envbuild.activation.render.program import bash_command
+from envbuild.activation.values import parse
 from envbuild.errors import Unsatisfiable
-from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
+from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS, component_versions
 from envbuild.model.activation import OneApi
 from envbuild.model.stack import Stack
 from envbuild.report import Reporter
@@ -37,8 +38,8 @@ def steps_at_activation(stack: Stack) -> list[Step]:
         return []
     roots = _roots(stack, wanted)
     need = "optional" if wanted.optional else "required"
-    command = _command(f"capture_oneapi {need}", wanted, roots)
-    return [Step("capture", "", (command,), where=tuple(roots) if wanted.optional else ())]
+    steps = [capture_step(_command(f"capture_oneapi {need}", wanted, roots))]
+    return only_when(exists(*roots), steps) if wanted.optional else steps
 
 
 def steps_at_create(stack: Stack, reporter: Reporter) -> tuple[list[Step], dict[str, str]]:
@@ -51,11 +52,13 @@ def steps_at_create(stack: Stack, reporter: Reporter) -> tuple[list[Step], dict[
     missing = [name for name in wanted.components if name not in found]
     if missing and not wanted.optional:
         places = ", ".join(dict.fromkeys(_on_this_host(root) or _spelled(root) for root in roots))
-        problem = f"oneAPI's {', '.join(missing)} not found in: {places}"
+        release = f"oneAPI {wanted.version}" if wanted.version else "oneAPI"
+        problem = f"{release}'s {', '.join(missing)} not found in: {places}"
         if shared:
             raise Unsatisfiable(
                 problem,
-                hint="looked for <component>/latest/env/vars.sh and <version>/oneapi-vars.sh; "
+                hint=f"looked for <component>/{wanted.version or 'latest'}/env/vars.sh and "
+                f"{wanted.version or '<version>'}/oneapi-vars.sh; "
                 "install what is missing, or change activation.oneapi in the recipe",
             )
         if any(os.path.isdir(_on_this_host(root)) for root in roots):
@@ -103,5 +106,8 @@ def _shared(roots: Iterable[Value]) -> list[str]:
 
 
 def _command(function: str, wanted: OneApi, roots: Iterable[Value]) -> str:
-    components = " ".join(f"{n}={ONEAPI_COMPONENTS[n].variable}" for n in wanted.components)
-    return " ".join([function, sh_word((components,)), *map(sh_word, roots)])
+    components = []
+    for name in wanted.components:
+        versions = [",".join(component_versions(name, wanted.version))] if wanted.version else []
+        components.append("=".join([name, ONEAPI_COMPONENTS[name].variable, *versions]))
+    return bash_command(function, " ".join(components), *roots)

@@ -1,98 +1,138 @@
 """The activation files of a lock and of an installed environment."""
 
 import os
-from pathlib import Path
+from collections.abc import Sequence
 
 from envbuild.activation import oneapi
-from envbuild.activation.capture import capture
-from envbuild.activation.model import PREFIX, Step, Value, expand, in_prefix, literal, value_of
-from envbuild.activation.modulefiles import render_modulefiles
-from envbuild.activation.providers import recipe_steps, stack_steps
-from envbuild.activation.shells import FOUND_PREFIX, Program, render_scripts, sh_word
-from envbuild.activation.templates import template
+from envbuild.activation.capture import Run
+from envbuild.activation.hooks import Hooks, exposes_libcrypto, hooks_at_activation, hooks_at_create
+from envbuild.activation.model import STACK, Reference, Step, capture_step, is_empty, literal
+from envbuild.activation.modulefiles import need_of, render_modulefiles
+from envbuild.activation.render.program import (
+    FOUND_PREFIX,
+    FOUND_SCRIPT,
+    Need,
+    Program,
+    bash_command,
+)
+from envbuild.activation.render.shells import render_scripts
+from envbuild.activation.stored import STEPS_FILE, steps_text
+from envbuild.activation.subject import Provider, Subject
+from envbuild.activation.templates import bash_library
+from envbuild.activation.values import replaces, variable_steps
 from envbuild.lock.stored import StoredLock
-from envbuild.model.variables import is_settable
+from envbuild.model.usage import Use, record_stem
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.report import Reporter
-from envbuild.util.files import hash_file, read_cached_json, write_file
+from envbuild.util.discovery import declarations
+from envbuild.util.files import hash_file, write_file
 
-_HOOKS = "etc/conda/activate.d"
-_RUN_HOOKS = Step("capture", "", ('capture_hooks "$CONDA_PREFIX"',), where=(in_prefix(_HOOKS),))
-_LIBRARY = "capture.bash"
+_LIBRARY = f"{STATE_DIRECTORY}/capture.bash"
 
 
 def lock_scripts(stored: StoredLock) -> dict[str, str]:
     """Scripts for a prefix that any installer made from this lock, by file name."""
+    subject = Subject(stored, (STACK,), oneapi=oneapi.steps_at_activation(stored.stack))
+    recipe = variable_steps(stored.stack.activation.env, subject.home)
+    subject = subject._replace(hooks=hooks_at_activation(subject, recipe).steps)
     steps = [
-        Step("set", PREFIX.name, (FOUND_PREFIX,)),
-        *stack_steps(stored, oneapi=oneapi.steps_at_activation(stored.stack), hooks=[_RUN_HOOKS]),
-        *recipe_steps(stored),
+        Step("set", STACK.name, (FOUND_PREFIX,)),
+        Step("set", "_ENVBUILD_SCRIPT", (FOUND_SCRIPT,)),
+        capture_step(bash_command("check_lock", (STACK,), (Reference("_ENVBUILD_SCRIPT"),))),
+        *_stack_steps(subject, recipe),
     ]
-    return render_scripts(Program(steps, template(_LIBRARY)))
+    return render_scripts(Program(steps, bash_library()))
 
 
-def write_activation(prefix: Prefix, reporter: Reporter) -> None:
-    """Write the scripts and modulefiles, and note in `prefix.record` what they rely on."""
+def write_activation(prefix: Prefix, reporter: Reporter, run: Run | None = None) -> None:
+    """Write the scripts and modulefiles, and note in `prefix.record` what they rely on.
+
+    `run` starts the bash in which packages' scripts are tried, since they may write to the prefix.
+    """
     stored, record = prefix.stored_lock, prefix.record
     home = record.runtime_prefix
-    has_hooks = any((prefix.path / _HOOKS).glob("*.sh"))
-    is_for_elsewhere = record.foreign or home != str(prefix.path)
-    if is_for_elsewhere:
-        from_oneapi, record.oneapi = oneapi.steps_at_activation(stored.stack), {}
-        hooks = [_RUN_HOOKS] if has_hooks else []
-    else:
+    is_here = home == str(prefix.path)
+    subject = Subject(stored, (home,), prefix.path, is_complete=is_here and not record.foreign)
+    recipe = variable_steps(stored.stack.activation.env, subject.home)
+    if subject.is_complete:
         from_oneapi, record.oneapi = oneapi.steps_at_create(stored.stack, reporter)
-        command = f"capture_hooks {sh_word((home,))}"
-        hooks = capture(command, "the packages' activate.d scripts", reporter) if has_hooks else []
-    on_library_path = [step.value for step in hooks if step.name == "LD_LIBRARY_PATH"]
-    if (f"{home}/lib",) in on_library_path and any(prefix.path.glob("lib/libcrypto.so*")):
+        hooks = _hooks_at_create(prefix, recipe, reporter, run)
+    else:
+        from_oneapi, record.oneapi = oneapi.steps_at_activation(stored.stack), {}
+        hooks = hooks_at_activation(subject, recipe)
+    steps = [
+        Step("set", STACK.name, subject.home),
+        *_stack_steps(subject._replace(oneapi=from_oneapi, hooks=hooks.steps), recipe),
+        *(_usage_record(stored, home) if is_here else ()),
+    ]
+    files = activation_files(steps, stored, home, observed=hooks.observed)
+    files |= {f"{STATE_DIRECTORY}/hooks/{name}": text for name, text in hooks.stand_ins}
+    for path, text in files.items():
+        write_file(prefix.path / path, os.fsencode(text))
+    record.activation_files = {path: hash_file(prefix.path / path) for path in files}
+    paths = _existing_paths([*steps, *hooks.observed], stored)
+    record.activation_paths = paths if subject.is_complete else {}
+
+
+def activation_files(
+    steps: Sequence[Step],
+    stored: StoredLock,
+    home: str,
+    *,
+    needs: Sequence[Need] = (),
+    observed: Sequence[Step] = (),
+) -> dict[str, str]:
+    """The files that take these steps for an environment at `home`, by their paths in it.
+
+    The scripts fail if `home` is not there, or a directory of `needs`.
+    """
+    library = bash_command(".", f"{home}/{_LIBRARY}") + "; "
+    program = Program(list(steps), library, (need_of(home), *needs))
+    modulefiles = render_modulefiles(program, stored.stack, stored.variant, home)
+    return {
+        **render_scripts(program),
+        **{f"{STATE_DIRECTORY}/{name}": text for name, text in modulefiles.items()},
+        _LIBRARY: bash_library(),
+        STEPS_FILE: steps_text(steps, observed),
+    }
+
+
+def _stack_steps(subject: Subject, recipe: list[Step]) -> list[Step]:
+    """A recipe's `${X:-value}` yields to the user, so nothing else may set X before it."""
+    providers: list[Provider] = declarations("envbuild.activation.providers", "PROVIDER")
+    providers.sort(key=lambda provider: provider.order)
+    defaults = {step.name for step in recipe if step.action == "default"}
+    provided = [step for provider in providers for step in provider.steps(subject)]
+    return [step for step in provided if not (step.name in defaults and replaces(step))] + recipe
+
+
+def _hooks_at_create(
+    prefix: Prefix, recipe: list[Step], reporter: Reporter, run: Run | None
+) -> Hooks:
+    hooks = hooks_at_create(prefix.path, recipe, reporter, run)
+    if exposes_libcrypto(hooks, prefix.path):
         reporter.warning(
             "a package's activate.d script puts the prefix's lib on LD_LIBRARY_PATH, where its "
             "libcrypto may break the host's ssh; run that as `env -u LD_LIBRARY_PATH ssh`"
         )
-    provided = stack_steps(stored, oneapi=from_oneapi, hooks=_declared(prefix.path) + hooks)
-    steps = [
-        *(Step("set", name, (home,)) for name in (PREFIX.name, "ENVBUILD_PREFIX")),
-        *dict.fromkeys(_settled(provided, prefix.path, home)),
-        *recipe_steps(stored),
-    ]
-    program = Program(steps, f". {sh_word((f'{home}/{STATE_DIRECTORY}/{_LIBRARY}',))}; ")
-    in_state = render_modulefiles(program, stored, home)
-    if program.captures:
-        in_state[_LIBRARY] = template(_LIBRARY)
-    files = render_scripts(program) | {f"{STATE_DIRECTORY}/{n}": t for n, t in in_state.items()}
-    for path, text in files.items():
-        write_file(prefix.path / path, text)
-    record.activation_files = {path: hash_file(prefix.path / path) for path in files}
-    record.activation_paths = {} if is_for_elsewhere else _existing_paths(steps)
+    return hooks
 
 
-def _declared(path: Path) -> list[Step]:
-    """The variables that packages state as data, in conda's env_vars.d."""
-    return [
-        Step("default" if name.endswith("_NUM_THREADS") else "set", name, value_of(str(text)))
-        for file in sorted(path.glob("etc/conda/env_vars.d/*.json"))
-        for name, text in read_cached_json(file).items()
-        if is_settable(name)
-    ]
+def _usage_record(stored: StoredLock, home: str) -> list[Step]:
+    if not (usage := stored.stack.target.install.usage):
+        return []
+    path = (record_stem(usage, home, Use.LOAD), Reference("USER"), "@")
+    return [Step("note", "", path, (is_empty("_ENVBUILD_UNRECORDED"),))]
 
 
-def _settled(steps: list[Step], path: Path, home: str) -> list[Step]:
-    """Name the prefix outright, and decide now each condition on what it holds."""
-
-    def named(value: Value) -> Value:
-        return value_of(*(home if part == PREFIX else part for part in value))
-
-    settled = []
-    for step in steps:
-        if step.where and all(place[0] == PREFIX for place in step.where):
-            if not any(os.path.lexists(expand(p, lambda _: str(path))) for p in step.where):
-                continue
-            step = step._replace(where=())
-        settled.append(step._replace(value=named(step.value)))
-    return settled
-
-
-def _existing_paths(steps: list[Step]) -> dict[str, str]:
-    texts = [(literal(step.value) or "", step.name) for step in steps]
-    return {text: name for text, name in texts if text.startswith("/") and os.path.exists(text)}
+def _existing_paths(steps: list[Step], stored: StoredLock) -> dict[str, str]:
+    """Externals are left out, since not every host sees them."""
+    externals = {
+        path for e in stored.stack.target.externals for path in e.bin_dirs + e.include_dirs
+    }
+    texts = [(literal(step.value) or "", step.name) for step in steps if not step.when]
+    return {
+        text: name
+        for text, name in texts
+        if text.startswith("/") and os.path.exists(text) and text not in externals and name
+    }

@@ -1,5 +1,6 @@
 """A recipe's `activation` key."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ class OneApi(NamedTuple):
     components: tuple[str, ...]
     optional: bool = False
     root: str | None = None
+    version: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +37,7 @@ def _oneapi(node: Node) -> OneApi | None:
     usual = ("compiler", "mkl", "tbb")
     if isinstance(node.value, str):
         return OneApi(usual) if node.flag() else None
-    fields = node.fields(["components", "optional", "root"])
+    fields = node.fields(["components", "optional", "root", "version"])
     root = fields["root"].text().strip() if "root" in fields else None
     if root and root.lower() == "conda":
         root = "conda"
@@ -46,4 +48,13 @@ def _oneapi(node: Node) -> OneApi | None:
         unique(item.choice(ONEAPI_COMPONENTS, "component") for item in components) or usual,
         "optional" in fields and fields["optional"].flag(),
         root or None,
+        _version(fields["version"], root) if "version" in fields else None,
     )
+
+
+def _version(node: Node, root: str | None) -> str:
+    if root == "conda":
+        raise node.error("`root: conda` takes no version", "pin its packages in `dependencies`")
+    if not re.fullmatch(r"\d{4}(\.\d+){0,2}", version := node.text().strip(), re.A):
+        raise node.error(f"'{version}' is not a version of oneAPI", 'write it like "2023.1"')
+    return version

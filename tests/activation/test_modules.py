@@ -38,12 +38,9 @@ def test_two_environments_are_never_loaded_together(kind, second, tmp_path):
     session = Session(kind, tmp_path).do("set +e").look().activate(one).activate(two).look()
     outcome = session.module("purge").look().run(quiet=False, PYTHONNOUSERSITE="mine")
     before, during, after = outcome.looks
-    # Lmod swaps them, and Modules refuses the second.
-    active = two if kind == "lmod-bash" else one
-    assert during["PATH"] == f"{active}/bin:{SYSTEM_PATH}"
-    assert during["ENVBUILD_PREFIX"] == str(active)
-    assert ("ONE" in during) == (active == one)
-    assert kind == "lmod-bash" or "conflict" in outcome.stderr
+    assert during["PATH"] == f"{two}/bin:{SYSTEM_PATH}"
+    assert during["ENVBUILD_PREFIX"] == str(two)
+    assert "ONE" not in during
     assert after == before
 
 

@@ -18,7 +18,7 @@ from tests.activation.prefixes import (
 )
 from tests.activation.shells import RENDERINGS, SHELLS, SYSTEM_PATH, Session
 
-ALL = tuple(ONEAPI_COMPONENTS)
+ALL = ("compiler", "mkl", "tbb", "mpi", "ccl")
 LAYOUTS = (component_layout, unified_layout)
 
 

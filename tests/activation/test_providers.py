@@ -118,7 +118,8 @@ def test_a_hook_is_read_for_lists_and_defaults_of_its_own(active):
     during = active({HOOK: hook}, mine)
     expected = ["/a:mine", "mine:/z", "/t:mine", "mine", "host:80", "fast"]
     assert [during[name] for name in mine] == expected
-    assert not {"SAVED", "CONDA_BACKUP_MODE"} & during.keys()
+    assert (during["SAVED"], during["OLD_MODE"]) == ("", "mine")
+    assert "CONDA_BACKUP_MODE" not in during
 
 
 def test_a_hook_that_exposes_libcrypto_earns_a_warning(tmp_path):

@@ -1,4 +1,4 @@
-# Runs a command of capture.bash, and takes the steps that it prints.
+# Runs a command of the bash library, and takes the steps that it prints.
 function _envbuild_capture -a _envbuild_command
     set -l _envbuild_bash (command -s /bin/bash bash)
     if not set -q _envbuild_bash[1]

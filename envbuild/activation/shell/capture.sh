@@ -1,4 +1,4 @@
-# Runs the command $1 of capture.bash, and takes the steps that it prints.
+# Runs the command $1 of the bash library, and takes the steps that it prints.
 _envbuild_capture() {
   if [ -n "${ZSH_VERSION-}" ]; then emulate -L zsh; fi
   if [ -x /bin/bash ]; then

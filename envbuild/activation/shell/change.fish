@@ -1,6 +1,14 @@
 function _envbuild_change -a _envbuild_action _envbuild_name _envbuild_entry
     set -g _envbuild_value "$$_envbuild_name"
     switch $_envbuild_action
+        case put
+            set -gx $_envbuild_name $_envbuild_entry
+            return
+        case drop
+            set -eg $_envbuild_name
+            return
+        case unset
+            set -q $_envbuild_name; or return
         case set
             set _envbuild_value $_envbuild_entry
         case default
@@ -35,6 +43,10 @@ function _envbuild_change -a _envbuild_action _envbuild_name _envbuild_entry
             set -qx $_envbuild_name; or set -gx _ENVBUILD_PRIVATE_$_envbuild_name 1
         end
     end
-    set -gx $_envbuild_name $_envbuild_value
+    if test $_envbuild_action = unset
+        set -eg $_envbuild_name
+    else
+        set -gx $_envbuild_name $_envbuild_value
+    end
     set -gx _ENVBUILD_NEW_$_envbuild_name "$$_envbuild_name"
 end

@@ -7,15 +7,24 @@ _envbuild_is_private() {
   esac
 }
 
-# Arguments: the action, the variable, the value.
+# Arguments: the action, the variable, the value. `put` and `drop` leave nothing to undo.
 _envbuild_change() {
   if [ -n "${ZSH_VERSION-}" ]; then emulate -L zsh; fi
   eval "_envbuild_value=\${$2-} _envbuild_is_set=\${$2+y}"
   case $1 in
+    put) export "$2=$3"; return 0 ;;
+    drop) unset "$2"; return 0 ;;
     set) _envbuild_value=$3 ;;
+    unset)
+      if [ -z "$_envbuild_is_set" ]; then return 0; fi
+      _envbuild_value=
+      ;;
     default)
-      if [ -n "$_envbuild_value" ]; then return 0; fi
-      _envbuild_value=$3
+      if [ -z "$_envbuild_value" ]; then
+        _envbuild_value=$3
+      elif ! _envbuild_is_private "$2"; then
+        return 0
+      fi
       ;;
     *)
       if [ -z "$3" ]; then return 0; fi
@@ -49,4 +58,5 @@ _envbuild_change() {
       ;;
   esac
   export "$2=$_envbuild_value" "_ENVBUILD_NEW_$2=$_envbuild_value"
+  if [ "$1" = unset ]; then unset "$2"; fi
 }

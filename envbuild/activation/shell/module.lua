@@ -1,49 +1,73 @@
--- A newer generation may have replaced this file since it was loaded, so unloading follows
--- the record that loading left in the environment: words that read NAME or NAME=ENTRY.
-if mode() == "unload" then
-  local words = {}
-  for word in (os.getenv(record_name) or ""):gmatch("%S+") do table.insert(words, 1, word) end
-  for _, word in ipairs(words) do
-    local name, is_list, entry = word:match("([%w_]+)(=?)(.*)")
-    if is_list == "" then
-      pushenv(name, "")
-    else
-      prepend_path(name, (entry:gsub("%%(%x%x)", function(code) return string.char(tonumber(code, 16)) end)))
-    end
-  end
-  setenv(record_name, "")
-  return
-end
-
 local function env(name)
   return ((os.getenv(name) or ""):gsub("\n", " "))
 end
 
-local function or_default(name, value)
-  return env(name) ~= "" and env(name) or value
+local function say(text)
+  if mode() == "load" then io.stderr:write("envbuild: " .. text .. "\n") end
 end
 
-local function before_flags(name, value)
-  return env(name) ~= "" and value .. " " .. env(name) or value
-end
-
--- Takes a step whose value is known only now, and records it.
-local function change(action, name, value)
-  if action == "prepend" or action == "append" then
-    if value == "" then return end
-    (action == "prepend" and prepend_path or append_path)(name, value)
-    name = name .. "=" .. value:gsub("[^%w/._-]", function(c) return string.format("%%%02X", c:byte()) end)
-  elseif action == "default" then
-    pushenv(name, or_default(name, value))
-  else
-    pushenv(name, action == "flags" and before_flags(name, value) or value)
+-- A newer generation may have replaced this file since it was loaded, so unloading follows
+-- the record that loading left in the environment: words that read NAME or NAME=ENTRY.
+local function undo_record()
+  if env("_ENVBUILD_MODULE_RECORD") ~= "" then record_name = env("_ENVBUILD_MODULE_RECORD") end
+  local words = {}
+  for word in env(record_name):gmatch("%S+") do table.insert(words, 1, word) end
+  local conda_took_over = (tonumber(env("CONDA_SHLVL")) or 0) > 0 and env("CONDA_PREFIX") ~= env("ENVBUILD_PREFIX")
+  for _, word in ipairs(words) do
+    local name, is_list, entry = word:match("([%w_]+)(=?)(.*)")
+    if is_list ~= "" then
+      prepend_path(name, (entry:gsub("%%(%x%x)", function(code) return string.char(tonumber(code, 16)) end)))
+    elseif name == "CONDA_PREFIX" and conda_took_over then
+      setenv("__LMOD_STACK_CONDA_PREFIX", "")
+    else
+      pushenv(name, "")
+    end
   end
-  record = record .. " " .. name
+  for name in env("_ENVBUILD_MODULE_NEEDS"):gmatch("%S+") do depends_on(name) end
+  for _, name in ipairs{record_name, "_ENVBUILD_MODULE", "_ENVBUILD_MODULE_RECORD", "_ENVBUILD_MODULE_NEEDS"} do
+    setenv(name, "")
+  end
 end
 
-local function take_output_of(command)
-  if mode() ~= "load" then return end
-  for value, action, name in subprocess(command):gmatch("=([^\n]*)\n(%a+) ([%w_]+)") do
-    change(action, name, (value:gsub("\2", " ")))
+local function without(value, added)
+  local separator = added:sub(1, 1)
+  value = separator .. value .. separator
+  local first, last = value:find(added .. separator, 1, true)
+  return (first and value:sub(1, first) .. value:sub(last + 1) or value):sub(2, -2)
+end
+
+-- Undoes an activation script, from the variables that deactivate.sh describes.
+local function leave_script()
+  for name in env("_ENVBUILD_CHANGED"):gmatch("%S+") do
+    local value, count = env(name), 1
+    while env("_ENVBUILD_ADD" .. count .. "_" .. name) ~= "" do
+      value = without(value, env("_ENVBUILD_ADD" .. count .. "_" .. name))
+      unsetenv("_ENVBUILD_ADD" .. count .. "_" .. name)
+      count = count + 1
+    end
+    if env(name) ~= env("_ENVBUILD_NEW_" .. name) then
+      if value ~= env(name) then setenv(name, value) end
+    elseif os.getenv("_ENVBUILD_OLD_" .. name) then
+      setenv(name, env("_ENVBUILD_OLD_" .. name))
+    else
+      unsetenv(name)
+    end
+    for _, kind in ipairs{"OLD", "NEW", "PRIVATE"} do unsetenv("_ENVBUILD_" .. kind .. "_" .. name) end
   end
+  unsetenv("_ENVBUILD_CHANGED")
+end
+
+if mode() == "load" then
+  if not isDir(needed) then LmodError("envbuild: " .. if_gone) end
+  if env("_ENVBUILD_CHANGED") ~= "" then leave_script() end
+  local other = os.getenv("_ENVBUILD_MODULE") or os.getenv("LMOD_FAMILY_ENVBUILD")
+  if other and other ~= myModuleFullName() and other ~= myModuleName() then unload(other) end
+  setenv("_ENVBUILD_MODULE", myModuleFullName())
+end
+family("envbuild")
+if own_family then family(own_family) end
+if mode() == "unload" then
+  -- A script or another module may have replaced this one already.
+  if env("_ENVBUILD_MODULE") == "" or env("_ENVBUILD_MODULE") == myModuleFullName() then undo_record() end
+  return
 end

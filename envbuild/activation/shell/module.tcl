@@ -2,12 +2,23 @@ proc env {name} {
   if {[info exists ::env($name)]} { return [string map {\n " "} $::env($name)] }
 }
 
+proc say {text} {
+  if {[module-info mode load]} { puts stderr "envbuild: $text" }
+}
+
 # A newer generation may have replaced this file since it was loaded, so unloading follows the
 # record that loading left in the environment. Its words read NAME=ENTRY, NAME+PUSHED,
 # NAME-EARLIER or, for a variable that was unset, NAME.
 if {[module-info mode remove]} {
+  if {[env _ENVBUILD_MODULE] ne [module-info name]} continue
+  if {[env _ENVBUILD_MODULE_RECORD] ne ""} { set record_name [env _ENVBUILD_MODULE_RECORD] }
   foreach word [lreverse [split [env $record_name]]] {
     if {![regexp {(\w+)(.?)(.*)} $word - name kind text]} continue
+    if {$name eq "CONDA_PREFIX" && [env CONDA_SHLVL] ni {"" 0} && [env $name] ne [env ENVBUILD_PREFIX]} {
+      # The user's conda has taken it over since.
+      setenv __MODULES_PUSHENV_$name ""
+      continue
+    }
     set text [encoding convertfrom utf-8 [subst -nocommands -novariables [string map {% \\u00} $text]]]
     switch -- $kind {
       = { prepend-path $name $text }
@@ -16,80 +27,40 @@ if {[module-info mode remove]} {
       default { setenv $name "" }
     }
   }
-  setenv $record_name ""
-  setenv _ENVBUILD_MODULE ""
+  foreach name [lreverse [env _ENVBUILD_MODULE_NEEDS]] { module load $name }
+  foreach name [list $record_name _ENVBUILD_MODULE _ENVBUILD_MODULE_RECORD _ENVBUILD_MODULE_NEEDS] {
+    setenv $name ""
+  }
   continue
 }
 
-if {[env _ENVBUILD_MODULE] ni [list "" [module-info name]]} {
-  conflict [env _ENVBUILD_MODULE]
-}
-setenv _ENVBUILD_MODULE [module-info name]
-
-proc word_for {name kind text} {
-  foreach byte [split [encoding convertto utf-8 $text] ""] {
-    if {![regexp {[A-Za-z0-9/._-]} $byte]} { set byte [format %%%02X [scan $byte %c]] }
-    append kind $byte
-  }
-  return $name$kind
-}
-
-# During a switch or a reload, what the unload has just unset is still there, empty.
-proc is_set {name} {
-  return [expr {[info exists ::env($name)] && ([info commands getenv] eq "" || [env $name] ne "" || [getenv $name unset] eq "")}]
-}
-
-# pushenv came with Modules 5.1. It loses a value that holds a colon, that it gets twice, or whose
-# stack the same command has emptied. With no earlier value, it leaves its own to the next load.
-proc can_push {name value} {
-  if {[info commands pushenv] eq "" || [info exists ::before_push($name)]} { return 0 }
-  set stack __MODULES_PUSHENV_$name
-  if {[info exists ::env($stack)] && [env $stack] eq ""} { return 0 }
-  return [expr {[is_set $name] && ![regexp {[:&]} $value[env $name]]}]
-}
-
-proc push {name value} {
-  set earlier [word_for $name [expr {[is_set $name] ? "-" : ""}] [env $name]]
-  if {[can_push $name $value]} {
-    set ::before_push($name) $earlier
-    lappend ::record [word_for $name + $value]
-    pushenv $name $value
-  } else {
-    # setenv discards pushenv's stack.
-    set pushed_at [lsearch $::record "$name+*"]
-    if {$pushed_at >= 0} { lset ::record $pushed_at $::before_push($name) }
-    lappend ::record $earlier
-    setenv $name $value
-  }
-}
-
-proc or_default {name value} {
-  if {[env $name] ne ""} { return [env $name] }
-  return $value
-}
-
-proc before_flags {name value} {
-  if {[env $name] ne ""} { return "$value [env $name]" }
-  return $value
-}
-
-# Takes a step whose value is known only now, and records it.
-proc change {action name value} {
-  switch $action {
-    set { push $name $value }
-    flags { push $name [before_flags $name $value] }
-    prepend - append {
-      if {$value eq ""} return
-      lappend ::record [word_for $name = $value]
-      $action-path $name $value
+# Undoes an activation script, from the variables that deactivate.sh describes.
+proc leave_script {} {
+  foreach name [env _ENVBUILD_CHANGED] {
+    set value [env $name]
+    for {set count 1} {[set added [env _ENVBUILD_ADD${count}_$name]] ne ""} {incr count} {
+      set separator [string index $added 0]
+      set value [string range [string map [list $added$separator $separator] $separator$value$separator] 1 end-1]
+      unsetenv _ENVBUILD_ADD${count}_$name
     }
-    default { push $name [or_default $name $value] }
+    if {[env $name] ne [env _ENVBUILD_NEW_$name]} {
+      if {$value ne [env $name]} { setenv $name $value }
+    } elseif {[info exists ::env(_ENVBUILD_OLD_$name)]} {
+      setenv $name [env _ENVBUILD_OLD_$name]
+    } else {
+      unsetenv $name
+    }
+    foreach kind {OLD NEW PRIVATE} { unsetenv _ENVBUILD_${kind}_$name }
   }
+  unsetenv _ENVBUILD_CHANGED
 }
 
-proc take_output_of {command} {
-  if {![module-info mode load] || [catch {exec /bin/sh -c $command 2>@stderr} output]} return
-  foreach {- value action name} [regexp -all -inline {=([^\n]*)\n(\w+) (\w+)} $output] {
-    change $action $name [string map {\x02 " "} $value]
+if {[module-info mode load]} {
+  if {![file isdirectory $needed]} {
+    puts stderr "envbuild: $if_gone"
+    break
   }
+  if {[env _ENVBUILD_CHANGED] ne ""} leave_script
+  if {[env _ENVBUILD_MODULE] ni [list "" [module-info name]]} { module unload [env _ENVBUILD_MODULE] }
+  setenv _ENVBUILD_MODULE [module-info name]
 }

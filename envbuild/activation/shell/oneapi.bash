@@ -1,15 +1,8 @@
-# Sources other people's scripts in an emptied environment, and prints what they changed.
-# Each step is two lines: "=VALUE", then "ACTION NAME". It needs bash 4.2.
-# The names start with _eb_ because the sourced scripts share this shell.
+# oneAPI's scripts are sourced in an emptied environment, so one recording serves every user.
 
 _eb_inherited=/envbuild-inherited
 _eb_lists='PATH LD_LIBRARY_PATH LIBRARY_PATH LD_RUN_PATH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH
   PKG_CONFIG_PATH CMAKE_PREFIX_PATH PYTHONPATH CLASSPATH NLSPATH FI_PROVIDER_PATH'
-_eb_texts=
-
-_eb_print() {
-  printf '=%s\n%s %s\n' "${3//$'\n'/$'\002'}" "$1" "$2"
-}
 
 _eb_empty_environment() {
   local name
@@ -19,22 +12,7 @@ _eb_empty_environment() {
   # The mark shows whether a script adds before or after what the user has.
   for name in $_eb_lists; do export "$name=$_eb_inherited"; done
   PATH=$_eb_inherited:/usr/bin:/bin
-  if [ -n "${USER-}" ]; then
-    whoami() { echo "$USER"; }
-    id() { case $* in -un | -nu | '-u -n' | '-n -u') echo "$USER" ;; *) command id "$@" ;; esac; }
-  fi
-}
-
-_eb_source() {
-  local _eb_script=$1 _eb_status=0
-  _eb_texts+=$(<"$_eb_script")$'\n'
-  shift
-  trap 'echo "envbuild: $_eb_script ended the shell that sourced it" >&4; exit 1' EXIT
-  . "$_eb_script" </dev/null 3>&- || _eb_status=$?
-  trap - EXIT
-  set +aefu
-  IFS=$' \t\n'
-  return $_eb_status
+  _eb_stand_in_for_id
 }
 
 # Prints the entries of a list, but for empty and repeated ones, and those that were there.
@@ -89,51 +67,75 @@ _eb_print_changes() {
   done >&3
 }
 
-# Arguments: the prefix.
-capture_hooks() {
-  local _eb_hook
-  exec 3>&1 4>&2 >&2
-  _eb_empty_environment
-  export CONDA_PREFIX=$1 PATH=$1/bin:$PATH
-  _eb_start_path=$PATH
-  for _eb_hook in "$1"/etc/conda/activate.d/*.sh; do
-    # conda ignores a hook's status too.
-    [ -f "$_eb_hook" ] && _eb_source "$_eb_hook"
-  done
-  _eb_print_changes
+# Prints the newest of the directories $1/$2 and $1/$2.* that has the file $3.
+_eb_newest() {
+  local folder
+  for folder in "$1/$2" "$1/$2".*; do [ -f "$folder/$3" ] && printf '%s\n' "$folder"; done | sort -rV | head -n 1
 }
 
-# Arguments: a directory, and components as NAME=VARIABLE. Sets _eb_here to those it has, as NAME=DIR.
+# Arguments: a component's directory, and the versions that will do, joined by commas.
+_eb_component() {
+  local version folder
+  for version in ${2//,/ }; do
+    folder=$(_eb_newest "$1" "$version" env/vars.sh)
+    [ -n "$folder" ] && cd -P "$folder" && pwd && return
+  done
+}
+
+# Arguments: a directory, and components as NAME=VARIABLE or NAME=VARIABLE=VERSIONS.
+# Sets _eb_here to those that it has, as NAME=DIR.
 _eb_look_in() {
-  local folder=$1 wanted name
+  local folder=$1 wanted name variable versions found
   shift
   _eb_here=()
   for wanted; do
-    name=${wanted%=*}
+    IFS== read -r name variable versions <<<"$wanted"
     if [ ! -f "$folder/oneapi-vars.sh" ]; then
-      [ -f "$folder/$name/latest/env/vars.sh" ] && _eb_here+=("$name=$(cd -P "$folder/$name/latest" && pwd)")
+      found=$(_eb_component "$folder/$name" "${versions:-latest}") && [ -n "$found" ] && _eb_here+=("$name=$found")
+    elif found=$(cd -P "$folder" && pwd) && [[ -n $versions && ${found##*/}. != "${versions%%,*}".* ]]; then
+      continue
     elif [ -f "$folder/etc/$name/vars.sh" ] ||
-      (_eb_source "$folder/oneapi-vars.sh" && compgen -e | grep -qx "${wanted#*=}") >/dev/null 2>&1 4>&1; then
-      _eb_here+=("$name=$(cd -P "$folder" && pwd)")
+      (_eb_source "$folder/oneapi-vars.sh" && compgen -e | grep -qx "$variable") >/dev/null 2>&1 4>&1; then
+      _eb_here+=("$name=$found")
     fi
   done
 }
 
+# Prints the installations in the root $1. For a version ($2), the unified ones are the surer.
+_eb_installations() {
+  local folder
+  [ -n "$2" ] || printf '%s\n' "$1"
+  for folder in "$1"/*/oneapi-vars.sh; do [ -f "$folder" ] && printf '%s\n' "${folder%/*}"; done | sort -rV
+  [ -z "$2" ] || printf '%s\n' "$1"
+}
+
 # Arguments: the components, then the roots. Chooses the first installation that has the most.
 _eb_find_oneapi() {
-  local wanted=$1 root folder
+  local wanted=$1 root folder pinned=
   shift
+  [[ ${wanted%% *} == *=*=* ]] && pinned=y
   _eb_found=() _eb_root=
   for root; do
     [ -d "$root" ] || continue
     while IFS= read -r folder; do
       _eb_look_in "$folder" $wanted
       if [ ${#_eb_here[@]} -gt ${#_eb_found[@]} ]; then _eb_found=("${_eb_here[@]}") _eb_root=$folder; fi
-      [ ${#_eb_found[@]} = "$(set -- $wanted && echo $#)" ] && return
-    done < <(
-      printf '%s\n' "$root"
-      for folder in "$root"/*/oneapi-vars.sh; do [ -f "$folder" ] && printf '%s\n' "${folder%/*}"; done | sort -rV
-    )
+      [ ${#_eb_found[@]} = "$(set -- $wanted && echo $#)" ] && break 2
+    done < <(_eb_installations "$root" "$pinned")
+  done
+  _eb_add_umf
+}
+
+# From 2025 on, the compiler's SYCL runtime needs umf. The unified script brings it by itself.
+_eb_add_umf() {
+  local found
+  [[ ! -f $_eb_root/oneapi-vars.sh && " ${_eb_found[*]}" != *" umf="* ]] || return 0
+  for found in "${_eb_found[@]}"; do
+    [[ $found =~ ^compiler=.*/([0-9]{4})[^/]*$ && ${BASH_REMATCH[1]} -ge 2025 ]] || continue
+    found=$(_eb_component "$_eb_root/umf" latest)
+    if [ -n "$found" ]; then _eb_found+=("umf=$found"); else
+      echo "envbuild: oneAPI's umf, which SYCL programs need, not found in: $_eb_root" >&2
+    fi
   done
 }
 
@@ -153,7 +155,7 @@ capture_oneapi() {
   _eb_start_path=$PATH
   _eb_find_oneapi "$@"
   for _eb_one in $1; do
-    [[ " ${_eb_found[*]}" == *" ${_eb_one%=*}="* ]] || _eb_missing+=", ${_eb_one%=*}"
+    [[ " ${_eb_found[*]}" == *" ${_eb_one%%=*}="* ]] || _eb_missing+=", ${_eb_one%%=*}"
   done
   if [ -n "$_eb_missing" ] && [ "$_eb_need" = required ]; then
     for _eb_one in "${@:2}"; do _eb_places+=${_eb_one:+, $_eb_one}; done

@@ -1,0 +1,82 @@
+"""The caller's environment without the stack or the conda environment that is active in it."""
+
+import os
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+
+from envbuild.activation.capture import find_bash
+from envbuild.activation.templates import bash_library, template
+from envbuild.util.files import read_cached_json
+
+_SIGNS = ("_ENVBUILD_CHANGED", "_ENVBUILD_MODULE", "LMOD_FAMILY_ENVBUILD", "CONDA_PREFIX")
+_STATE = re.compile(
+    r"_ENVBUILD_.*|ENVBUILD_PREFIX|CONDA_(PREFIX|STACKED|BACKUP)(_.*)?"
+    r"|CONDA_(SHLVL|DEFAULT_ENV|PROMPT_MODIFIER)"
+)
+_BASHS_OWN = ("_", "PWD", "OLDPWD", "SHLVL")
+_LEAVE = """
+unload_stack
+if [ "${CONDA_SHLVL:-0}" != 0 ]; then
+  for _eb_hook in "$CONDA_PREFIX"/etc/conda/deactivate.d/*.sh; do . "$_eb_hook"; done >&2
+fi
+exec /usr/bin/env -0
+"""
+_SECONDS = 60
+
+
+def without_stack(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """For checks and builds, which must not borrow. Activation in it leaves no usage record."""
+    left = dict(environment)
+    if any(environment.get(name) for name in _SIGNS):
+        left = _deactivated(tuple(environment.items()))
+    prefixes = _prefixes(environment)
+    # conda removes what packages declare by itself, and not in their scripts.
+    files = (file for p in prefixes for file in Path(p).glob("etc/conda/env_vars.d/*.json"))
+    declared = [pair for file in files for pair in read_cached_json(file).items()]
+    kept = {"_ENVBUILD_UNRECORDED": "1"}
+    for name, value in left.items():
+        if not _STATE.fullmatch(name) and (name, value) not in declared:
+            rest = _without_paths(name, value, prefixes)
+            kept |= {name: rest} if rest or not value else {}
+    return kept
+
+
+@lru_cache(maxsize=1)
+def _deactivated(variables: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """As the scripts' and the packages' own ways of undoing leave it."""
+    from envbuild.util.processes import run_program
+
+    before, bash = dict(variables), find_bash()
+    if bash is None:
+        return before
+    script = bash_library() + template("undo.sh") + _LEAVE
+    argv = [bash, "--norc", "-p", "-c", script]
+    done = run_program(argv, env=before, cwd="/", timeout=_SECONDS, errors="surrogateescape")
+    if not done.succeeded or not done.stdout:
+        return before
+    pairs = (entry.partition("=") for entry in done.stdout.split("\0") if entry)
+    after = {name: value for name, _, value in pairs if name not in _BASHS_OWN}
+    return after | {name: before[name] for name in _BASHS_OWN if name in before}
+
+
+def _prefixes(environment: Mapping[str, str]) -> set[str]:
+    """One that holds the system's programs, or the whole of a home, cannot be taken out."""
+    names = r"_ENVBUILD_STACK|ENVBUILD_PREFIX|CONDA_PREFIX(_\d+)?"
+    found = {text.rstrip("/") for name, text in environment.items() if re.fullmatch(names, name)}
+    return {path for path in found if path.startswith("/")} - {"/usr", environment.get("HOME")}
+
+
+def _without_paths(name: str, value: str, prefixes: set[str]) -> str:
+    """Without the entries or flags that lead into one of the prefixes."""
+    if not prefixes or name in _BASHS_OWN or name.startswith(("ENVBUILD_", "LMOD_", "MODULE")):
+        return value
+    inside = re.compile(rf"(?<![\w.])({'|'.join(map(re.escape, prefixes))})(?![\w.-])")
+    if name.endswith("FLAGS"):
+        words = re.findall(r"(?:-(?:isystem|include|I|L) +)?\S+", value)
+        kept = [word for word in words if not any(prefix in word for prefix in prefixes)]
+        return value if kept == words else " ".join(kept)
+    if re.search(r"(PATH|_DIRS)$", name):
+        return ":".join(entry for entry in value.split(":") if not inside.search(entry))
+    return "" if inside.search(value) else value

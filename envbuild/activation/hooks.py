@@ -1,0 +1,146 @@
+"""Packages' hooks: the variables of conda's env_vars.d, and the scripts of its activate.d."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuild.activation.capture import Run, capture
+from envbuild.activation.hook_reader import MustRun, read_hook, without_commands
+from envbuild.activation.model import (
+    Step,
+    Value,
+    capture_step,
+    literal,
+    names_in,
+    value_of,
+    without_fallbacks,
+)
+from envbuild.activation.render.program import bash_command
+from envbuild.activation.subject import Subject
+from envbuild.activation.values import replaces
+from envbuild.model.variables import is_settable
+from envbuild.report import Reporter
+from envbuild.util.files import read_cached_json, stamp, walk
+
+_SCRIPTS = "etc/conda/activate.d"
+_WHAT = "the packages' activate.d scripts"
+
+
+class Hooks(NamedTuple):
+    """If the scripts run at activation, `observed` is what they did in an empty environment.
+
+    `stand_ins` run in place of the scripts of those names.
+    """
+
+    steps: list[Step]
+    observed: Sequence[Step] = ()
+    stand_ins: Sequence[tuple[str, str]] = ()
+
+
+def hooks_at_activation(subject: Subject, recipe: list[Step]) -> Hooks:
+    """For a prefix that this host cannot run, or has never seen."""
+    scripts = subject.if_it_has([_SCRIPTS], [_run_at_activation(subject.home, recipe)])
+    if subject.path:
+        return Hooks(_declared(subject.path) + scripts)
+    read = capture_step(bash_command("declared_variables", subject.home, _settled_names(recipe)))
+    return Hooks(subject.if_it_has(["etc/conda/env_vars.d"], [read]) + scripts)
+
+
+def hooks_at_create(path: Path, recipe: list[Step], reporter: Reporter, run: Run | None) -> Hooks:
+    """The scripts become steps if every one can be read. Else they all run at each activation."""
+    declared, settled = _declared(path), _settled_values(recipe)
+    texts = {
+        file.name: os.fsdecode(file.read_bytes())
+        for file in sorted(path.glob(f"{_SCRIPTS}/*.sh"))
+        if file.is_file()
+    }
+
+    def read(text: str) -> list[Step] | None:
+        with suppress(MustRun):
+            return read_hook(text, str(path), settled)
+        return None
+
+    unread = [name for name, text in texts.items() if read(text) is None]
+    observed: list[Step] = []
+    writers = []
+    if unread:
+        trial = _Trial(path, declared + recipe, reporter, run)
+        observed, has_written = trial.run(list(texts))
+        writers = [name for name in unread if has_written and trial.run([name])[1]]
+    quieted = {name: without_commands(texts[name]) for name in writers}
+    stand_ins = {name: text for name, text in quieted.items() if read(text) is not None}
+    if running := [name for name in unread if name not in stand_ins]:
+        reporter.detail(f"activation will run the packages' scripts, for {', '.join(running)}")
+        unsafe = [name for name in writers if name not in stand_ins]
+        step = _run_at_activation((str(path),), recipe, unsafe)
+        return Hooks([*declared, step], observed, list(stand_ins.items()))
+    return Hooks(declared + [s for text in (texts | stand_ins).values() for s in read(text) or ()])
+
+
+class _Trial(NamedTuple):
+    """Scripts run for real in a new prefix, so that what they write is part of the install."""
+
+    path: Path
+    variables: list[Step]
+    reporter: Reporter
+    start: Run | None
+
+    def run(self, names: list[str]) -> tuple[list[Step], bool]:
+        """What they set, and whether they wrote into the prefix."""
+        scripts = [f"{self.path}/{_SCRIPTS}/{name}" for name in names]
+        command = bash_command("run_hooks", str(self.path), "", *scripts)
+        before = self._stamp()
+        steps = capture(_preview(self.variables) + command, _WHAT, self.reporter, self.start)
+        return steps, self._stamp() != before
+
+    def _stamp(self) -> str:
+        return stamp(
+            entry.stat(follow_symlinks=False)
+            for relative, entry in walk(self.path)
+            if not entry.is_dir(follow_symlinks=False) and not relative.endswith(".pyc")
+        )
+
+
+def _run_at_activation(home: Value, recipe: list[Step], unsafe: Sequence[str] = ()) -> Step:
+    command = bash_command("capture_hooks", home, _settled_names(recipe), "/".join(unsafe))
+    return capture_step(_preview(recipe) + command)
+
+
+def _preview(steps: list[Step]) -> str:
+    """The recipe's steps follow the hooks, so as to win. This shows the hooks their values."""
+    shown = [step for step in steps if replaces(step) or step.action in ("prepend", "append")]
+    calls = [bash_command("_eb_take", s.action, s.name, s.value) for s in without_fallbacks(shown)]
+    return f"recipe_variables() {{ {'; '.join(calls)}; }}; " if calls else ""
+
+
+def _settled_names(recipe: list[Step]) -> str:
+    return " ".join(_settled_values(recipe))
+
+
+def _settled_values(recipe: list[Step]) -> dict[str, Value | None]:
+    """A value is unknown if it yields to the user's, or is made of the recipe's other variables."""
+    stated = {step.name for step in recipe}
+    return {
+        step.name: step.value
+        if step.action == "set" and not step.when and not stated & set(names_in(step.value))
+        else None
+        for step in recipe
+        if replaces(step)
+    }
+
+
+def _declared(path: Path) -> list[Step]:
+    return [
+        Step("default" if name.endswith("_NUM_THREADS") else "set", name, value_of(str(text)))
+        for file in sorted(path.glob("etc/conda/env_vars.d/*.json"))
+        for name, text in read_cached_json(file).items()
+        if is_settable(name)
+    ]
+
+
+def exposes_libcrypto(hooks: Hooks, path: Path) -> bool:
+    steps = [*hooks.steps, *hooks.observed]
+    lists = [literal(step.value) or "" for step in steps if step.name == "LD_LIBRARY_PATH"]
+    return f"{path}/lib" in ":".join(lists).split(":") and any(path.glob("lib/libcrypto.so*"))

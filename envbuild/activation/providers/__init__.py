@@ -1,0 +1,1 @@
+"""What each part of a stack needs in the environment. Each file here declares one `PROVIDER`."""

@@ -1,0 +1,1 @@
+"""Steps in the language of each shell and module system."""

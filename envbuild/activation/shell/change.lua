@@ -1,0 +1,50 @@
+local record, needs = {}, {}
+
+-- Takes a step, and records it.
+local function change(action, name, value)
+  if action == "prepend" or action == "append" then
+    if value == "" then return end
+    (action == "prepend" and prepend_path or append_path)(name, value)
+    name = name .. "=" .. value:gsub("[^%w/._-]", function(c) return string.format("%%%02X", c:byte()) end)
+  elseif action == "unset" then
+    if not os.getenv(name) then return end
+    pushenv(name, false)
+  elseif action == "default" and env(name) ~= "" then
+    return
+  else
+    pushenv(name, action == "flags" and env(name) ~= "" and value .. " " .. env(name) or value)
+  end
+  table.insert(record, name)
+end
+
+local function quoted(text)
+  return "'" .. text:gsub("'", "'\\''") .. "'"
+end
+
+local function take_output_of(command)
+  if mode() ~= "load" then return end
+  -- Lmod gives its children a library path of its own.
+  local path = os.getenv("LD_LIBRARY_PATH")
+  local start = path and "LD_LIBRARY_PATH=" .. quoted(path) .. " " or "unset LD_LIBRARY_PATH; "
+  local bash = isFile("/bin/bash") and "/bin/bash" or "bash"
+  local output = subprocess(start .. bash .. " --norc -p -c " .. quoted(command))
+  for value, action, name in output:gmatch("=([^\n]*)\n(%a+) ([%w_]+)") do
+    change(action, name, (value:gsub("\2", " ")))
+  end
+end
+
+local function need_module(name)
+  table.insert(needs, name)
+  depends_on(name)
+end
+
+local function exists(path)
+  return lfs.attributes(path) ~= nil
+end
+
+local function is_program(name)
+  for folder in env("PATH"):gmatch("[^:]+") do
+    if isFile(folder .. "/" .. name) then return true end
+  end
+  return false
+end

@@ -1,0 +1,81 @@
+set record {}
+set needs {}
+
+proc word_for {name kind text} {
+  foreach byte [split [encoding convertto utf-8 $text] ""] {
+    if {![regexp {[A-Za-z0-9/._-]} $byte]} { set byte [format %%%02X [scan $byte %c]] }
+    append kind $byte
+  }
+  return $name$kind
+}
+
+# During a switch or a reload, what the unload has just unset is still there, empty.
+proc is_set {name} {
+  return [expr {[info exists ::env($name)] && ([info commands getenv] eq "" || [env $name] ne "" || [getenv $name unset] eq "")}]
+}
+
+# pushenv came with Modules 5.1. It loses a value that holds a colon, that it gets twice, or whose
+# stack the same command has emptied. With no earlier value, it leaves its own to the next load.
+proc can_push {name value} {
+  if {[info commands pushenv] eq "" || [info exists ::before_push($name)]} { return 0 }
+  set stack __MODULES_PUSHENV_$name
+  if {[info exists ::env($stack)] && [env $stack] eq ""} { return 0 }
+  return [expr {[is_set $name] && ![regexp {[:&]} $value[env $name]]}]
+}
+
+proc push {name value} {
+  set earlier [word_for $name [expr {[is_set $name] ? "-" : ""}] [env $name]]
+  if {[can_push $name $value]} {
+    set ::before_push($name) $earlier
+    lappend ::record [word_for $name + $value]
+    pushenv $name $value
+  } else {
+    # setenv discards pushenv's stack.
+    set pushed_at [lsearch $::record "$name+*"]
+    if {$pushed_at >= 0} { lset ::record $pushed_at $::before_push($name) }
+    lappend ::record $earlier
+    setenv $name $value
+  }
+}
+
+# Takes a step, and records it.
+proc change {action name value} {
+  switch $action {
+    set { push $name $value }
+    flags {
+      if {[env $name] ne ""} { append value " " [env $name] }
+      push $name $value
+    }
+    prepend - append {
+      if {$value eq ""} return
+      lappend ::record [word_for $name = $value]
+      $action-path $name $value
+    }
+    unset {
+      if {![is_set $name]} return
+      lappend ::record [word_for $name - [env $name]]
+      unsetenv $name
+    }
+    default { if {[env $name] eq ""} { push $name $value } }
+  }
+}
+
+proc take_output_of {command} {
+  set bash [expr {[file executable /bin/bash] ? "/bin/bash" : "bash"}]
+  if {![module-info mode load] || [catch {exec $bash --norc -p -c $command 2>@stderr} output]} return
+  foreach {- value action name} [regexp -all -inline {=([^\n]*)\n(\w+) (\w+)} $output] {
+    change $action $name [string map {\x02 " "} $value]
+  }
+}
+
+proc need_module {name} {
+  lappend ::needs $name
+  module load $name
+}
+
+proc is_program {name} {
+  foreach folder [split [env PATH] :] {
+    if {[file executable $folder/$name]} { return 1 }
+  }
+  return 0
+}
