@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from envbuild.errors import BadInput, Place, nearest
 from envbuild.knowledge.platforms import SUBDIRS, parse_arch
 from envbuild.model.locations import read_location
+from envbuild.model.specs import without_fragment
 from envbuild.util import nodes, urls
 from envbuild.util.files import digest_of, safe_name
 from envbuild.util.nodes import Node
@@ -48,7 +49,7 @@ class Channels:
     def resolve(self, reference: str, place: Place | None = None) -> Channel:
         """The channel that a name, a name with a release (`osu/1.9.1`) or a URL stands for."""
         if "://" in reference:
-            url = reference.rstrip("/")
+            url = without_fragment(reference)
             # A mirror files a URL's packages apart from those that locks asked for by name.
             if name := plain_name(url) if plain_name(url) in self.entries else self.name_of(url):
                 known = self.resolve(name)
@@ -87,7 +88,7 @@ class Channels:
 
     def name_of(self, url: str) -> str | None:
         """The name, such as `osu/current`, of the entry that `url` belongs to."""
-        address = urls.anonymous(url.rstrip("/"))
+        address = urls.anonymous(without_fragment(url))
         for name, entry in self.entries.items():
             if entry.url is None and not address.endswith(f"/{name}"):
                 continue

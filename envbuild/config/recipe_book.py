@@ -16,7 +16,7 @@ from envbuild.util.nodes import Node
 
 MAX_EXTENDS = 32
 _SUFFIXES = (".yaml", ".yml")
-_ANY_RELEASE = re.compile(r"opence-(current|\d+\.\d+\.\d+(?:-\w+)?)")
+_ANY_RELEASE = re.compile(f"opence-({opence.RELEASE_NAME})", re.I)
 _RELEASE_TEMPLATE = """\
 description: Open-CE {release}, with versions taken from its channel
 opence: "{release}"
@@ -87,12 +87,10 @@ def read_recipe(root: Node, origin: Origin) -> tuple[dict[str, Any], list[Node]]
 
 
 def _release_defaults(version: str) -> dict[str, Any]:
-    release = opence.find(version)
+    """The channel decides the architectures, Pythons and CUDA versions."""
     return {
-        "sources": SOURCES if release else ("osu",),
-        "arch": opence.arches(version),
-        "python": release.python if release else (),
-        "cuda": release.cuda_choices if release else (),
+        "sources": SOURCES if opence.find(version) else ("osu",),
+        "cuda": (),
         "frameworks": dict.fromkeys(OPENCE_FRAMEWORKS, ""),
         "channels": opence.companion_channels(version),
     }

@@ -5,16 +5,21 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
+from envbuild.config.selector_comments import selector_warnings
 from envbuild.config.workspace import WorkspaceFiles
-from envbuild.errors import BadInput, Unsatisfiable
+from envbuild.errors import BadInput, Unsatisfiable, abridge
+from envbuild.knowledge import opence
 from envbuild.knowledge.gpus import CPU
-from envbuild.knowledge.platforms import parse_arch
+from envbuild.knowledge.platforms import SUBDIRS, parse_arch
 from envbuild.model.fit import incompatibility
 from envbuild.model.recipe import Recipe
-from envbuild.model.stack import Stack, resolve
+from envbuild.model.stack import with_used_externals
 from envbuild.model.target import Target
+from envbuild.model.variant import Variant as Variant
 from envbuild.report import Reporter
 from envbuild.util import host
+
+MAX_VARIANTS = 256
 
 Option = str | Sequence[str] | None
 
@@ -35,21 +40,6 @@ class Selection(NamedTuple):
         return list(dict.fromkeys(map(str, values)))
 
 
-class Variant(NamedTuple):
-    """None leaves the Python to the solver, and CUDA to the channel of an unlisted release."""
-
-    recipe: Recipe
-    target: Target
-    python: str | None
-    cuda: str | None
-
-    def stack(self, locked: Stack | None = None) -> Stack:
-        """What is left open stays as it was asked for in the variant's lock, if it has one."""
-        python = self.python or (locked.python if locked else None)
-        cuda = self.cuda or (locked.cuda if locked else CPU)
-        return resolve(self.recipe, self.target, python, cuda)
-
-
 def select(
     files: WorkspaceFiles,
     recipe: Recipe,
@@ -58,25 +48,43 @@ def select(
     every: bool = False,
     reporter: Reporter | None = None,
 ) -> list[Variant]:
-    """With `every`, the `reporter` hears of the variants that do not fit their target."""
+    """The `reporter` hears of likely mistakes, and with `every` of variants that do not fit."""
     pythons = [_listed(recipe, "python", _version(v, "python")) for v in selection.values("python")]
     cudas = [_listed(recipe, "cuda", _version(v, "cuda")) for v in selection.values("cuda")]
     chosen_pythons: Sequence[str | None] = pythons or (
         recipe.python if every else recipe.python[:1]
     )
+    targets = named_targets(files, selection)
+    is_optional = not targets and every and bool(recipe.opence) and not recipe.arch
+    targets = targets or [Target(arch=arch) for arch in _usual_arches(recipe, every)]
+    most_cudas = len(cudas) or (len(recipe.cuda) if every else 1)
+    require_few(recipe, len(targets) * (len(chosen_pythons) or 1) * (most_cudas or 1))
+    if reporter:
+        for text in (*selector_warnings(recipe), *_forgotten_target(files, recipe, targets)):
+            reporter.warning(text)
     variants = []
-    for target in _targets(files, recipe, selection, every):
-        for cuda in cudas:
+    for target in targets:
+        _listed(recipe, "arch", target.arch)
+        target = with_used_externals(recipe, target)
+        for cuda in cudas or ([] if recipe.cuda else [CPU]):
             _require_fit(recipe, cuda, target)
         chosen: Sequence[str | None] = cudas
         if recipe.cuda and not cudas:
             fitting = _fitting(recipe, target, reporter if every else None)
             chosen = fitting if every else fitting[:1]
         variants += [
-            Variant(recipe, target, python, cuda)
+            Variant(recipe, target, python, cuda, is_optional=is_optional)
             for python, cuda in product(chosen_pythons or [None], chosen or [None])
         ]
     return variants
+
+
+def require_few(recipe: Recipe, count: int) -> None:
+    if count > MAX_VARIANTS:
+        raise BadInput(
+            f"that is {count:,} variants of {recipe.name}, and the limit is {MAX_VARIANTS}",
+            hint="narrow them with --target, --arch, --python or --cuda",
+        )
 
 
 def select_one(files: WorkspaceFiles, recipe: Recipe, selection: Selection) -> Variant:
@@ -86,20 +94,34 @@ def select_one(files: WorkspaceFiles, recipe: Recipe, selection: Selection) -> V
     return variants[0]
 
 
-def _targets(
-    files: WorkspaceFiles, recipe: Recipe, selection: Selection, every: bool
-) -> list[Target]:
+def named_targets(files: WorkspaceFiles, selection: Selection) -> list[Target]:
     arches = list(dict.fromkeys(parse_arch(name) for name in selection.values("arch")))
     targets = [files.target(name) for name in selection.values("target")]
     for target in targets:
         if arches and target.arch not in arches:
             raise BadInput(f"the target {target.name} is {target.arch}, which --arch contradicts")
-    if not targets:
-        default = recipe.arch if every and recipe.arch else [parse_arch(host.arch())]
-        targets = [Target(arch=arch) for arch in arches or default]
-    for target in targets:
-        _listed(recipe, "arch", target.arch)
-    return targets
+    if targets or arches:
+        return targets or [Target(arch=arch) for arch in arches]
+    return [files.default_target] if files.default_target else []
+
+
+def _usual_arches(recipe: Recipe, every: bool) -> Sequence[str]:
+    listed = recipe.arch or (opence.ARCHES if recipe.opence else ())
+    return listed if every and listed else [parse_arch(host.arch())]
+
+
+def _forgotten_target(files: WorkspaceFiles, recipe: Recipe, targets: list[Target]) -> list[str]:
+    if any(target.name for target in targets):
+        return []
+    locks = (files.locks / recipe.name).glob("[!.]*/stack.json")
+    labels = {re.sub(r"(-py[\d.]+)?-(cpu|cuda[\d.]+)$", "", file.parent.name) for file in locks}
+    if not labels or not labels.isdisjoint(SUBDIRS.values()):
+        return []
+    return [
+        f"{recipe.name} is locked only for named targets ({abridge(sorted(labels), 20)}), and no "
+        f"--target is given, so this is for a plain {targets[0].label}; "
+        "`default:` in targets.yaml can name the usual target"
+    ]
 
 
 def _version(text: str, option: str) -> str:
@@ -135,14 +157,14 @@ def _fitting(recipe: Recipe, target: Target, reporter: Reporter | None) -> list[
 
 def _require_fit(recipe: Recipe, cuda: str, target: Target) -> None:
     if reason := incompatibility(recipe.opence, cuda, target):
-        others = [c for c in recipe.cuda if incompatibility(recipe.opence, c, target) is None]
+        release = opence.find(recipe.opence or "")
+        known = recipe.cuda or (release.cuda_choices if release else ())
+        others = [c for c in known if incompatibility(recipe.opence, c, target) is None]
         hint = "these fit: " + ", ".join(f"--cuda {other}" for other in others)
         raise Unsatisfiable(reason, hint=hint if others else _other_release(recipe, target))
 
 
 def _other_release(recipe: Recipe, target: Target) -> str:
-    from envbuild.knowledge import opence
-
     hint = f"no variant of {recipe.name} fits {target.label}"
     for release in reversed(opence.table().values()) if recipe.opence else ():
         for cuda in release.cuda_choices:

@@ -1,7 +1,9 @@
 """Reading `targets.yaml`."""
 
 from pathlib import Path
+from typing import NamedTuple
 
+from envbuild.errors import suggest
 from envbuild.knowledge.platforms import parse_arch
 from envbuild.model.keys import Origin, key_names, read_keys
 from envbuild.model.target import Target
@@ -10,14 +12,31 @@ from envbuild.util.files import safe_name
 from envbuild.util.nodes import Node
 
 
-def load_targets(paths: list[Path]) -> dict[str, Target]:
+class Targets(NamedTuple):
+    """`default` is used when neither --target nor --arch is given."""
+
+    by_name: dict[str, Target]
+    default: Target | None
+
+
+def read_targets(paths: list[Path]) -> Targets:
     """Read the files in order. An entry replaces an earlier one of the same name."""
-    targets = {}
+    targets, default = {}, None
     for path in paths:
-        top, origin = nodes.load(path).document(["targets"]), Origin(path.parent, path.parent)
+        top = nodes.load(path).document(["targets", "default"])
+        origin = Origin(path.parent, path.parent)
         for name, node in top["targets"].mapping().items() if "targets" in top else ():
             targets[name] = _target(safe_name(name, "target", node.place), node, origin)
-    return targets
+        default = top.get("default", default)
+    if default is None:
+        return Targets(targets, None)
+    if (name := default.text().strip()) not in targets:
+        raise default.error(f"unknown target '{name}'", suggest(name, targets))
+    return Targets(targets, targets[name])
+
+
+def load_targets(paths: list[Path]) -> dict[str, Target]:
+    return read_targets(paths).by_name
 
 
 def _target(name: str, node: Node, origin: Origin) -> Target:

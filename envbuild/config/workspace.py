@@ -7,7 +7,7 @@ from pathlib import Path
 
 from envbuild.config.channels import Channels, load_channels
 from envbuild.config.recipe_book import RecipeBook
-from envbuild.config.targets import load_targets
+from envbuild.config.targets import Targets, read_targets
 from envbuild.errors import BadInput, suggest
 from envbuild.model.target import Target
 
@@ -36,9 +36,17 @@ class WorkspaceFiles:
         override = [self.channels_file] if self.channels_file else []
         return load_channels(self._layers("channels.yaml") + override)
 
-    @cached_property
+    @property
     def targets(self) -> dict[str, Target]:
-        return load_targets(self._layers("targets.yaml"))
+        return self._targets.by_name
+
+    @property
+    def default_target(self) -> Target | None:
+        return self._targets.default
+
+    @cached_property
+    def _targets(self) -> Targets:
+        return read_targets(self._layers("targets.yaml"))
 
     def target(self, name: str) -> Target:
         if name not in self.targets:

@@ -3,6 +3,8 @@
 # The interface through which each learns its rank from Slurm.
 SLURM_PLUGINS = {"mpich": "pmi2", "mvapich": "pmi2", "impi_rt": "pmi2", "openmpi": "pmix"}
 MPI_PACKAGES = tuple(SLURM_PLUGINS)
+# These run programs that were built against MPICH.
+MPICH_COMPATIBLE = ("mvapich", "impi_rt")
 
 # Sites' names for an implementation, without dashes, underscores and a trailing number.
 _IMPLEMENTATIONS = {

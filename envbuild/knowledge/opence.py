@@ -9,6 +9,21 @@ from envbuild.knowledge.gpus import CPU
 from envbuild.util.versions import numbers
 
 SOURCES = ("osu", "mit")
+RELEASE_NAME = r"(?:current|\d+(?:\.\d+)+)(?:[-_][a-z0-9]+)*"
+ARCHES = ("ppc64le", "x86_64")
+# The frameworks whose versions tell one release from another. Several releases share a Horovod.
+LEADING_FRAMEWORKS = ("tensorflow", "pytorch")
+# OSU builds some releases again for one CPU, in a directory with this suffix.
+CPU_ONLY_TWIN = "-p10"
+_TWINS = {"power8": "-power8", "power10": CPU_ONLY_TWIN, "power11": CPU_ONLY_TWIN}
+# What OSU announced, where the table has another version or none.
+_ANNOUNCED = {
+    "1.3.1": {"horovod": "0.21.0"},
+    "1.6.1": {"tensorflow": "2.8.0", "horovod": "0.23.0"},
+    "1.11.0": {"horovod": "0.28.1"},
+    "1.11.2": {"horovod": "0.28.1"},
+    "1.11.5": {"tensorflow": "2.14.1", "horovod": "0.28.1", "deepspeed": "0.15.1"},
+}
 
 
 class Build(NamedTuple):
@@ -61,13 +76,47 @@ def build_of(version: str | None, cuda: str) -> Build | None:
     return release.builds.get(cuda) if release else None
 
 
+def known_versions(version: str, cuda: str, framework: str) -> list[str]:
+    """The versions by which a release's framework is recognised, the likeliest first."""
+    release = table()[version]
+    builds = [release.builds.get(cuda), *release.builds.values()]
+    listed = [build.frameworks.get(framework) for build in builds if build]
+    return list(dict.fromkeys(filter(None, [*listed, _ANNOUNCED.get(version, {}).get(framework)])))
+
+
+def capabilities(version: str | None, cuda: str) -> set[str]:
+    """The GPUs that a build has code for, or none if unknown. An unlisted build is as its peers."""
+    if build := build_of(version, cuda):
+        return set(build.capabilities)
+    peers = [build_of(other, cuda) for other in table()] if version in table() else []
+    return {level for peer in peers if peer for level in peer.capabilities}
+
+
+def preference(version: str, python: str | None, cuda: str) -> tuple[object, ...]:
+    """Sorts variants: as the table lists them, then the oldest CUDA and the newest Python."""
+    release = find(version)
+    cudas, pythons = (release.cuda_choices, release.python) if release else ((), ())
+    return (
+        cuda == CPU,
+        (*cudas, cuda).index(cuda),
+        numbers(cuda),
+        (*pythons, python).index(python),
+        [-number for number in numbers(python or "")],
+    )
+
+
+def twin_for(version: str, cpu: str | None) -> str:
+    """The suffix of the release's twin for this CPU. OSU may or may not have built it."""
+    return "" if "-" in version else _TWINS.get((cpu or "").removesuffix("le"), "")
+
+
 def is_at_least(version: str, *floor: int) -> bool:
-    return version == "current" or numbers(version) >= floor
+    return version.startswith("current") or numbers(version) >= floor
 
 
 def arches(version: str) -> tuple[str, ...]:
-    """OSU stopped building for x86 after 1.10."""
-    return ("ppc64le",) if find(version) and is_at_least(version, 1, 11) else ("ppc64le", "x86_64")
+    """Where the build recipes expect the release. Its channel may serve others."""
+    return ARCHES[:1] if find(version) and is_at_least(version, 1, 11) else ARCHES
 
 
 def companion_channels(version: str) -> tuple[str, ...]:

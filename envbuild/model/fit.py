@@ -2,8 +2,10 @@
 
 from envbuild.knowledge import opence
 from envbuild.knowledge.gpus import CPU, describe_gpu, runs_natively
+from envbuild.model.externals import external_cuda
+from envbuild.model.specs import agree
 from envbuild.model.target import Target
-from envbuild.util.versions import numbers
+from envbuild.util.versions import minor_version, numbers
 
 _RHEL8_GLIBC = (2, 28)
 
@@ -16,38 +18,66 @@ def incompatibility(release: str | None, cuda: str, target: Target) -> str | Non
         return f"Open-CE {release} needs RHEL 8 (glibc 2.28), and {has_glibc}"
     if cuda == CPU:
         return None
-    # From CUDA 11 on, a driver runs every minor version of its own major one.
-    if _is_beyond_driver(cuda, target) and not _shares_major(cuda, target):
+    if _is_beyond_driver(cuda, target) and not _is_compatible(cuda, str(target.cuda_driver)):
         return f"CUDA {cuda} is beyond the driver of {target.label} (CUDA {target.cuda_driver})"
-    if target.arch == "ppc64le" and old_system and numbers(cuda) >= (11,):
+    if _is_old_power(target) and numbers(cuda) >= (12,):
         return f"CUDA {cuda} on POWER needs RHEL 8 (glibc 2.28), and {has_glibc}"
-    build = opence.build_of(release, cuda)
-    if build and build.capabilities:
-        for gpu in target.gpus or ():
-            if not any(runs_natively(built, gpu) for built in build.capabilities):
-                return (
-                    f"Open-CE {release} with CUDA {cuda} has no code for the "
-                    f"{describe_gpu(gpu)} of {target.label}"
-                )
+    site = external_cuda(target.externals)
+    if site and site.version and not _is_compatible(cuda, site.version):
+        return (
+            f"CUDA {cuda} does not suit CUDA {site.version}, "
+            f"the external '{site.name}' of {target.label}"
+        )
+    built = opence.capabilities(release, cuda)
+    for gpu in target.gpus or ():
+        if built and not any(runs_natively(level, gpu) for level in built):
+            return (
+                f"Open-CE {release} with CUDA {cuda} has no code for the "
+                f"{describe_gpu(gpu)} of {target.label}"
+            )
     return None
 
 
 def caution(cuda: str, target: Target) -> str | None:
     """What may go wrong with a variant that does fit."""
-    if cuda != CPU and target.gpus == ():
+    if cuda == CPU:
+        return None
+    if target.gpus == ():
         return f"{target.label} has no NVIDIA GPU, so CUDA {cuda} will go unused"
-    if cuda != CPU and _is_beyond_driver(cuda, target):
-        return (
+    doubts = []
+    if _is_beyond_driver(cuda, target):
+        doubts.append(
             f"CUDA {cuda} is newer than the driver of {target.label} (CUDA {target.cuda_driver}): "
             "native code runs, but PTX and newer driver features do not"
         )
-    return None
+    if is_disputed(cuda, target):
+        doubts.append(
+            f"CUDA {cuda} on POWER may need RHEL 8 (glibc 2.28), and {target.label} has glibc "
+            f"{target.glibc}: the sources disagree, so run `envbuild verify` on a node"
+        )
+    site = external_cuda(target.externals)
+    if site and site.version and not agree(minor_version(cuda), site.version):
+        doubts.append(
+            f"the external '{site.name}' is CUDA {site.version}, and the packages are built for "
+            f"{cuda}: some builds, such as DeepSpeed's, refuse another minor version"
+        )
+    return "; ".join(doubts) or None
+
+
+def is_disputed(cuda: str, target: Target) -> bool:
+    """OSU's announcements and Open-CE's build recipes disagree on CUDA 11 for RHEL 7 on POWER."""
+    return _is_old_power(target) and numbers(cuda) >= (11,)
+
+
+def _is_old_power(target: Target) -> bool:
+    return target.arch == "ppc64le" and numbers(target.glibc) < _RHEL8_GLIBC
+
+
+def _is_compatible(cuda: str, other: str) -> bool:
+    """From CUDA 11 on, the libraries of one major version can stand in for each other."""
+    return 11 <= numbers(cuda)[0] == numbers(other)[0] or agree(minor_version(cuda), other)
 
 
 def _is_beyond_driver(cuda: str, target: Target) -> bool:
     driver = target.cuda_driver
     return driver is not None and (*numbers(cuda), 0)[:2] > (*numbers(driver), 0)[:2]
-
-
-def _shares_major(cuda: str, target: Target) -> bool:
-    return 11 <= numbers(cuda)[0] == numbers(target.cuda_driver or "0")[0]

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from envbuild.model.specs import without_fragment
 from envbuild.util import urls
 from envbuild.util.files import safe_name
 from envbuild.util.nodes import Node
@@ -11,7 +12,8 @@ from envbuild.util.nodes import Node
 
 def read_channel_reference(node: Node, base: Path) -> str:
     """A channel as a recipe names it."""
-    text = node.text().strip().rstrip("/")
+    text = _as_meant(node.text()).rstrip("/")
+    urls.refuse_broken(text, node.place)
     if "://" in text or text.startswith(("/", "./", "../", "~")):
         urls.refuse_secrets(text, node.place)
         return read_location(node, base)
@@ -21,7 +23,7 @@ def read_channel_reference(node: Node, base: Path) -> str:
 
 
 def read_location(node: Node, base: Path) -> str:
-    text = node.text().strip()
+    text = _as_meant(node.text())
     urls.refuse_broken(text, node.place)
     url = urls.as_url(text, base)
     if not text or not text.isprintable() or not re.match(r"https?://[^/\s]|file://|\$\{", url):
@@ -31,6 +33,12 @@ def read_location(node: Node, base: Path) -> str:
     except ValueError as error:
         raise node.error(f"this is not a URL: {error}") from None
     return url
+
+
+def _as_meant(text: str) -> str:
+    """Conda reads `file://home/x`, which Open-CE's builder writes, as `file:///home/x`."""
+    text = re.sub(r"^file://(?!/|localhost/|127\.0\.0\.1/|\$\{)", "file:///", text.strip())
+    return without_fragment(text) if text.startswith(("http://", "https://")) else text
 
 
 def read_absolute_path(node: Node) -> str:

@@ -6,12 +6,24 @@ from functools import lru_cache
 from envbuild.errors import BadInput, Place
 
 SPEC_HINT = "write it like `numpy`, `numpy >=1.19,<2` or `numpy=1.19=py38*`"
+_CHANNEL_KEY = re.compile(
+    r"""(?<=[\[, ])channel\s*=\s*(['"]?)(?P<channel>[^'",\]\s]+)\1\s*(,\s*|(?=\]))"""
+)
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]*")
 
 
 def split_channel(spec: str) -> tuple[str | None, str]:
-    channel, separator, rest = spec.rpartition("::")
-    return (channel.strip().rstrip("/") if separator else None), rest.strip()
+    """The channel of `channel::name` or `name[channel=...]`, and the spec without it."""
+    channel, _, rest = spec.rpartition("::")
+    if "channel" in rest and (found := _CHANNEL_KEY.search(rest)):
+        channel = found["channel"]
+        rest = re.sub(r",?\s*\]$", "]", rest.replace(found[0], "")).removesuffix("[]")
+    return without_fragment(channel.strip()) or None, rest.strip()
+
+
+def without_fragment(address: str) -> str:
+    """A browser shows MIT's channel with `/#/` at its end, and users paste that."""
+    return re.sub(r"/#(/.*)?$", "", address).rstrip("/")
 
 
 @lru_cache(maxsize=1 << 16)
@@ -25,6 +37,12 @@ def spec_condition(spec: str) -> str:
     return split_channel(spec)[1][len(spec_name(spec)) :].strip()
 
 
+def spec_extras(spec: str) -> list[str]:
+    """Those of `name[extras=[a, b]]` (CEP 44)."""
+    found = re.search(r"""[\[, ]extras\s*=\s*['"]?(\[[^\]]*|[\w.+-]+)""", spec)
+    return re.findall(r"[\w.+-]+", found[1]) if found else []
+
+
 def tidy_spec(text: str, place: Place | None) -> str:
     spec = " ".join(text.split())
     name, condition = spec_name(spec), spec_condition(spec)
@@ -32,6 +50,13 @@ def tidy_spec(text: str, place: Place | None) -> str:
     if not name or follows not in " =<>!~[" or not re.fullmatch(r"[ -~]*", condition):
         raise BadInput(f"'{spec}' is not a conda spec", place=place, hint=SPEC_HINT)
     return spec
+
+
+def agree(version: str | None, other: str | None) -> bool:
+    """Whether one version is in the other's series, as 3.8.11 is in 3.8. None agrees with any."""
+    if not version or not other:
+        return True
+    return all(a == b for a, b in zip(version.split("."), other.split("."), strict=False))
 
 
 def series(version: str) -> str:

@@ -1,16 +1,24 @@
 """A stack: a recipe resolved for one target, Python and CUDA. It is all that a solve may read."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from envbuild.errors import Place, Unsatisfiable
-from envbuild.knowledge import opence
 from envbuild.knowledge.gpus import CPU
-from envbuild.model.externals import External
 from envbuild.model.fit import caution
 from envbuild.model.image import ImageSettings, merge_image
 from envbuild.model.keys import keys_of
 from envbuild.model.recipe import Recipe, Settings
 from envbuild.model.target import Target
+
+
+class Choice(NamedTuple):
+    python: str | None
+    cuda: str
+
+
+# For each architecture that was asked about, the variants of an Open-CE release, best first.
+Offered = dict[str, tuple[Choice, ...]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +35,8 @@ class Stack(Settings):
     channels: tuple[str, ...] = ()
     dependencies: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
+    twin: str = ""  # Such as `-p10`, where the release comes from its twin for the target's CPU.
+    offered: Offered = field(default_factory=dict)
     places: dict[str, Place] = field(default_factory=dict, compare=False)
     notices: tuple[str, ...] = field(default=(), compare=False)
 
@@ -54,7 +64,7 @@ def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> St
         for dependency in recipe.dependencies
         if all(facts[key] in allowed for key, allowed in dependency.when.items())
     ]
-    frameworks, notices = _frameworks(recipe, target, cuda)
+    notices = []
     settings = {name: getattr(recipe, name) for name in keys_of(Settings)}
     settings["image"] = merge_image(target.image, recipe.image)
     if recipe.activation.oneapi and target.arch != "x86_64":
@@ -62,12 +72,12 @@ def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> St
         settings["activation"] = replace(recipe.activation, oneapi=None)
     return Stack(
         name=recipe.name,
-        target=replace(target, externals=_used(recipe, target), image=ImageSettings()),
+        target=replace(with_used_externals(recipe, target), image=ImageSettings()),
         python=python,
         cuda=cuda,
         is_default=recipe.python[:1] in ((), (python,)) and recipe.cuda[:1] in ((), (cuda,)),
         sources=recipe.sources if recipe.opence else (),
-        frameworks=frameworks,
+        frameworks=dict(sorted(recipe.frameworks.items())),
         channels=recipe.channels,
         dependencies=tuple(sorted({dependency.spec for dependency in dependencies})),
         pip=tuple(dict.fromkeys(line.text for line in recipe.pip)),
@@ -79,26 +89,11 @@ def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> St
     )
 
 
-def _used(recipe: Recipe, target: Target) -> tuple[External, ...]:
+def with_used_externals(recipe: Recipe, target: Target) -> Target:
     offered = {external.name: external for external in target.externals}
     if lacking := [name for name in recipe.uses if name not in offered]:
         raise Unsatisfiable(
             f"{recipe.name} uses {', '.join(lacking)}, which the target {target.label} lacks",
             hint="declare it under the target's `externals`, or choose another --target",
         )
-    return tuple(offered[name] for name in recipe.uses)
-
-
-def _frameworks(recipe: Recipe, target: Target, cuda: str) -> tuple[dict[str, str], list[str]]:
-    build = opence.build_of(recipe.opence, cuda)
-    if build is None:
-        return dict(sorted(recipe.frameworks.items())), []
-    versions, notices = {}, []
-    for name, stated in sorted(recipe.frameworks.items()):
-        if name not in build.frameworks and not stated:
-            kind = "CPU" if cuda == CPU else f"CUDA {cuda}"
-            notices.append(f"{name} is left out: Open-CE {recipe.opence} has no {kind} build of it")
-        else:
-            # The table describes POWER. Elsewhere the release's channel decides.
-            versions[name] = stated or (build.frameworks[name] if target.arch == "ppc64le" else "")
-    return versions, notices
+    return replace(target, externals=tuple(offered[name] for name in recipe.uses))

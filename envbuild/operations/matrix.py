@@ -1,66 +1,115 @@
 """`envbuild matrix`."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
+from itertools import product
 from typing import NamedTuple
 
-from envbuild.config.selection import Selection, Variant, select
+from envbuild.config.selection import Selection, require_few, select
 from envbuild.errors import DownloadFailed, Unsatisfiable
+from envbuild.knowledge.gpus import CPU
+from envbuild.model.fit import incompatibility
+from envbuild.model.specs import agree
+from envbuild.model.stack import Choice, Stack
+from envbuild.model.variant import Variant
 from envbuild.operations.context import Context
-from envbuild.operations.relock import MAX_PARALLEL_SOLVES, expand_cuda_variants
+from envbuild.operations.relock import MAX_PARALLEL_SOLVES
+from envbuild.report import Reporter
+from envbuild.solve.conda.choosing import Chooser, offered_by
+from envbuild.solve.conda.explain.causes import Unsolvable, summary
 from envbuild.solve.conda.pool import Indexes
-from envbuild.solve.conda.solver import Request, solve_conda
+from envbuild.solve.conda.solver import Request, Solved, solve_conda
 from envbuild.util import host
+from envbuild.util.enums import StrEnum
+from envbuild.util.versions import numbers
+
+
+class CellStatus(StrEnum):
+    SOLVES = "solves"
+    FAILS = "fails"
+    UNREACHABLE = "unreachable"
 
 
 class Cell(NamedTuple):
-    """`status` is solves, fails or unreachable. Only the conda packages are solved."""
+    """Only the conda packages are solved. The `reason` of one that solves is what it leaves out."""
 
     target: str
     python: str | None
     cuda: str | None
     source: str | None
-    status: str
+    status: CellStatus
     reason: str
 
 
 def matrix(context: Context, name: str, selection: Selection, source: str | None) -> list[Cell]:
     recipe = context.files.recipes.load(name)
-    indexes = Indexes(context.fetcher)
-    sources: tuple[str | None, ...] = (
-        ((source,) if source else recipe.sources) if recipe.opence else (None,)
-    )
-    outages: list[DownloadFailed] = []
-
-    def attempt(variant: Variant, source: str | None) -> Cell:
-        cell = Cell(variant.target.label, variant.python, variant.cuda, source, "solves", "")
-        try:
-            solve_conda(indexes, Request(variant.stack(), [source] if source else []))
-        except Unsatisfiable as error:
-            lines = [line.strip() for line in error.message.splitlines()]
-            cause = lines[1:] if source and lines[0].startswith(source) and lines[1:] else lines
-            return cell._replace(status="fails", reason="; ".join(cause).replace(":;", ":"))
-        except DownloadFailed as error:
-            outages.append(error)
-            return cell._replace(status="unreachable", reason=" ".join(error.message.split()))
-        finally:
-            advance(1)
-        return cell
-
-    variants = []
-    for variant in select(context.files, recipe, selection, every=True, reporter=context.reporter):
-        try:
-            variants += expand_cuda_variants(context, [variant])
-        except Unsatisfiable:
-            variants.append(variant)
-    work = [(variant, source) for variant in variants for source in sources]
-    with (
-        closing(indexes),
-        context.reporter.progress(f"Solving {len(work)} combinations", len(work)) as advance,
-        ThreadPoolExecutor(min(host.cores(), MAX_PARALLEL_SOLVES)) as pool,
-    ):
-        cells = list(pool.map(lambda pair: attempt(*pair), work))
-    if outages:
-        outages[0].result = cells
-        raise outages[0]
+    sources = ([source] if source else recipe.sources) if recipe.opence else ()
+    asked = select(context.files, recipe, selection, every=True, reporter=context.reporter)
+    with closing(Indexes(context.fetcher)) as indexes:
+        variants = [each for v in asked for each in _grid(indexes, v, sources, context.reporter)]
+        require_few(recipe, len(variants))
+        suppliers: Sequence[str | None] = sources or (None,)
+        work = [(variant, each) for variant in variants or asked for each in suppliers]
+        with (
+            context.reporter.progress(f"Solving {len(work)} combinations", len(work)) as advance,
+            ThreadPoolExecutor(min(host.cores(), MAX_PARALLEL_SOLVES)) as pool,
+        ):
+            outcomes = []
+            for outcome in pool.map(lambda pair: _attempt(indexes, *pair), work):
+                outcomes.append(outcome)
+                advance(1)
+    cells = [cell for cell, _ in outcomes]
+    if outage := next((outage for _, outage in outcomes if outage), None):
+        outage.result = cells
+        raise outage
     return cells
+
+
+def _grid(
+    indexes: Indexes, variant: Variant, sources: Sequence[str], reporter: Reporter
+) -> list[Variant]:
+    """Each Python that any source has, against each CUDA version that any has."""
+    if not variant.is_open:
+        return [variant]
+    offered: list[Choice] = []
+    answered = 0
+    for source in sources:
+        with suppress(DownloadFailed):  # Its cells say so.
+            offered += offered_by(indexes, variant, source)
+            answered += 1
+    if not offered and variant.is_optional and answered == len(sources):
+        return []
+    offered = offered or variant.table_choices()
+    pythons = {variant.python or choice.python for choice in offered}
+    cudas = {variant.cuda or choice.cuda for choice in offered if agree(variant.cuda, choice.cuda)}
+    for cuda in sorted(cudas):
+        if reason := incompatibility(variant.recipe.opence, cuda, variant.target):
+            reporter.notice(f"skipped: {reason}")
+            cudas.remove(cuda)
+    pairs = product(
+        sorted(pythons, key=lambda python: numbers(python or ""), reverse=True),
+        sorted(cudas or filter(None, [variant.cuda]), key=lambda c: (c == CPU, numbers(c))),
+    )
+    return [variant._replace(python=python, cuda=cuda) for python, cuda in pairs] or [variant]
+
+
+def _attempt(
+    indexes: Indexes, variant: Variant, source: str | None
+) -> tuple[Cell, DownloadFailed | None]:
+    def cell(status: CellStatus, reason: str) -> Cell:
+        return Cell(variant.target.label, variant.python, variant.cuda, source, status, reason)
+
+    def solve(stack: Stack, source: str | None) -> Solved:
+        return solve_conda(indexes, Request(stack, [source] if source else []))
+
+    try:
+        chooser = Chooser(indexes, variant, solve)
+        lock = (chooser.choose([source]) if source else solve(variant.stack(), None)).lock
+    except Unsatisfiable as error:
+        causes = error.causes if isinstance(error, Unsolvable) else ()
+        return cell(CellStatus.FAILS, summary(causes) or error.message), None
+    except DownloadFailed as error:
+        return cell(CellStatus.UNREACHABLE, " ".join(error.message.split())), error
+    left_out = sorted(lock.stack.frameworks.keys() - set(lock.frameworks))
+    return cell(CellStatus.SOLVES, f"without {' and '.join(left_out)}" if left_out else ""), None

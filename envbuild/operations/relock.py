@@ -4,29 +4,28 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from itertools import product
-from typing import TYPE_CHECKING
 
-from envbuild.config.selection import Variant
 from envbuild.errors import EnvbuildError, Unsatisfiable, counted
+from envbuild.knowledge.frameworks import framework_of
 from envbuild.lock.diff import changes
+from envbuild.lock.model import Lock
 from envbuild.lock.portable import make_portable
 from envbuild.lock.stored import StoredLock
-from envbuild.model.fit import incompatibility
 from envbuild.model.requirements import canonical_name
 from envbuild.model.specs import spec_name
-from envbuild.model.stack import Stack, resolve
+from envbuild.model.stack import Choice, Stack
+from envbuild.model.variant import Variant
 from envbuild.operations.context import Context
-from envbuild.operations.lock_directories import remove_lock, write_lock
-from envbuild.operations.lock_tasks import Locked, LockOptions, Task
-from envbuild.solve.conda.needs import offered_cudas
+from envbuild.operations.lock_directories import find_lock, remove_lock, write_lock
+from envbuild.operations.lock_tasks import Locked, LockOptions, LockStatus, Task
+from envbuild.operations.solve_hints import is_down_to_python, solves, solving_variants
+from envbuild.solve.conda.choosing import Chooser
+from envbuild.solve.conda.explain.causes import Unsolvable
 from envbuild.solve.conda.pool import Indexes
-from envbuild.solve.conda.solver import Request, solve_conda, source_pool
+from envbuild.solve.conda.review import warnings_about
+from envbuild.solve.conda.solver import Solved, check_specs
 from envbuild.solve.locking import make_lock
 from envbuild.util import host
-
-if TYPE_CHECKING:
-    from envbuild.lock.model import Lock
 
 MAX_PARALLEL_SOLVES = 4
 
@@ -38,14 +37,8 @@ def relock(
 
     def attempt(task: Task) -> Locked | EnvbuildError:
         try:
-            return _relock(
-                context,
-                indexes,
-                task,
-                options,
-                _updates(task, tasks, options),
-                is_alone=len(tasks) == 1,
-            )
+            job = _Relock(context, indexes, task, options, _updates(task, tasks, options))
+            return job.run(with_hints=len(tasks) == 1)
         except EnvbuildError as error:
             return error
         finally:
@@ -63,73 +56,135 @@ def relock(
 
 
 def expand_cuda_variants(context: Context, variants: list[Variant]) -> list[Variant]:
-    """Give a release that the table lacks one variant for each CUDA version in its channel."""
-    with closing(Indexes(context.fetcher)) as indexes:
-        return [
-            variant._replace(cuda=cuda)
-            for variant in variants
-            for cuda in ([variant.cuda] if variant.cuda else _offered(indexes, variant))
-        ]
+    from envbuild.operations.release_variants import every_variant
+
+    return every_variant(context, variants, LockOptions())
 
 
-def _offered(indexes: Indexes, variant: Variant) -> list[str]:
-    stack = variant.stack()
-    cudas = offered_cudas(source_pool(indexes, stack, stack.sources[0]))
-    if fitting := [
-        cuda for cuda in cudas if incompatibility(stack.opence, cuda, stack.target) is None
-    ]:
-        return fitting
-    reasons = [str(incompatibility(stack.opence, cuda, stack.target)) for cuda in cudas]
-    raise Unsatisfiable(
-        "\n".join(reasons) or f"the channel of Open-CE {stack.opence} has no frameworks"
-    )
+class _Relock:
+    """Solves one task, and writes its lock."""
 
+    def __init__(
+        self,
+        context: Context,
+        indexes: Indexes,
+        task: Task,
+        options: LockOptions,
+        updates: Sequence[str],
+    ) -> None:
+        self._context, self._indexes, self._options = context, indexes, options
+        self._variant, self._updates = task.variant, updates
+        self._starts_afresh = options.update is not None and not options.update
+        self._old = self._start = task.previous
+        self._stack = task.stack
+        source = options.source or (self._old and self._old.source)
+        self._sources = (source,) if source in self._stack.sources else self._stack.sources
 
-def _relock(
-    context: Context,
-    indexes: Indexes,
-    task: Task,
-    options: LockOptions,
-    updates: Sequence[str],
-    *,
-    is_alone: bool,
-) -> Locked:
-    old = task.previous
-    stack = task.stack
-    if task.variant.cuda is None and old is None:
-        stack = task.variant._replace(cuda=_offered(indexes, task.variant)[0]).stack()
-    elif not task.variant.recipe.cuda and task.variant.cuda:
-        stack = replace(stack, is_default=bool(old and old.stack.is_default))
-    sources = stack.sources
-    if options.source or (old and old.source in sources):
-        sources = (options.source or str(old and old.source),)
-    starts_afresh = old is None or (options.update is not None and not options.update)
-    previous: Lock | None = None if starts_afresh or old is None else old.lock
-    try:
-        lock, notices = make_lock(indexes, stack, sources, previous, updates)
-    except Unsatisfiable as error:
-        if old and stack.python and not task.variant.python and "python" in error.message:
-            kept = f"{old.variant} was locked with --python {stack.python}, and keeps it"
-            error.hint = f"{kept}: give another, or remove {old.directory}"
-        elif is_alone and (others := _solving_variants(indexes, task.variant, stack, sources)):
-            error.hint = "; ".join(filter(None, [f"these variants do solve: {others}", error.hint]))
-        raise
-    if lock.source:
-        notices.append(f"Open-CE {stack.opence} comes from {lock.source}")
-    for notice in notices:
-        (context.reporter.warning if "/current " in notice else context.reporter.notice)(notice)
-    if options.portable or (old and old.portable):
-        lock = make_portable(lock, context.files.channels)
-    stored = StoredLock.of(lock)
-    directory = write_lock(context.files, stored)
-    if old and old.directory and old.directory != directory and old.stack.python is None:
-        context.reporter.notice(
-            f"{old.variant} became {stored.variant}, since the solver chooses its Python"
+    def run(self, *, with_hints: bool) -> Locked:
+        try:
+            check_specs(self._stack, ())
+            solved = self._choose() if self._must_choose() else self._solve_in_place()
+        except Unsatisfiable as error:
+            error.hint = "; ".join(filter(None, [self._hint(error, with_hints), error.hint]))
+            raise
+        lock, reporter = solved.lock, self._context.reporter
+        for notice in (*solved.notices, *_origin(lock)):
+            reporter.notice(notice)
+        for warning in warnings_about(self._indexes, lock, self._updates):
+            reporter.warning(warning)
+        return self._write(lock)
+
+    def _must_choose(self) -> bool:
+        """Whether the channels are to decide the supplier, its twin and the open versions."""
+        old, stack = self._old, self._stack
+        return bool(stack.opence) and (
+            old is None
+            or self._starts_afresh
+            or old.source not in self._sources
+            or (old.stack.opence, old.stack.target.cpu) != (stack.opence, stack.target.cpu)
         )
-        remove_lock(old.directory)
-    is_same = old is not None and old.files == stored.files
-    locked = Locked.of(stored, "unchanged" if is_same else "written", directory)
-    return locked._replace(changes=changes(old.lock, lock)) if old else locked
+
+    def _choose(self) -> Solved:
+        locked = Choice(self._old.stack.python, self._old.stack.cuda) if self._old else None
+        chooser = Chooser(self._indexes, self._variant, self._solve_chosen, locked)
+        solved = chooser.choose(self._sources)
+        stack, reporter = solved.lock.stack, self._context.reporter
+        if chooser.is_cpu_fallback:
+            why = "; ".join(chooser.misfits()) or f"Open-CE {stack.opence} has no such CUDA build"
+            reporter.warning(f"{stack.variant} uses no GPU: {why}")
+        for caution in stack.cautions if self._variant.is_open else ():
+            reporter.warning(caution)
+        return solved._replace(notices=[*chooser.notices, *solved.notices])
+
+    def _solve_chosen(self, stack: Stack, source: str) -> Solved:
+        closed = self._variant._replace(python=stack.python, cuda=stack.cuda)
+        old = self._start = self._old
+        if old and old.stack.variant == stack.variant:
+            if old.stack.opence == stack.opence:  # It must stand for the same options as before.
+                kept = closed.stack(old.stack)
+                stack = replace(stack, offered=kept.offered, is_default=kept.is_default)
+        elif own := self._lock_of(closed):
+            # The variant was locked by name before it was the channel's choice. It must not move.
+            self._start = own
+            if own.source in self._sources and own.stack.opence == stack.opence:
+                kept, source = closed.stack(own.stack), own.source
+                stack = replace(kept, offered=stack.offered, is_default=stack.is_default)
+        return self._solve(stack, [source])
+
+    def _lock_of(self, variant: Variant) -> StoredLock | None:
+        is_new = self._variant.is_open and not self._starts_afresh
+        return find_lock(self._context.files, variant) if is_new else None
+
+    def _solve_in_place(self) -> Solved:
+        stack = self._stack
+        if any(framework_of(spec_name(spec)) for spec in self._updates):
+            # The lock may still have the release table's versions, which would hold it back.
+            stack = replace(stack, frameworks=self._variant.stack().frameworks)
+        return self._solve(stack, self._sources)
+
+    def _solve(self, stack: Stack, sources: Sequence[str]) -> Solved:
+        self._stack = stack
+        previous = self._start.lock if self._start and not self._starts_afresh else None
+        return make_lock(self._indexes, stack, sources, previous, self._updates)
+
+    def _hint(self, error: Unsatisfiable, with_variants: bool) -> str:
+        old, stack, indexes, sources = self._old, self._stack, self._indexes, self._sources
+        is_conda = isinstance(error, Unsolvable)
+        keeps_python = stack.python and not self._variant.python and not stack.opence
+        if old and keeps_python and (not is_conda or is_down_to_python(indexes, stack)):
+            kept = f"{old.variant} was locked with --python {stack.python}, and keeps it"
+            return f"{kept}: give another, or remove {old.directory}"
+        if not (with_variants and is_conda) or (self._updates and solves(indexes, stack, sources)):
+            return ""
+        options = ", ".join(
+            f"--python {python} --cuda {cuda}" if python else f"--cuda {cuda}"
+            for python, cuda in solving_variants(indexes, self._variant, stack, sources)
+        )
+        return options and f"these variants do solve: {options}"
+
+    def _write(self, lock: Lock) -> Locked:
+        files, old, start = self._context.files, self._old, self._start
+        if self._options.portable or (start and start.portable):
+            lock = make_portable(lock, files.channels)
+        stored = StoredLock.of(lock)
+        directory = write_lock(files, stored)
+        is_chosen = self._variant.is_open or (old and old.stack.python is None)
+        if old and old.directory and old.directory != directory and is_chosen:
+            why = "the solver chooses its Python"
+            why = "the channel decides its variant" if lock.source else why
+            self._context.reporter.notice(f"{old.variant} became {stored.variant}, since {why}")
+            remove_lock(old.directory)
+        is_same = start is not None and start.files == stored.files
+        locked = Locked.of(
+            stored, LockStatus.UNCHANGED if is_same else LockStatus.WRITTEN, directory
+        )
+        return locked._replace(changes=changes(start.lock, lock)) if start else locked
+
+
+def _origin(lock: Lock) -> list[str]:
+    stack = lock.stack
+    twin = f", as its twin {stack.opence}{stack.twin} for {stack.target.cpu}" if stack.twin else ""
+    return [f"Open-CE {stack.opence} comes from {lock.source}{twin}"] if lock.source else []
 
 
 def _updates(task: Task, tasks: list[Task], options: LockOptions) -> list[str]:
@@ -142,27 +197,3 @@ def _updates(task: Task, tasks: list[Task], options: LockOptions) -> list[str]:
         )
 
     return [u for u in options.update or () if has(task, u) or not any(has(t, u) for t in tasks)]
-
-
-def _solving_variants(
-    indexes: Indexes, variant: Variant, failed: Stack, sources: Sequence[str]
-) -> str:
-    """Only the conda half is tried, so a failure of pip or of --update names none."""
-
-    def solves(stack: Stack) -> bool:
-        try:
-            solve_conda(indexes, Request(stack, sources, quick=True))
-        except EnvbuildError:
-            return False
-        return True
-
-    if solves(failed):
-        return ""
-    recipe, target = variant.recipe, variant.target
-    return ", ".join(
-        f"--python {python} --cuda {cuda}" if python else f"--cuda {cuda}"
-        for python, cuda in product(recipe.python or [failed.python], recipe.cuda or [failed.cuda])
-        if (python, cuda) != (failed.python, failed.cuda)
-        and not incompatibility(recipe.opence, cuda, target)
-        and solves(resolve(recipe, target, python, cuda))
-    )

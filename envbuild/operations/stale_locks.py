@@ -4,8 +4,8 @@ from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import Unsatisfiable
 from envbuild.lock.stored import StoredLock
 from envbuild.model.recipe import Recipe
-from envbuild.model.stack import resolve
 from envbuild.model.target import Target
+from envbuild.model.variant import Variant
 from envbuild.solve.freshness import staleness
 
 
@@ -23,6 +23,6 @@ def stale_reasons(files: WorkspaceFiles, recipe: Recipe, stored: StoredLock) -> 
     if target is None:
         return [f"the target {name} no longer exists"]
     try:
-        return staleness(stored, resolve(recipe, target, locked.python, locked.cuda))
+        return staleness(stored, Variant(recipe, target, locked.python, locked.cuda).stack(locked))
     except Unsatisfiable as error:
         return [error.message]

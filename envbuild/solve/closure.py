@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
-from rattler import BuildString, PackageRecord
+from rattler import PackageRecord
 
 from envbuild.knowledge.frameworks import framework_of
 from envbuild.lock.model import Lock, Package
 from envbuild.model.specs import spec_name, split_channel
 from envbuild.model.stack import Stack
-from envbuild.solve.conda.needs import describe_kind, is_right_kind, variant_needs
-from envbuild.solve.conda.problem import virtual_packages
+from envbuild.solve.conda.conditions import applies
+from envbuild.solve.conda.explain.causes import describe_kind
+from envbuild.solve.conda.needs import is_right_kind, variant_needs
+from envbuild.solve.conda.problem import virtual_records
 from envbuild.solve.conda.records import check_spec, depends_of, matcher, to_record
 
 
@@ -27,11 +29,12 @@ def entry_fault(package: Package) -> str | None:
 
 def conda_faults(lock: Lock, stack: Stack) -> Iterator[str]:
     records: dict[str, PackageRecord] = {name: to_record(p) for name, p in lock.conda.items()}
-    for name, (version, build) in virtual_packages(stack).items():
-        records[name] = PackageRecord(name, version, BuildString(build), 0, "noarch")
+    records |= virtual_records(stack)
 
     def unmet(who: str, spec: str, *, is_constraint: bool = False) -> Iterator[str]:
         name, channel = spec_name(spec), split_channel(spec)[0]
+        if not applies(spec, records):
+            return
         if name not in records:
             if not is_constraint:
                 yield f"{who} needs {spec}, which the lock lacks"

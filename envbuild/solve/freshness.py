@@ -6,7 +6,7 @@ from envbuild.errors import abridge
 from envbuild.lock.stored import StoredLock
 from envbuild.model.keys import changed_keys
 from envbuild.model.recipe import Settings
-from envbuild.model.specs import spec_name
+from envbuild.model.specs import spec_extras, spec_name
 from envbuild.model.stack import Stack
 from envbuild.model.target import Target
 
@@ -17,6 +17,10 @@ def staleness(stored: StoredLock, stack: Stack) -> list[str]:
     reasons = [f"`{key}` has changed" for key in _changed_settings(locked, stack)]
     if stored.source and stored.source not in stack.sources:
         reasons.append(f"it comes from {stored.source}, which `sources` no longer lists")
+    if changed := _extras(locked) ^ _extras(stack):  # A lock does not list what extras would need.
+        reasons.append(
+            f"the extras of {abridge(sorted({name for name, _ in changed}))} have changed"
+        )
     if stored.is_torn:
         reasons.append("conda-lock.yml and stack.json come from different runs")
     same_request = all(
@@ -25,6 +29,10 @@ def staleness(stored: StoredLock, stack: Stack) -> list[str]:
     if reasons or (stored.is_intact and same_request):
         return reasons
     return package_faults(stored, stack)
+
+
+def _extras(stack: Stack) -> set[tuple[str, str]]:
+    return {(spec_name(spec), extra) for spec in stack.dependencies for extra in spec_extras(spec)}
 
 
 def _changed_settings(locked: Stack, stack: Stack) -> list[str]:

@@ -7,6 +7,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from envbuild.config.selection import Selection, select
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput
 from envbuild.knowledge import opence
@@ -121,8 +122,9 @@ def test_every_bundled_recipe_and_target_loads(tmp_path):
     for recipe in recipes.values():
         assert recipe.description
         assert all(name in site.channels.entries for name in recipe.channels)
-    assert (recipes["opence-1.2.2"].python[0], recipes["opence-1.2.2"].cuda[0]) == ("3.8", "10.2")
-    assert recipes["opence-1.9.1"].cuda == ("11.8", "11.2", "none")
+    (variant,) = select(site, recipes["opence-1.2.2"], Selection(arch="ppc64le"))
+    assert variant.table_choices()[0] == ("3.8", "10.2")
+    assert opence.find("1.9.1").cuda_choices == ("11.8", "11.2", "none")
     assert site.targets["power9-v100"].gpus == ("7.0",)
 
 

@@ -13,13 +13,20 @@ from envbuild.util import host
         (None, "12.2", {"cuda_driver": "11.8"}, "beyond the driver"),
         (None, "10.2", {"cuda_driver": "10.1"}, "beyond the driver"),
         ("1.2.2", "10.2", {"gpus": ("7.0", "8.0")}, "no code for the A100"),
-        ("1.2.2", "11.0", {"glibc": "2.17"}, "RHEL 8"),
+        ("1.10.0", "12.2", {"glibc": "2.17"}, "RHEL 8"),
         ("1.11.0", "none", {"glibc": "2.17"}, "RHEL 8"),
     ],
 )
 def test_misfits(opence, cuda, target, words):
     assert words in incompatibility(opence, cuda, Target(arch="ppc64le", **target))
     assert incompatibility(opence, cuda, Target(arch="ppc64le")) is None
+
+
+def test_cuda_11_on_rhel_7_for_power_is_only_a_caution():
+    target = Target(arch="ppc64le", glibc="2.17")
+    assert incompatibility("1.7.2", "11.4", target) is None
+    assert "RHEL 8" in caution("11.4", target)
+    assert caution("10.2", target) is None
 
 
 def test_a_newer_minor_cuda_is_only_a_caution():

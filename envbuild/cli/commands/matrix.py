@@ -8,6 +8,7 @@ from envbuild.cli.arguments import recipe_names, value
 from envbuild.cli.command import Command, PartialResult, Request, is_list_of
 from envbuild.cli.shared_arguments import SOURCE, VARIANT
 from envbuild.cli.views.table import print_table
+from envbuild.knowledge.gpus import CPU
 
 if TYPE_CHECKING:
     from envbuild.operations.matrix import Cell
@@ -18,7 +19,24 @@ def _call(request: Request) -> list[Cell]:
 
 
 def _show(cells: list[Cell]) -> None:
-    print_table(["Target", "Python", "CUDA", "Source", "Result", "Reason"], cells)
+    """A grid of Python against CUDA for each target and source. Each reason stands once, below."""
+    reasons = list(dict.fromkeys(cell.reason for cell in cells if cell.reason))
+    for target, source in dict.fromkeys((cell.target, cell.source) for cell in cells):
+        texts = {
+            (cell.python, cell.cuda): cell.status
+            + (f" [{reasons.index(cell.reason) + 1}]" if cell.reason else "")
+            for cell in cells
+            if (cell.target, cell.source) == (target, source)
+        }
+        pythons, cudas = (dict.fromkeys(axis) for axis in zip(*texts, strict=True))
+        print(f"{target} from {source}" if source else target)
+        print_table(
+            ["Python", *("CPU" if cuda == CPU else f"CUDA {cuda or 'any'}" for cuda in cudas)],
+            ([python or "any", *(texts.get((python, c)) for c in cudas)] for python in pythons),
+        )
+        print()
+    for number, reason in enumerate(reasons, 1):
+        print(f"[{number}] {reason}")
 
 
 def _are_cells(result: object) -> TypeGuard[list[Cell]]:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
 
 from rattler import RepoDataRecord
 
 from envbuild.lock.model import Package
 from envbuild.model.specs import split_channel
 from envbuild.solve.conda.problem import Need, NoSolution, Problem
-from envbuild.solve.conda.records import matcher, to_record
+from envbuild.solve.conda.records import matcher, real_url, to_record
 
 
 def solve_with_minimal_changes(
@@ -19,10 +18,9 @@ def solve_with_minimal_changes(
     updates = tuple(updates)
     problem = problem._replace(needs=problem.needs + updates)
     moving = {need.name for need in updates}
-    records = (
-        (p, to_record(p, problem.pool.alias(p.channel))) for p in previous if p.name not in moving
-    )
-    kept = {p.name: record for p, record in records if _still_allowed(problem, p, record)}
+    free = moving | {record.name.normalized for record in problem.held}
+    records = _as_records(problem, [package for package in previous if package.name not in free])
+    kept = {r.name.normalized: r for r in records if _still_allowed(problem, r)}
     if not kept:
         return problem.solve()
     if moving:
@@ -52,13 +50,36 @@ def _moved(kept: dict[str, RepoDataRecord], solution: list[RepoDataRecord]) -> s
     return {name for name, url in names if name in kept and kept[name].url != url}
 
 
-def _still_allowed(problem: Problem, package: Package, record: RepoDataRecord) -> bool:
-    cutoff = problem.stack.exclude_newer
-    if cutoff and (package.timestamp or 0) > datetime.fromisoformat(cutoff).timestamp() * 1000:
-        return False
-    return any(channel.name == package.channel for channel in problem.pool.channels) and all(
-        split_channel(need.spec)[0] in (None, package.channel)
-        and matcher(need.spec).matches(record)
-        for need in problem.needs
-        if need.name == package.name
+def _as_records(problem: Problem, packages: list[Package]) -> list[RepoDataRecord]:
+    listed = problem.matching(f"{package.name} =={package.version}" for package in packages)
+    return [_as_record(problem, package, listed.get(package.name, [])) for package in packages]
+
+
+def _as_record(problem: Problem, package: Package, listed: list[RepoDataRecord]) -> RepoDataRecord:
+    """The lock's own record, so that a patched index moves nothing, plus what a lock lacks."""
+    own = to_record(package, problem.pool.alias(package.channel))
+    for record in listed:
+        channel = problem.pool.channel_of(record)
+        is_same_place = channel.name == package.channel or real_url(record, channel) == package.url
+        if not is_same_place or record.file_name != package.filename:
+            continue
+        is_conditional = record.extra_depends or any("[" in spec for spec in record.depends)
+        if is_conditional and record.sha256 in (None, own.sha256):
+            return record
+        own.indexed_timestamp, own.flags = record.indexed_timestamp, record.flags
+        own.subdir = record.subdir
+        return RepoDataRecord(own, record.file_name, record.url, record.channel)
+    return own
+
+
+def _still_allowed(problem: Problem, record: RepoDataRecord) -> bool:
+    channel = problem.channel_name(record)
+    return (
+        channel is not None
+        and not problem.is_too_new(record)
+        and all(
+            split_channel(need.spec)[0] in (None, channel) and matcher(need.spec).matches(record)
+            for need in problem.needs
+            if need.name == record.name.normalized and not matcher(need.spec).condition
+        )
     )

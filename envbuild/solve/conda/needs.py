@@ -1,6 +1,7 @@
 """What a stack asks of the solver, beyond the specs that its recipe lists."""
 
 import re
+from collections.abc import Sequence
 
 from rattler import RepoDataRecord
 
@@ -14,15 +15,15 @@ from envbuild.knowledge.frameworks import (
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.mpi import MPI_PACKAGES
 from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
-from envbuild.model.specs import series, spec_name
+from envbuild.lock.model import Package
+from envbuild.model.externals import external_mpi
+from envbuild.model.specs import agree, series, spec_name
 from envbuild.model.stack import Stack
+from envbuild.solve.conda.holdings import suits
 from envbuild.solve.conda.pool import Pool
 from envbuild.solve.conda.problem import Need
 from envbuild.solve.conda.records import dependency_names, matcher
-
-
-def describe_kind(cuda: str) -> str:
-    return "CPU" if cuda == CPU else f"CUDA {cuda}"
+from envbuild.solve.conda.suppliers import Supply
 
 
 def variant_needs(stack: Stack) -> list[Need]:
@@ -58,71 +59,75 @@ def framework_needs(stack: Stack) -> list[Need]:
     return [Need(spec, spec) for spec in specs]
 
 
-def opence_needs(stack: Stack, pool: Pool, *, is_shared: bool) -> tuple[list[Need], list[str]]:
-    """The frameworks, tied to the pool's first channel, and notices on those left out.
+def held_need(package: Package) -> Need:
+    return Need(f"{package.name} =={package.version} {package.build}", f"{package} (in the base)")
 
-    A shared channel holds many releases, so every version that the table knows is pinned.
+
+def opence_needs(
+    stack: Stack, supply: Supply, locked: Sequence[Package]
+) -> tuple[list[Need], list[str]]:
+    """The frameworks, tied to the release's channel, and the names of those that it lacks.
+
+    A framework that is `locked` stays, even where the channel has dropped it since.
     """
-    source = pool.channels[0].name
-    build = opence.build_of(stack.opence, stack.cuda)
-    needs, notices = [], []
-    for name, version in stack.frameworks.items():
+    channel = supply.channel.name
+    held = [
+        each
+        for each in supply.held(stack)
+        if agree(stack.python, each.choice.python) and agree(stack.cuda, each.choice.cuda)
+    ]
+    earlier = {package.name: package for package in locked if package.channel == channel}
+    needs, left_out = [], []
+    for name, stated in stack.frameworks.items():
         framework = FRAMEWORKS[name]
-        package = name
-        if stack.cuda == CPU and framework.cpu_name and _offered(pool, framework.cpu_name, stack):
-            package = framework.cpu_name
-        if not version:
-            offered = [record.version for record in _offered(pool, package, stack)]
-            if not offered:
-                notices.append(
-                    f"{name} is left out: {source} has no {describe_kind(stack.cuda)} build of it"
-                )
-                continue
-            hinted = build.frameworks.get(name) if build else None
-            version = hinted if hinted and hinted in map(str, offered) else str(max(offered))
-        condition = series(version)
-        needs.append(Need(f"{source}::{package} {condition}", f"{package} {version}"))
-        if framework.base:
-            label = f"{framework.base} {version}"
-            needs.append(Need(f"{framework.base} {condition}", label, is_constraint=True))
-    for name, version in build.libraries.items() if build and is_shared else ():
-        label = f"{name} {version} (of Open-CE {stack.opence})"
-        needs.append(Need(f"{name} {series(version)}", label, is_constraint=True))
-    return needs, notices
+        found = next((each for each in held if each.framework == name), None)
+        kept = earlier.get(framework.cpu_name or name) or earlier.get(name)
+        if not (found or kept or stated):
+            left_out.append(name)
+            continue
+        package = found.package if found else kept.name if kept else name
+        version = stated
+        if supply.is_shared and not stated:  # Only its version ties a build to the release.
+            version = found.version if found else kept.version if kept else ""
+        needs.append(_pinned(package, version, channel))
+        if found and found.base:
+            needs.append(_pinned(found.base, version, channel)._replace(follows=True))
+        elif framework.base and version:
+            needs.append(_pinned(framework.base, version)._replace(is_constraint=True))
+    return needs + (_library_limits(stack, supply.pool) if supply.is_shared else []), left_out
 
 
-def offered_cudas(pool: Pool) -> list[str]:
-    """The CUDA versions that a release's channel has frameworks for, the fullest first."""
-    frameworks: dict[str, set[str]] = {}
-    for name, framework in FRAMEWORKS.items():
-        for package in filter(None, (name, framework.base, framework.cpu_name)):
-            for record in pool.records(package):
-                for spec in record.depends:
-                    if found := re.match(r"(?:cudatoolkit|cuda-version)\D+(\d+\.\d+)", spec):
-                        frameworks.setdefault(found[1], set()).add(name)
-                if is_cuda_build(package, dependency_names(record)) is False:
-                    frameworks.setdefault(CPU, set()).add(name)
-    return sorted(frameworks, key=lambda cuda: (cuda == CPU, -len(frameworks[cuda]), cuda))
+def _pinned(package: str, version: str, channel: str | None = None) -> Need:
+    spec = f"{package} {series(version)}".strip()
+    return Need(f"{channel}::{spec}" if channel else spec, f"{package} {version}".strip())
+
+
+def _library_limits(stack: Stack, pool: Pool) -> list[Need]:
+    """Hold a mixed channel's libraries to the release's versions, where it has those."""
+    build = opence.build_of(stack.opence, stack.cuda)
+    return [
+        Need(spec, f"{name} {version} (of Open-CE {stack.opence})", is_constraint=True)
+        for name, version in (build.libraries.items() if build else ())
+        if any(map(matcher(spec := f"{name} {series(version)}").matches, pool.records(name)))
+    ]
 
 
 def is_right_kind(name: str, dependencies: list[str], cuda: str) -> bool:
     return is_cuda_build(name, dependencies) in (None, cuda != CPU)
 
 
-def kind_limits(stack: Stack, pool: Pool, families: set[str]) -> list[Need]:
+def kind_limits(
+    stack: Stack, pool: Pool, families: set[str], held: Sequence[RepoDataRecord] = ()
+) -> list[Need]:
     """Allow only CUDA builds of these frameworks, or only CPU builds."""
     limits = []
+    settled = {record.name.normalized for record in held}
     for family in sorted(families):
         for name in filter(None, (family, FRAMEWORKS[family].base)):
-            records = pool.records(name)
+            records = [] if name in settled else pool.records(name)
             allowed = [r for r in records if is_right_kind(name, dependency_names(r), stack.cuda)]
-            if (
-                name == "horovod"
-                and stack.opence
-                and name not in map(spec_name, stack.dependencies)
-            ):
-                # Open-CE's `system` build needs an MPI from outside the lock.
-                allowed = [r for r in allowed if _brings_mpi(r)] or allowed
+            if name == "horovod" and stack.opence:
+                allowed = _for_the_mpi(stack, pool, allowed)
             if len(allowed) < len(records):
                 builds = "|".join(sorted({re.escape(str(record.build)) for record in allowed}))
                 spec = f'{name}[build="^({builds})$"]' if allowed else f"{name} <0.0a0"
@@ -135,21 +140,21 @@ def families_in(names: list[str]) -> set[str]:
     return {family for name in names if (family := framework_of(name))}
 
 
+def _for_the_mpi(stack: Stack, pool: Pool, horovods: list[RepoDataRecord]) -> list[RepoDataRecord]:
+    """Open-CE's `system` Horovod is for the cluster's MPI, and its other builds bring their own."""
+    asked = [matcher(spec) for spec in stack.dependencies if spec_name(spec) == "horovod"]
+    has_own_mpi = external_mpi(stack.target.externals) is None
+    usable = [
+        record
+        for record in horovods
+        if pool.channel_of(record) == pool.channels[0]
+        and all(spec.matches(record) for spec in asked)
+        and suits(record.depends, stack.python, stack.cuda)
+    ]
+    if not any(_brings_mpi(record) == has_own_mpi for record in usable):
+        return horovods
+    return [record for record in horovods if _brings_mpi(record) == has_own_mpi]
+
+
 def _brings_mpi(record: RepoDataRecord) -> bool:
     return any(name in MPI_PACKAGES for name in dependency_names(record))
-
-
-def _offered(pool: Pool, name: str, stack: Stack) -> list[RepoDataRecord]:
-    """The source's builds of a package that suit the stack's CUDA version."""
-
-    def suits(record: RepoDataRecord) -> bool:
-        stated = [
-            matcher(s).version or ""
-            for s in record.depends
-            if spec_name(s) in CUDA_VERSION_PACKAGES
-        ]
-        pins = [pin for text in stated for pin in re.findall(r"^(?:==|>=)?(\d+\.\d+)", text)]
-        same_cuda = not pins or stack.cuda in pins
-        return same_cuda and is_right_kind(name, dependency_names(record), stack.cuda)
-
-    return [r for r in pool.records(name) if pool.channel_of(r) == pool.channels[0] and suits(r)]

@@ -11,26 +11,38 @@ from rattler import (
     GenericVirtualPackage,
     MatchSpec,
     PackageName,
+    PackageRecord,
     RepoDataRecord,
     Version,
 )
 from rattler.exceptions import SolverError
 from rattler.solver import solve
 
+from envbuild.knowledge.cpus import archspec_name
 from envbuild.knowledge.gpus import CPU
 from envbuild.model.specs import spec_name, split_channel
 from envbuild.model.stack import Stack
 from envbuild.solve.conda.pool import Pool
-from envbuild.solve.conda.records import matcher
+from envbuild.solve.conda.records import as_conda_reads, matcher
 from envbuild.util.versions import minor_version, numbers
+
+_UNDATED = "#undated"
 
 
 class Need(NamedTuple):
-    """A spec, and the words for it in a message. A limit installs nothing."""
+    """A spec, and the words for it in a message. A constraint installs nothing.
+
+    A need that `follows` from another is not recorded in the lock.
+    """
 
     spec: str
     label: str
     is_constraint: bool = False
+    follows: bool = False
+
+    @property
+    def is_recorded(self) -> bool:
+        return not self.is_constraint and not self.follows
 
     @property
     def name(self) -> str:
@@ -42,36 +54,63 @@ class NoSolution(Exception):
 
 
 class Problem(NamedTuple):
+    """Each of the `held` records is the only candidate for its name."""
+
     stack: Stack
     pool: Pool
     needs: tuple[Need, ...]
+    held: tuple[RepoDataRecord, ...] = ()
+
+    @property
+    def cutoff(self) -> datetime | None:
+        moment = self.stack.exclude_newer
+        return datetime.fromisoformat(moment) if moment else None
+
+    def is_too_new(self, record: RepoDataRecord) -> bool:
+        """As the solver judges it: by when the channel indexed it (CEP 47), if that is stated."""
+        cutoff, moment = self.cutoff, record.indexed_timestamp or record.timestamp
+        is_exempt = record.name.normalized in self.stack.exclude_newer_except
+        return bool(cutoff and moment and moment > cutoff and not is_exempt)
 
     def solve(
         self, *, fixed: Iterable[RepoDataRecord] = (), preferred: Iterable[RepoDataRecord] = ()
     ) -> list[RepoDataRecord]:
-        cutoff, pool = self.stack.exclude_newer, self.pool
+        pool, held = self.pool, {record.name.normalized for record in self.held}
+        wanted = {need.name for need in self.needs}
+        pinned = [record for record in fixed if record.name.normalized not in held]
+        pinned += [record for record in self.held if record.name.normalized in wanted]
+        liked = [record for record in preferred if record.name.normalized not in held]
+        exempt = self._exempt_records()
+        # The solver has one cutoff for all packages, so the exempt ones come without their dates.
+        dated = {r.url + _UNDATED: r for r in (*exempt, *pinned, *liked) if self._is_exempt_late(r)}
+
+        def shown(records: list[RepoDataRecord]) -> list[RepoDataRecord]:
+            return [_undated(r) if r.url + _UNDATED in dated else r for r in records]
+
         solving = partial(
             solve,
             pool.sources,
             [self._aliased(need.spec) for need in self.needs if not need.is_constraint],
             platforms=pool.platforms,
             constraints=[matcher(need.spec) for need in self.needs if need.is_constraint],
-            pinned_packages=list(fixed),
-            locked_packages=list(preferred),
+            pinned_packages=shown(pinned),
+            locked_packages=shown(liked),
+            additional_packages=shown([r for r in exempt if dated[r.url + _UNDATED] is r]),
             virtual_packages=[
                 GenericVirtualPackage(PackageName(name), Version(at), BuildString(build))
                 for name, (at, build) in virtual_packages(self.stack).items()
             ],
             channel_priority=ChannelPriority.Flexible,
             channel_relations="disabled",
-            exclude_newer=datetime.fromisoformat(cutoff) if cutoff else None,
+            exclude_newer=self.cutoff,
             timestamp_policy="allow-missing",
             add_pip_as_python_dependency=bool(pool.records("pip")),
         )
         try:
-            return pool.ask(lambda gateway: solving(gateway=gateway))
+            solution = pool.ask(lambda gateway: solving(gateway=gateway))
         except SolverError as error:
             raise NoSolution(pool.with_names(str(error))) from None
+        return [dated.get(record.url, record) for record in solution]
 
     def has_solution(self) -> bool:
         try:
@@ -82,31 +121,78 @@ class Problem(NamedTuple):
 
     def candidates(self, spec: str) -> list[RepoDataRecord]:
         channel, wanted = split_channel(spec)[0], matcher(spec)
+        name = spec_name(spec)
+        held = [record for record in self.held if record.name.normalized == name]
         return [
             record
-            for record in self.pool.records(spec_name(spec))
-            if wanted.matches(record) and channel in (None, self.pool.channel_of(record).name)
+            for record in (*held, *self.pool.records(name))
+            if wanted.matches(record) and (not channel or channel == self.channel_name(record))
         ]
+
+    def channel_name(self, record: RepoDataRecord) -> str | None:
+        """None for a held record whose channel the stack no longer has."""
+        try:
+            return self.pool.channel_of(record).name
+        except KeyError:
+            return None
+
+    def matching(self, specs: Iterable[str]) -> dict[str, list[RepoDataRecord]]:
+        """The records of many specs, by name, for the price of one query."""
+        pool, wanted = self.pool, {spec_name(spec): matcher(spec) for spec in specs}
+        answers = pool.ask(
+            lambda gateway: gateway.query(
+                pool.sources, pool.platforms, list(wanted.values()), False, "disabled"
+            )
+        )
+        found: dict[str, list[RepoDataRecord]] = {}
+        for record in (record for records in answers for record in records):
+            found.setdefault(record.name.normalized, []).append(record)
+        return found
+
+    def _exempt_records(self) -> list[RepoDataRecord]:
+        names = self.stack.exclude_newer_except if self.cutoff else ()
+        return [r for name in names for r in self.pool.records(name) if self._is_exempt_late(r)]
+
+    def _is_exempt_late(self, record: RepoDataRecord) -> bool:
+        if not self.cutoff or record.name.normalized not in self.stack.exclude_newer_except:
+            return False
+        return (record.indexed_timestamp or record.timestamp or self.cutoff) > self.cutoff
 
     def _aliased(self, spec: str) -> MatchSpec:
         channel, rest = split_channel(spec)
-        return MatchSpec(f"{self.pool.alias(channel)}::{rest}") if channel else matcher(spec)
+        return (
+            MatchSpec(f"{self.pool.alias(channel)}::{as_conda_reads(rest)}")
+            if channel
+            else matcher(spec)
+        )
+
+
+def _undated(record: RepoDataRecord) -> RepoDataRecord:
+    copy = RepoDataRecord(record, record.file_name, record.url + _UNDATED, record.channel)
+    copy.timestamp = copy.indexed_timestamp = None
+    return copy
+
+
+def virtual_records(stack: Stack) -> dict[str, PackageRecord]:
+    return {
+        name: PackageRecord(name, version, BuildString(build), 0, "noarch")
+        for name, (version, build) in virtual_packages(stack).items()
+    }
 
 
 def virtual_packages(stack: Stack) -> dict[str, tuple[str, str]]:
     """The target as the solver sees it: each name's version and build."""
     target = stack.target
-    cpu = (target.cpu or "").replace("-", "_")
-    if target.arch == "ppc64le" and cpu.startswith("power"):
-        cpu = cpu.removesuffix("le") + "le"
     found = {
         "__unix": ("0", "0"),
         "__linux": ("4.18" if numbers(target.glibc) >= (2, 28) else "3.10", "0"),
         "__glibc": (target.glibc, "0"),
-        "__archspec": ("1", cpu or target.arch),
+        "__archspec": ("1", archspec_name(target.arch, target.cpu)),
     }
     if stack.cuda != CPU:
         # A driver that reports 11.2 runs any 11.2.x, and later minor versions too.
         newest = max(stack.cuda, target.cuda_driver or "0", key=numbers)
         found["__cuda"] = (f"{minor_version(newest)}.999", "0")
+        if target.gpus:  # A package must run on the oldest of them (CEP 46).
+            found["__cuda_arch"] = (min(target.gpus, key=numbers), "0")
     return found

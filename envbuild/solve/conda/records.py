@@ -2,14 +2,16 @@
 
 import posixpath
 import re
+from collections.abc import Collection, Iterable
 from datetime import datetime, timezone
 from functools import lru_cache
 from urllib.parse import urljoin, urlsplit
 
-from rattler import BuildString, MatchSpec, PackageRecord, RepoDataRecord
+from rattler import BuildString, MatchSpec, PackageRecord, RepoDataRecord, Version, VersionSpec
 
 from envbuild.config.channels import Channel
 from envbuild.errors import BadInput, Place
+from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.lock.model import Package
 from envbuild.model.specs import SPEC_HINT, spec_condition, spec_name, split_channel
 
@@ -17,7 +19,31 @@ from envbuild.model.specs import SPEC_HINT, spec_condition, spec_name, split_cha
 @lru_cache(maxsize=1 << 16)
 def matcher(spec: str) -> MatchSpec:
     """A spec without its channel."""
-    return MatchSpec(split_channel(spec)[1])
+    return MatchSpec(as_conda_reads(split_channel(spec)[1]))
+
+
+def as_conda_reads(spec: str) -> str:
+    """Conda takes `a=>1` for `a>=1`, `a=<1` for `a<1` and `a===1` for `a==1`. Rattler does not."""
+    return re.sub(
+        r"^([\w.+-]+ ?)(=>|=<|===)(?=[\w.*+! =]+$)",
+        lambda found: found[1] + {"=>": ">=", "=<": "<", "===": "=="}[found[2]],
+        spec,
+    )
+
+
+@lru_cache(maxsize=1 << 16)
+def parsed(spec: str) -> MatchSpec | None:
+    """A spec of a channel's, which may be one that py-rattler cannot read."""
+    try:
+        return matcher(spec)
+    except Exception:  # py-rattler's errors share no base class.
+        return None
+
+
+def admits(spec: str, version: str) -> bool:
+    """Whether the spec allows this version, in whatever build."""
+    wanted = parsed(spec)
+    return wanted is not None and VersionSpec(wanted.version or "*").matches(Version(version))
 
 
 def check_spec(spec: str, place: Place | None) -> None:
@@ -44,23 +70,33 @@ def dependency_names(record: PackageRecord) -> list[str]:
     return [spec_name(spec) for spec in record.depends]
 
 
-def to_package(record: RepoDataRecord, channel: Channel, solved: set[str]) -> Package:
-    """`solved` names the whole solution: a conditional dependency outside it did not apply."""
+def to_package(
+    record: RepoDataRecord,
+    channel: Channel,
+    solved: Collection[str],
+    applied: Iterable[str] | None = None,
+) -> Package:
+    """`applied` are the dependencies that apply in the solution, whose names are `solved`.
+
+    Without them, a conditional dependency is taken to apply if the solution has its name.
+    """
+    if applied is None:
+        applied = (s for s in record.depends if spec_name(s) in solved or not matcher(s).condition)
     conditions: dict[str, list[str]] = {}
-    for spec in record.depends:
+    for spec in applied:
         name, condition = spec_name(spec), spec_condition(spec)
-        if "[" in condition or ";" in condition or re.search(r"[,|<>=] |\w=", condition):
-            parsed = matcher(spec)
-            if parsed.condition and name not in solved:
-                continue
-            condition = f"{parsed.version or '*'} {parsed.build or ''}"
+        if "[" in condition or re.search(r"[,|<>=] |\w=", condition):
+            condition = f"{matcher(spec).version or '*'} {matcher(spec).build or ''}"
         conditions.setdefault(name, []).append(condition.strip())
+    url = real_url(record, channel)
+    base, folder, _ = url.rsplit("/", 2)
+    is_in_channel = base == channel.url and (folder == "noarch" or folder in SUBDIRS.values())
     moment = record.timestamp
     return Package(
         name=record.name.normalized,
         version=str(record.version),
         manager="conda",
-        url=_real_url(record, channel),
+        url=url,
         dependencies={name: _merged(stated) for name, stated in sorted(conditions.items())},
         sha256=record.sha256.hex() if record.sha256 else None,
         md5=record.md5.hex() if record.md5 else None,
@@ -71,6 +107,10 @@ def to_package(record: RepoDataRecord, channel: Channel, solved: set[str]) -> Pa
         build_number=record.build_number,
         constrains=tuple(record.constrains),
         timestamp=round(moment.timestamp() * 1000) if moment else None,
+        track_features=tuple(record.track_features),
+        flags=tuple(record.flags),
+        index_subdir=None if is_in_channel else record.subdir,
+        python_site_packages_path=record.python_site_packages_path,
     )
 
 
@@ -90,12 +130,15 @@ def to_record(package: Package, alias: str = "file:///lock") -> RepoDataRecord:
         size=package.size,
         license=package.license,
         timestamp=datetime.fromtimestamp(moment / 1000, timezone.utc) if moment else None,
+        track_features=list(package.track_features),
+        flags=list(package.flags),
+        python_site_packages_path=package.python_site_packages_path,
     )
     url = f"{alias}/{package.subdir}/{package.url.rpartition('/')[2]}"
     return RepoDataRecord(record, package.filename, url, f"{alias}/")
 
 
-def _real_url(record: RepoDataRecord, channel: Channel) -> str:
+def real_url(record: RepoDataRecord, channel: Channel) -> str:
     """An index's `base_url` may lead out of its channel, or to another host."""
     url, alias = record.url, str(record.channel).rstrip("/")
     if url.startswith(f"{alias}/"):

@@ -3,30 +3,46 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from envbuild.config.channels import Channel
-from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable
+from rattler import PackageRecord, RepoDataRecord
+
+from envbuild.errors import BadInput, DownloadFailed
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.opence import SOURCES
-from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.lock.model import Lock, Package
-from envbuild.model.specs import spec_name, split_channel
+from envbuild.model.specs import agree, spec_name, split_channel
 from envbuild.model.stack import Stack
 from envbuild.solve.conda import needs as asking
+from envbuild.solve.conda.conditions import applied_dependencies
+from envbuild.solve.conda.explain.causes import (
+    NoRelease,
+    NotSupplied,
+    NoVariant,
+    Unsolvable,
+    describe_kind,
+    headline,
+)
 from envbuild.solve.conda.explain.failure import explain
+from envbuild.solve.conda.external_mpi import mpi_limits, second_mpi
 from envbuild.solve.conda.minimal_changes import solve_with_minimal_changes
 from envbuild.solve.conda.pool import Indexes, Pool
-from envbuild.solve.conda.problem import Need, NoSolution, Problem
-from envbuild.solve.conda.records import check_spec, dependency_names, to_package
+from envbuild.solve.conda.problem import Need, NoSolution, Problem, virtual_records
+from envbuild.solve.conda.records import check_spec, dependency_names, to_package, to_record
+from envbuild.solve.conda.suppliers import open_supply, served_subdirs
 
 
 class Request(NamedTuple):
-    """`sources` are tried in order. `updates` are specs for what must not stay as `previous`."""
+    """`sources` are tried in order. `updates` are specs for what must not stay as `previous`.
+
+    The `held` packages are in the solution exactly as they are, even if no channel lists them any
+    more. A request that needs another version of one fails with a `Clash` that names both.
+    """
 
     stack: Stack
     sources: Sequence[str] = ()
     previous: Sequence[Package] = ()
     updates: Sequence[str] = ()
     quick: bool = False  # A failure is not explained.
+    held: Sequence[Package] = ()
 
 
 class Solved(NamedTuple):
@@ -34,113 +50,114 @@ class Solved(NamedTuple):
     notices: list[str]
 
 
-class _SourceLacks(Unsatisfiable):
-    """The release or the variant is not at this source, so the next may be asked."""
-
-
 def solve_conda(indexes: Indexes, request: Request) -> Solved:
     stack = request.stack
-    for spec in (*stack.dependencies, *request.updates):
-        check_spec(spec, stack.places.get(spec))
-    for need in asking.framework_needs(stack):
-        check_spec(need.spec, None)
+    check_specs(stack, request.updates)
     if not stack.opence:
         return _solve(indexes, request, None)
-    lacks: list[_SourceLacks] = []
+    lacks: list[Unsolvable] = []
     for source in request.sources:
         try:
             solved = _solve(indexes, request, source)
-        except _SourceLacks as lack:
+        except NotSupplied as lack:
             lacks.append(lack)
             continue
-        reasons = [lack.message.partition("\n")[0].rstrip(":") for lack in lacks]
+        reasons = [headline(cause) for lack in lacks for cause in lack.causes]
         return solved._replace(notices=[*reasons, *solved.notices])
-    untried = [source for source in stack.sources if source not in request.sources]
-    raise Unsatisfiable(
-        "\n".join(lack.message for lack in lacks),
+    refusal = not_supplied(stack, request.sources, lacks)
+    raise Unsolvable.of(refusal.causes) if request.quick else refusal
+
+
+def check_specs(stack: Stack, updates: Sequence[str]) -> None:
+    for spec in (*stack.dependencies, *updates, *(n.spec for n in asking.framework_needs(stack))):
+        check_spec(spec, stack.places.get(spec))
+
+
+def not_supplied(stack: Stack, tried: Sequence[str], lacks: Sequence[Unsolvable]) -> Unsolvable:
+    untried = [source for source in stack.sources if source not in tried]
+    return NotSupplied.of(
+        [cause for lack in lacks for cause in lack.causes],
         details="\n".join(lack.details for lack in lacks),
         hint=f"try --source {untried[0]}" if untried else "",
     )
 
 
-def source_pool(indexes: Indexes, stack: Stack, source: str) -> Pool:
-    """The source's channel alone. An outage is an error: it must not change the supplier."""
-    known = indexes.fetcher.channels
-    channel = known.resolve(known.for_release(source, str(stack.opence)))
-    subdir = stack.target.subdir
-    try:
-        pool = indexes.pool([channel], subdir)
-    except DownloadFailed as error:
-        ways = [
-            f"or take Open-CE from another supplier with --source {other}"
-            for other in stack.sources
-            if other != source
-            and known.resolve(known.for_release(other, str(stack.opence))).serves(subdir)
-        ]
-        # A new error, since every variant that needs this channel gets the same one.
-        raise DownloadFailed(
-            error.message,
-            place=error.place,
-            hint="; ".join([error.hint, *ways]),
-            details=error.details,
-        ) from None
-    if not pool.has_platform:
-        raise _SourceLacks(
-            f"{source} has no Open-CE {stack.opence} for {subdir}{_other_arches(indexes, channel)}"
-        )
-    return pool
-
-
-def _other_arches(indexes: Indexes, channel: Channel) -> str:
-    try:
-        pools = [indexes.pool([channel], subdir) for subdir in SUBDIRS.values()]
-    except DownloadFailed:
-        return ""
-    served = [pool.subdir for pool in pools if pool.has_platform]
-    return f" (it serves {' and '.join(served)})" if served else ""
+def lack_at(indexes: Indexes, stack: Stack, source: str, variant: str) -> NoRelease | NoVariant:
+    """What to say of a source whose index does not list the variant."""
+    supply, release = open_supply(indexes, stack, source), f"{stack.opence}{stack.twin}"
+    if not supply.pool.has_platform:
+        served = served_subdirs(indexes, supply.channel)
+        return NoRelease(source, release, stack.target.subdir, served)
+    if supply.is_shared and not supply.held(stack):
+        return NoRelease(source, release, stack.target.subdir, ())
+    return NoVariant(source, release, variant, tuple(supply.offers(stack)))
 
 
 def _solve(indexes: Indexes, request: Request, source: str | None) -> Solved:
     stack = request.stack
-    pool = _pool(indexes, stack, source)
-    notices = [
-        f"{channel.name} has served different bytes under one URL: prefer a release's directory"
-        for channel in pool.channels
-        if channel.name.endswith("/current")
-    ]
-    if source:
-        frameworks, left_out = asking.opence_needs(
-            stack, pool, is_shared=pool.channels[0].name == source
-        )
-        if stack.frameworks and not any(not need.is_constraint for need in frameworks):
-            raise _SourceLacks(_lack(stack, source) + "\n  " + "\n  ".join(left_out))
-        notices += left_out
-    else:
-        frameworks = asking.framework_needs(stack)
+    frameworks, notices = _framework_needs(indexes, request, source)
+    pool = stack_pool(indexes, stack, source)
     base = [*frameworks, *asking.variant_needs(stack)]
     implied = [*base, *asking.feature_needs(stack)]
     needs = [*implied, *(Need(spec, spec) for spec in stack.dependencies)]
+    held = tuple(to_record(package, pool.alias(package.channel)) for package in request.held)
+    problem = Problem(stack, pool, (*needs, *map(asking.held_need, request.held)), held)
+    records = _of_the_right_kind(indexes, request, problem, source, base)
+    lock = Lock(
+        stack=stack,
+        packages=_packages(request, problem, records),
+        source=source,
+        channels={channel.name: channel.url for channel in pool.channels},
+        implied=tuple(sorted({need.spec for need in implied if need.is_recorded})),
+    )
+    return Solved(lock, notices)
+
+
+def _framework_needs(
+    indexes: Indexes, request: Request, source: str | None
+) -> tuple[list[Need], list[str]]:
+    stack = request.stack
+    if source is None:
+        return asking.framework_needs(stack), []
+    supply = open_supply(indexes, stack, source)
+    needs, left_out = asking.opence_needs(stack, supply, [*request.held, *request.previous])
+    if not supply.pool.has_platform or (left_out and len(left_out) == len(stack.frameworks)):
+        raise NotSupplied.of([lack_at(indexes, stack, source, stack.variant)])
+    held = supply.held(stack) if left_out else []
+    elsewise = {each.framework for each in held if agree(stack.cuda, each.choice.cuda)}
+    lack = f"{supply.channel.name} has no {describe_kind(stack.cuda)} build of it"
+    return needs, [
+        f"{name} is left out: {lack}" + (f" for Python {stack.python}" if name in elsewise else "")
+        for name in left_out
+    ]
+
+
+def _of_the_right_kind(
+    indexes: Indexes, request: Request, unlimited: Problem, source: str | None, base: list[Need]
+) -> list[RepoDataRecord]:
+    """A solution whose frameworks are CUDA builds in a CUDA variant, and CPU builds otherwise."""
+    stack, pool = unlimited.stack, unlimited.pool
     # Limits take time to list, and with no GPU on offer the solver seldom needs them.
     is_plain = stack.cuda == CPU and not source
-    families = set() if is_plain else asking.families_in([need.name for need in needs])
+    families = set() if is_plain else asking.families_in([need.name for need in unlimited.needs])
     updates = [Need(spec, f"--update {spec}", is_constraint=True) for spec in request.updates]
+    one_mpi = mpi_limits(stack, pool)
     while True:
-        limits = asking.kind_limits(stack, pool, families)
-        problem = Problem(stack, pool, (*needs, *limits))
+        limits = asking.kind_limits(stack, pool, families, unlimited.held)
+        problem = unlimited._replace(needs=(*unlimited.needs, *limits, *one_mpi))
         try:
             records = solve_with_minimal_changes(problem, request.previous, updates)
         except NoSolution as failure:
             if request.quick:
-                raise _SourceLacks(str(failure)) from None
-            alone = problem._replace(needs=(*base, *limits))
-            if source and not alone.has_solution():
-                lines = [_lack(stack, source), *(f"  {line}" for line in explain(alone, indexes))]
-                raise _SourceLacks("\n".join(lines), details=str(failure)) from None
-            lines = explain(problem._replace(needs=(*problem.needs, *updates)), indexes)
-            raise Unsatisfiable("\n".join(lines), details=str(failure)) from None
-        wrong = [
-            r for r in records if _is_wrong_kind(r.name.normalized, dependency_names(r), stack)
-        ]
+                raise (NotSupplied if source else Unsolvable)(str(failure)) from None
+            alone = problem._replace(needs=(*base, *limits), held=())
+            if source and not request.held and not alone.has_solution():
+                lack = _unsolvable_release(indexes, alone, source)
+                raise NotSupplied.of([lack], details=str(failure)) from None
+            problem = problem._replace(needs=(*problem.needs, *updates))
+            causes = [mpi] if (mpi := second_mpi(problem, one_mpi)) else explain(problem, indexes)
+            raise Unsolvable.of(causes, details=str(failure)) from None
+        wrong = [record for record in records if _is_wrong_kind(record, stack)]
         # A framework of the wrong kind that had no limit yet gets one in another round.
         pulled_in = asking.families_in([record.name.normalized for record in wrong]) - families
         if not pulled_in:
@@ -148,30 +165,38 @@ def _solve(indexes: Indexes, request: Request, source: str | None) -> Solved:
         families |= pulled_in
     if wrong:
         names = ", ".join(record.file_name for record in wrong)
-        raise Unsatisfiable(f"these are not {asking.describe_kind(stack.cuda)} builds: {names}")
-    solved = {record.name.normalized for record in records}
-    packages = [to_package(record, pool.channel_of(record), solved) for record in records]
-    lock = Lock(
-        stack=stack,
-        packages=tuple(sorted(packages, key=lambda package: package.name)),
-        source=source,
-        channels={channel.name: channel.url for channel in pool.channels},
-        implied=tuple(sorted({need.spec for need in implied if not need.is_constraint})),
-    )
-    return Solved(lock, notices)
+        raise Unsolvable(f"these are not {describe_kind(stack.cuda)} builds: {names}")
+    return records
 
 
-def _is_wrong_kind(name: str, dependencies: list[str], stack: Stack) -> bool:
+def _unsolvable_release(indexes: Indexes, alone: Problem, source: str) -> NoVariant:
+    stack = alone.stack
+    causes = tuple(explain(alone, indexes))
+    return NoVariant(source, f"{stack.opence}{stack.twin}", stack.variant, causes=causes)
+
+
+def _is_wrong_kind(record: RepoDataRecord, stack: Stack) -> bool:
+    name = record.name.normalized
     return bool(asking.families_in([name])) and not asking.is_right_kind(
-        name, dependencies, stack.cuda
+        name, dependency_names(record), stack.cuda
     )
 
 
-def _lack(stack: Stack, source: str) -> str:
-    return f"{source} cannot supply Open-CE {stack.opence} as {stack.variant}:"
+def _packages(
+    request: Request, problem: Problem, records: list[RepoDataRecord]
+) -> tuple[Package, ...]:
+    solved = {record.name.normalized: record for record in records}
+    solution: dict[str, PackageRecord] = {**virtual_records(problem.stack), **solved}
+    roots = [need.spec for need in problem.needs if not need.is_constraint]
+    applied = applied_dependencies(roots, solution)
+    held = {package.name: package for package in request.held}
+    return tuple(
+        held.get(name) or to_package(record, problem.pool.channel_of(record), solved, applied[name])
+        for name, record in sorted(solved.items())
+    )
 
 
-def _pool(indexes: Indexes, stack: Stack, source: str | None) -> Pool:
+def stack_pool(indexes: Indexes, stack: Stack, source: str | None) -> Pool:
     known = indexes.fetcher.channels
     places = {name: stack.places.get(name) for name in stack.channels}
     for spec in stack.dependencies:
@@ -179,7 +204,7 @@ def _pool(indexes: Indexes, stack: Stack, source: str | None) -> Pool:
             places.setdefault(name, stack.places.get(spec))
     channels = [known.resolve(name, place) for name, place in places.items()]
     if source:
-        first = source_pool(indexes, stack, source).channels[0]
+        first = open_supply(indexes, stack, source).channel
         channels = [first, *(channel for channel in channels if channel.name != first.name)]
     suppliers = {
         (known.name_of(c.name) or "" if "://" in c.name else c.name).partition("/")[0]
@@ -195,7 +220,7 @@ def _pool(indexes: Indexes, stack: Stack, source: str | None) -> Pool:
         if (
             channel.serves(pool.subdir)
             and not pool.has(channel)
-            and not _other_arches(indexes, channel)
+            and not served_subdirs(indexes, channel)
         ):
             raise DownloadFailed(
                 f"there is no channel at {channel.url}: it has no repodata.json for "

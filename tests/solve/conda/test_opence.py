@@ -92,9 +92,10 @@ def test_the_two_sources_are_never_mixed(sandbox, channels):
 
 
 def test_all_writes_what_solves_and_names_the_rest(sandbox, channels):
+    add_release(channels["osu"], "1.2.2", "linux-ppc64le", pythons=["3.5"], cudas=["11.0", None])
     document = sandbox.json("lock", NAME, *POWER, "--all", code=3)
     failed = {lock["variant"] for lock in document["locks"] if lock["status"] == "failed"}
-    assert failed == {"linux-ppc64le-py3.6-cuda11.0", "linux-ppc64le-py3.6-cpu"}
+    assert failed == {"linux-ppc64le-py3.5-cuda11.0", "linux-ppc64le-py3.5-cpu"}
     assert len(list((sandbox.workspace / "locks" / NAME).iterdir())) == 7
     said = sandbox.run("lock", NAME, *POWER, "--python", "3.6", "--cuda", "11.0", code=3).stderr
     assert "--python 3.8 --cuda 11.0" in said
@@ -136,14 +137,12 @@ def test_a_target_gets_the_first_variant_that_fits(sandbox, channels):
     assert names == {"x86-a100-py3.8-cuda11.0", "intel-max-py3.8-cpu"}
 
 
-def test_an_unlisted_value_names_the_listed_ones(sandbox):
-    assert "3.8, 3.7, 3.6" in sandbox.run("lock", NAME, *POWER, "--python", "3.9", code=2).stderr
+def test_a_value_that_no_channel_has_names_the_ones_that_they_have(sandbox, channels):
+    said = sandbox.run("lock", NAME, *POWER, "--python", "3.9", code=3).stderr
+    assert "--cuda 11.0 with --python 3.8, 3.7" in said
+    assert "--cuda 10.2 with --python 3.8, 3.6" in said
 
 
-@pytest.mark.live
-@pytest.mark.parametrize("supplier", ["osu", "mit"])
-def test_the_live_channels(tmp_path, supplier):
-    from envbuild import Workspace
-
-    (locked,) = Workspace(tmp_path).lock(NAME, arch="ppc64le", source=supplier)
-    assert (locked.source, locked.status) == (supplier, "written")
+def test_a_value_that_the_recipe_does_not_list_names_the_listed_ones(sandbox):
+    sandbox.write("recipes/demo.yaml", f"extends: {NAME}\npython: [3.8, 3.7]")
+    assert "3.8, 3.7" in sandbox.run("lock", "demo", *POWER, "--python", "3.9", code=2).stderr

@@ -1,56 +1,50 @@
 """Finding the two requirements that cannot both hold, each with the chain that leads to it."""
 
 from collections import deque
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from rattler import BuildString, PackageRecord, RepoDataRecord
+from rattler import RepoDataRecord
 
-from envbuild.errors import abridge
+from envbuild.knowledge.gpus import CPU
 from envbuild.model.specs import spec_name
-from envbuild.solve.conda.problem import Need, Problem, virtual_packages
-from envbuild.solve.conda.records import matcher
+from envbuild.solve.conda.explain.causes import (
+    Clash,
+    Demand,
+    MissingDependency,
+    TargetLacks,
+    any_of,
+)
+from envbuild.solve.conda.problem import Need, Problem, virtual_records
+from envbuild.solve.conda.records import matcher, parsed
 
 _MAX_DEPTH = 5
 _MAX_DEMANDS = 600
 
 
-class _Demand(NamedTuple):
-    """Every way to meet the chain's first step needs `name` to match one of `specs`."""
-
-    chain: tuple[str, ...]
-    name: str
-    specs: tuple[str, ...]
-    is_constraint: bool
-
-    def __str__(self) -> str:
-        return " -> ".join(self.chain)
-
-
-def find_clash(problem: Problem, needs: list[Need]) -> list[str] | None:
+def find_clash(
+    problem: Problem, needs: Sequence[Need]
+) -> Clash | MissingDependency | TargetLacks | None:
     """Follow what each need forces, breadth first, until two demands exclude each other."""
-    pending = deque(_Demand((n.label,), n.name, (n.spec,), n.is_constraint) for n in needs)
+    pending = deque(Demand(n.label, (n.label,), n.name, (n.spec,), n.is_constraint) for n in needs)
     limits = [need for need in needs if need.is_constraint]
-    seen: dict[str, list[tuple[_Demand, set[str]]]] = {}
+    seen: dict[str, list[tuple[Demand, set[str]]]] = {}
     for _ in range(_MAX_DEMANDS):
         if not pending:
             break
         demand = pending.popleft()
         if demand.name.startswith("__"):
-            if lines := _against_target(problem, demand):
-                return lines
+            if lack := _against_target(problem, demand):
+                return lack
             continue
         earlier = seen.setdefault(demand.name, [])
         if any(other.specs == demand.specs for other, _ in earlier):
             continue
         records = {r.url: r for spec in demand.specs for r in problem.candidates(spec)}
         if not records and not demand.is_constraint:
-            return [
-                f"no channel has {_any_of(demand.specs)} for {problem.pool.subdir}",
-                f"  {demand}",
-            ]
+            return MissingDependency(demand, problem.pool.subdir)
         for other, allowed in earlier:
             if allowed.isdisjoint(records) and not (demand.is_constraint and other.is_constraint):
-                return [f"two requirements clash on {demand.name}:", f"  {other}", f"  {demand}"]
+                return Clash(other, demand)
         earlier.append((demand, set(records)))
         if not demand.is_constraint and len(demand.chain) < _MAX_DEPTH:
             mine = [matcher(limit.spec) for limit in limits if limit.name == demand.name]
@@ -59,38 +53,36 @@ def find_clash(problem: Problem, needs: list[Need]) -> list[str] | None:
     return None
 
 
-def _forced(problem: Problem, demand: _Demand, records: list[RepoDataRecord]) -> list[_Demand]:
-    channels = ", ".join(dict.fromkeys(problem.pool.channel_of(r).name for r in records))
-    chain = (*demand.chain[:-1], f"{demand.chain[-1]} [{channels}]")
+def _forced(problem: Problem, demand: Demand, records: list[RepoDataRecord]) -> list[Demand]:
+    channels = ", ".join(dict.fromkeys(filter(None, map(problem.channel_name, records))))
+    chain = (*demand.chain[:-1], demand.chain[-1] + (f" [{channels}]" if channels else ""))
     forced = []
     for is_constraint in (False, True):
         stated = [
             {
                 spec_name(spec): spec
                 for spec in sorted(r.constrains if is_constraint else r.depends, key=len)
+                if _is_unconditional(spec)
             }
             for r in records
         ]
         for name in sorted(set(stated[0]).intersection(*stated)):
             specs = tuple(sorted({specs[name] for specs in stated}))
-            forced.append(_Demand((*chain, _any_of(specs)), name, specs, is_constraint))
+            forced.append(Demand(demand.root, (*chain, any_of(specs)), name, specs, is_constraint))
     return forced
 
 
-def _against_target(problem: Problem, demand: _Demand) -> list[str] | None:
-    has = virtual_packages(problem.stack).get(demand.name)
-    what = demand.name.lstrip("_")
-    if has is None:
-        if demand.is_constraint:
-            return None
-        fact = "this is a CPU variant" if what == "cuda" else f"the target is not {what}"
-    else:
-        record = PackageRecord(demand.name, has[0], BuildString(has[1]), 0, "noarch")
-        if any(matcher(spec).matches(record) for spec in demand.specs):
-            return None
-        fact = f"the target has {what} {has[what == 'archspec'].removesuffix('.999')}"
-    return [f"{_any_of(demand.specs)} is needed, and {fact}:", f"  {demand}"]
+def _against_target(problem: Problem, demand: Demand) -> TargetLacks | None:
+    record = virtual_records(problem.stack).get(demand.name)
+    is_cpu_variant = problem.stack.cuda == CPU
+    if record is None:
+        return None if demand.is_constraint else TargetLacks(demand, None, is_cpu_variant)
+    if any(matcher(spec).matches(record) for spec in demand.specs):
+        return None
+    has = record.build if demand.name == "__archspec" else record.version
+    return TargetLacks(demand, str(has).removesuffix(".999"), is_cpu_variant)
 
 
-def _any_of(specs: tuple[str, ...]) -> str:
-    return specs[0] if len(specs) == 1 else f"one of {abridge((f'`{s}`' for s in specs), 3)}"
+def _is_unconditional(spec: str) -> bool:
+    wanted = parsed(spec)
+    return wanted is not None and not wanted.condition

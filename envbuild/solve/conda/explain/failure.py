@@ -1,80 +1,99 @@
 """Why a solve failed, with the cause first."""
 
-import re
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from datetime import datetime
+from dataclasses import replace
+from typing import TypeVar
 
-from envbuild.errors import EnvbuildError, abridge, nearest
+from envbuild.errors import EnvbuildError, nearest
 from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.model.specs import split_channel
+from envbuild.solve.conda.explain.causes import (
+    Cause,
+    Clash,
+    Given,
+    Incompatible,
+    Missing,
+    MissingDependency,
+    TooNew,
+)
 from envbuild.solve.conda.explain.clash import find_clash
 from envbuild.solve.conda.pool import Indexes
-from envbuild.solve.conda.problem import Need, Problem
+from envbuild.solve.conda.problem import Need, NoSolution, Problem
+
+T = TypeVar("T")
 
 
-def explain(problem: Problem, indexes: Indexes) -> list[str]:
+def explain(problem: Problem, indexes: Indexes) -> list[Cause]:
     required = [need for need in problem.needs if not need.is_constraint]
-    if absent := [line for need in required if (line := _absence(problem, need, indexes))]:
-        return absent
-    core = _smallest_failing(problem)
-    lines = find_clash(problem, core)
-    labels = list(dict.fromkeys(need.label for need in core))
-    if lines is None:
-        if len(labels) == 1:
-            return [f"no build of {labels[0]} can have all its dependencies (-v shows each)"]
-        return [f"these cannot be installed together: {'; '.join(labels)}"]
-    if lacking := re.match(r"no channel has (?:one of \(')?([\w.+-]+)", lines[0]):
-        lines[0] += _elsewhere(problem, lacking[1], indexes)
-    unmentioned = [label for label in labels if label not in "\n".join(lines)]
-    return lines + ([f"  given {' and '.join(unmentioned)}"] if unmentioned else [])
+    if absent := [need for need in required if not problem.candidates(need.spec)]:
+        return [_missing(problem, need, indexes) for need in absent]
+    core = _fewest(problem.needs, lambda rest: not problem._replace(needs=rest).has_solution())
+    labels = tuple(dict.fromkeys(need.label for need in core))
+    if too_new := _too_new(problem._replace(needs=core), labels):
+        return [too_new]
+    cause = find_clash(problem, core)
+    if cause is None:
+        return [Incompatible(labels)]
+    if isinstance(cause, MissingDependency):
+        cause = cause._replace(elsewhere=_elsewhere(problem, cause.demand.specs, indexes))
+    roots = {demand.root for demand in (cause if isinstance(cause, Clash) else [cause.demand])}
+    others = tuple(label for label in labels if label not in roots)
+    return [cause, Given(others)] if others else [cause]
 
 
-def _absence(problem: Problem, need: Need, indexes: Indexes) -> str | None:
-    if matching := problem.candidates(need.spec):
-        cutoff = problem.stack.exclude_newer
-        moment = datetime.fromisoformat(cutoff) if cutoff else None
-        if moment and all(r.timestamp and r.timestamp > moment for r in matching):
-            return f"every build of {need.label} is newer than exclude_newer ({moment:%Y-%m-%d})"
+def _missing(problem: Problem, need: Need, indexes: Indexes) -> Missing:
+    pool, channel = problem.pool, split_channel(need.spec)[0]
+    others = problem.candidates(f"{channel}::{need.name}" if channel else need.name)
+    elsewhere = _elsewhere(problem, [need.spec], indexes)
+    is_unknown = not elsewhere and not pool.records(need.name)
+    return Missing(
+        need.label,
+        problem.stack.places.get(need.label),
+        (channel,) if channel else tuple(each.name for each in pool.channels),
+        pool.subdir,
+        tuple(map(str, sorted({record.version for record in others}, reverse=True))),
+        elsewhere,
+        nearest(need.name, pool.names()) if is_unknown else None,
+    )
+
+
+def _too_new(problem: Problem, labels: tuple[str, ...]) -> TooNew | None:
+    stack, cutoff = problem.stack, problem.cutoff
+    if cutoff is None:
         return None
-    pool = problem.pool
-    channel = split_channel(need.spec)[0]
-    searched = channel or ", ".join(channel.name for channel in pool.channels)
-    place = problem.stack.places.get(need.label)
-    line = f"{need.label}{f' ({place})' if place else ''} is not in {searched} for {pool.subdir}"
-    elsewhere = _elsewhere(problem, need.spec, indexes)
-    if others := problem.candidates(f"{channel}::{need.name}" if channel else need.name):
-        versions = [str(v) for v in sorted({record.version for record in others}, reverse=True)]
-        return f"{line}, which has {abridge(versions, 8)}{elsewhere}"
-    if (
-        not elsewhere
-        and not pool.records(need.name)
-        and (match := nearest(need.name, pool.names()))
-    ):
-        return f"{line}; did you mean '{match}'?"
-    return line + elsewhere
+    try:
+        records = problem._replace(stack=replace(stack, exclude_newer=None)).solve()
+    except NoSolution:
+        return None
+
+    def suffice(names: tuple[str, ...]) -> bool:
+        exempt = replace(stack, exclude_newer_except=stack.exclude_newer_except + names)
+        return problem._replace(stack=exempt).has_solution()
+
+    late = sorted(record.name.normalized for record in records if problem.is_too_new(record))
+    return TooNew(labels, _fewest(late, suffice), cutoff)
 
 
-def _elsewhere(problem: Problem, spec: str, indexes: Indexes) -> str:
+def _elsewhere(problem: Problem, specs: Sequence[str], indexes: Indexes) -> tuple[str, ...]:
     found = []
     for subdir in SUBDIRS.values():
         with suppress(EnvbuildError):  # This only adds to a message.
             if subdir != problem.pool.subdir:
                 other = problem._replace(pool=indexes.pool(problem.pool.channels, subdir))
-                found += [subdir] if other.candidates(spec) else []
-    if not found or problem.candidates(spec):
-        return ""
-    return f"; it exists for {' and '.join(found)}"
+                found += [subdir] if any(map(other.candidates, specs)) else []
+    return tuple(found)
 
 
-def _smallest_failing(problem: Problem) -> list[Need]:
-    """Drop needs, in halves and then one by one, for as long as the rest still fails."""
-    core = list(problem.needs)
+def _fewest(items: Iterable[T], suffice: Callable[[tuple[T, ...]], bool]) -> tuple[T, ...]:
+    """Drop items, in halves and then one by one, for as long as the rest suffice."""
+    core = tuple(items)
     size = max(len(core) // 2, 1)
     while size:
         start = 0
         while start < len(core):
             rest = core[:start] + core[start + size :]
-            if rest and not problem._replace(needs=tuple(rest)).has_solution():
+            if rest and suffice(rest):
                 core = rest
             else:
                 start += size

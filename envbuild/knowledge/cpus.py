@@ -1,0 +1,45 @@
+"""CPUs: a target names its own as gcc does, and conda packages as archspec does (CEP 30)."""
+
+# Where archspec has no entry for a CPU, this gives the newest one whose code the CPU runs.
+_GCC_NAMES = {
+    "nehalem": "corei7",
+    "sandybridge": "corei7-avx",
+    "ivybridge": "core-avx-i",
+    "haswell": "core-avx2",
+    "skylake": "alderlake raptorlake meteorlake arrowlake arrowlake-s lunarlake pantherlake "
+    "gracemont sierraforest grandridge clearwaterforest",
+    "westmere": "silvermont slm goldmont goldmont-plus tremont",
+    "core2": "atom bonnell",
+    "mic_knl": "knl knm",
+    "cascadelake": "cooperlake",
+    "icelake": "icelake-client icelake-server tigerlake rocketlake",
+    "sapphirerapids": "emeraldrapids graniterapids graniterapids-d diamondrapids",
+    "x86_64": "k8 opteron athlon64 k8-sse3 opteron-sse3 btver1",
+    "x86_64_v2": "btver2",
+    "k10": "amdfam10 barcelona",
+    "bulldozer": "bdver1",
+    "piledriver": "bdver2",
+    "steamroller": "bdver3",
+    "excavator": "bdver4",
+    "zen": "znver1",
+    "thunderx2": "thunderx2t99",
+    "neoverse_v2": "grace",
+    "m1": "apple-m1",
+    "m2": "apple-m2",
+    "ppc64le": "powerpc64le",
+    "power10le": "power11",
+}
+_ARCHSPEC_NAMES = {gcc: name for name, names in _GCC_NAMES.items() for gcc in names.split()}
+
+
+def archspec_name(arch: str, cpu: str | None) -> str:
+    if cpu in (None, "native", "generic"):
+        return arch
+    name = str(cpu).partition("+")[0]  # On ARM, extensions may follow.
+    if name in _ARCHSPEC_NAMES:
+        return _ARCHSPEC_NAMES[name]
+    if name.startswith("power"):
+        return name.removesuffix("le") + "le"
+    if name.startswith("armv"):
+        return {"armv8-a": "aarch64", "armv9-a": "armv9.0a"}.get(name, name.replace("-", ""))
+    return name.replace("znver", "zen").replace("-", "_")

@@ -1,0 +1,120 @@
+"""A variant of a recipe. Where an Open-CE recipe leaves Python or CUDA open, its channel decides.
+
+Each lock records what the channel offered, so the same choice can be told again with no network.
+A lock without that record was chosen by the release table.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from envbuild.knowledge import opence
+from envbuild.knowledge.gpus import CPU
+from envbuild.model.fit import incompatibility, is_disputed
+from envbuild.model.recipe import Recipe
+from envbuild.model.specs import agree
+from envbuild.model.stack import Choice, Offered, Stack, resolve
+from envbuild.model.target import Target
+
+
+class Variant(NamedTuple):
+    """None leaves the Python to the solver, or for Open-CE either version to the channel.
+
+    `offered` is what the channel has just answered. A target that `is_optional` was not asked for
+    by name, and is dropped if the channel has nothing for it.
+    """
+
+    recipe: Recipe
+    target: Target
+    python: str | None
+    cuda: str | None
+    offered: Offered | None = None
+    is_optional: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the channel has a choice to make."""
+        return bool(self.recipe.opence) and not (self.python and self.cuda)
+
+    def stack(self, locked: Stack | None = None) -> Stack:
+        """What is left open stays as in the variant's lock, or is the table's guess."""
+        guess = locked or next(iter(self.table_choices()), Choice(None, CPU))
+        stack = resolve(
+            self.recipe, self.target, self.python or guess.python, self.cuda or guess.cuda
+        )
+        if not stack.opence:
+            return stack
+        stack = replace(stack, offered=self.offered or {})
+        if locked and locked.opence == stack.opence:
+            stack = _as_locked(stack, locked)
+        return replace(stack, is_default=self._is_default(stack, locked))
+
+    def choices(self, offered: Iterable[Choice]) -> list[Choice]:
+        """What this variant could become, of those that fit its target. The best comes first."""
+        release, target = self.recipe.opence, self.target
+        fitting = dict.fromkeys(
+            Choice(self.python or python, self.cuda or cuda)
+            for python, cuda in offered
+            if agree(self.python, python)
+            and agree(self.cuda, cuda)
+            and not incompatibility(release, cuda, target)
+        )
+        return sorted(fitting, key=lambda choice: target.gpus == () and choice.cuda != CPU)
+
+    def table_choices(self) -> list[Choice]:
+        """What the release table expects of the channel."""
+        release = opence.find(self.recipe.opence or "")
+        if release is None:
+            return []
+        cudas = [cuda for cuda in release.cuda_choices if not is_disputed(cuda, self.target)]
+        return self.choices(
+            Choice(python, cuda)
+            for cuda in ([self.cuda] if self.cuda else cudas)
+            for python in ([self.python] if self.python else release.python)
+        )
+
+    def among(self, locked: Sequence[Stack]) -> list[Stack]:
+        """Of the locks that match the stated options, those that the open ones stand for."""
+        if not self.is_open:
+            return list(locked)
+        chosen = [stack for stack in locked if self._would_choose(stack)]
+        if not any(stack.offered for stack in chosen):
+            return chosen
+        release = str(self.recipe.opence)
+        return [min(chosen, key=lambda s: opence.preference(release, s.python, s.cuda))]
+
+    def _would_choose(self, locked: Stack) -> bool:
+        if locked.offered and locked.opence == self.recipe.opence:
+            choices = self.choices(locked.offered.get(self.target.arch, ()))
+        elif not (choices := self.table_choices()):
+            return True
+        return choices[:1] == [(locked.python, locked.cuda)]
+
+    def _is_default(self, stack: Stack, locked: Stack | None) -> bool:
+        python, cuda = (next(iter(each), None) for each in (self.recipe.python, self.recipe.cuda))
+        if python and cuda:
+            return stack.is_default
+        if stack.offered:
+            return self._replace(python=python, cuda=cuda)._would_choose(stack)
+        return locked.is_default if locked else stack.is_default
+
+
+def _as_locked(stack: Stack, locked: Stack) -> Stack:
+    """Keep what the channel decided when the lock was made."""
+    offered = (stack.offered or locked.offered) if locked.offered else {}
+    twin = locked.twin if locked.target.cpu == stack.target.cpu else ""
+    is_from_table = locked.frameworks == _table_frameworks(stack)
+    frameworks = locked.frameworks if is_from_table else stack.frameworks
+    return replace(stack, offered=offered, twin=twin, frameworks=frameworks)
+
+
+def _table_frameworks(stack: Stack) -> dict[str, str]:
+    """The frameworks as envbuild's first release recorded them. Its locks must stay fresh."""
+    build = opence.build_of(stack.opence, stack.cuda)
+    if build is None:
+        return stack.frameworks
+    return {
+        name: stated or (build.frameworks[name] if stack.target.arch == "ppc64le" else "")
+        for name, stated in stack.frameworks.items()
+        if stated or name in build.frameworks
+    }

@@ -1,0 +1,72 @@
+"""Solving beside the cluster's own MPI, so that the prefix gets no second one."""
+
+from collections.abc import Iterable
+
+from rattler import RepoDataRecord
+
+from envbuild.knowledge.mpi import MPI_PACKAGES, MPICH_COMPATIBLE
+from envbuild.model.externals import External, external_mpi
+from envbuild.model.specs import agree, spec_name
+from envbuild.model.stack import Stack
+from envbuild.solve.conda.explain.causes import SecondMpi
+from envbuild.solve.conda.pool import Pool
+from envbuild.solve.conda.problem import Need, NoSolution, Problem
+from envbuild.solve.conda.records import dependency_names, matcher
+from envbuild.util.versions import minor_version, numbers
+
+_EMPTY_BUILD = "external"
+
+
+def is_real_mpi(name: str, build: str) -> bool:
+    """conda-forge's `external_*` builds are empty, and stand for the cluster's MPI."""
+    return name in MPI_PACKAGES and not build.startswith(_EMPTY_BUILD)
+
+
+def mpi_limits(stack: Stack, pool: Pool) -> list[Need]:
+    """Allow only the empty build of the external's own kind, unless the recipe wants a real one."""
+    site = external_mpi(stack.target.externals)
+    if site is None:
+        return []
+    limits = []
+    for name in MPI_PACKAGES:
+        versions = _standing_in(site, name, pool.records(name))
+        spec = f"{name} {'|'.join(f'=={v}' for v in versions)} {_EMPTY_BUILD}*"
+        asked = [matcher(each) for each in stack.dependencies if spec_name(each) == name]
+        empty = [r for r in pool.records(name) if matcher(spec).matches(r)] if versions else []
+        if not asked or any(all(each.matches(r) for each in asked) for r in empty):
+            label = f"the external '{site.name}' in place of {name}"
+            limits.append(Need(spec if versions else f"{name} <0.0a0", label, is_constraint=True))
+    return limits
+
+
+def second_mpi(problem: Problem, limits: Iterable[Need]) -> SecondMpi | None:
+    """The cause of a failure, if it is only `limits` that rule out a solution."""
+    site, lifted = external_mpi(problem.stack.target.externals), set(limits)
+    if site is None:
+        return None
+    try:
+        records = problem._replace(needs=tuple(n for n in problem.needs if n not in lifted)).solve()
+    except NoSolution:
+        return None
+    names = {need.name for need in lifted} & {record.name.normalized for record in records}
+    needing = [r.name.normalized for r in records if names.intersection(dependency_names(r))]
+    kind = " ".join(filter(None, [site.mpi_implementation, site.version]))
+    return SecondMpi(
+        tuple(sorted(names)), tuple(sorted(needing)), site.name, site.mpi_implementation and kind
+    )
+
+
+def _standing_in(site: External, name: str, records: list[RepoDataRecord]) -> list[str]:
+    """The empty builds' versions that stand for the site's: its own series, or an earlier one."""
+    kind = site.mpi_implementation
+    if name != kind and not (name == "mpich" and kind in MPICH_COMPATIBLE):
+        return []
+    versions = sorted({str(r.version) for r in records if not is_real_mpi(name, str(r.build))})
+    if name != kind or not site.version:
+        return versions
+    own = minor_version(site.version)
+    return [version for version in versions if agree(own, version)] or [
+        version
+        for version in versions
+        if numbers(version)[0] == numbers(own)[0] and numbers(version) < numbers(own)
+    ]

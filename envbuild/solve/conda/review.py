@@ -1,0 +1,77 @@
+"""What an admin should know of a solution, though it is a valid one."""
+
+from collections.abc import Iterator, Sequence
+
+from rattler import RepoDataRecord
+
+from envbuild.errors import abridge
+from envbuild.lock.model import Lock, Package
+from envbuild.model.externals import external_mpi
+from envbuild.model.specs import spec_name
+from envbuild.solve.conda.explain.causes import exemption
+from envbuild.solve.conda.external_mpi import is_real_mpi
+from envbuild.solve.conda.pool import Indexes
+from envbuild.solve.conda.problem import Problem
+from envbuild.solve.conda.records import admits, parsed
+from envbuild.solve.conda.solver import stack_pool
+
+
+def warnings_about(indexes: Indexes, lock: Lock, updates: Sequence[str]) -> Iterator[str]:
+    problem = Problem(lock.stack, stack_pool(indexes, lock.stack, lock.source), ())
+    for name in lock.channels:
+        if name.rpartition("/")[2].partition("-")[0] == "current":
+            yield f"{name} has served different bytes under one URL: prefer a release's directory"
+    site = external_mpi(lock.stack.target.externals)
+    for package in lock.conda.values():
+        if site and is_real_mpi(package.name, package.build):
+            yield f"{package} is a second MPI, beside the external '{site.name}'"
+    listed = problem.matching(f"{p.name} >={p.version}" for p in lock.conda.values())
+    if gone := [str(p) for p in lock.conda.values() if not _is_listed(p, listed.get(p.name, []))]:
+        yield (
+            f"the lock keeps {abridge(gone)}, which the channel has removed from its index: "
+            "`envbuild lock --update NAME` moves on"
+        )
+    moving = {spec_name(spec) for spec in updates}
+    for name, records in sorted(listed.items()):
+        newer = [
+            record
+            for record in records
+            if admits(f"{name} <{record.version}", lock.conda[name].version)
+        ]
+        yield from _unreadable(lock, newer)
+        if name in moving:
+            yield from _held_by_date(problem, [r for r in newer if _would_do(lock, r, updates)])
+
+
+def _is_listed(package: Package, records: list[RepoDataRecord]) -> bool:
+    """Where a build has both archive formats, a query shows only one."""
+    return any((str(r.version), str(r.build)) == (package.version, package.build) for r in records)
+
+
+def _unreadable(lock: Lock, newer: list[RepoDataRecord]) -> Iterator[str]:
+    """The solver passes over a record with a spec that it cannot read, and says nothing."""
+    for record in sorted(newer, key=lambda record: record.version, reverse=True):
+        odd = [spec for spec in (*record.depends, *record.constrains) if not parsed(spec)]
+        if odd and _would_do(lock, record, ()):
+            yield (
+                f"{record.name.normalized} {record.version} was passed over: "
+                f"the solver cannot read its dependency `{odd[0]}`"
+            )
+            return
+
+
+def _held_by_date(problem: Problem, newer: list[RepoDataRecord]) -> Iterator[str]:
+    if problem.cutoff and (late := list(filter(problem.is_too_new, newer))):
+        name, version = late[0].name.normalized, max(record.version for record in late)
+        exempt = [*problem.stack.exclude_newer_except, name]
+        yield (
+            f"{name} {version} is newer than exclude_newer ({problem.cutoff:%Y-%m-%d}): "
+            f"to allow it, write {exemption(problem.cutoff, exempt)}"
+        )
+
+
+def _would_do(lock: Lock, record: RepoDataRecord, updates: Sequence[str]) -> bool:
+    """Whether the recipe allows this version."""
+    specs = (*lock.stack.dependencies, *lock.implied, *updates)
+    name, version = record.name.normalized, str(record.version)
+    return all(admits(spec, version) for spec in specs if spec_name(spec) == name)
