@@ -77,6 +77,9 @@ class Cache:
     def index_directory(self, url: str) -> Path:
         return self.root / "indexes" / digest_of(url)[:32]
 
+    def shards(self, url: str) -> Path:
+        return self.index_directory(url) / "shards"
+
     def usage_note(self, prefix: Path) -> Path:
         return self.root / "users" / f"{digest_of(str(prefix))}.json"
 
@@ -111,4 +114,8 @@ class Cache:
 
     def scratch_folders(self) -> list[Path]:
         """Where a killed command may have left scratch files."""
-        return [*self.root.glob("*/"), *self.root.glob("indexes/*/")]
+        return [
+            *self.root.glob("*/"),
+            *self.root.glob("indexes/*/"),
+            *self.root.glob("indexes/*/shards/"),
+        ]

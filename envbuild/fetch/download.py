@@ -8,7 +8,8 @@ from pathlib import Path
 
 from envbuild.fetch import http
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.http import Failure, TooLarge
+from envbuild.fetch.http import Failure
+from envbuild.fetch.limits import too_large
 from envbuild.lock.model import Package
 from envbuild.report import Advance
 from envbuild.util import urls
@@ -150,4 +151,4 @@ class _Transfer:
                 raise _Changed(
                     f"it is larger than the {self._package.size} bytes that the lock has"
                 )
-            raise TooLarge(f"it is larger than the limit of {UNSIZED_LIMIT >> 30} GiB")
+            raise too_large(UNSIZED_LIMIT)

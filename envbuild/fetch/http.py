@@ -2,9 +2,9 @@
 
 import os
 import re
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from time import sleep
 from typing import TYPE_CHECKING, TypeVar
 
 from envbuild.errors import BadInput, DownloadFailed
@@ -52,8 +52,8 @@ class Failure(Exception):
         return self.status in (404, 410)
 
 
-class TooLarge(Failure):
-    """What arrives is past a limit, so it is not asked for again."""
+class Outage(Failure):
+    """The server gave no answer, so it is no use asking it for another file."""
 
 
 def refusal(status: int, reason: str = "", retry_after: float | None = None) -> Failure:
@@ -95,7 +95,7 @@ def retrying(attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) 
                 if (waited := waited + pause) > BUSY_SECONDS:
                     raise
         while pause > 0:
-            time.sleep(min(pause, 0.25))
+            sleep(min(pause, 0.25))
             pause -= 0.25
             progress()
 
@@ -149,7 +149,7 @@ def _described(error: Exception, url: str, patience: float) -> Failure:
     if "CERTIFICATE_VERIFY_FAILED" in text:
         unusable = [f"{name} names no certificate" for name in trust.authorities().unusable]
         advice = "; ".join(unusable) or "set SSL_CERT_FILE to your CA"
-        return Failure(f"its TLS certificate is not trusted ({advice})")
+        return Outage(f"its TLS certificate is not trusted ({advice})")
     for pattern, reason, tries in (
         ("ProxyError", "the proxy cannot be reached, or refused", 2),
         ("SSLError", "the TLS connection failed", 2),
@@ -161,7 +161,7 @@ def _described(error: Exception, url: str, patience: float) -> Failure:
         ("IncompleteRead|Connection (broken|aborted|reset)", "the connection was cut", 5),
     ):
         if re.search(pattern, text):
-            return Failure(reason, tries)
+            return (Failure if tries > 2 else Outage)(reason, tries)
     return Failure(urls.redact(text, [url]), 2)
 
 

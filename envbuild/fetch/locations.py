@@ -1,10 +1,11 @@
 """Where a locked package can be had today: mirrors first, then the URL in the lock."""
 
 import os
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from urllib.parse import quote
+from urllib.parse import quote, urljoin, urlsplit
 
 from envbuild.config.channels import Channel
 from envbuild.errors import BadInput, DownloadFailed, Place
@@ -44,6 +45,9 @@ def channel_of(fetcher: Fetcher, name: str, base: str) -> Channel:
 
 
 def locations(fetcher: Fetcher, lock: Lock, package: Package) -> Iterator[str]:
+    if package.index_subdir:
+        yield from _relocated(fetcher, lock, package)
+        return
     if package.manager == "conda":
         base, subdir, filename = package.url.rsplit("/", 2)
         channel = channel_of(fetcher, package.channel or base, base)
@@ -67,6 +71,22 @@ def locations(fetcher: Fetcher, lock: Lock, package: Package) -> Iterator[str]:
             return
         if found and found != package.url:
             yield _with_credentials(fetcher, lock, found)
+
+
+def _relocated(fetcher: Fetcher, lock: Lock, package: Package) -> Iterator[str]:
+    """A mirror may hold the file beside its index, or where the channel itself does (CEP 15)."""
+    folder, _, filename = package.url.rpartition("/")
+    base = lock.channels.get(package.channel, folder)
+    channel = channel_of(fetcher, package.channel or base, base)
+    here, there = urlsplit(urls.anonymous(channel.url)), urlsplit(urls.anonymous(package.url))
+    is_on_its_host = here[:2] == there[:2]
+    for location in channel.locations:
+        if urls.without_secrets(location) != channel.url:
+            yield f"{location}/{package.index_subdir}/{filename}"
+        if is_on_its_host:
+            yield urljoin(f"{location}/", posixpath.relpath(there.path, here.path or "/"))
+    if not is_on_its_host:
+        yield package.url
 
 
 def vendored_file(fetcher: Fetcher, lock: Lock, package: Package) -> str | None:

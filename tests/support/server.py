@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import ssl
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,9 +20,11 @@ class Request(NamedTuple):
 class Server:
     """`faults` maps a part of a path to what the next requests for it get, one entry each:
     a status, "cut" (half the body), "stall" (half, then silence) or "truncate" (half, as if whole).
+    (429, "10") is a status with that Retry-After, "endless" a body that never ends, and
+    (302, URL) a redirect. With `certificate`, a PEM file that also holds the key, it speaks TLS.
     """
 
-    def __init__(self, root):
+    def __init__(self, root, certificate=None):
         self.root = Path(root)
         self.faults = {}
         self.requests = []
@@ -29,7 +32,11 @@ class Server:
         self.stopping = threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.owner = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        self.url = f"http{'s' if certificate else ''}://127.0.0.1:{self._http.server_port}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            self._http.socket = context.wrap_socket(self._http.socket, server_side=True)
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
 
     def stop(self):
@@ -48,7 +55,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        with suppress(ConnectionError):
+        with suppress(ConnectionError, ssl.SSLError):
             self._serve(self.server.owner)
 
     do_HEAD = do_GET
@@ -65,6 +72,14 @@ class _Handler(BaseHTTPRequestHandler):
         fault = server.next_fault(self.path)
         if isinstance(fault, int):
             return self._answer(fault)
+        if isinstance(fault, tuple):
+            return self._answer(
+                fault[0], {"Location" if fault[0] < 400 else "Retry-After": fault[1]}
+            )
+        if fault == "endless":
+            self._answer(200, length=1 << 50)
+            while not server.stopping.is_set():
+                self.wfile.write(bytes(1 << 16))
         data = file.read_bytes()
         headers = {"ETag": f'"{hashlib.md5(data).hexdigest()}"', "Accept-Ranges": "bytes"}
         headers["Content-Type"] = "text/html" if file.suffix == ".html" else "binary/octet-stream"

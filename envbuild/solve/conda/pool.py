@@ -1,14 +1,13 @@
 """The indexes that a solve may draw on.
 
-py-rattler sees each channel as a scratch directory of links to envbuild's cached indexes, so it
-never meets a secret, a mirror or the network. Solves share the records that it has parsed.
+py-rattler asks for one name's records at a time, and knows each channel by an alias, so it never
+meets a secret, a mirror or the network. Solves share the records that have been parsed.
 """
 
 import tempfile
 import threading
-import weakref
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,13 +16,14 @@ from rattler.exceptions import GatewayError, SolverError
 
 from envbuild.config.channels import Channel
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.index import Index, fetch_index, likely_index
-from envbuild.solve.conda.repair import repaired
-from envbuild.util.files import digest_of, remove, write_file, write_symlink
+from envbuild.fetch.index import fetch_index
+from envbuild.solve.conda.directory import Directory, Records
+from envbuild.util.files import digest_of
 from envbuild.util.rattler_async import run_coroutine, unused_client
 
 T = TypeVar("T")
 _Key = tuple[Channel, str]
+PARALLEL_REQUESTS = 16
 
 
 class Indexes:
@@ -31,85 +31,72 @@ class Indexes:
 
     def __init__(self, fetcher: Fetcher) -> None:
         self.fetcher = fetcher
-        self._folder = Path(tempfile.mkdtemp(prefix="envbuild-indexes-")).resolve()
-        self.close = weakref.finalize(self, remove, self._folder)
-        self._empty = self._folder / "empty.json"  # py-rattler insists on a noarch directory.
-        self._empty.write_text("{}")
         self._lock = threading.Lock()
-        self._workers = ThreadPoolExecutor(8)
-        self._fetched: dict[_Key, Future[Index | None]] = {}
-        self._repaired: set[_Key] = set()
-        self.gateway = self._new_gateway()
+        self._workers = ThreadPoolExecutor(PARALLEL_REQUESTS)
+        self._fetched: dict[_Key, Future[Directory | None]] = {}
+        # It insists on a cache directory, and makes none unless it downloads.
+        unused = Path(tempfile.gettempdir(), "envbuild-unused")
+        self.gateway = rattler.Gateway(cache_dir=unused, client=unused_client())
+
+    def close(self) -> None:
+        self._workers.shutdown(wait=False, cancel_futures=True)
 
     def pool(self, channels: Sequence[Channel], subdir: str) -> "Pool":
         wanted = [(channel, folder) for channel in channels for folder in (subdir, "noarch")]
         with self._lock:
-            new = [key for key in wanted if key not in self._fetched]
-            guesses = {key: self._guess(key) for key in new}
-            # Parsing is slow and indexes seldom change, so it starts before the channel answers.
-            early = [self._workers.submit(self._parse, key) for key in new if guesses[key]]
-            self._fetched |= {key: self._workers.submit(self._fetch, key) for key in new}
-            wait(early)
-            wait([self._fetched[key] for key in new])
-            if any(guess and guess != self._inode(key) for key, guess in guesses.items()):
-                self.gateway = self._new_gateway()
-        present = [key for key in wanted if self._fetched[key].result()]
+            for key in wanted:
+                if key not in self._fetched:
+                    self._fetched[key] = self._workers.submit(self._fetch, *key)
+        present = {key: found for key in wanted if (found := self._fetched[key].result())}
         return Pool(self, list(channels), subdir, present)
 
     def alias(self, channel_name: str) -> str:
-        return (self._folder / digest_of(channel_name)[:12]).as_uri()
+        return f"file:///envbuild/channels/{digest_of(channel_name)[:12]}"
 
-    def repair(self, keys: Sequence[_Key]) -> None:
-        with self._lock:
-            for key in set(keys) - self._repaired:
-                if index := self._fetched[key].result():
-                    write_file(self._link(key), repaired(self.fetcher, index))
-                self._repaired.add(key)
-            self.gateway = self._new_gateway()
-
-    def _guess(self, key: _Key) -> int | None:
-        guess = likely_index(self.fetcher, *key)
-        write_symlink(self._link(key), str(guess or self._empty))
-        return self._inode(key) if guess else None
-
-    def _inode(self, key: _Key) -> int | None:
-        """A name would not do: a damaged index is fetched again under the same one."""
-        link = self._link(key)
-        return link.stat().st_ino if link.exists() else None
-
-    def _parse(self, key: _Key) -> None:
-        """A failure here is left for the solve to meet."""
-        source = rattler.Channel(self.alias(key[0].name))
-        run_coroutine(
-            self.gateway.query([source], [rattler.Subdir(key[1])], ["pip"], False, "disabled")
-        )
-
-    def _fetch(self, key: _Key) -> Index | None:
-        channel, subdir = key
+    def _fetch(self, channel: Channel, subdir: str) -> Directory | None:
         index = fetch_index(self.fetcher, channel, subdir) if channel.serves(subdir) else None
-        write_symlink(self._link(key), str(index.path if index else self._empty))
-        return index
+        alias, reporter = self.alias(channel.name), self.fetcher.reporter
+        return Directory(channel, alias, subdir, index, self._workers, reporter) if index else None
 
-    def _link(self, key: _Key) -> Path:
-        return self._folder / digest_of(key[0].name)[:12] / key[1] / "repodata.json"
 
-    def _new_gateway(self) -> rattler.Gateway:
-        return rattler.Gateway(cache_dir=self._folder / "unused", client=unused_client())
+class _Source:
+    """A channel as py-rattler's `RepoDataSource`. It keeps an error, of which that keeps words."""
+
+    def __init__(self, directories: dict[str, Directory]) -> None:
+        self._directories = directories
+        self.error: Exception | None = None
+
+    async def fetch_package_records(
+        self, platform: rattler.Subdir, name: rattler.PackageName
+    ) -> Records:
+        directory = self._directories.get(str(platform))
+        try:
+            return await directory.records_soon(name.normalized) if directory else []
+        except Exception as error:
+            self.error = self.error or error
+            raise
+
+    def package_names(self, platform: rattler.Subdir) -> list[str]:
+        directory = self._directories.get(str(platform))
+        return directory.names() if directory else []
 
 
 class Pool:
     """Several channels for one platform, by priority. `present` are the directories that exist."""
 
     def __init__(
-        self, indexes: Indexes, channels: list[Channel], subdir: str, present: list[_Key]
+        self, indexes: Indexes, channels: list[Channel], subdir: str, present: dict[_Key, Directory]
     ) -> None:
-        self.channels, self.subdir, self.present = channels, subdir, present
+        self.channels, self.subdir, self.present = channels, subdir, list(present)
         self.alias = indexes.alias
-        self.sources = [rattler.Channel(self.alias(channel.name)) for channel in channels]
+        self.sources = [
+            _Source({folder: found for (owner, folder), found in present.items() if owner == c})
+            for c in channels
+        ]
         self.platforms = [rattler.Subdir(subdir), rattler.Subdir("noarch")]
-        self._indexes = indexes
-        self._by_alias = {s.base_url: c for s, c in zip(self.sources, channels, strict=True)}
-        self._records: dict[str, list[rattler.RepoDataRecord]] = {}
+        self._gateway = indexes.gateway
+        self._directories = present
+        self._by_alias = {f"{self.alias(channel.name)}/": channel for channel in channels}
 
     @property
     def has_platform(self) -> bool:
@@ -119,33 +106,26 @@ class Pool:
         return any(other == channel for other, _ in self.present)
 
     def ask(self, question: Callable[[rattler.Gateway], Awaitable[T]]) -> T:
-        """Run a query or a solve. If it meets an unreadable record, run it again without."""
+        """Run a query or a solve over `sources`."""
 
         async def answer() -> T:
-            return await question(self._indexes.gateway)
+            return await question(self._gateway)
 
         try:
-            return run_coroutine(answer())
+            return run_coroutine(answer(), writes=False)
         except (GatewayError, SolverError) as error:
-            if "Cannot solve" in str(error):
-                raise
-        self._indexes.repair(self.present)
-        return run_coroutine(answer())
+            raise next((s.error for s in self.sources if s.error), error) from None
 
     def names(self) -> set[str]:
-        found = self.ask(lambda gateway: gateway.names(self.sources, self.platforms, "disabled"))
-        return {name.normalized for name in found}
+        return {name for directory in self._directories.values() for name in directory.names()}
 
-    def records(self, name: str) -> list[rattler.RepoDataRecord]:
-        if name not in self._records:
-            wanted = [rattler.MatchSpec(name)]
-            found = self.ask(
-                lambda gateway: gateway.query(
-                    self.sources, self.platforms, wanted, False, "disabled"
-                )
-            )
-            self._records[name] = [record for records in found for record in records]
-        return self._records[name]
+    def records(self, name: str) -> Records:
+        found = (directory.records(name.lower()) for directory in self._directories.values())
+        return [record for records in found for record in records]
+
+    def removed(self, name: str) -> set[str]:
+        """The file names of this package that a channel has withdrawn."""
+        return {file for found in self._directories.values() for file in found.removed(name)}
 
     def channel_of(self, record: rattler.RepoDataRecord) -> Channel:
         return self._by_alias[f"{record.channel}".rstrip("/") + "/"]

@@ -1,56 +1,47 @@
-"""An index without the records that py-rattler cannot read, since one must not stop a solve."""
+"""One name's records without those that py-rattler cannot read, since one must not stop a solve."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
-from rattler import Channel, MatchSpec, SparseRepoData
+from rattler import Channel, RepoDataRecord, SparseRepoData
 
-from envbuild.errors import DownloadFailed
-from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.index import Index, forget
-from envbuild.util import urls
-
-_Records = list[tuple[str, Any]]
+from envbuild.fetch.index_scan import REMOVED, TABLES, V3
 
 
-def repaired(fetcher: Fetcher, index: Index) -> str:
-    document = _document(fetcher, index)
-    tables = {}
-    for key in ("packages", "packages.conda"):
-        table = document.get(key)
-        records = list(table.items()) if isinstance(table, dict) else []
-        tables[key] = dict(_readable(key, records))
-        for name in (name for name, _ in records if name not in tables[key]):
-            fetcher.reporter.detail(f"ignored the unreadable record {name}")
-    info = document.get("info")
-    base = info.get("base_url") if isinstance(info, dict) else None
-    return json.dumps(tables | ({"info": {"base_url": base}} if isinstance(base, str) else {}))
+def load_records(
+    channel: Channel, subdir: str, document: bytes, on_unreadable: Callable[[str], None]
+) -> list[RepoDataRecord]:
+    """Raises ValueError if `document` is not JSON."""
+    records = _loaded(channel, subdir, document)
+    if records is None:
+        parsed = json.loads(document.decode(errors="replace"))
+
+        def readable(table: dict[str, Any], nest: Callable[[Any], Any]) -> dict[str, Any]:
+            alone = {file: json.dumps(nest({file: table[file]})).encode() for file in table}
+            bad = {file for file in table if _loaded(channel, subdir, alone[file]) is None}
+            for file in sorted(bad):
+                on_unreadable(file)
+            return {file: record for file, record in table.items() if file not in bad}
+
+        kept: dict[str, Any] = {V3: {}, REMOVED: removed_files(document)}
+        for key in parsed.keys() & TABLES:
+            kept[key] = readable(parsed[key], lambda one: {key: one})  # noqa: B023
+        for key, table in parsed.get(V3, {}).items():
+            kept[V3][key] = readable(table, lambda one: {V3: {key: one}})  # noqa: B023
+        records = _loaded(channel, subdir, json.dumps(kept).encode())
+    # The order breaks the solver's ties, so it must not depend on how the index was written.
+    return sorted(records or [], key=lambda record: record.file_name)
 
 
-def _document(fetcher: Fetcher, index: Index) -> dict[str, Any]:
+def removed_files(document: bytes) -> list[str]:
+    listed = json.loads(document.decode(errors="replace")).get(REMOVED)
+    files = listed if isinstance(listed, list) else []
+    return [f for f in files if isinstance(f, str) and f.endswith((".conda", ".tar.bz2"))]
+
+
+def _loaded(channel: Channel, subdir: str, document: bytes) -> list[RepoDataRecord] | None:
     try:
-        document = json.loads(index.path.read_bytes())
-        if isinstance(document, dict):
-            return document
-    except ValueError:
-        pass
-    forget(fetcher, index)
-    raise DownloadFailed(
-        f"the index {urls.without_secrets(index.url)} is truncated, or is not JSON",
-        hint="try again, or add a mirror to channels.yaml",
-    )
-
-
-def _readable(key: str, records: _Records) -> _Records:
-    """Halve the list until each bad record stands alone."""
-    data = json.dumps({key: dict(records)}).encode()
-    try:
-        for record in SparseRepoData.from_bytes(
-            Channel("unused"), "noarch", data
-        ).load_all_records():
-            for spec in (*record.depends, *record.constrains):
-                MatchSpec(spec)
+        return SparseRepoData.from_bytes(channel, subdir, document).load_all_records()
     except Exception:  # py-rattler's errors share no base class.
-        middle = len(records) // 2
-        return _readable(key, records[:middle]) + _readable(key, records[middle:]) if middle else []
-    return records
+        return None

@@ -1,0 +1,177 @@
+import json
+import shutil
+
+import msgpack
+import pytest
+import zstandard
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envbuild.errors import DownloadFailed
+from envbuild.util.messagepack import unpack
+from tests.support.shards import write_shards
+
+
+@pytest.fixture
+def box(sandbox):
+    sandbox.channel.add("alpha", "1.0", ["beta"])
+    sandbox.channel.add("alpha", "2.0", ["beta >=2"], extension=".conda", timestamp=1600000000000)
+    sandbox.channel.add("beta", "2.0", subdir="noarch", noarch="generic")
+    sandbox.channel.add("unrelated")
+    sandbox.recipe(dependencies=["alpha"])
+    return sandbox
+
+
+def paths(box):
+    return [request.path for request in box.server.requests]
+
+
+def lock_again(box, workspace, **options):
+    shutil.rmtree(box.workspace / "locks", ignore_errors=True)
+    box.server.requests.clear()
+    workspace(**options).lock("demo")
+    return {file.name: file.read_bytes() for file in box.lock_directory().iterdir()}
+
+
+def drop_whole_indexes(box):
+    for index in box.channel.path.glob("*/repodata.json"):
+        index.unlink()
+
+
+@pytest.mark.parametrize("place", ["./shards/", "../all"])
+def test_the_lock_is_the_same_and_only_its_shards_are_read(box, workspace, place):
+    box.channel.add("beta", "3.0", subdir="noarch")
+    noarch = box.channel.path / "noarch/repodata.json"
+    noarch.write_text(
+        json.dumps(json.loads(noarch.read_text()) | {"removed": ["beta-3.0-0.tar.bz2"]})
+    )
+    whole = lock_again(box, workspace)
+    shards = write_shards(box.channel, shards_base_url=place)
+    assert lock_again(box, workspace, cache=box.path / "other") == whole
+    assert box.versions() == {"alpha": "2.0", "beta": "2.0"}
+    read = {path.rpartition("/")[2] for path in paths(box)}
+    assert read == {"repodata_shards.msgpack.zst", shards["alpha"].name, shards["beta"].name}
+
+
+def test_a_warm_lock_revalidates_and_sees_a_change_at_once(box, workspace):
+    write_shards(box.channel)
+    lock_again(box, workspace)
+    lock_again(box, workspace)
+    assert [request.status for request in box.server.requests] == [304, 304]
+    box.channel.add("alpha", "3.0", ["beta"])
+    write_shards(box.channel)
+    lock_again(box, workspace)
+    assert box.versions()["alpha"] == "3.0"
+    assert len(list(box.cache.glob("indexes/*/shards/*"))) == 2
+
+
+def test_a_channel_may_gain_and_lose_its_shards(box, workspace):
+    lock_again(box, workspace)
+    write_shards(box.channel)
+    drop_whole_indexes(box)
+    lock_again(box, workspace)
+    for index in box.channel.path.glob("*/repodata_shards.msgpack.zst"):
+        index.unlink()
+    box.channel.add("alpha", "3.0")
+    lock_again(box, workspace)
+    assert box.versions() == {"alpha": "3.0"}
+
+
+@pytest.mark.parametrize("fault", [503, (429, "1"), "cut", "truncate"])
+def test_a_passing_fault_in_a_shard_is_retried(box, workspace, pauses, fault):
+    box.server.faults[write_shards(box.channel)["beta"].name] = [fault]
+    drop_whole_indexes(box)
+    lock_again(box, workspace)
+    assert pauses
+    assert box.versions() == {"alpha": "2.0", "beta": "2.0"}
+
+
+@pytest.mark.parametrize("damage", ["other records", "missing", "endless"])
+def test_a_bad_shard_is_never_used(box, workspace, pauses, damage):
+    shard = write_shards(box.channel)["alpha"]
+    box.server.faults[shard.name] = ["endless"] * 9 if damage == "endless" else []
+    shard.write_bytes(zstandard.compress(msgpack.packb({"packages": {}})))
+    if damage == "missing":
+        shard.unlink()
+    lock_again(box, workspace)
+    assert box.versions() == {"alpha": "2.0", "beta": "2.0"}
+    drop_whole_indexes(box)
+    reason = {"other records": "hash mismatch", "missing": "404", "endless": "limit of 32 MiB"}
+    with pytest.raises(DownloadFailed, match=f"shard of alpha.*{reason[damage]}"):
+        lock_again(box, workspace)
+
+
+@pytest.mark.parametrize(
+    "content", [b"<html>", zstandard.compress(b"\x93\x01"), b"\x28\xb5\x2f\xfd"]
+)
+def test_a_bad_shard_index_gives_way_to_the_whole_one(box, workspace, pauses, content):
+    (box.channel.path / "linux-64/repodata_shards.msgpack.zst").write_bytes(content)
+    lock_again(box, workspace)
+    assert box.versions()["alpha"] == "2.0"
+
+
+def test_offline_uses_cached_shards_and_names_one_that_is_not(box, workspace):
+    write_shards(box.channel)
+    online = lock_again(box, workspace)
+    assert lock_again(box, workspace, offline=True) == online
+    box.recipe(dependencies=["unrelated"])
+    with pytest.raises(DownloadFailed, match=r"shard of unrelated.*not cached") as caught:
+        lock_again(box, workspace, offline=True)
+    assert "--offline" in caught.value.hint
+    assert not paths(box)
+
+
+def test_a_damaged_cached_shard_is_fetched_again(box, workspace):
+    write_shards(box.channel)
+    first = lock_again(box, workspace)
+    for file in box.cache.glob("indexes/*/shards/*"):
+        file.write_bytes(file.read_bytes().replace(b"2.0", b"9.0"))
+    assert lock_again(box, workspace) == first
+
+
+def test_shards_get_the_credentials_and_nothing_keeps_them(box, workspace, monkeypatch):
+    write_shards(box.channel, base_url=f"{box.server.url}/main/linux-64/")
+    drop_whole_indexes(box)
+    box.channel.add("beta", "2.0", subdir="noarch")
+    (box.channel.path / "noarch/repodata_shards.msgpack.zst").unlink()
+    box.server.credentials = "me:hunter2"
+    monkeypatch.setenv("SECRET", "hunter2")
+    url = box.server.url.replace("://", "://me:${SECRET}@") + "/main"
+    box.set_channels(main={"url": url})
+    lock_again(box, workspace)
+    assert box.locked()["alpha"]["url"] == f"{url}/linux-64/alpha-2.0-0.conda"
+    files = (path for root in (box.workspace, box.cache) for path in root.rglob("*"))
+    assert not any(b"hunter2" in file.read_bytes() for file in files if file.is_file())
+
+
+def test_a_directory_with_shards_alone_is_a_channel(box, workspace):
+    write_shards(box.channel)
+    drop_whole_indexes(box)
+    box.set_channels(main={"url": str(box.channel.path)})
+    lock_again(box, workspace, offline=True)
+    assert box.versions() == {"alpha": "2.0", "beta": "2.0"}
+
+
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**63), 2**64 - 1)
+    | st.floats(allow_nan=False)
+    | st.text(),
+    lambda inner: st.lists(inner, max_size=20) | st.dictionaries(st.text(), inner, max_size=20),
+)
+
+
+@given(VALUES)
+def test_messagepack_is_read_as_the_library_wrote_it(value):
+    data = msgpack.packb(value)
+    assert unpack(data) == value
+    with pytest.raises(ValueError):
+        unpack(data[:-1])
+
+
+def test_messagepack_of_every_width():
+    for size in (31, 32, 256, 70_000):
+        plain = ["x" * size, [1] * size, {str(n): n for n in range(size)}]
+        data = msgpack.packb([*plain, b"\xab" * size, msgpack.ExtType(1, b"x" * size), -33])
+        assert unpack(data) == [*plain, "ab" * size, None, -33]
