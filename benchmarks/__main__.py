@@ -1,60 +1,57 @@
-"""Prints the tables of docs/performance.md. Words after the options pick rows by name."""
+"""Prints the tables of docs/performance.md, as Markdown."""
 
 import argparse
+import os
+import pkgutil
+from fnmatch import fnmatch
+from importlib import import_module
 from pathlib import Path
-from statistics import median
 
-from benchmarks.channel import serve
-from benchmarks.peers import contests, static_checks
-from benchmarks.scaling import growths
-from benchmarks.timing import Timing, compare, run
-from envbuild.util.files import remove
+from benchmarks import rows
+from benchmarks.bench import Bench, Row
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("only", nargs="*")
+    parser.add_argument("names", nargs="*", help="the rows to run, such as lock-cold or 'lock-*'")
+    parser.add_argument("--list", action="store_true", help="print each row's name, and run none")
+    parser.add_argument("--rounds", type=int, default=9, help="after one to warm up")
+    parser.add_argument("--cpu", action="store_true", help="CPU time, for a machine that is busy")
+    parser.add_argument(
+        "--directory",
+        type=Path,
+        default=os.environ.get("ENVBUILD_BENCH_DIR") or "build/bench",
+        help="where the channel and the caches are kept (ENVBUILD_BENCH_DIR, else build/bench)",
+    )
     options = parser.parse_args()
-    root = Path("build/bench").resolve()
-    remove(root / "work")
-    channel = serve(root / "served") + "/main"
-
-    def is_chosen(name: str) -> bool:
-        return not options.only or any(word in name for word in options.only)
-
-    _row("Work", "envbuild", "Peer", "Its figures", "Ratio", "Target", is_header=True)
-    for contest in contests(root / "work/peers", channel):
-        if is_chosen(contest.work):
-            ours, theirs, ratio = compare(contest.ours, contest.theirs, options.rounds)
-            verdict = f"{contest.target}, {'met' if ratio <= contest.target else 'missed'}"
-            _row(contest.work, _shown(ours), contest.peer, _shown(theirs), f"{ratio:.3f}", verdict)
-    if is_chosen("Static checks"):
-        size, command = static_checks(root / "work/peers")
-        seconds = median(run(command).seconds for _ in range(options.rounds))
-        print(f"\nStatic checks of {size / 1e9:.1f} GB: {seconds:.1f} s")
-    print()
-    _row("Input", "Usual size", "Ten times that", "Time grows", "Memory grows", is_header=True)
-    for label, large, usual in growths(root / "work/scaling"):
-        if is_chosen(label):
-            big, small, ratio = compare(large, usual, options.rounds)
-            _row(
-                label,
-                _shown(small),
-                _shown(big),
-                f"{ratio:.1f}x",
-                f"{big.mebibytes / small.mebibytes:.1f}x",
-            )
+    known, chosen = _all_rows(), []
+    for pattern in options.names or ["*"]:
+        if not (matching := [row for row in known if fnmatch(row.name, pattern)]):
+            parser.error(f"no row is named '{pattern}': see --list")
+        chosen += [row for row in matching if row not in chosen]
+    if options.list:
+        print(*(f"{row.name:20}{row.work}" for row in chosen), sep="\n")
+    else:
+        _print_tables(chosen, Bench(options.directory.resolve(), options.rounds, options.cpu))
 
 
-def _shown(timing: Timing) -> str:
-    return f"{timing.seconds:.3f} s, {timing.mebibytes:.0f} MiB"
+def _all_rows() -> list[Row]:
+    modules = pkgutil.iter_modules(rows.__path__, f"{rows.__name__}.")
+    return [row for module in modules for row in import_module(module.name).ROWS]
 
 
-def _row(*cells: str, is_header: bool = False) -> None:
+def _print_tables(chosen: list[Row], bench: Bench) -> None:
+    for columns in dict.fromkeys(row.columns for row in chosen):
+        print()
+        _print_cells(*columns)
+        _print_cells(*["---"] * len(columns))
+        for row in chosen:
+            if row.columns == columns:
+                _print_cells(row.work, *row.measure(bench))
+
+
+def _print_cells(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
-    if is_header:
-        _row(*["---"] * len(cells))
 
 
 main()

@@ -1,48 +1,100 @@
-"""conda-forge on loopback, so that every tool reads the same bytes and no network adds noise."""
+"""A channel as large as conda-forge, with whole and sharded indexes (CEP 16).
 
-import threading
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+It holds what can be reached of conda-forge, and aliases of those packages until it has the real
+number of records. No solve asks for an alias, so every answer is conda-forge's own.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
+from typing import Any
 
+import msgpack
 import requests
+import zstandard
 
 from envbuild.config.channels import usual_url
-from envbuild.util.files import write_file
+from envbuild.util.files import replacing, write_file
+
+# The least number of records, and of names in the shard index.
+SIZES = {"linux-64": (700_000, 20_000), "noarch": (270_000, 20_000)}
+TABLES = ("packages", "packages.conda")
+Records = dict[str, dict[str, Any]]
 
 
-def serve(folder: Path) -> str:
-    """Serve `folder`, fetching what its `main` channel lacks from conda-forge once."""
-    upstream = usual_url("conda-forge")
+def build_channel(folder: Path) -> None:
+    """Make the indexes that `folder` lacks. Archives are fetched when they are first served."""
+    for subdir, (records, names) in SIZES.items():
+        if not (folder / subdir / "repodata.json.zst").exists():
+            response = requests.get(
+                f"{usual_url('conda-forge')}/{subdir}/repodata.json", timeout=600
+            )
+            response.raise_for_status()
+            upstream = response.json()
+            tables = {table: upstream.get(table, {}) for table in TABLES}
+            _write_shards(folder / subdir, tables, names)
+            _write_whole(folder / subdir, tables, records)
 
-    class Handler(BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"
-        disable_nagle_algorithm = True
 
-        def log_message(self, *arguments: object) -> None:
-            pass
+def _write_shards(folder: Path, tables: dict[str, Records], listed: int) -> None:
+    by_name: dict[str, dict[str, Any]] = {}
+    for table, records in tables.items():
+        for file, record in records.items():
+            shard = by_name.setdefault(record["name"], {t: {} for t in TABLES} | {"removed": []})
+            shard[table][file] = {
+                key: bytes.fromhex(value) if value and key in ("md5", "sha256") else value
+                for key, value in record.items()
+            }
+    hashes = {name: _write_shard(folder, shard) for name, shard in by_name.items()}
+    aliases = (_alias(name, number) for number in count(1) for name in by_name)
+    while len(hashes) < listed:  # These are only listed, since nothing reads them.
+        alias = next(aliases)
+        hashes[alias] = hashlib.sha256(alias.encode()).digest()
+    info = {"subdir": folder.name, "base_url": "", "shards_base_url": "shards/"}
+    index = msgpack.packb({"version": 1, "info": info, "shards": hashes})
+    write_file(folder / "repodata_shards.msgpack.zst", zstandard.compress(index))
 
-        def do_GET(self) -> None:
-            file = folder / self.path.lstrip("/")
-            channel, _, rest = self.path.lstrip("/").partition("/")
-            is_wanted = rest.endswith((".conda", ".tar.bz2", "repodata.json", "repodata.json.zst"))
-            if channel == "main" and is_wanted and not file.exists():
-                response = requests.get(f"{upstream}/{rest}", timeout=600)
-                if response.ok:
-                    write_file(file, response.content)
-            tag = f'"{file.stat().st_mtime_ns}"' if file.is_file() else None
-            status = 404 if not tag else 304 if self.headers["If-None-Match"] == tag else 200
-            self.send_response(status)
-            self.send_header("ETag", tag or "")
-            self.send_header("Content-Length", str(file.stat().st_size if status == 200 else 0))
-            self.end_headers()
-            if status == 200 and self.command == "GET":
-                with suppress(ConnectionError), file.open("rb") as content:
-                    self.connection.sendfile(content)
 
-        do_HEAD = do_GET
+def _write_shard(folder: Path, shard: dict[str, Any]) -> bytes:
+    packed = zstandard.compress(msgpack.packb(shard))
+    digest = hashlib.sha256(packed)
+    write_file(folder / "shards" / f"{digest.hexdigest()}.msgpack.zst", packed)
+    return digest.digest()
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.handle_error = lambda *arguments: None  # type: ignore[method-assign]
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    return f"http://127.0.0.1:{server.server_port}"
+
+def _write_whole(folder: Path, tables: dict[str, Records], records: int) -> None:
+    aliases = -(-records // sum(map(len, tables.values()))) - 1
+    with (folder / "repodata.json").open("w") as file:
+        file.write(f'{{"info":{{"subdir":"{folder.name}"}}')
+        for table, real in tables.items():
+            file.write(f',"{table}":{{')
+            for position, entry in enumerate(_entries(real, aliases)):
+                file.write("," * bool(position) + entry)
+            file.write("}")
+        file.write(',"removed":[],"repodata_version":1}')
+    with (
+        replacing(folder / "repodata.json.zst") as scratch,
+        (folder / "repodata.json").open("rb") as plain,
+        scratch.open("wb") as packed,
+    ):
+        zstandard.ZstdCompressor().copy_stream(plain, packed)
+
+
+def _entries(real: Records, aliases: int) -> Iterator[str]:
+    """The members of one table as text, in the order of their file names."""
+    texts = {file: json.dumps(record, separators=(",", ":")) for file, record in real.items()}
+    files = [(file, file, 0) for file in real]
+    for number in range(1, aliases + 1):
+        for file, record in real.items():
+            name = record["name"]
+            files.append((_alias(name, number) + file[len(name) :], file, number))
+    for key, file, number in sorted(files):
+        name = real[file]["name"]
+        text = texts[file].replace(f'"name":"{name}"', f'"name":"{_alias(name, number)}"')
+        yield f'"{key}":{text}'
+
+
+def _alias(name: str, number: int) -> str:
+    return f"{name}.alias{number}" if number else name

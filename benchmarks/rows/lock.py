@@ -1,0 +1,73 @@
+"""`lock` against pixi and conda-lock, on the same specs and the same channel."""
+
+import json
+from functools import partial
+from itertools import product
+
+from benchmarks.bench import BIN, TOOLS, Bench, Row, pixi_table
+from benchmarks.server import SHARDED, WHOLE
+from benchmarks.stacks import LIBRARIES, NOTEBOOK
+from benchmarks.timing import Command, removing
+from envbuild.util.files import write_file
+
+_PYTHONS = ("3.9", "3.10", "3.11", "3.12")
+_FRAMEWORKS = (["pytorch-cpu"], ["pytorch-cpu", "mpi4py"], ["xarray", "matplotlib-base"])
+TWELVE = {
+    f"s{number}": [f"python {python}.*", *frameworks, *LIBRARIES]
+    for number, (python, frameworks) in enumerate(product(_PYTHONS, _FRAMEWORKS))
+}
+
+
+def _pair(bench: Bench, channel: str, is_cold: bool) -> tuple[Command, Command]:
+    name, cache = f"notebook-{channel}", bench.work / "cold" if is_cold else None
+    project = bench.stack(name, NOTEBOOK, channel)
+    gone = [cache] if cache else []
+    return (
+        bench.envbuild(f"lock {name}", bench.work / "locks" / name, *gone, cache=cache),
+        bench.pixi("lock --no-install", project, project / "pixi.lock", *gone, cache=cache),
+    )
+
+
+def _one(channel: str, target: float, bench: Bench, *, is_cold: bool = False) -> list[str]:
+    ours, theirs = _pair(bench, channel, is_cold)
+    return bench.contest(ours, "pixi", theirs, target)
+
+
+def _twelve(bench: Bench) -> list[str]:
+    tables = "[environments]\n" + "".join(f'{name} = ["{name}"]\n' for name in TWELVE)
+    for name, specs in TWELVE.items():
+        bench.recipe(name, specs)
+        tables += pixi_table(f"feature.{name}.dependencies", specs)
+    project = bench.pixi_project("twelve", tables)
+    ours = bench.envbuild(f"lock {' '.join(TWELVE)}", *(bench.work / "locks" / n for n in TWELVE))
+    theirs = bench.pixi("lock --no-install", project, project / "pixi.lock")
+    return bench.contest(ours, "pixi", theirs, 0.5)
+
+
+def _against_conda_lock(bench: Bench) -> list[str]:
+    ours, by_pixi = _pair(bench, SHARDED, is_cold=True)
+    project, cold = by_pixi.cwd, bench.work / "cold"
+    virtual = {"__glibc": "2.28", "__unix": "0", "__linux": "4.18"}
+    write_file(project / "vp.yml", json.dumps({"subdirs": {"linux-64": {"packages": virtual}}}))
+    argv = [
+        *(BIN / "conda-lock", "lock", "--conda", TOOLS / "micromamba/bin/micromamba"),
+        *("--virtual-package-spec", "vp.yml"),
+        *("--pypi_to_conda_lookup_file", (bench.work / "empty.json").as_uri()),
+    ]
+    env = bench.env(cold) | {"HOME": str(cold)}
+    theirs = Command(argv, project, env, removing(project / "conda-lock.yml", cold))
+    return bench.contest(ours, "conda-lock", theirs, 0.3)
+
+
+ROWS = [
+    Row("lock-cold", "Lock one stack, cold cache", partial(_one, SHARDED, 1.0, is_cold=True)),
+    Row("lock-warm", "Lock one stack, warm", partial(_one, SHARDED, 0.8)),
+    Row("lock-twelve", "Lock 12 stacks in one command, warm", _twelve),
+    Row("lock-whole", "Lock one stack, warm, with no shards", partial(_one, WHOLE, 0.5)),
+    Row(
+        "lock-whole-cold",
+        "Lock one stack, cold, with no shards",
+        partial(_one, WHOLE, 1.0, is_cold=True),
+    ),
+    Row("lock-conda-lock", "Lock one stack, cold cache, beside conda-lock", _against_conda_lock),
+]
