@@ -2,10 +2,11 @@
 
 import os
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from envbuild.activation.oneapi import find_oneapi_root
 from envbuild.knowledge.gpus import GPU_CAPABILITIES, capability
+from envbuild.operations.probe_externals import find_externals
 from envbuild.report import Reporter
 from envbuild.util import host
 from envbuild.util.files import safe_name
@@ -16,7 +17,7 @@ class Probed(NamedTuple):
     """`target` holds the entry's keys, and `yaml` the same as a targets.yaml."""
 
     name: str
-    target: dict[str, str | list[str]]
+    target: dict[str, Any]
     yaml: str
 
 
@@ -38,9 +39,16 @@ def probe(reporter: Reporter, name: str | None) -> Probed:
         "gpus": gpus,
         "oneapi_root": find_oneapi_root(),
     }
-    entry = {key: value for key, value in facts.items() if isinstance(value, str | list)}
+    entry: dict[str, Any] = {
+        key: value for key, value in facts.items() if isinstance(value, str | list)
+    }
     lines = ["targets:", f"  {quoted(name)}:"]
     for key, value in entry.items():
         text = quoted(value) if isinstance(value, str) else f"[{', '.join(map(quoted, value))}]"
         lines.append(f"    {key}: {text}")
+    if externals := find_externals():
+        entry["externals"] = externals
+        lines.append("    externals:")
+        for external, keys in externals.items():
+            lines += [f"      {external}:", *(f"        {k}: {quoted(v)}" for k, v in keys.items())]
     return Probed(name, entry, "\n".join(lines) + "\n")
