@@ -17,7 +17,7 @@ from envbuild.model.keys import Effect, keys_of
 from envbuild.model.stack import Stack
 from envbuild.model.target import Target
 from envbuild.model.variables import is_settable
-from envbuild.util.files import digest_of, stays_inside
+from envbuild.util.files import digest_of, safe_name, stays_inside
 from envbuild.util.records import Schema, decode, decode_fields
 
 FORMAT = 1
@@ -127,6 +127,8 @@ def _lock_fields(document: dict[str, Any]) -> dict[str, Any]:
 
 def _in_its_channel(package: Package, channels: dict[str, str]) -> Package:
     """An entry that was edited by hand may have moved to another channel."""
+    if package.index_subdir:
+        safe_name(package.index_subdir, "platform")
     base = package.url.rsplit("/", 2)[0]
     if package.manager != "conda" or package.index_subdir or channels.get(package.channel) == base:
         return package

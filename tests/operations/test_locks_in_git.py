@@ -217,3 +217,11 @@ def test_diff_against_a_bare_lock_invents_no_settings(repository, capsys):
     said = repository.cli(capsys, "diff", str(bare), "extra")
     assert said.out == "No changes.\n"
     assert "one side has no settings" in said.err
+
+
+def test_only_the_file_that_must_change_conflicts(repository):
+    repository.branch("one", "alpha")
+    repository.branch("two", "beta")
+    repository.git("merge", "one", code=1)
+    conflicted = repository.git("diff", "--name-only", "--diff-filter=U").split()
+    assert [path.rpartition("/")[2] for path in conflicted] == ["stack.json"]
