@@ -28,7 +28,7 @@ class ClusterMethods(WorkspaceBase):
         argv: Sequence[str],
         *,
         nodes: int = 1,
-        gpus_per_node: int | None = None,
+        gpus_per_node: int | str | None = None,
         tasks_per_node: int | None = None,
         partition: str | None = None,
         time: str | None = None,
@@ -37,22 +37,35 @@ class ClusterMethods(WorkspaceBase):
         stage: Sequence[Where] = (),
         output: Where | None = None,
         submit: bool = False,
+        account: str | None = None,
+        qos: str | None = None,
+        mem: str | None = None,
+        cpus_per_task: int | None = None,
+        name: str | None = None,
+        sbatch: Sequence[str] = (),
+        stage_out: Where | None = None,
         **variant: Option,
     ) -> Job:
-        from envbuild.operations.job import job
+        from envbuild.operations.job import JobOptions, job
+        from envbuild.slurm.resources import Resources, read_gpus
 
-        return job(
-            self._context,
-            self._prefix(env, variant),
-            as_words(argv),
+        gpu_type, gpus = read_gpus(gpus_per_node)
+        resources = Resources(
             nodes=nodes,
-            gpus_per_node=gpus_per_node,
             tasks_per_node=tasks_per_node,
+            gpus_per_node=gpus,
+            gpu_type=gpu_type,
+            cpus_per_task=cpus_per_task,
+            mem=mem,
+            name=name,
+            account=account,
+            qos=qos,
             partition=partition,
             time=time,
             array=array,
             mpi=mpi,
-            stage=[as_path(folder) for folder in as_tuple(stage)],
-            output=optional_path(output),
-            submit=submit,
+            sbatch=as_tuple(sbatch),
         )
+        staged = [as_path(folder) for folder in as_tuple(stage)]
+        options = JobOptions(staged, optional_path(stage_out), optional_path(output), submit)
+        return job(self._context, self._prefix(env, variant), as_words(argv), resources, options)

@@ -1,20 +1,37 @@
 """`envbuild job`: a Slurm batch script that runs a command in an environment."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.errors import BadInput
+from envbuild.config.workspace import WorkspaceFiles
+from envbuild.errors import BadInput, Unsatisfiable
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.model import Lock
+from envbuild.model.externals import external_mpi
+from envbuild.model.slurm import SlurmDefaults
+from envbuild.model.target import Target
+from envbuild.model.usage import Use, record_path, remove_record, write_record
 from envbuild.operations.context import Context
 from envbuild.outputs import output_file
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
-from envbuild.slurm.batch import Resources, batch_script, mpi_plugin
+from envbuild.slurm.batch import Batch, batch_script, mpi_plugin
 from envbuild.slurm.client import submit_script
-from envbuild.slurm.launchers import job_launcher, node_launcher
+from envbuild.slurm.launchers import OF_OTHER_SCHEDULERS, Launcher, find_launcher
+from envbuild.slurm.rendezvous import spanning
+from envbuild.slurm.resources import Resources
 from envbuild.util.files import write_file
+
+
+class JobOptions(NamedTuple):
+    stage: Sequence[Path] = ()
+    stage_out: Path | None = None
+    output: Path | None = None
+    submit: bool = False
 
 
 class Job(NamedTuple):
@@ -24,64 +41,90 @@ class Job(NamedTuple):
 
 
 def job(
-    context: Context,
-    prefix: Prefix,
-    command: Sequence[str],
-    *,
-    nodes: int = 1,
-    gpus_per_node: int | None = None,
-    tasks_per_node: int | None = None,
-    partition: str | None = None,
-    time: str | None = None,
-    array: str | None = None,
-    mpi: str | None = None,
-    stage: Sequence[Path] = (),
-    output: Path | None = None,
-    submit: bool = False,
+    context: Context, prefix: Prefix, command: list[str], asked: Resources, options: JobOptions
 ) -> Job:
-    words = _checked_command(command)
-    lock = prefix.stored_lock.lock
+    launcher = _checked_launcher(command)
+    lock, output = prefix.stored_lock.lock, options.output
     file = output_file(output, prefix.stored_lock) if output else None
-    if mpi is None:
-        mpi = mpi_plugin(lock)
-    if tasks_per_node is None:
-        has_ranks = mpi not in (None, "none") or "horovod" in lock.conda or "horovod" in lock.pip
-        tasks_per_node = (gpus_per_node or 1) if has_ranks and not node_launcher(words) else 1
-    resources = Resources(
-        nodes=nodes,
-        tasks_per_node=tasks_per_node,
-        gpus_per_node=gpus_per_node,
-        partition=partition,
-        time=time,
-        array=array,
-        mpi=mpi,
+    usage, environment = lock.stack.target.install.usage, prefix.record.runtime_prefix
+    subject = f"job {asked.name or lock.stack.name}, written {datetime.now().isoformat(' ')}"
+    batch = Batch(
+        lock=lock,
+        environment=environment,
+        command=command,
+        resources=_completed(asked, lock, launcher),
+        defaults=_defaults(context.files, lock.stack.target),
+        stage=list(dict.fromkeys(map(context.files.path, options.stage))),
+        stage_out=options.stage_out,
+        usage_record=record_path(usage, environment, Use.JOB, subject) if usage else None,
+        runs_only_once=options.submit and not (output or asked.array or asked.sbatch),
     )
-    sources = list(dict.fromkeys(context.files.path(source) for source in stage))
-    script = batch_script(lock, prefix.record.runtime_prefix, words, resources, sources)
-    _advise(context.reporter, lock, words, resources)
+    script = batch_script(batch)
+    _advise(context.reporter, lock, launcher, batch.resources)
     if file:
         write_file(file, script, file.stat().st_mode & 0o777 if file.exists() else None)
-    job_id = submit_script(script, context.files.directory) if submit else None
+    write_record(usage, environment, Use.JOB, subject)
+    try:
+        job_id = submit_script(script, context.files.directory) if options.submit else None
+    except Unsatisfiable:
+        if not file:
+            remove_record(usage, environment, Use.JOB, subject)
+        raise
     return Job(script, str(output) if output else None, job_id)
 
 
-def _checked_command(command: Sequence[str]) -> list[str]:
+def _checked_launcher(command: list[str]) -> Launcher | None:
     if not command or not command[0]:
         raise BadInput("the job has no command", hint="envbuild job ENV -- python train.py")
-    if Path(command[0]).name == "ddlrun":
+    launcher = find_launcher(command)
+    if launcher and launcher.name in OF_OTHER_SCHEDULERS:
         raise BadInput(
-            "srun takes the place of ddlrun",
-            hint="leave ddlrun and its options out, and give --nodes and --gpus-per-node",
+            f"srun takes the place of {launcher.name}",
+            hint=f"leave {launcher.name} and its options out, and give --nodes and --gpus-per-node",
         )
-    return list(command)
+    return launcher
 
 
-def _advise(reporter: Reporter, lock: Lock, command: list[str], resources: Resources) -> None:
-    if launcher := job_launcher(command):
-        reporter.notice(f"{launcher} starts the ranks itself, so it runs once and without srun")
-    elif resources.mpi is None and ("horovod" in lock.conda or "horovod" in lock.pip):
+def _completed(asked: Resources, lock: Lock, launcher: Launcher | None) -> Resources:
+    """Fill in what the stack and the command decide."""
+    mpi, tasks = asked.mpi or mpi_plugin(lock), asked.tasks_per_node
+    is_per_node = launcher is not None and not launcher.runs_once
+    if tasks is None:
+        has_ranks = mpi not in (None, "none") or _needs_mpi(lock)
+        tasks = (asked.gpus_per_node or 1) if has_ranks and not is_per_node else 1
+    elif launcher and is_per_node and tasks > 1:
+        raise BadInput(
+            f"{launcher.name} starts a node's ranks itself, so each node takes one task",
+            hint=f"leave --tasks-per-node out, and give {launcher.name} the number of processes",
+        )
+    return replace(asked, name=asked.name or lock.stack.name, mpi=mpi, tasks_per_node=tasks)
+
+
+def _needs_mpi(lock: Lock) -> bool:
+    has_horovod = "horovod" in lock.conda or "horovod" in lock.pip
+    return has_horovod or external_mpi(lock.stack.target.externals) is not None
+
+
+def _defaults(files: WorkspaceFiles, locked: Target) -> SlurmDefaults:
+    """The workspace's are the newest. A researcher has only those that were locked."""
+    with suppress(BadInput):
+        if (target := files.targets.get(locked.name or "")) and any(target.slurm):
+            return target.slurm
+    return locked.slurm
+
+
+def _advise(
+    reporter: Reporter, lock: Lock, launcher: Launcher | None, resources: Resources
+) -> None:
+    if launcher and (warning := spanning(launcher, resources).warning):
+        reporter.warning(warning)
+    if launcher and launcher.runs_once:
+        reporter.notice(
+            f"{launcher.name} starts the ranks itself, so it runs once and without srun"
+        )
+    elif resources.mpi is None and _needs_mpi(lock):
         reporter.warning(
-            "Horovod is locked and its MPI is not: give --mpi the plugin that the system's MPI"
+            "the MPI is the system's: give --mpi, or the external's `slurm_mpi`, the plugin that it"
             " needs (`srun --mpi=list`), or each task may run as a job of one rank"
         )
     is_cuda = lock.stack.cuda != CPU

@@ -1,94 +1,128 @@
 """The text of a Slurm batch script."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from envbuild.errors import BadInput
 from envbuild.knowledge.mpi import SLURM_PLUGINS
 from envbuild.lock.model import Lock
-from envbuild.slurm.launchers import job_launcher
+from envbuild.model.externals import external_mpi
+from envbuild.model.slurm import SlurmDefaults
+from envbuild.slurm.launchers import Launcher, find_launcher
+from envbuild.slurm.rendezvous import Spanning, spanning
+from envbuild.slurm.resources import Resources, directives
 from envbuild.slurm.staging import staging_lines
+from envbuild.slurm.templates import template
 from envbuild.util.quoting import bash_word
 
-_FORMS = {
-    "partition": (r"\w[\w.+-]*(,\w[\w.+-]*)*", "gpu"),
-    "time": (r"(\d+-)?\d+(:\d+){0,2}|(?i:unlimited|infinite)", "30, 2:00:00 or 1-12"),
-    "array": (r"\d+(-\d+(:\d+)?)?(,\d+(-\d+(:\d+)?)?)*(%\d+)?", "0-9, 1,3,5 or 0-99%4"),
-    "mpi": (r"\w+", "pmi2, pmix or none"),
-}
-_FIND_PMI_LIBRARY = """\
-# Intel MPI reaches Slurm through Slurm's own PMI library.
-slurm=$(dirname "$(dirname "$(command -v srun)")")
-for library in {"$slurm",/usr}/{lib64,lib,lib/x86_64-linux-gnu}/{,slurm/}libpmi2.so{,.0}; do
-    if [[ -z ${I_MPI_PMI_LIBRARY-} && -e $library ]]; then export I_MPI_PMI_LIBRARY=$library; fi
-done"""
+_AS_RANK = (
+    "export RANK=$SLURM_PROCID LOCAL_RANK=$SLURM_LOCALID WORLD_SIZE=$SLURM_NTASKS "
+    "LOCAL_WORLD_SIZE=${SLURM_NTASKS_PER_NODE:-1}"
+)
+_EXEC_ARGUMENTS = 'exec "$@"'
+# From Slurm 22.05 on, srun does not inherit --cpus-per-task.
+_PASS_CPUS = "[[ -z ${SLURM_CPUS_PER_TASK-} ]] || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Resources:
-    nodes: int
-    tasks_per_node: int
-    gpus_per_node: int | None = None
-    partition: str | None = None
-    time: str | None = None
-    array: str | None = None
-    mpi: str | None = None
+class Batch:
+    """`environment` is the path of the generation, layer or prefix that is activated."""
 
-    def __post_init__(self) -> None:
-        for name, least in (("nodes", 1), ("gpus_per_node", 0), ("tasks_per_node", 1)):
-            if (count := getattr(self, name)) is not None and count < least:
-                raise BadInput(f"--{name.replace('_', '-')} must be {least} or more, not {count}")
-        for name, (form, example) in _FORMS.items():
-            if (text := getattr(self, name)) is not None and not re.fullmatch(form, text, re.A):
-                raise BadInput(f"{text!r} is not valid for --{name}", hint=f"for example {example}")
+    lock: Lock
+    environment: str
+    command: list[str]
+    resources: Resources
+    defaults: SlurmDefaults = SlurmDefaults()  # noqa: RUF009
+    stage: Sequence[Path] = ()
+    stage_out: Path | None = None
+    usage_record: Path | None = None
+    # A script that is kept, or that runs as an array, needs its record again.
+    runs_only_once: bool = False
+
+    @property
+    def is_staged(self) -> bool:
+        return bool(self.stage or self.stage_out)
 
 
 def mpi_plugin(lock: Lock) -> str | None:
-    """What `srun --mpi` must be for the locked MPI. Without it, each task runs as rank 0 of 1."""
+    """What `srun --mpi` must be for the stack's MPI. Without it, each task runs as rank 0 of 1."""
+    if external := external_mpi(lock.stack.target.externals):
+        return external.slurm_mpi or SLURM_PLUGINS.get(external.mpi_implementation or "")
     for package, plugin in SLURM_PLUGINS.items():
         if package in lock.conda:
             return plugin
     return "pmi2" if _uses_intel_mpi(lock) else None
 
 
-def batch_script(
-    lock: Lock, generation: str, command: list[str], resources: Resources, stage: list[Path]
-) -> str:
-    options = {
-        "job-name": lock.stack.name,
-        "partition": resources.partition,
-        "nodes": resources.nodes,
-        "ntasks-per-node": resources.tasks_per_node,
-        # Unlike --gpus-per-node, this needs no particular select plugin.
-        "gres": resources.gpus_per_node and f"gpu:{resources.gpus_per_node}",
-        "time": resources.time,
-        "array": resources.array,
-    }
-    lines = ["#!/bin/bash", *(f"#SBATCH --{k}={v}" for k, v in options.items() if v)]
+def batch_script(batch: Batch) -> str:
+    lines = ["#!/bin/bash", *directives(batch.resources, batch.defaults)]
     lines += ["# Written by envbuild. Add any other #SBATCH lines above.", "set -e", ""]
-    if stage:
-        lines += [*staging_lines(lock.stack.target, stage), ""]
+    if batch.usage_record:
+        lines.append(f"usage_record={bash_word(str(batch.usage_record))}")
+        lines += [
+            f"finished_record={'$usage_record' * batch.runs_only_once}",
+            template("usage_record"),
+        ]
+    if batch.is_staged:
+        lines += [*staging_lines(batch.lock.stack.target, list(batch.stage), batch.stage_out), ""]
     lines += [
         "# One generation is named, so a later create or rollback does not change this job.",
-        f"export ENVBUILD_PREFIX={bash_word(generation)}",
+        f"export ENVBUILD_PREFIX={bash_word(batch.environment)}",
         'source "$ENVBUILD_PREFIX/activate.sh"',
     ]
-    if resources.mpi == "pmi2" and _uses_intel_mpi(lock):
-        lines.append(_FIND_PMI_LIBRARY)
-    return "\n".join([*lines, "", _launch(command, resources.mpi)]) + "\n"
+    if batch.resources.mpi == "pmi2" and _uses_intel_mpi(batch.lock):
+        lines.append(template("intel_mpi"))
+    return "\n".join([*lines, "", template("rendezvous"), _PASS_CPUS, "", *_launch(batch)]) + "\n"
 
 
-def _launch(command: list[str], mpi: str | None) -> str:
-    words = " ".join(map(bash_word, command))
-    if job_launcher(command):
-        return words
-    if ":" in command:  # srun would take it for the start of another job component.
-        words = f"bash -c {bash_word(f'exec {words}')}"
-    plugin = f" --mpi={mpi}" if mpi else ""
-    return f"srun{plugin} --export=ALL --kill-on-bad-exit=1 -- {words}"
+def _launch(batch: Batch) -> list[str]:
+    launcher = find_launcher(batch.command)
+    spans = spanning(launcher, batch.resources) if launcher else Spanning()
+    line = _command_line(batch.command, launcher, spans.options)
+    # Slurm resets a TMPDIR that it cannot see itself, so each task sets its own.
+    setup = ["export TMPDIR=$ENVBUILD_STAGE/.tmp"] if batch.is_staged else []
+    if launcher is None or not launcher.runs_once:
+        # srun would take a lone colon for the start of another job component.
+        if spans.options or ":" in batch.command:
+            return [_srun(batch.resources, [*setup, f"exec {line}"])]
+        return [f"{_srun(batch.resources, [*setup, _EXEC_ARGUMENTS])} envbuild {line}"]
+    if not spans.slots:
+        return [*setup, line]
+    return [
+        f"slots={spans.slots}",
+        template("host_list"),
+        *setup,
+        "(",
+        """    trap 'rm -rf "$ENVBUILD_LAUNCH"' EXIT""",
+        "    PATH=$ENVBUILD_LAUNCH:$PATH",
+        f"    {line}",
+        ")",
+    ]
+
+
+def _command_line(command: list[str], launcher: Launcher | None, options: str) -> str:
+    words = list(map(bash_word, command))
+    if launcher and options:
+        at, offset = launcher.position, launcher.offset
+        if offset is None:
+            words[at] += f" {options}"
+        else:
+            words[at] = bash_word(f"{command[at][:offset]} {options}{command[at][offset:]}")
+    return " ".join(words)
+
+
+def _srun(resources: Resources, task: list[str]) -> str:
+    options = [f"--mpi={resources.mpi}"] if resources.mpi else []
+    options += [f"--cpus-per-task={resources.cpus_per_task}"] if resources.cpus_per_task else []
+    options += ["--export=ALL", "--kill-on-bad-exit=1"]
+    script = bash_word("; ".join([_AS_RANK, *task]))
+    return f"srun {' '.join(options)} -- bash -c {script}"
 
 
 def _uses_intel_mpi(lock: Lock) -> bool:
-    oneapi = lock.stack.activation.oneapi
-    return "impi_rt" in lock.conda or bool(oneapi and "mpi" in oneapi.components)
+    oneapi, external = lock.stack.activation.oneapi, external_mpi(lock.stack.target.externals)
+    return (
+        "impi_rt" in lock.conda
+        or bool(oneapi and "mpi" in oneapi.components)
+        or bool(external and external.mpi_implementation == "impi_rt")
+    )

@@ -98,7 +98,7 @@ def test_scancel_leaves_no_staged_data(cluster, created, during):
     assert_only_theirs_is_left(created)
 
 
-def test_nodes_with_their_own_disks_each_copy_and_clean_up(cluster, created):
+def give_each_node_its_disk(created):
     """Each task's bash gets a private mount of its node's disk on the scratch directory."""
     disks = [created.path / "disks" / node for node in NODES]
     for disk in disks:
@@ -106,6 +106,11 @@ def test_nodes_with_their_own_disks_each_copy_and_clean_up(cluster, created):
     mount = f'mount --bind "{disks[0].parent}/$SLURMD_NODENAME" "$0" && exec "$@"'
     enter = ["unshare", "--mount", "sh", "-c", mount, str(created.scratch), shutil.which("bash")]
     put_first_on_path(created, "bash", f'exec {shlex.join(enter)} "$@"')
+    return disks
+
+
+def test_nodes_with_their_own_disks_each_copy_and_clean_up(cluster, created):
+    disks = give_each_node_its_disk(created)
     job_id = submit(created, "bash", "-c", 'stat -c %i "$ENVBUILD_STAGE/my data/sample"')
     assert cluster.finish(job_id) == "COMPLETED", output(created, job_id)
     assert len(set(output(created, job_id).split())) == len(NODES)
@@ -126,6 +131,75 @@ def test_array_tasks_get_their_own_directories(cluster, created):
     assert len(stages[0]) == len(stages[1]) == 1
     assert stages[0] != stages[1]
     assert_only_theirs_is_left(created)
+
+
+def test_plain_tasks_learn_their_rank_and_two_jobs_get_two_ports(cluster, created):
+    line = "echo $RANK $LOCAL_RANK $WORLD_SIZE $MASTER_ADDR $MASTER_PORT $TMPDIR"
+    inherited = {"MASTER_ADDR": "old", "MASTER_PORT": "1", "ENVBUILD_RENDEZVOUS": "old:1"}
+    ports = set()
+    for job_id in [submit(created, "sh", "-c", line, env=inherited) for _ in range(2)]:
+        assert cluster.finish(job_id) == "COMPLETED"
+        rows = sorted(row.split(" ", 5) for row in output(created, job_id).splitlines())
+        assert [row[:4] for row in rows] == [[rank, "0", "2", "127.0.0.1"] for rank in "01"]
+        assert rows[0][4] == rows[1][4]
+        assert rows[0][5].startswith(f"{created.scratch}/{job_id}/")
+        ports.add(rows[0][4])
+    assert len(ports) == 2
+
+
+def test_slurm_gets_the_jobs_options_and_the_targets_defaults(cluster, created):
+    scratch = f"{created.scratch}/${{SLURM_JOB_ID}}"
+    slurm = {"account": "ml", "cpus_per_gpu": 1, "mem_per_gpu": "50M"}
+    created.targets(node={"arch": "x86_64", "scratch": scratch, "slurm": slurm})
+    name, comment = 'my "job" #1', "a \\ $b"
+    options = ["--gpus-per-node=2", "--name", name, f"--sbatch=--comment={comment}"]
+    job_id = submit(created, "true", options=options)
+    assert cluster.finish(job_id) == "COMPLETED", output(created, job_id)
+    shown = cluster.run("scontrol", "show", "job", job_id)
+    for fact in (f"JobName={name}", f"Comment={comment}", "Account=ml", "NumCPUs=4", "gpu:50"):
+        assert fact in shown
+    options = ["--cpus-per-task=2", "--mem=70M"]
+    job_id = submit(created, "sh", "-c", "echo $SLURM_CPUS_PER_TASK", options=options)
+    assert cluster.finish(job_id) == "COMPLETED", output(created, job_id)
+    assert output(created, job_id).split() == ["2", "2"]
+
+
+def test_results_come_back_from_each_nodes_disk_after_a_failure(cluster, created):
+    disks = give_each_node_its_disk(created)
+    created.write("results/log", "earlier\n")
+    work = 'cd "$ENVBUILD_STAGE/out"; echo $SLURMD_NODENAME | tee log > $SLURMD_NODENAME'
+    both = f'touch "{created.path}/done$RANK"; until [ -e "{created.path}/done$((1 - RANK))" ]'
+    command = f"{work}; {both}; do sleep 0.1; done; exit 3"
+    job_id = submit(created, "sh", "-c", command, options=["--stage-out", "results"])
+    assert cluster.finish(job_id) == "FAILED"
+    results = {path.name: path.read_text() for path in (created.workspace / "results").iterdir()}
+    assert (results.pop("n1"), results.pop("n2")) == ("n1\n", "n2\n")
+    assert sorted(results.values()) == ["earlier\n", "n1\n", "n2\n"]
+    assert sorted(disks[0].parent.rglob("*")) == disks
+
+
+def test_results_that_cannot_be_copied_stay_and_the_job_says_where(cluster, created):
+    work = 'echo 42 > "$ENVBUILD_STAGE/out/answer"; touch results'
+    arguments = ["--stage-out", "results", "--submit", "--", "sh", "-c", work]
+    job_id = created.json("job", created.current(), *arguments)["job_id"]
+    assert cluster.finish(job_id) == "FAILED"
+    (answer,) = created.scratch.glob("*/*/out/answer")
+    assert f"they stay in {answer.parent} on n" in output(created, job_id)
+
+
+def test_a_job_keeps_a_usage_record_until_it_ends(cluster, site):
+    usage = site.path / "usage"
+    usage.mkdir()
+    site.targets(node={"arch": "x86_64", "install": {"usage": str(usage)}})
+    site.channel.add("alpha")
+    site.recipe(dependencies=["alpha"])
+    site.run("create", "demo", "--target", "node", "--no-verify")
+    command = ["sh", "-c", "until [ -e go ]; do sleep 0.1; done; exit 3"]
+    job_id = site.json("job", "demo", "--submit", "--", *command)["job_id"]
+    assert len(list(usage.glob("*.job.*"))) == 1
+    site.write("go", "")
+    assert cluster.finish(job_id) == "FAILED"
+    assert list(usage.glob("*.job.*")) == []
 
 
 def test_a_refusal_by_sbatch_is_passed_on(cluster, created):

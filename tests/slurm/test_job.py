@@ -7,10 +7,14 @@ import pytest
 
 from envbuild.errors import BadInput
 from envbuild.lock.model import Lock
+from envbuild.model.externals import External
+from envbuild.model.slurm import SlurmDefaults
 from envbuild.model.stack import Stack
 from envbuild.model.target import Target
-from envbuild.slurm.batch import Resources, batch_script
-from envbuild.slurm.launchers import job_launcher
+from envbuild.slurm.batch import Batch, batch_script, mpi_plugin
+from envbuild.slurm.launchers import find_launcher, job_launcher
+from envbuild.slurm.rendezvous import spanning
+from envbuild.slurm.resources import Resources, directives
 
 
 def create(sandbox, *packages):
@@ -46,6 +50,7 @@ def test_launchers_run_once_and_ddlrun_is_refused(sandbox):
     command = ["horovodrun", "-np", "2", "train"]
     assert last_line(sandbox.run("job", "demo", "--", *command)) == command
     assert "ddlrun" in sandbox.run("job", "demo", "--", "ddlrun", "train", code=2).stderr
+    assert "jsrun" in sandbox.run("job", "demo", "--", "time", "jsrun", "train", code=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -55,6 +60,11 @@ def test_launchers_run_once_and_ddlrun_is_refused(sandbox):
         ("sh -c 'cd x && A=\"b c\" horovodrun -np 8 train'", "horovodrun"),
         ("bash -eo pipefail -lc '# go\nexec deepspeed train.py | tee log'", "deepspeed"),
         ("timeout 2h mpiexec train", "mpiexec"),
+        ("env -u X numactl -N 0 --localalloc /usr/bin/time -o log mpirun train", "mpirun"),
+        ("taskset 0xff stdbuf -oL horovodrun train", "horovodrun"),
+        ("sh -c \"bash -c 'deepspeed train.py'\"", "deepspeed"),
+        ("./train --launcher mpirun", None),
+        ("time python train.py mpirun", None),
         ("python train.py --launcher mpirun -m deepspeed", None),
         ("sh -c 'echo \"; mpirun\" mpirun'", None),
         ("sh -c 'echo \"open'", None),
@@ -90,6 +100,12 @@ def test_submit_without_slurm_says_so_and_keeps_the_script(sandbox):
         {"time": "an hour"},
         {"array": "1..5"},
         {"mpi": "pmi2; true"},
+        {"mem": "much"},
+        {"cpus_per_task": 0},
+        {"account": "a b"},
+        {"name": "a\nb"},
+        {"sbatch": ("--a\nrm data",)},
+        {"sbatch": ("exclusive",)},
     ],
 )
 def test_bad_resources_are_refused(option):
@@ -100,7 +116,15 @@ def test_bad_resources_are_refused(option):
 def staging_script(scratch, *sources):
     stack = Stack(name="demo", target=Target(arch="x86_64", scratch=scratch))
     resources = Resources(nodes=1, tasks_per_node=1)
-    return batch_script(Lock(stack=stack, packages=()), "/env", ["true"], resources, list(sources))
+    return batch_script(
+        Batch(
+            lock=Lock(stack=stack, packages=()),
+            environment="/env",
+            command=["true"],
+            resources=resources,
+            stage=sources,
+        )
+    )
 
 
 def test_bad_staging_is_refused(tmp_path):
@@ -135,3 +159,69 @@ def test_an_empty_variable_stops_the_job_before_it_touches_scratch(
     assert done.returncode
     assert cause in done.stderr.splitlines()[-1]
     assert sorted(tmp_path.rglob("*")) == [theirs.parent, theirs]
+
+
+def options_of(resources, **defaults):
+    return [line.split(" ", 1)[1] for line in directives(resources, SlurmDefaults(**defaults))]
+
+
+def test_the_targets_defaults_yield_to_the_jobs_own_words():
+    site = {"account": "ml", "cpus_per_gpu": "8", "mem_per_gpu": "60G", "mem": "4G"}
+    assert options_of(Resources(), **site) == ["--account=ml", "--nodes=1", "--mem=4G"]
+    assert options_of(Resources(gpus_per_node=4, gpu_type="a100"), **site)[2:] == [
+        "--gres=gpu:a100:4",
+        "--cpus-per-gpu=8",
+        "--mem-per-gpu=60G",
+    ]
+    own = Resources(gpus_per_node=1, account="bio", cpus_per_task=2, sbatch=("--mem-per-cpu=1G",))
+    assert options_of(own, **site) == [
+        "--account=bio",
+        "--nodes=1",
+        "--gres=gpu:1",
+        "--cpus-per-task=2",
+        "--mem-per-cpu=1G",
+    ]
+
+
+def spans(command, **resources):
+    asked = Resources(**{"nodes": 2, "tasks_per_node": 1} | resources)
+    return spanning(find_launcher(shlex.split(command)), asked)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["horovodrun -np 2 -H a:1,b:1 python t.py", "deepspeed --hostfile=h t.py", "mpirun -n 2 t"],
+)
+def test_a_users_own_host_list_stays(command):
+    assert "hostfile" not in spans(command).options
+    assert spans(command).slots is None
+
+
+def test_a_programs_option_is_not_taken_for_its_launchers():
+    assert spans("deepspeed --no_local_rank t.py -H 3", gpus_per_node=4).slots == 4
+    assert spans("horovodrun --verbose -np 6 python t.py --hosts x").slots == 3
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "torchrun --standalone t.py",
+        "torchrun --nnodes=1 t.py",
+        "accelerate launch --num_machines 1 t",
+    ],
+)
+def test_a_launcher_that_is_kept_to_one_node_gets_a_warning(command):
+    assert spans(command).options == ""
+    assert "will not train together" in spans(command).warning
+    assert spans(command, nodes=1).warning == ""
+
+
+def test_an_external_mpi_decides_the_plugin():
+    def plugin(**keys):
+        target = Target(arch="x86_64", externals=(External("mpi", prefix="/sw", **keys),))
+        return mpi_plugin(Lock(stack=Stack(name="demo", target=target), packages=()))
+
+    assert (plugin(kind="openmpi"), plugin(kind="mpich", slurm_mpi="pmix_v4")) == (
+        "pmix",
+        "pmix_v4",
+    )
