@@ -47,10 +47,10 @@ def _variants(
     ]
     if options.source:
         _check_source(variants, options.source)
-    if every and not options.check and any(variant.cuda is None for variant in variants):
-        from envbuild.operations.relock import expand_cuda_variants
+    if every:
+        from envbuild.operations.release_variants import every_variant
 
-        return expand_cuda_variants(context, variants)
+        variants = every_variant(context, variants, options)
     return variants
 
 
@@ -71,7 +71,8 @@ def _write(
 ) -> list[Locked]:
     for text in dict.fromkeys(text for task in tasks for text in task.stack.notices):
         context.reporter.notice(text)
-    for text in dict.fromkeys(text for task in tasks for text in task.stack.cautions):
+    chosen = [task for task in tasks if task.previous or not task.variant.is_open]
+    for text in dict.fromkeys(text for task in chosen for text in task.stack.cautions):
         context.reporter.warning(text)
     kept = [None if previous.is_mended(t) else _without_solve(context, t, options) for t in tasks]
     outcomes: list[Locked | EnvbuildError] = []

@@ -39,6 +39,8 @@ def matching_directories(parent: Path, variant: Variant) -> list[Path]:
 
 def pick(variant: Variant, found: dict[Path, StoredLock]) -> Path | None:
     """Among matches, the one that was made with the same options left out."""
+    meant = variant.among([stored.stack for stored in found.values()])
+    found = {path: stored for path, stored in found.items() if stored.stack in meant}
     if len(found) > 1:
         found = {p: s for p, s in found.items() if s.stack.python == variant.python} or found
         found = {p: s for p, s in found.items() if s.stack.is_default} or found

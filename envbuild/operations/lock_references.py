@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from envbuild.config.selection import Selection, select_one
+from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, CheckFailed, Place, abridge, suggest
 from envbuild.install.settings import can_run
 from envbuild.knowledge.platforms import parse_arch
@@ -66,13 +67,16 @@ def resolve_lock(
 
 
 def default_lock(context: Context, selection: Selection) -> StoredLock:
-    """The lock that was written last, else the only one that fits this host."""
+    """The lock that was written last, else the only one for the default target or this host."""
     listed: list[StoredLock] = []
+    usual = context.files.default_target.name if context.files.default_target else ""
     for paths, must_run in (
         (last_written(context.files), False),
         (all_lock_directories(context.files), True),
     ):
         locks = [s for s in map(StoredLock.read, paths) if is_selected(s, selection)]
+        if len(locks) > 1 and not (selection.arch or selection.target):
+            locks = [s for s in locks if s.stack.target.name == usual] or locks
         must_run = (must_run or len(locks) > 1) and not (selection.arch or selection.target)
         fitting = [stored for stored in locks if not must_run or can_run(stored.stack.target)]
         if len(fitting) == 1:
@@ -131,16 +135,19 @@ def _at_path(context: Context, path: Path, selection: Selection) -> StoredLock:
             return stored
     from envbuild.lock.adopted import adopt
 
-    arch = parse_arch((selection.values("arch") or [host.arch()])[0])
-    target = (
-        context.files.target(selection.values("target")[0])
-        if selection.target
-        else Target(arch=arch)
-    )
+    target = _target_to_adopt_for(context.files, selection)
     lock = adopt(path / PACKAGES_FILE if path.is_dir() else path, target, context.reporter)
     if (selection.arch or selection.target) and lock.stack.target.arch != target.arch:
         raise BadInput(f"{path} locks {lock.stack.target.subdir} only")
     return StoredLock.of(lock)
+
+
+def _target_to_adopt_for(files: WorkspaceFiles, selection: Selection) -> Target:
+    if selection.target:
+        return files.target(selection.values("target")[0])
+    if selection.arch:
+        return Target(arch=parse_arch(selection.values("arch")[0]))
+    return files.default_target or Target(arch=parse_arch(host.arch()))
 
 
 def _checked(stored: StoredLock, must_be_fresh: bool) -> StoredLock:
