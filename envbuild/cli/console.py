@@ -12,6 +12,11 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 
+# In a brief run, how many lines may come before notices, and then warnings, are saved for the end.
+_BRIEF_NOTICES = 4
+_BRIEF_WARNINGS = 5
+
+
 class Console(Reporter):
     def __init__(self) -> None:
         self.quiet = False
@@ -20,14 +25,52 @@ class Console(Reporter):
         self.warnings: list[str] = []
         self._lock = threading.RLock()
         self._bars: Progress | None = None
+        self._saved: list[str] | None = None
+        self._lines_said = 0
+        self._names_steps = True
+
+    @contextmanager
+    def without_steps(self) -> Iterator[None]:
+        """Off a terminal, long steps go unnamed unless the run is verbose."""
+        self._names_steps = self.verbose
+        try:
+            yield
+        finally:
+            self._names_steps = True
+
+    @contextmanager
+    def brief(self) -> Iterator[None]:
+        """Off a terminal, name no steps, and put what follows the first few lines on one line."""
+        if self.verbose or sys.stderr.isatty():
+            yield
+            return
+        saved: list[str] = []
+        self._saved = saved
+        try:
+            with self.without_steps():
+                yield
+            saved[:] = [" | ".join(" ".join(text.split()) for text in saved)] if saved else []
+        finally:
+            self._saved = None
+            for text in saved:
+                self.say(text)
+
+    def _say_within(self, text: str, most: int) -> None:
+        with self._lock:
+            lines = self._lines_said + text.count("\n") + 1
+            if self._saved is not None and lines > most:
+                self._saved.append(text)
+            else:
+                self._lines_said = lines
+                self.say(text)
 
     def notice(self, text: str) -> None:
         if self._is_new(text, self.notices) and not self.quiet:
-            self.say(text)
+            self._say_within(text, _BRIEF_NOTICES)
 
     def warning(self, text: str) -> None:
         if self._is_new(text, self.warnings):
-            self.say(f"warning: {text}")
+            self._say_within(f"warning: {text}", _BRIEF_WARNINGS)
 
     def detail(self, text: str) -> None:
         if self.verbose and text.strip():
@@ -43,7 +86,7 @@ class Console(Reporter):
     @contextmanager
     def progress(self, label: str, total: int, *, in_bytes: bool = False) -> Iterator[Advance]:
         if self.quiet or not sys.stderr.isatty():
-            if not self.quiet:
+            if not self.quiet and self._names_steps:
                 self.say(f"{label} ({size(total)})" if in_bytes and total else label)
             yield lambda amount: None
             return

@@ -2,6 +2,8 @@
 
 import grp
 import os
+import pwd
+import shlex
 import shutil
 import stat
 from contextlib import suppress
@@ -11,17 +13,19 @@ from pathlib import Path
 from envbuild.errors import InstallFailed
 from envbuild.model.install import InstallSettings
 from envbuild.util.files import replacing, walk
+from envbuild.util.sharing import is_shared
 
 
 class Modes:
     def __init__(self, settings: InstallSettings) -> None:
         allowed = 0o775 & ~int(settings.umask, 8)
         self.gid = _group_id(settings.group) if settings.group else None
-        self.are_default = settings == InstallSettings()
+        self.are_default = replace(settings, usage=None) == InstallSettings()
         self.shared_directory = allowed
         self.executable = allowed & ~0o222 if settings.read_only else allowed
         self.file = self.executable & 0o666
         self._settings = settings
+        self._serves_all_targets = False
         self._plain = (stat.S_IFREG | self.file, stat.S_IFREG | self.executable)
 
     def apply(self, path: Path | str) -> os.stat_result:
@@ -44,7 +48,9 @@ class Modes:
     def for_all_targets(self) -> "Modes":
         """For what other targets' environments share, which this one's umask must not hide."""
         umask = int(self._settings.umask, 8) & 0o022
-        return Modes(replace(self._settings, umask=f"{umask:03o}"))
+        modes = Modes(replace(self._settings, umask=f"{umask:03o}"))
+        modes._serves_all_targets = True
+        return modes
 
     def make_directories(self, path: Path) -> None:
         """Create what is missing of a directory that later installs must still write to."""
@@ -55,16 +61,45 @@ class Modes:
                 self.share(path)
 
     def share(self, path: Path) -> None:
-        """Set up something outside any generation. It stays writable."""
-        self._set_group(path)
+        """Set up something outside any generation. It stays writable.
+
+        A group that shares its parent could replace it anyway, so it may write to it too.
+        """
+        mode, parent_group = self.shared_directory, path.parent.stat().st_gid
+        is_for_that_group = self._serves_all_targets or self.gid in (None, parent_group)
+        if is_shared(path.parent) and is_for_that_group and mode & stat.S_IRGRP:
+            mode |= stat.S_IWGRP
+        else:
+            self._set_group(path)
         inherited = path.stat().st_mode & stat.S_ISGID
-        path.chmod(
-            self.shared_directory | inherited if path.is_dir() else self.shared_directory & 0o666
-        )
+        path.chmod(mode | inherited if path.is_dir() else mode & 0o666)
 
     def _set_group(self, path: Path | str) -> None:
         if self.gid is not None:
             os.chown(path, -1, self.gid, follow_symlinks=False)
+
+
+def require_writable(folder: Path) -> None:
+    """Refuse at the start what the modes would stop half way. `folder` need not exist yet."""
+    existing = next(path for path in (folder, *folder.parents) if os.path.isdir(path))
+    if os.access(existing, os.R_OK | os.W_OK | os.X_OK):
+        return
+    if os.statvfs(existing).f_flag & os.ST_RDONLY:
+        raise InstallFailed(
+            f"{existing} is on a read-only filesystem", hint="use a host that may write there"
+        )
+    raise InstallFailed(
+        f"you may not write to {existing}, which belongs to {user_name(existing.stat().st_uid)}",
+        hint=f"to share it, its owner runs `chmod g+rwxs {shlex.quote(str(existing))}` and sets "
+        'install: {group: GROUP, umask: "002"} in the target',
+    )
+
+
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return f"uid {uid}"
 
 
 def apply_permissions(path: Path, settings: InstallSettings) -> dict[str, os.stat_result]:

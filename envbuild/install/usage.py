@@ -10,8 +10,9 @@ from envbuild.util.files import json_text, read_cached_json, write_file
 
 
 def note_usage(cache: Cache, prefix: Path, lock: Lock) -> None:
-    note = {"prefix": str(prefix), "keys": [package.key for package in lock.downloads]}
-    write_file(cache.usage_note(prefix), json_text(note))
+    if cache.is_writable() and cache.is_writable(cache.usage_note(prefix).parent):
+        note = {"prefix": str(prefix), "keys": [package.key for package in lock.downloads]}
+        write_file(cache.usage_note(prefix), json_text(note))
 
 
 def usage(cache: Cache, leaving: Collection[Path]) -> tuple[set[str], list[Path]]:
@@ -20,9 +21,18 @@ def usage(cache: Cache, leaving: Collection[Path]) -> tuple[set[str], list[Path]
     outdated = []
     for file in cache.usage_notes():
         note = read_cached_json(file)
-        prefix = Path(note.get("prefix", file))
-        if prefix not in leaving and (prefix / STATE_DIRECTORY).is_dir():
-            keys.update(note["keys"])
+        prefix = Path(str(note.get("prefix")))
+        if cache.usage_note(prefix) != file:  # Not a note of envbuild's.
+            continue
+        if prefix not in leaving and _may_exist(prefix):
+            keys.update(note.get("keys", ()))
         else:
             outdated.append(file)
     return keys, outdated
+
+
+def _may_exist(prefix: Path) -> bool:
+    try:
+        return (prefix / STATE_DIRECTORY).is_dir()
+    except PermissionError:
+        return True

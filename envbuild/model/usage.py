@@ -20,9 +20,14 @@ class Use(StrEnum):
     LAYER = "layer"  # `who` stands for the layer's directory, whose path the file holds.
 
 
+def deployment_key(deployment: PurePath) -> str:
+    """Covers the recipe and the variant alone, since nodes may mount the root elsewhere."""
+    return digest_of(deployment.parts[-2:])[:10]
+
+
 def generation_key(generation: str | PurePath) -> str:
-    """Covers the recipe, variant and generation, since nodes may mount the root elsewhere."""
-    return digest_of(PurePath(generation).parts[-3:])[:16]
+    path = PurePath(generation)
+    return f"{deployment_key(path.parent)}-{digest_of(path.name)[:10]}"
 
 
 def record_stem(usage: str, generation: str | PurePath, use: Use) -> str:

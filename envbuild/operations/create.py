@@ -4,45 +4,107 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.activation.oneapi import locate_oneapi
-from envbuild.errors import BadInput, Unsatisfiable
-from envbuild.install.permissions import Modes
-from envbuild.install.seal import Seal
-from envbuild.install.settings import Settings, why_foreign
+from envbuild.config.selection import Selection, select_one
+from envbuild.errors import BadInput, CheckFailed, Unsatisfiable, abridge
+from envbuild.install.settings import why_foreign
 from envbuild.lock.stored import StoredLock
+from envbuild.model.module import module_name
+from envbuild.operations.build import Build, CreateOptions, check_path
 from envbuild.operations.context import Context
-from envbuild.prefix import FINISH_SCRIPT, FORMAT, Prefix
+from envbuild.operations.described import described_stack
+from envbuild.operations.lock_directories import all_lock_directories, find_lock
+from envbuild.operations.lock_references import default_lock, is_path, resolve_lock
+from envbuild.operations.rollout import Item, Need, Rollout, joined_failure
+from envbuild.prefix import Prefix
 from envbuild.publish import named_prefix
-from envbuild.publish.deployment import DIGEST_LENGTH, Deployment
-from envbuild.publish.modules import MODULE_TREE, link_modules
-from envbuild.report import Reporter
-from envbuild.util.files import digest_of, discard, write_file
+from envbuild.publish.deployment import Slot
+from envbuild.publish.modules import MODULE_TREE
+from envbuild.publish.named_modules import TREES
+from envbuild.util.enums import StrEnum
 from envbuild.verify.results import Result
 
 
-class CreateOptions(NamedTuple):
-    prefix: Path | None = None
-    foreign: bool = False
-    verify: bool = True
-    pyc: bool = True
-    accept_license: tuple[str, ...] = ()
-    rebuild: bool = False
+class CreateStatus(StrEnum):
+    CREATED = "created"
+    PUBLISHED = "published"  # It was there, and is current again.
+    STAGED = "staged"  # It was there, and is staged again.
+    UNCHANGED = "unchanged"
 
 
 class Created(NamedTuple):
-    """`status` is created, published (it was there, and is current again) or unchanged."""
+    """`module` is its name in the tree `modules`, and `modulefiles` the tree of all variants."""
 
     recipe: str
     variant: str
-    status: str
+    status: CreateStatus
     prefix: str
     activate: str
     modulefiles: str | None
     skipped: Sequence[str]
     results: Sequence[Result]
+    module: str | None = None
+    modules: str | None = None
+    staged: bool = False
+
+
+def locks_to_create(
+    context: Context, references: Sequence[str | Path], selection: Selection, *, locked: bool
+) -> list[StoredLock]:
+    if not references:
+        if locked and not all_lock_directories(context.files):
+            raise CheckFailed(f"there is no lock in {context.files.locks}", hint=_LOCK_FIRST)
+        return [default_lock(context, selection)]
+    for reference in references if locked else ():
+        _require_lock(context, reference, selection)
+    return [resolve_lock(context, each, selection, may_lock=not locked) for each in references]
+
+
+_LOCK_FIRST = "--locked never solves: run `envbuild lock`, and commit the lock"
+
+
+def _require_lock(context: Context, reference: str | Path, selection: Selection) -> None:
+    files = context.files
+    if is_path(context, reference):
+        if not files.path(reference).exists():
+            raise CheckFailed(f"there is no lock {files.path(reference)}", hint=_LOCK_FIRST)
+        return
+    variant = select_one(files, files.recipes.load(str(reference)), selection)
+    if find_lock(files, variant) is None:
+        others = abridge(path.name for path in all_lock_directories(files, variant.recipe.name))
+        raise CheckFailed(
+            f"{reference} has no lock for {variant.stack().variant}",
+            hint=f"it has locks for {others}; choose one with --target" if others else _LOCK_FIRST,
+        )
 
 
 def create(context: Context, stored: StoredLock, options: CreateOptions) -> Created:
+    return create_all(context, [stored], options)[0]
+
+
+def create_all(
+    context: Context, locks: Sequence[StoredLock], options: CreateOptions
+) -> list[Created]:
+    """One result for each lock. None is published unless all can be."""
+    if options.prefix:
+        if len(locks) > 1 or not options.publish:
+            raise BadInput("--prefix takes one lock, and cannot go with --no-publish")
+        return [_into(context, _build(context, locks[0], options), options.prefix)]
+    items: dict[tuple[str, str], Item] = {}
+    for stored in locks:
+        item = _item(context, _build(context, stored, options))
+        if items.setdefault(_key(stored), item).build.digest != item.build.digest:
+            raise BadInput(f"two different locks are both {item.deployment.name}")
+    if failed := Rollout(context, list(items.values())).run():
+        error = failed[0].error
+        raise error if error and len(items) == 1 else joined_failure(failed, None)
+    return [_rolled_out(context.root, items[_key(stored)]) for stored in locks]
+
+
+def _key(stored: StoredLock) -> tuple[str, str]:
+    return stored.stack.name, stored.variant
+
+
+def _build(context: Context, stored: StoredLock, options: CreateOptions) -> Build:
     reason = why_foreign(stored.stack.target)
     if reason and not options.foreign:
         raise Unsatisfiable(
@@ -51,147 +113,54 @@ def create(context: Context, stored: StoredLock, options: CreateOptions) -> Crea
                 "create it on such a node, or pass --foreign to install it here without running it"
             ),
         )
-    for text in stored.stack.cautions:
+    return Build(context, stored, options._replace(foreign=bool(reason)))
+
+
+def _item(context: Context, build: Build) -> Item:
+    stack = described_stack(context.files, build.stored)
+    for text in stack.cautions:
         context.reporter.warning(text)
-    creation = _Creation(context, stored, options._replace(foreign=bool(reason)))
-    return creation.into(options.prefix) if options.prefix else creation.as_generation()
-
-
-class _Creation:
-    def __init__(self, context: Context, stored: StoredLock, options: CreateOptions) -> None:
-        self._context, self._stored, self._options = context, stored, options
-        self._stack = stored.stack
-        self._modes = Modes(self._stack.target.install)
-        self._results: list[Result] = []
-        oneapi = {} if options.foreign else locate_oneapi(self._stack)
-        self._digest = digest_of(
-            FORMAT, stored.sha256, stored.fingerprint, oneapi, options.foreign, options.pyc
+    if build.stored.directory is None and context.files.recipes.has(stack.name):
+        context.reporter.warning(
+            f"this file takes the name of the recipe {stack.name}, without its "
+            "activation settings and checks; rename it to keep their environments apart"
         )
-
-    def as_generation(self) -> Created:
-        context = self._context
-        if self._stack.name == MODULE_TREE:
-            raise BadInput(f"a recipe cannot be named '{MODULE_TREE}'")
-        if self._stored.directory is None and context.files.recipes.has(self._stack.name):
-            context.reporter.warning(
-                f"this file takes the name of the recipe {self._stack.name}, without its "
-                "activation settings and checks; rename it to keep their environments apart"
-            )
-        deployment = Deployment(context.root / self._stack.name / self._stored.variant)
-        _check_path(deployment.path, context.reporter)
-        common = self._modes.for_all_targets()
-        prefix, status = self._existing(deployment), "unchanged"
-        if prefix is None or prefix.path != deployment.current or self._needs_checks(prefix):
-            common.make_directories(deployment.path.parent)
-            self._modes.make_directories(deployment.path)
-            with deployment.locked(context.reporter) as claim:
-                if prefix := self._existing(deployment):
-                    self._check_late(prefix)
-                    status = "unchanged" if prefix.path == deployment.current else "published"
-                else:
-                    prefix, status = deployment.new_generation(self._digest), "created"
-                    if len(prefix.path.name) > DIGEST_LENGTH and not self._options.rebuild:
-                        context.reporter.warning(
-                            f"{prefix.path.name[:DIGEST_LENGTH]} is damaged: building "
-                            f"{prefix.path.name} beside it"
-                        )
-                    try:
-                        self._fill(prefix)
-                    except BaseException:
-                        claim.confirm()
-                        discard(prefix.path)
-                        raise
-                if status != "unchanged":
-                    claim.confirm()
-                    deployment.publish(prefix.path, self._modes)
-        yields = self._options.foreign or status == "unchanged"
-        link_modules(
-            context.root, deployment, common, as_default=self._stack.is_default, yields=yields
-        )
-        return self._created(prefix, status, deployment.link, str(context.root / MODULE_TREE))
-
-    def into(self, path: Path) -> Created:
-        _check_path(path, self._context.reporter)
-        prefix = Prefix(path.resolve() if path.is_symlink() else path)
-        digest = None if self._options.rebuild else self._digest
-        if not named_prefix.holds(prefix, digest):
-            with named_prefix.filling(prefix, self._modes, self._context.reporter):
-                if not named_prefix.holds(prefix, digest):
-                    self._fill(prefix)
-                    return self._created(prefix, "created", prefix.path, None)
-        self._check_late(prefix)
-        return self._created(prefix, "unchanged", prefix.path, None)
-
-    def _existing(self, deployment: Deployment) -> Prefix | None:
-        if self._options.rebuild:
-            return None
-        # A node's own install of this lock is complete, and one from here would not be.
-        current = (
-            Prefix(deployment.current) if self._options.foreign and deployment.current else None
-        )
-        if (
-            current
-            and Seal(current).is_whole()
-            and not current.record.foreign
-            and current.stored_lock.text == self._stored.text
-        ):
-            return current
-        return deployment.whole_generation(self._digest)
-
-    def _needs_checks(self, prefix: Prefix) -> bool:
-        return self._options.verify and not Seal(prefix).is_verified
-
-    def _check_late(self, prefix: Prefix) -> None:
-        """Check what an earlier `--no-verify` installed."""
-        if self._needs_checks(prefix):
-            self._check(
-                prefix, "it came with --no-verify, and stays until you roll back or replace it"
-            )
-            Seal(prefix).record_checks(self._stack.target.install, verified=True)
-
-    def _fill(self, prefix: Prefix) -> None:
-        from envbuild.install.assemble import assemble
-        from envbuild.install.finish import finish_script
-        from envbuild.install.store import evict
-
-        options, install = self._options, self._stack.target.install
-        for package in self._stored.lock.conda.values() if options.rebuild else ():
-            evict(self._context.fetcher.cache, package)
-        copy = not self._modes.are_default  # Other modes or owners would reach the cache.
-        settings = Settings(
-            str(prefix.path), options.foreign, options.pyc, copy, options.accept_license
-        )
-        if pending := assemble(self._context.fetcher, self._stored, prefix, settings):
-            script = finish_script(pending, str(prefix.path), install)
-            write_file(prefix.path / FINISH_SCRIPT, script, 0o755)
-        if options.verify:
-            self._check(
-                prefix, "nothing was published; to look inside, add --no-verify --prefix DIR"
-            )
-        Seal(prefix).close(self._digest, install, verified=options.verify)
-
-    def _check(self, prefix: Prefix, hint: str) -> None:
-        from envbuild.operations.verify import check
-
-        self._results = check(self._context.reporter, prefix, hint=hint)
-
-    def _created(
-        self, prefix: Prefix, status: str, entry: Path, modulefiles: str | None
-    ) -> Created:
-        return Created(
-            self._stack.name,
-            self._stored.variant,
-            status,
-            str(prefix.path),
-            str(entry / "activate.sh"),
-            modulefiles,
-            prefix.record.skipped if self._options.foreign and not prefix.is_finished else [],
-            self._results,
-        )
+    return Item(context, build, stack)
 
 
-def _check_path(path: Path, reporter: Reporter) -> None:
-    if ":" in str(path) or not str(path).isprintable():
-        raise BadInput(f"{str(path)!r} cannot be an environment's path: PATH could not hold it")
-    if " " in str(path):
-        reporter.warning(f"{path} holds a space, which breaks many packages' scripts and flags")
+def _into(context: Context, build: Build, path: Path) -> Created:
+    for text in described_stack(context.files, build.stored).cautions:
+        context.reporter.warning(text)
+    check_path(path, context.reporter)
+    prefix = Prefix(path.resolve() if path.is_symlink() else path)
+    digest = None if build.options.rebuild else build.digest
+    if not named_prefix.holds(prefix, digest):
+        with named_prefix.filling(prefix, build.modes, context.reporter):
+            if not named_prefix.holds(prefix, digest):
+                build.fill(prefix)
+                return _created(build, prefix, CreateStatus.CREATED, prefix.path)
+    build.check_late(prefix)
+    return _created(build, prefix, CreateStatus.UNCHANGED, prefix.path)
+
+
+def _rolled_out(root: Path, item: Item) -> Created:
+    assert item.prefix is not None
+    deployment, is_staged = item.deployment, item.slot is Slot.STAGED
+    status = {
+        Need.BUILD: CreateStatus.CREATED,
+        Need.LINK: CreateStatus.STAGED if is_staged else CreateStatus.PUBLISHED,
+    }.get(item.need, CreateStatus.UNCHANGED)
+    return _created(item.build, item.prefix, status, deployment.path / item.slot)._replace(
+        modulefiles=None if is_staged else str(root / MODULE_TREE),
+        module=module_name(item.stack.module, deployment.recipe, deployment.variant),
+        modules=str(root / TREES[item.slot] / item.stack.target.label),
+        staged=is_staged,
+    )
+
+
+def _created(build: Build, prefix: Prefix, status: CreateStatus, entry: Path) -> Created:
+    skipped = prefix.record.skipped if build.options.foreign and not prefix.is_finished else []
+    activate = str(entry / "activate.sh")
+    return Created(
+        *_key(build.stored), status, str(prefix.path), activate, None, skipped, build.results
+    )

@@ -1,10 +1,13 @@
 """What the ENV argument of a command stands for."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from envbuild.config.selection import Selection, Variant, select_one
 from envbuild.errors import BadInput, abridge
+from envbuild.knowledge.platforms import parse_arch
 from envbuild.model.recipe import Recipe
+from envbuild.model.target import Target
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import (
     matching_directories,
@@ -12,16 +15,20 @@ from envbuild.operations.lock_directories import (
 )
 from envbuild.operations.lock_references import is_path
 from envbuild.prefix import STATE_DIRECTORY, Prefix
-from envbuild.publish.deployment import Deployment, deployments
-from envbuild.util.files import safe_name
+from envbuild.publish.deployment import Deployment, Slot, deployments
+from envbuild.publish.named_modules import deployments_named
+from envbuild.util.files import safe_name, stays_inside
 
 
 def resolve_prefix(context: Context, reference: str | Path, selection: Selection) -> Prefix:
     """The generation itself, never the link, so that it stays the same while it is in use."""
-    if _is_environment_path(context, reference):
+    if deployment := _by_module_name(context, reference, selection):
+        path = deployment.current or deployment.link
+    elif _is_environment_path(context, reference):
         path = context.files.path(reference)
-        path = path / "current" if (path / "current").is_symlink() else path
-        path = (Deployment(path.parent).current if path.name == "current" else None) or path
+        path = path / Slot.CURRENT if (path / Slot.CURRENT).is_symlink() else path
+        if path.name in list(Slot):
+            path = Deployment(path.parent).generation_in(Slot(path.name)) or path
     else:
         deployment = resolve_deployment(context, reference, selection)
         path = deployment.current or deployment.link
@@ -32,24 +39,29 @@ def resolve_prefix(context: Context, reference: str | Path, selection: Selection
     return Prefix(path)
 
 
-def resolve_deployment(context: Context, reference: str | Path, selection: Selection) -> Deployment:
+def resolve_deployment(
+    context: Context,
+    reference: str | Path,
+    selection: Selection,
+    slots: Sequence[Slot] = (Slot.CURRENT,),
+) -> Deployment:
+    """Only a deployment that has a generation in one of `slots` counts."""
+    if deployment := _by_module_name(context, reference, selection, slots):
+        return deployment
     if _is_environment_path(context, reference):
-        path = context.files.path(reference)
-        deployment = Deployment(path) if Deployment(path).current else Deployment(path.parent)
-        if deployment.current and path in (deployment.path, deployment.link, deployment.current):
-            return deployment
-        hint = (
-            f"{deployment.current} is; rollback steps back from there" if deployment.current else ""
-        )
-        raise BadInput(f"{path} is not a published generation", hint=hint)
+        return _at_path(context.files.path(reference), slots)
     name = safe_name(str(reference), "recipe")
-    published = [deployment for deployment in deployments(context.root, name) if deployment.current]
+    everything = deployments(context.root, name, context.reporter)
+    links = {each.path: link for each in everything if (link := _first_filled(each, slots))}
+    if everything and not links and Slot.CURRENT not in slots:
+        raise BadInput(f"{name} has nothing staged", hint="run `envbuild create --no-publish`")
+    published = [Deployment(path) for path in links]
     if len(published) == 1 and not any(selection):
         return published[0]
     recipe = (
         _recipe_of_environment(context, name) if published else context.files.recipes.load(name)
     )
-    found = {deployment.path: Prefix(deployment.link).stored_lock for deployment in published}
+    found = {path: Prefix(link).stored_lock for path, link in links.items()}
     variant = select_one(context.files, recipe, selection)
     matching = {
         p: found[p] for p in matching_directories(context.root / name, variant) if p in found
@@ -64,6 +76,53 @@ def resolve_deployment(context: Context, reference: str | Path, selection: Selec
         if found
         else f"run `envbuild create {name}`",
     )
+
+
+def _first_filled(deployment: Deployment, slots: Sequence[Slot]) -> Path | None:
+    return next(filter(None, map(deployment.generation_in, slots)), None)
+
+
+def _at_path(path: Path, slots: Sequence[Slot]) -> Deployment:
+    is_itself = _first_filled(Deployment(path), slots)
+    deployment = Deployment(path if is_itself else path.parent)
+    linked = {deployment.path / s: found for s in slots if (found := deployment.generation_in(s))}
+    if is_itself or path in (*linked, *linked.values()):
+        return deployment
+    state = "published" if Slot.CURRENT in slots else "staged"
+    raise BadInput(
+        f"{path} is not a {state} generation",
+        hint=f"{_first_filled(deployment, slots)} is" if linked else "",
+    )
+
+
+def _by_module_name(
+    context: Context,
+    reference: str | Path,
+    selection: Selection,
+    slots: Sequence[Slot] = (Slot.CURRENT,),
+) -> Deployment | None:
+    """A path or a recipe of the same name comes first."""
+    name = str(reference)
+    if (
+        isinstance(reference, Path)
+        or not stays_inside(name)
+        or context.files.path(name).exists()
+        or context.files.recipes.has(name)
+        or ("/" not in name and (context.root / name).is_dir())
+    ):
+        return None
+    found = next(filter(None, (deployments_named(context.root, name, s) for s in slots)), {})
+    if len(found) > 1 or (found and (selection.target or selection.arch)):
+        wanted = selection.values("target") or [
+            Target(arch=parse_arch(arch)).label for arch in selection.values("arch")
+        ]
+        chosen = [found[target] for target in wanted if target in found]
+        if len(chosen) != 1:
+            raise BadInput(
+                f"the module {name} exists for {abridge(found)}", hint="choose one with --target"
+            )
+        return chosen[0]
+    return next(iter(found.values()), None)
 
 
 def _recipe_of_environment(context: Context, name: str) -> Recipe:

@@ -10,14 +10,21 @@ from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import all_lock_directories
 from envbuild.operations.stale_locks import stale_reasons
 from envbuild.publish.deployment import deployments
+from envbuild.publish.holds import holder
+from envbuild.util.enums import StrEnum
+
+
+class LockState(StrEnum):
+    FRESH = "fresh"
+    STALE = "stale"
+    UNREADABLE = "unreadable"
+    UNCHECKED = "unchecked"  # Its recipe cannot be read.
 
 
 class ListedLock(NamedTuple):
-    """`status` is fresh, stale, unreadable, or unchecked where the recipe cannot be read."""
-
     variant: str
     path: str
-    status: str
+    status: LockState
     reasons: list[str]
 
 
@@ -25,6 +32,8 @@ class ListedGeneration(NamedTuple):
     variant: str
     path: str
     current: bool
+    staged: bool = False
+    held: bool = False
 
 
 class ListedRecipe(NamedTuple):
@@ -40,7 +49,7 @@ def list_recipes(context: Context) -> list[ListedRecipe]:
         path.parent.name
         for path in (
             *all_lock_directories(context.files),
-            *(h.path for h in deployments(context.root)),
+            *(h.path for h in deployments(context.root, reporter=context.reporter)),
         )
     ]
     return [
@@ -56,7 +65,13 @@ def _listed(context: Context, name: str) -> ListedRecipe:
         error = str(fault)
     description = recipe.description + " (end of life)" * bool(recipe.end_of_life) if recipe else ""
     generations = [
-        ListedGeneration(deployment.path.name, str(path), path == deployment.current)
+        ListedGeneration(
+            deployment.variant,
+            str(path),
+            path == deployment.current,
+            path == deployment.staged,
+            bool(holder(path)),
+        )
         for deployment in deployments(context.root, name)
         for path in deployment.generations()
         if path not in list(deployment.abandoned())
@@ -72,6 +87,6 @@ def _listed_lock(context: Context, recipe: Recipe | None, path: Path) -> ListedL
         stored = StoredLock.read(path)
         reasons = stale_reasons(context.files, recipe, stored) if recipe else []
     except BadInput as fault:
-        return ListedLock(path.name, str(path), "unreadable", [str(fault)])
-    status = "stale" if reasons else "fresh" if recipe else "unchecked"
+        return ListedLock(path.name, str(path), LockState.UNREADABLE, [str(fault)])
+    status = LockState.STALE if reasons else LockState.FRESH if recipe else LockState.UNCHECKED
     return ListedLock(path.name, str(path), status, reasons)

@@ -76,7 +76,8 @@ def _try_to_take(path: Path, name: str) -> bool:
         bid.chmod(path.parent.stat().st_mode & 0o2777)
         bid.rename(path)
     except OSError as error:
-        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+        was_cleared_away = error.errno == errno.ENOENT and not os.path.lexists(path.parent)
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST) and not was_cleared_away:
             raise
         return False
     finally:

@@ -11,7 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from envbuild.errors import BadInput, NewerFormat, Place
+from envbuild.errors import BadInput, Place
+from envbuild.util.records import parse_versioned_json
 from envbuild.util.sharing import make_directories, share_like_parent
 
 SCRATCH_PREFIX = ".envbuild-tmp-"
@@ -116,19 +117,10 @@ def read_cached_json(path: Path) -> dict[str, Any]:
 def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
     place = Place(str(path))
     try:
-        document = json.loads(path.read_bytes())
+        text = path.read_bytes()
     except OSError as error:
         raise BadInput(f"cannot read it: {error.strerror}", place=place) from None
-    except (ValueError, RecursionError) as error:
-        place = Place(str(path), getattr(error, "lineno", None))
-        raise BadInput(f"this is not valid JSON: {error}", place=place) from None
-    if not isinstance(document, dict) or not isinstance(document.get("format"), int):
-        raise BadInput("it has no format version, so envbuild did not write it", place=place)
-    if document["format"] > newest:
-        raise NewerFormat(
-            f"it has format {document['format']}, and this envbuild reads up to {newest}", place
-        )
-    return document
+    return parse_versioned_json(text, newest, place)
 
 
 def digest_of(*values: object) -> str:

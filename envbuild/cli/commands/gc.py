@@ -12,6 +12,8 @@ from envbuild.cli.views.paths import short_path
 if TYPE_CHECKING:
     from envbuild.operations.gc import Collected
 
+_MOST_FILES = 20
+
 
 def _call(request: Request) -> Collected:
     return request.workspace.gc(**request.options)
@@ -21,6 +23,12 @@ def _show(result: Collected) -> None:
     verb = "Would remove" if result.dry_run else "Removed"
     for path in result.generations:
         print(f"{verb} {short_path(path)}")
+    for spared in result.spared:
+        print(f"Spared {short_path(spared.path)}: {spared.reason}")
+    for path in result.kept_files[:_MOST_FILES]:
+        print(f"Kept {short_path(path)}, which envbuild did not make")
+    if (more := len(result.kept_files) - _MOST_FILES) > 0:
+        print(f"Kept {more} more such files, which --json lists")
     print(
         f"{verb} {len(result.generations)} generations and {len(result.cache_entries)} "
         f"cache entries: {size(result.freed_bytes)}"

@@ -1,0 +1,88 @@
+"""`envbuild publish`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuild.config.selection import Selection
+from envbuild.errors import BadInput, CheckFailed, abridge
+from envbuild.install.seal import Seal
+from envbuild.operations.build import check_late
+from envbuild.operations.context import Context
+from envbuild.operations.described import superseded_by
+from envbuild.operations.env_references import resolve_deployment
+from envbuild.operations.lock_selection import is_selected
+from envbuild.prefix import Prefix
+from envbuild.publish.deployment import Deployment, Slot, deployments
+from envbuild.publish.descriptions import recorded_stack
+from envbuild.publish.entries import Entry
+from envbuild.publish.named_modules import refuse_clashes_among
+from envbuild.publish.site import Site
+
+
+class Promoted(NamedTuple):
+    recipe: str
+    variant: str
+    prefix: str
+    replaced: str | None
+    module: str
+
+
+def staged_deployments(
+    context: Context, references: Sequence[str | Path], selection: Selection, *, every: bool
+) -> list[Deployment]:
+    """With no reference, all that the variant options allow."""
+    if references:
+        return [resolve_deployment(context, each, selection, [Slot.STAGED]) for each in references]
+    staged = [
+        each
+        for each in deployments(context.root, reporter=context.reporter)
+        if each.staged and is_selected(Prefix(each.staged).stored_lock, selection)
+    ]
+    if not every:
+        raise BadInput(
+            "name what to publish, or pass --all",
+            hint=f"staged: {abridge(each.name for each in staged) or 'nothing'}",
+        )
+    return staged
+
+
+def publish(context: Context, chosen: Sequence[Deployment], *, verify: bool) -> list[Promoted]:
+    """Make the staged generations current: all of them, or none."""
+    chosen = list({deployment.path: deployment for deployment in chosen}.values())
+    if not chosen:
+        return []
+    site = Site(context.root, context.files.directory, context.reporter)
+    with site.holding(chosen):
+        entries = [_promotion(context, deployment, verify) for deployment in chosen]
+        refuse_clashes_among(entries)
+        results = [
+            Promoted(
+                each.recipe,
+                each.variant,
+                str(entry.generation),
+                str(each.current) if each.current and entry.moves_link else None,
+                entry.module,
+            )
+            for each, entry in zip(chosen, entries, strict=True)
+        ]
+        unstaged = [entry._replace(slot=Slot.STAGED, generation=None) for entry in entries]
+        site.apply([*entries, *unstaged], superseded=superseded_by(context, entries))
+    return results
+
+
+def _promotion(context: Context, deployment: Deployment, verify: bool) -> Entry:
+    if (path := deployment.staged) is None:
+        raise BadInput(
+            f"{deployment.name} has nothing staged", hint="run `envbuild create --no-publish` first"
+        )
+    prefix = Prefix(path)
+    if not Seal(prefix).is_whole():
+        raise CheckFailed(
+            f"the staged {path} has changed since it was built, so nothing was published",
+            hint="stage it again with `envbuild create --no-publish`",
+        )
+    if verify and not Seal(prefix).is_verified:
+        check_late(context.reporter, prefix)
+    stack = recorded_stack(deployment, Slot.STAGED) or prefix.stored_lock.stack
+    return Entry(deployment, Slot.CURRENT, path, stack, yields_default=prefix.record.foreign)

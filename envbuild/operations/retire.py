@@ -1,0 +1,43 @@
+"""`envbuild retire`."""
+
+from typing import NamedTuple
+
+from envbuild.operations.context import Context
+from envbuild.prefix import Prefix
+from envbuild.publish.deployment import Deployment, Slot
+from envbuild.publish.descriptions import recorded_stack
+from envbuild.publish.entries import Entry
+from envbuild.publish.site import Site
+
+
+class Retired(NamedTuple):
+    """`prefix` was current, or else staged. It stays until `gc` removes it."""
+
+    recipe: str
+    variant: str
+    prefix: str
+
+
+def retire(context: Context, deployment: Deployment) -> Retired:
+    site = Site(context.root, context.files.directory, context.reporter)
+    with site.holding([deployment]):
+        prefix = deployment.current or deployment.staged
+        site.apply(withdrawals(deployment))
+    if (context.files.locks / deployment.name).is_dir():
+        context.reporter.notice(
+            f"remove locks/{deployment.name}, or the next `envbuild sync` publishes it again"
+        )
+    return Retired(deployment.recipe, deployment.variant, str(prefix))
+
+
+def withdrawals(deployment: Deployment) -> list[Entry]:
+    return [
+        Entry(
+            deployment,
+            slot,
+            None,
+            recorded_stack(deployment, slot) or Prefix(path).stored_lock.stack,
+        )
+        for slot in reversed(Slot)
+        if (path := deployment.generation_in(slot))
+    ]

@@ -1,0 +1,180 @@
+"""Bringing locks into a root together: all are built and checked before any is published."""
+
+from collections.abc import Sequence
+
+from envbuild.errors import BadInput, CheckFailed, EnvbuildError, from_os_error
+from envbuild.install.permissions import require_writable
+from envbuild.model.stack import Stack
+from envbuild.operations.build import Build, check_path
+from envbuild.operations.context import Context
+from envbuild.operations.described import superseded_by
+from envbuild.prefix import Prefix
+from envbuild.publish.deployment import DIGEST_LENGTH, Deployment, Slot
+from envbuild.publish.entries import Entry
+from envbuild.publish.modules import MODULE_TREE
+from envbuild.publish.named_modules import refuse_clashes_among
+from envbuild.publish.site import Site
+from envbuild.util.enums import StrEnum
+from envbuild.util.files import discard
+from envbuild.verify.results import Result
+
+
+class Need(StrEnum):
+    BUILD = "build"
+    LINK = "link"  # The generation exists, and is to become current or staged.
+    MODULES = "modules"
+    NOTHING = "nothing"
+
+
+class Item:
+    """One lock of a rollout. `prefix` is its generation, if there is one yet."""
+
+    def __init__(
+        self, context: Context, build: Build, stack: Stack, *, any_bytecode: bool = False
+    ) -> None:
+        if stack.name == MODULE_TREE:
+            raise BadInput(f"a recipe cannot be named '{MODULE_TREE}'")
+        self.build, self.stack, self._any_bytecode = build, stack, any_bytecode
+        self.deployment = Deployment(context.root / stack.name / build.stored.variant)
+        check_path(self.deployment.path, context.reporter)
+        self.error: EnvbuildError | None = None
+        self.survey()
+
+    def survey(self) -> None:
+        deployment = self.deployment
+        self.prefix = self.build.existing(deployment, any_bytecode=self._any_bytecode)
+        path = self.prefix.path if self.prefix else None
+        is_live = path is not None and path == deployment.current
+        self.slot = Slot.CURRENT if self.build.options.publish or is_live else Slot.STAGED
+        is_linked = path == deployment.generation_in(self.slot)
+        self.need = Need.BUILD if path is None else Need.NOTHING if is_linked else Need.LINK
+
+    @property
+    def needs_checks(self) -> bool:
+        return self.prefix is not None and self.build.needs_checks(self.prefix)
+
+    def entries(self) -> list[Entry]:
+        deployment, options = self.deployment, self.build.options
+        planned = deployment.path / f"{self.build.digest[:DIGEST_LENGTH]}-planned"
+        generation = self.prefix.path if self.prefix else planned
+        is_new = generation != deployment.current
+        entry = Entry(deployment, self.slot, generation, self.stack, options.foreign or not is_new)
+        unstaged = Entry(deployment, Slot.STAGED, None, self.stack)
+        if self.slot is Slot.STAGED:
+            return [entry]
+        if not options.publish:  # It is live already, so there is nothing to try out.
+            return [unstaged]
+        # What was staged beside an earlier generation would undo this one.
+        return [entry, unstaged] if is_new or deployment.staged in (None, generation) else [entry]
+
+
+class Rollout:
+    """Making one surveys the root and refuses clashes. Only `run` changes anything."""
+
+    def __init__(
+        self, context: Context, items: Sequence[Item], retiring: Sequence[Entry] = ()
+    ) -> None:
+        self._context, self._items, self._retiring = context, items, retiring
+        self._site = Site(context.root, context.files.directory, context.reporter)
+        entries = self._entries(items)
+        self._superseded = superseded_by(context, entries)
+        refuse_clashes_among(entries)
+        self._site.refuse_clashes(entries, self._superseded)
+        edited = {edit.owner for edit in self._site.pending_edits(entries)}
+        edited |= {entry.deployment.path for entry in entries if entry.moves_link}
+        for item in items:
+            if item.need is Need.NOTHING and item.deployment.path in edited:
+                item.need = Need.MODULES
+
+    def _entries(self, items: Sequence[Item]) -> list[Entry]:
+        return [*(entry for item in items for entry in item.entries()), *self._retiring]
+
+    def run(self) -> list[Item]:
+        """Returns the items that failed. If any did, the root is as it was."""
+        due = [item for item in self._items if item.need is not Need.NOTHING or item.needs_checks]
+        if not due and not self._retiring:
+            return []
+        for item in due:
+            require_writable(item.deployment.path)
+        self._site.require_writable(self._entries(due))
+        for item in due:
+            item.build.modes.for_all_targets().make_directories(item.deployment.path.parent)
+            item.build.modes.make_directories(item.deployment.path)
+        retiring = [entry.deployment for entry in self._retiring]
+        try:
+            with self._site.holding([*(item.deployment for item in due), *retiring]):
+                if failed := self._build_all(due):
+                    return failed
+                # The others take part, since a default is chosen among all versions.
+                settled = [
+                    item
+                    for item in self._items
+                    if item in due or not any(entry.moves_link for entry in item.entries())
+                ]
+                self._site.apply(self._entries(settled), superseded=self._superseded)
+                return []
+        finally:
+            for item in due:
+                item.deployment.remove_if_unused()
+
+    def _build_all(self, items: Sequence[Item]) -> list[Item]:
+        made: list[Prefix] = []
+        failed = list(items)
+        try:
+            for item in items:
+                try:
+                    self._build(item, made)
+                except (EnvbuildError, OSError) as error:
+                    item.error = from_os_error(error) if isinstance(error, OSError) else error
+            failed = [item for item in items if item.error]
+        finally:
+            if failed:
+                self._site.confirm()
+                for prefix in made:
+                    discard(prefix.path)
+        return failed
+
+    def _build(self, item: Item, made: list[Prefix]) -> None:
+        build, deployment, reporter = item.build, item.deployment, self._context.reporter
+        earlier = item.need
+        item.survey()  # Another command may have done the work while this one waited.
+        if item.need is Need.NOTHING and earlier is Need.MODULES:
+            item.need = earlier
+        if item.prefix:
+            build.check_late(item.prefix)
+            return
+        if len(self._items) > 1:
+            reporter.notice(f"building {deployment.name}")
+        is_damaged = build.is_damaged_in(deployment)
+        prefix = deployment.new_generation(build.digest)
+        made.append(prefix)
+        if is_damaged:
+            reporter.warning(
+                f"{build.digest[:DIGEST_LENGTH]} is damaged: building {prefix.path.name} beside it"
+            )
+        build.fill(prefix)
+        item.prefix = prefix
+
+
+def joined_failure(failed: Sequence[Item], result: object) -> EnvbuildError:
+    errors = {item.deployment.name: item.error for item in failed if item.error}
+    worst = max(errors.values(), key=lambda error: error.exit_code)
+    lines = [f"  {name}: {error}" for name, error in errors.items()]
+    kind = next(kind for kind in type(worst).__mro__ if kind.__base__ in (EnvbuildError, Exception))
+    joined: EnvbuildError = kind(
+        "\n".join(["nothing was published, because these failed:", *lines]),
+        hint="to look inside one, run `envbuild create LOCK --no-verify --prefix DIR`"
+        if isinstance(worst, CheckFailed)
+        else worst.hint,
+        details="\n".join(error.details for error in errors.values() if error.details),
+        result=result,
+    )
+    return joined
+
+
+def failed_checks(item: Item) -> list[Result]:
+    from envbuild.operations.verify import Verified
+
+    verified = item.error.result if item.error else None
+    results = verified.results if isinstance(verified, Verified) else []
+    return [result for result in results if result.status == "failed"]

@@ -1,0 +1,86 @@
+from pathlib import Path
+
+import pytest
+
+from envbuild import BadInput, CheckFailed
+from tests.publish.site import SYSTEMS
+
+STAGED = "modules-staged/linux-64"
+
+
+@pytest.fixture
+def staged(site):
+    """Version 1 is published, and version 2 is staged under a new name."""
+    site.stack("a", module={"name": "tool/1"})
+    site.sync()
+    site.stack("a", "2", module={"name": "tool/2"})
+    return Path(site.api.create("a", publish=False).prefix)
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_testers_load_what_is_staged_until_it_is_published(site, staged, system):
+    assert site.load(system, "tool/2", STAGED)[0] == staged
+    assert site.load(system, "tool")[0] == site.box.current("a") != staged
+    sealed = (staged / ".envbuild/seal.json").stat().st_mtime_ns
+    (promoted,) = site.api.publish(all=True)
+    assert (promoted.prefix, promoted.module) == (str(staged), "tool/2")
+    assert (staged / ".envbuild/seal.json").stat().st_mtime_ns == sealed
+    assert site.load(system, "tool/2")[0] == staged
+    assert site.load(system, "tool/1")[0] is site.load(system, "tool/2", STAGED)[0] is None
+    assert site.sync(check=True) == {"a": "keep"}
+
+
+def test_gc_spares_what_is_staged_and_sync_publishes_it(site, staged):
+    assert site.api.gc(keep=0).generations == []
+    assert site.api.verify(staged.with_name("staged")).prefix == str(staged)
+    assert site.sync(publish=False, check=True) == {"a": "keep"}
+    assert site.sync() == {"a": "publish"}
+    assert not staged.with_name("staged").is_symlink()
+
+
+def test_a_later_publication_drops_what_was_staged(site, staged):
+    site.stack("a", "3")
+    site.sync()
+    with pytest.raises(BadInput, match="nothing staged"):
+        site.api.publish("a")
+    assert site.api.publish(all=True) == []
+
+
+def test_a_staged_generation_that_was_changed_is_not_published(site, staged):
+    site.stack("b")
+    site.sync(publish=False)
+    (staged / "share/a/version").unlink()
+    with pytest.raises(CheckFailed, match="has changed"):
+        site.api.publish("b", "tool/2")
+    assert [each.recipe for each in site.api.published()] == ["a"]
+    assert site.version("a") == "1"
+
+
+def test_publish_runs_the_checks_that_staging_skipped(site):
+    site.stack("a", checks={"commands": ["false"]})
+    site.api.create("a", publish=False, verify=False)
+    with pytest.raises(CheckFailed):
+        site.api.publish("a")
+    assert site.api.published() == []
+
+
+def test_the_commands_tell_how_to_go_on(site):
+    site.stack("a")
+    said = site.box.run("create", "a", "--no-publish").stdout
+    assert f"module use {site.root}/{STAGED}/lmod; module load a/linux-64-cpu" in said
+    assert "a/linux-64-cpu" in site.box.run("publish", code=2).stderr
+    assert "Published" in site.box.run(*said.splitlines()[-1].split("envbuild ")[1].split()).stdout
+    assert "Holding" in site.box.run("hold", "a").stdout
+    assert "the next `envbuild sync`" in site.box.run("retire", "a").stderr
+
+
+def test_retire_leaves_running_jobs_their_files_until_gc(site, staged):
+    running = site.box.current("a")
+    assert site.api.retire("tool/1").prefix == str(running)
+    assert (running / "share/a/version").read_text() == "1"
+    assert not [path for path in site.root.glob("module*/**/*") if not path.is_dir()]
+    assert site.api.published() == []
+    assert site.api.gc().generations == []
+    assert set(site.api.gc(keep=3).generations) == {str(running), str(staged)}
+    assert not (site.root / "a").exists()
+    assert site.sync() == {"a": "create"}
