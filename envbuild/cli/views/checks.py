@@ -19,7 +19,7 @@ _MOST_WARNINGS = 3
 
 
 def show_checks(results: Sequence[Result]) -> None:
-    """Every result, as a table."""
+    """Every result as a table, and then any failures by package."""
 
     def words(result: Result) -> str:
         notes = [
@@ -30,7 +30,7 @@ def show_checks(results: Sequence[Result]) -> None:
         return "\n".join(filter(None, notes))
 
     print_table(["Check", "Result", "Details"], ([r.check, r.status, words(r)] for r in results))
-    print(_totals(results))
+    show_failures(results)
 
 
 def show_summary(results: Sequence[Result]) -> None:
