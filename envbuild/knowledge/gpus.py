@@ -25,6 +25,20 @@ GPU_CAPABILITIES = {
     "gh200": "9.0",
     "b200": "10.0",
 }
+# The oldest capability that each major version of CUDA supports.
+_OLDEST_CAPABILITY = {9: "3.0", 11: "3.5", 12: "5.0", 13: "7.5"}
+# Elsewhere PTX x.y came with CUDA (x + 4).y.
+_CUDA_OF_PTX = {
+    (6, 0): "9.0",
+    (6, 1): "9.1",
+    (6, 2): "9.2",
+    (6, 3): "10.0",
+    (6, 4): "10.1",
+    (6, 5): "10.2",
+    (8, 6): "12.7",
+    (8, 7): "12.8",
+    (8, 8): "12.9",
+}
 
 
 def capability(gpu: str) -> str | None:
@@ -44,3 +58,14 @@ def runs_natively(built_for: str, gpu: str) -> bool:
 def describe_gpu(capability: str) -> str:
     name = next((name for name, level in GPU_CAPABILITIES.items() if level == capability), "GPU")
     return f"{name.upper()} (sm_{capability.replace('.', '')})"
+
+
+def cuda_has_dropped(cuda: str, gpu: str) -> bool:
+    """Whether this version of CUDA no longer supports GPUs of this capability."""
+    floors = [oldest for major, oldest in _OLDEST_CAPABILITY.items() if major <= numbers(cuda)[0]]
+    return bool(floors) and numbers(gpu) < numbers(floors[-1])
+
+
+def driver_for_ptx(isa: tuple[int, int]) -> str:
+    """The CUDA version of the oldest driver that compiles this version of PTX."""
+    return _CUDA_OF_PTX.get(isa, f"{isa[0] + 4}.{isa[1]}" if isa[0] > 6 else "8.0")

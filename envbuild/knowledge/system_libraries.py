@@ -1,12 +1,13 @@
-"""What a target's nodes are taken to provide, and which files an environment can do without."""
+"""What a target's nodes are taken to provide."""
 
 import fnmatch
 import re
+from collections.abc import Iterable
 
 from envbuild.util.versions import numbers
 
 
-def _any_of(patterns: str) -> re.Pattern[str]:
+def any_of(patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(fnmatch.translate(pattern) for pattern in patterns.split()))
 
 
@@ -23,29 +24,30 @@ SYSTEM_LIBRARIES = {
         libibverbs.so.1 librdmacm.so.1 libmlx5.so.1 libnuma.so.1 libudev.so.1 libpmi.so.0
         libpmi2.so.0
     """,
+    "X11 and OpenGL": """
+        libX11.so.6 libxcb.so.1 libXext.so.6 libXrender.so.1 libICE.so.6 libSM.so.6 libGL.so.1
+    """,
 }
-SYSTEM = _any_of(" ".join(SYSTEM_LIBRARIES.values()))
+SYSTEM = any_of(" ".join(SYSTEM_LIBRARIES.values()))
+GPU_DRIVERS = any_of(SYSTEM_LIBRARIES["GPU drivers"])
+DISPLAY = any_of(SYSTEM_LIBRARIES["X11 and OpenGL"])
 
-# Older packages take these from the system, and load them only to open a window.
-DESKTOP = _any_of("""
-    libX*.so* libxcb*.so* libxkbcommon*.so* libwayland-*.so* libICE.so* libSM.so* libGL.so*
-    libGLU.so* libGLX.so* libEGL.so* libOpenGL.so* libasound.so* libdrm.so* libgbm.so*
+# What a manylinux tag lets a wheel take from the system besides: PEP 599, and auditwheel's policy.
+MANYLINUX_LIBRARIES = """
+    libglib-2.0.so.0 libgobject-2.0.so.0 libgthread-2.0.so.0 libz.so.1 libexpat.so.1 libatomic.so.1
+"""
+MANYLINUX = any_of(MANYLINUX_LIBRARIES)
+
+# What an external of each kind is taken to supply, where it does not list its `libraries`.
+MPI_LIBRARIES = any_of("libmpi* libopen-* libpmix.so* libfabric.so*")
+CUDA_LIBRARIES = any_of("""
+    libcudart.so* libcublas*.so* libcufft*.so* libcurand.so* libcusolver*.so* libcusparse.so*
+    libcupti.so* libcufile.so* libnpp*.so* libnvrtc*.so* libnvJitLink.so* libnvjpeg.so*
+    libnvToolsExt.so* libnvvm.so*
 """)
 
-# Files that are loaded on demand, by a program that carries on without them.
-OPTIONAL = _any_of("""
-    */ucx/* */ucc/* */libfabric/* */lib*-fi.so */openmpi/mca_* */pmix/* */prte/* */hwloc/*
-    */libmca_common_* */plugins/* */qml/* */sasl2/* */libv4l/* */ossl-modules/* */engines-*/*
-    */libcufile_rdma.so* */libcusparseLt.so* */nvshmem_* */libnvshmem* */nsight-*/*
-    */libmkl_sycl* */libmkl_blacs_* */libmkl_*_thread.so* */libtbbbind* */libomptarget*
-    */libpi_*.so* */libur_adapter_* */libmpijava* */libmpi_shm_heap_proxy.so */mpitune_fast
-    */numba/np/ufunc/*pool.* */libbitsandbytes_* */lib*_ffmpeg[0-9].so */_*_ffmpeg[0-9].so
-    */lib*_sox.so */_torchaudio_sox.so */libtorchcodec* */pydevd_attach_to_process/*
-    */_pydevd_*/* */tensorboard_data_server/bin/server */tests/data/* */testdata/*
-""")
-
-# Files to link against or to debug with. Nothing loads them.
-NEVER_LOADED = _any_of("*/sysroot/* */stubs/* *.debug *.dbg")
+_VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI)_([\d.]+)")
+_VERSION_ALIASES = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 
 # The libstdc++ of the most conservative distribution with each glibc: RHEL 7, RHEL 8,
 # Ubuntu 20.04, RHEL 9, Ubuntu 22.04 and Ubuntu 24.04.
@@ -62,3 +64,10 @@ _SYSTEM_LIBSTDCXX = {
 def system_libstdcxx(glibc: str) -> dict[str, str]:
     """The newest symbol version of each family that a system with this glibc has."""
     return _SYSTEM_LIBSTDCXX[max(floor for floor in _SYSTEM_LIBSTDCXX if floor <= numbers(glibc))]
+
+
+def newest_versions(versions: Iterable[str]) -> dict[str, str]:
+    """The newest symbol version of each of the system's families, such as {"GLIBC": "2.17"}."""
+    matches = (_VERSION.fullmatch(_VERSION_ALIASES.get(name, name)) for name in versions)
+    pairs = [(match[1], match[2]) for match in matches if match]
+    return dict(sorted(pairs, key=lambda pair: numbers(pair[1])))

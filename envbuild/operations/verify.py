@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from envbuild.errors import CheckFailed, abridge
+from envbuild.install.seal import Seal, is_ours
 from envbuild.install.settings import can_run
 from envbuild.model.target import Target
 from envbuild.prefix import Prefix
@@ -27,8 +28,15 @@ def check(
 ) -> list[Result]:
     """Raises `CheckFailed`, with a `Verified` as its result, if any check fails."""
     runs_here = not prefix.record_file.exists() or can_run(prefix.stored_lock.stack.target)
+    is_new = is_ours(prefix.path) and not Seal(prefix).exists
     results = run_checks(
-        prefix, reporter, static=static, runtime=runtime, can_run=runs_here, target=target
+        prefix,
+        reporter,
+        static=static,
+        runtime=runtime,
+        can_run=runs_here,
+        target=target,
+        is_new=is_new,
     )
     if failed := [result for result in results if result.status is Status.FAILED]:
         names = abridge(dict.fromkeys(result.check for result in failed))

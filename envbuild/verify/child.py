@@ -9,18 +9,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.activation.environment import without_stack
 from envbuild.activation.run import activated
 from envbuild.errors import last_lines
 from envbuild.util import host
 from envbuild.util.processes import run_program
 from envbuild.verify.results import Result, Status
 from envbuild.verify.subject import Subject
+from envbuild.verify.suppliers import external_supplier
 
 DEFAULT_TIME_LIMIT = 300
 PROBES = Path(__file__).with_name("probes")
 # A probe's exit status when it finds nothing to probe with.
 NOTHING_TO_PROBE = 77
 ON_A_NODE = "run `envbuild verify --slurm PARTITION`, or `envbuild verify` on a compute node"
+WHERE_IT_IS = "check the environment on a node that has it"
 
 # With a scheduler's variables, an MPI library would join the caller's job.
 _DROPPED = re.compile(r"PYTHON(PATH|HOME)$|(SLURM|PMI|PMIX|PBS|LSB|OMPI_COMM_WORLD)_")
@@ -28,7 +31,14 @@ _NO_DRIVER = re.compile(
     r"(libcuda|libnvidia-ml|libze_loader)\.so[.\d]*: cannot open shared object file"
     r"|no NVIDIA driver|[Nn]o CUDA GPUs are available|no CUDA-capable device"
 )
-_IMPORT = "import importlib, sys; importlib.import_module(sys.argv[1])"
+_NO_LIBRARY = re.compile(r"([^\s:'\"]+): cannot open shared object file")
+_IMPORT = """
+import importlib, sys
+module, report = sys.argv[1], sys.argv.pop()
+importlib.import_module(module)
+with open("/proc/self/maps", "rb") as maps, open(report, "wb") as copy:
+    copy.write(maps.read())
+"""
 _KEPT_OUTPUT = 1 << 16
 # The least of `conda activate`, for a prefix that has no activation script of ours.
 _ACTIVATE_PLAIN = """
@@ -68,13 +78,10 @@ class Outcome(NamedTuple):
         message = f"{what} {ending}\n{last_lines(self.output, 8)}".rstrip()
         return Result(check, Status.FAILED, message, remedy, path)
 
-    def judged(self, check: str, what: str, remedy: str, path: str) -> Result:
-        if self.status == 0:
-            return Result(check, Status.PASSED, what, path=path)
-        if self.wants_a_gpu and not host.gpus():
-            message = f"{what} needs a GPU driver, and this host has none"
-            return Result(check, Status.SKIPPED, message, ON_A_NODE, path)
-        return self.failure(check, what, remedy, path)
+    @property
+    def lacks_a_program(self) -> bool:
+        """The loader exits 127 as a shell does, but names a library."""
+        return self.status == 127 and not _NO_LIBRARY.search(self.output)
 
     @property
     def wants_a_gpu(self) -> bool:
@@ -90,18 +97,42 @@ class Runner:
         self.time_limit = subject.checks.timeout or DEFAULT_TIME_LIMIT
         self._is_plain = subject.lock is None
         self._imports: dict[str, Outcome] = {}
+        self._loaded: dict[str, set[str]] = {}
+        suppliers = (external_supplier(external, subject) for external in subject.externals)
+        self._unseen = [supplier for supplier in suppliers if not supplier.is_visible]
 
     def import_module(self, module: str) -> Outcome:
         if module not in self._imports:
-            self._imports[module] = self.run([self.python, "-c", _IMPORT, module])
+            with tempfile.NamedTemporaryFile(prefix="envbuild-") as maps:
+                self._imports[module] = self.run([self.python, "-c", _IMPORT, module, maps.name])
+                self._loaded[module] = set(re.findall(r" (/.*)", os.fsdecode(maps.read())))
         return self._imports[module]
+
+    def loaded_by(self, module: str) -> set[str]:
+        """The real paths of the files that were in memory after a successful import."""
+        self.import_module(module)
+        return self._loaded[module]
+
+    def judge(self, outcome: Outcome, check: str, what: str, remedy: str, path: str) -> Result:
+        """A failure for want of what only the nodes have proves nothing."""
+        if outcome.status == 0:
+            return Result(check, Status.PASSED, what, path=path)
+        if outcome.wants_a_gpu and not host.gpus():
+            message = f"{what} needs a GPU driver, and this host has none"
+            return Result(check, Status.SKIPPED, message, ON_A_NODE, path)
+        libraries = _NO_LIBRARY.findall(last_lines(outcome.output, 8))
+        for supplier in self._unseen:
+            if outcome.lacks_a_program or any(map(supplier.may_supply, libraries)):
+                message = f"{what} failed without {supplier.label}, which this host cannot see"
+                return Result(check, Status.SKIPPED, message, WHERE_IT_IS, path)
+        return outcome.failure(check, what, remedy, path)
 
     def run(self, argv: Sequence[str], variables: dict[str, str] | None = None) -> Outcome:
         if self._is_plain:
             command = ["bash", "-c", _ACTIVATE_PLAIN, str(self.prefix), *argv]
         else:
             command = activated(self.prefix, list(argv))
-        kept = {name: value for name, value in os.environ.items() if not _DROPPED.match(name)}
+        kept = {name: value for name, value in without_stack().items() if not _DROPPED.match(name)}
         with tempfile.TemporaryDirectory(prefix="envbuild-", ignore_cleanup_errors=True) as scratch:
             done = run_program(
                 ["sh", "-c", 'ulimit -c 0; exec "$@"', "sh", *command],

@@ -23,8 +23,8 @@ _MACHINES = {
     243: "riscv",
 }
 _ET_EXEC, _ET_DYN = 2, 3
-_PT_LOAD, _PT_DYNAMIC = 1, 2
-_DT_NEEDED, _DT_STRTAB, _DT_RPATH, _DT_RUNPATH = 1, 5, 15, 29
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP = 1, 2, 3
+_DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 5, 14, 15, 29
 _DT_VERDEF, _DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 _SHT_PROGBITS = 1
 _VER_FLG_WEAK = 2
@@ -40,10 +40,18 @@ class Elf:
 
     machine: str
     needed: list[str] = field(default_factory=list)
-    search_path: list[str] = field(default_factory=list)
-    needed_versions: set[str] = field(default_factory=set)
+    soname: str = ""
+    interpreter: str = ""
+    rpath: list[str] = field(default_factory=list)
+    runpath: list[str] = field(default_factory=list)
+    # The symbol versions that it needs, by the library that must define them.
+    versions_from: dict[str, set[str]] = field(default_factory=dict)
     defined_versions: set[str] = field(default_factory=set)
     gpu_code: set[GpuCode] = field(default_factory=set)
+
+    @property
+    def needed_versions(self) -> set[str]:
+        return {version for versions in self.versions_from.values() for version in versions}
 
 
 def read_elf(path: str) -> Elf | None:
@@ -83,6 +91,9 @@ def _read_dynamic(data: mmap.mmap, elf: Elf) -> None:
                 return int(offset + address - start)
         raise DamagedElf
 
+    for kind, offset, _, size in segments:
+        if kind == _PT_INTERP and size:
+            elf.interpreter = _string(data, offset)
     tags = []
     for _, offset, _, size in (segment for segment in segments if segment[0] == _PT_DYNAMIC):
         for tag, value in struct.iter_unpack("<qQ", data[offset : offset + size]):
@@ -95,13 +106,18 @@ def _read_dynamic(data: mmap.mmap, elf: Elf) -> None:
     for tag, value in tags:
         if tag == _DT_NEEDED:
             elf.needed.append(_string(data, strings + value))
-        elif tag in (_DT_RPATH, _DT_RUNPATH):
-            elf.search_path += _string(data, strings + value).split(":")
+        elif tag == _DT_SONAME:
+            elf.soname = _string(data, strings + value)
+        elif tag == _DT_RPATH:
+            elf.rpath = _string(data, strings + value).split(":")
+        elif tag == _DT_RUNPATH:
+            elf.runpath = _string(data, strings + value).split(":")
         elif tag == _DT_VERNEED:
-            for at, (first,) in _chain(data, offset_of(value), "<8xII"):
+            for at, (library, first) in _chain(data, offset_of(value), "<4xIII"):
+                versions = elf.versions_from.setdefault(_string(data, strings + library), set())
                 for _, (flags, name) in _chain(data, at + first, "<4xH2xII"):
                     if not flags & _VER_FLG_WEAK:
-                        elf.needed_versions.add(_string(data, strings + name))
+                        versions.add(_string(data, strings + name))
         elif tag == _DT_VERDEF:
             for at, (first,) in _chain(data, offset_of(value), "<12xII"):
                 (name,) = struct.unpack_from("<I", data, at + first)

@@ -1,7 +1,10 @@
-"""The GPUs that a `.nv_fatbin` section has code for. Nothing is decompressed."""
+"""The GPUs that a `.nv_fatbin` section has code for."""
 
+import io
 import mmap
+import re
 import struct
+from contextlib import suppress
 from typing import NamedTuple
 
 from envbuild.knowledge.gpus import runs_natively
@@ -9,14 +12,14 @@ from envbuild.util.versions import numbers
 
 _MAGIC = struct.pack("<I", 0xBA55ED50)
 _CONTAINER = struct.Struct("<6xHQ")  # header size, size of the entries
-# kind, header size, payload size, SM number, flags, size when decompressed
-_ENTRY = struct.Struct("<H2xIQ12xI8xQ8xQ")
+# kind, header size, padded size, compressed size, minor and major version, SM number, flags
+_ENTRY = struct.Struct("<H2xIQI4xHHI8xQ16x")
 _PTX, _SASS = 1, 2
 _SUFFIXES = {1 << 20: "a", 1 << 21: "f"}
-_COMPRESSED = 0x2000 | 0x8000
-# No function fits in fewer bytes than these.
-_LEAST_CODE = {_PTX: 100, _SASS: 1500}
-_MOST_WITHOUT_CODE = 1 << 14
+_LZ4, _ZSTD = 0x2000, 0x8000
+_BEGINNING = 1 << 16
+# Enough compressed bytes for that beginning: a zstd block holds up to 128 kB.
+_MOST_TO_READ = 1 << 18
 
 
 class GpuCode(NamedTuple):
@@ -25,6 +28,8 @@ class GpuCode(NamedTuple):
     is_ptx: bool
     number: int
     suffix: str = ""
+    # The version of the PTX language, which a driver must know to compile it.
+    isa: tuple[int, int] = (0, 0)
 
     def serves(self, gpu: str) -> bool:
         built_for = f"{self.number // 10}.{self.number % 10}"
@@ -40,29 +45,64 @@ class GpuCode(NamedTuple):
 
 def read_fatbins(data: mmap.mmap, start: int, end: int) -> set[GpuCode]:
     """The linker joins one container for each source file, with padding between them."""
-    found = set()
+    found: set[GpuCode] = set()
     at = start
     while (at := data.find(_MAGIC, at, end)) >= 0:
         header_size, size = _CONTAINER.unpack_from(data, at)
         at += max(header_size, _CONTAINER.size)
         container_end = min(at + size, end)
         while at + _ENTRY.size <= container_end:
-            kind, header_size, size, number, flags, full_size = _ENTRY.unpack_from(data, at)
+            kind, header_size, size, packed, minor, major, number, flags = _ENTRY.unpack_from(
+                data, at
+            )
             payload = at + max(header_size, _ENTRY.size)
             at = payload + size
-            if kind not in (_PTX, _SASS):
-                continue
-            # nvcc leaves an entry even for a file with no kernel, and NVIDIA ships such files.
-            if flags & _COMPRESSED:
-                is_empty = 0 < full_size < _LEAST_CODE[kind]
-            else:
-                is_empty = size < _MOST_WITHOUT_CODE and _is_bare_cubin(data[payload:at])
-            if not is_empty:
-                suffix = "".join(letter for bit, letter in _SUFFIXES.items() if flags & bit)
-                found.add(GpuCode(kind == _PTX, number, suffix))
+            suffix = "".join(letter for bit, letter in _SUFFIXES.items() if flags & bit)
+            code = GpuCode(kind == _PTX, number, suffix, (major, minor) if kind == _PTX else (0, 0))
+            if kind in (_PTX, _SASS) and code not in found:
+                stored = data[payload : payload + min(packed or size, size, _MOST_TO_READ)]
+                if not _is_empty(code, _beginning(stored, flags)):
+                    found.add(code)
         at = container_end
     return found
 
 
-def _is_bare_cubin(payload: bytes) -> bool:
-    return b".symtab" in payload and b".text." not in payload
+def _is_empty(code: GpuCode, beginning: bytes) -> bool:
+    """nvcc leaves an entry even for a file with no kernel, and NVIDIA ships such files."""
+    if code.is_ptx:
+        is_whole = b".version" in beginning and len(beginning) < _BEGINNING
+        return is_whole and not re.search(rb"\.(entry|func)\b", beginning)
+    # A cubin begins with the names of its sections, and each function has one.
+    return b".symtab" in beginning and b".text." not in beginning
+
+
+def _beginning(stored: bytes, flags: int) -> bytes:
+    """What cannot be unpacked gives nothing, and so counts as code."""
+    if flags & _ZSTD:
+        import zstandard
+
+        with suppress(zstandard.ZstdError):
+            return zstandard.ZstdDecompressor().stream_reader(stored).read(_BEGINNING)
+        return b""
+    return _unpack_lz4(stored) if flags & _LZ4 else stored[:_BEGINNING]
+
+
+def _unpack_lz4(block: bytes) -> bytes:
+    """The beginning of an LZ4 block. The usual libraries unpack only whole ones."""
+    out, stream = bytearray(), io.BytesIO(block)
+
+    def length(nibble: int) -> int:
+        more = 255 if nibble == 15 else 0
+        while more == 255:
+            more = int.from_bytes(stream.read(1), "little")
+            nibble += more
+        return nibble
+
+    while len(out) < _BEGINNING and (token := stream.read(1)):
+        out += stream.read(length(token[0] >> 4))
+        distance = int.from_bytes(stream.read(2), "little")
+        if not 0 < distance <= len(out):
+            break
+        size = min(length(token[0] & 15) + 4, _BEGINNING)
+        out += (out[-distance:][:size] * (size // distance + 1))[:size]
+    return bytes(out)

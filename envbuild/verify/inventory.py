@@ -3,9 +3,11 @@
 import base64
 import csv
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +21,7 @@ from envbuild.verify.subject import Subject
 POST_LINK = "a post-link script"
 _OURS = (f"{STATE_DIRECTORY}/", "activate.", "deactivate.")
 # What conda, micromamba and pixi keep in a prefix for themselves.
-_BOOKKEEPING = (*_OURS, "conda-meta/", ".messages.txt", "CACHEDIR.TAG")
+_BOOKKEEPING = (*_OURS, "conda-meta/", ".messages.txt", "CACHEDIR.TAG", "__clobbers__/")
 
 
 class FileOwner(NamedTuple):
@@ -56,6 +58,23 @@ class Inventory:
 
     def owner(self, path: str) -> str:
         return self.claims[path][0].owner if path in self.claims else ""
+
+    def platform_tags(self, path: str) -> set[str]:
+        """Those of the wheel that a file came from. A noarch conda package has the tag `any`."""
+        owner = self.owner(path)
+        if owner in self._subject.packages and path not in self._subject.record.pip_files:
+            return {"any"} if self._subject.packages[owner].get("noarch") else set()
+        return self._wheel_tags.get(owner, set())
+
+    @cached_property
+    def _wheel_tags(self) -> dict[str, set[str]]:
+        tags = {}
+        for path in self.claims:
+            if path.endswith(".dist-info/WHEEL"):
+                with suppress(OSError):
+                    text = (self._subject.path / path).read_text(errors="replace")
+                    tags[self.owner(path)] = set(re.findall(r"^Tag: \S+-(\S+)", text, re.M))
+        return tags
 
     def distributions(self) -> Iterator[tuple[str, str, dict[str, str | None]]]:
         """Each Python distribution: its RECORD's path, its name, and its files' hashes."""

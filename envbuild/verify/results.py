@@ -1,7 +1,10 @@
 """What a check found."""
 
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from envbuild.model.checks import Waiver
 from envbuild.util.enums import StrEnum
 
 
@@ -38,3 +41,9 @@ def or_passed(check: str, findings: list[Result], summary: str) -> list[Result]:
     if all(finding.status == Status.PASSED for finding in findings):
         return [Result(check, Status.PASSED, summary), *findings]
     return findings
+
+
+def waiver_for(check: str, path: str, waivers: Iterable[Waiver]) -> Waiver | None:
+    # A command may hold brackets, so it also matches as it is typed.
+    ours = (waiver for waiver in waivers if waiver.check == check)
+    return next((w for w in ours if w.path == path or fnmatchcase(path, w.path)), None)

@@ -1,5 +1,8 @@
 """The environment under test, whether envbuild or another installer made it."""
 
+import os
+import re
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -7,9 +10,11 @@ from typing import Any
 from envbuild.errors import BadInput, Place
 from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS, framework_of
 from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.mpi import MPI_PACKAGES
 from envbuild.knowledge.platforms import known_arch
 from envbuild.lock.model import Lock
 from envbuild.model.checks import Checks
+from envbuild.model.externals import External, external_mpi
 from envbuild.model.target import Target
 from envbuild.prefix import FINISH_SCRIPT, InstallRecord, Prefix
 from envbuild.util import host
@@ -87,6 +92,41 @@ class Subject:
         if self.record.skipped and not self.prefix.is_finished:
             return f"on the target, run {self.record.runtime_prefix}/{FINISH_SCRIPT}"
         return None
+
+    @cached_property
+    def externals(self) -> tuple[External, ...]:
+        """Those that the recipe uses. Another target's stand in for the lock's of the same name."""
+        offered = {external.name: external for external in self.target.externals}
+        locked = self.lock.stack.target.externals if self.lock else ()
+        return tuple(offered.get(external.name, external) for external in locked)
+
+    @cached_property
+    def base(self) -> Path | None:
+        """The environment that this one is a virtual environment of, and may link into."""
+        with suppress(OSError):
+            text = (self.path / "pyvenv.cfg").read_text(errors="replace")
+            home = re.search(r"^home *= *(/.*)/bin$", text, re.M)
+            if home and Path(home[1], "conda-meta").is_dir():
+                return Path(home[1])
+        return None
+
+    @property
+    def has_mpi(self) -> bool:
+        return (
+            any(name in self.packages for name in MPI_PACKAGES)
+            or "mpi" in self.record.oneapi
+            or "horovod" in self.framework_modules
+            or external_mpi(self.externals) is not None
+        )
+
+    @property
+    def is_in_place(self) -> bool:
+        return os.path.realpath(self.record.runtime_prefix) == os.path.realpath(self.path)
+
+    @property
+    def runs_hooks_at_activation(self) -> bool:
+        """Otherwise the packages' activate.d scripts ran once, and what they did is on record."""
+        return self.lock is None or self.record.foreign or not self.is_in_place
 
     def in_site_packages(self, pattern: str) -> bool:
         return any(any(folder.glob(pattern)) for folder in self.site_packages)

@@ -51,7 +51,10 @@ class Environment:
         self.packages = []
         self.is_plain = False
         (path / "conda-meta").mkdir(parents=True)
-        self.write("activate.sh", f"export PATH={shlex.quote(str(path))}/bin:$PATH\n")
+        self.activate_with(f"export PATH={shlex.quote(str(path))}/bin:$PATH\n")
+
+    def activate_with(self, text):
+        self.write("activate.sh", f"export ENVBUILD_PREFIX={shlex.quote(str(self.path))}\n{text}")
 
     def write(self, name, file):
         file = file if isinstance(file, File) else File(file)
@@ -118,6 +121,16 @@ class Compiler:
     def library(self, soname, *options, source="int answer(void) { return 42; }"):
         return self.build(soname, source, "-shared", f"-Wl,-soname,{soname}", *options)
 
+    def program(self, *options):
+        """It starts only on the host's architecture, and then exits 0."""
+        leave = {"x86_64": "mov $60, %eax; xor %edi, %edi; syscall"}.get(self.arch, "")
+        return self.build("program", f'void _start(void) {{ __asm__("{leave}"); }}', *options)
+
+    def program_needing(self, *sonames):
+        for soname in sonames:
+            self.library(soname)
+        return self.program(*sonames, "-Wl,--disable-new-dtags,-rpath,$ORIGIN/../lib")
+
     def needing(self, *sonames):
         for soname in sonames:
             self.library(soname)
@@ -132,16 +145,24 @@ class Compiler:
         source = "int answer(void); int use(void) { return answer(); }"
         return self.library("libuser.so", soname, source=source)
 
-    def with_gpu_code(self, *containers, payload=b".symtab\0.text.kernel"):
+    def with_gpu_code(self, *containers, payload=b".symtab\0.text.kernel", isa=(7, 0), packing=0):
         """Each container lists its code, as in "sm_70 compute_70", the way nvcc lays it out."""
         section = b""
         for container in containers:
             entries = b""
             for code in container.split():
                 kind, _, number = code.rstrip("a").partition("_")
-                flags = 1 << 20 if code.endswith("a") else 0
-                fields = (2 if kind == "sm" else 1, 0x101, 64, len(payload), int(number), flags)
-                entries += struct.pack("<HHIQ12xI8xQ16x", *fields) + payload
+                flags = packing | (1 << 20 if code.endswith("a") else 0)
+                fields = (
+                    2 if kind == "sm" else 1,
+                    0x101,
+                    64,
+                    len(payload),
+                    *isa[::-1],
+                    int(number),
+                    flags,
+                )
+                entries += struct.pack("<HHIQ8xHHI8xQ16x", *fields) + payload
             section += struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries + bytes(8)
         placed = '__attribute__((section(".nv_fatbin"))) const unsigned char code[]'
         return self.library("libgpu.so", source=f"{placed} = {{{str(list(section))[1:-1]}}};")

@@ -1,7 +1,10 @@
+import io
 import subprocess
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
+import zstandard
 from elftools.elf.elffile import ELFFile
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,9 +25,8 @@ def other(cc, tmp_path):
 @pytest.mark.parametrize("is_plain", [False, True])
 def test_sound_binaries_pass(env, cc, is_plain):
     env.is_plain = is_plain
-    user = cc.needing("libdep.so.1", "libc.so.6", "libcuda.so.1")
-    env.add("alpha", {"lib/libuser.so": user})
-    env.add("dep", {"opt/libdep.so.1.2": cc.library("x"), "opt/libdep.so.1": link("libdep.so.1.2")})
+    env.add("alpha", {"bin/tool": cc.program_needing("libdep.so.1", "libc.so.6", "libcuda.so.1")})
+    env.add("dep", {"lib/libdep.so.1.2": cc.library("x"), "lib/libdep.so.1": link("libdep.so.1.2")})
     results = env.check()
     assert [r.check for r in results] == ["files", "machine", "libraries", "symbols", "paths"]
     assert having(results, "passed") == results
@@ -40,8 +42,8 @@ def test_a_file_for_another_machine_fails(env, cc, other, path):
     assert f"built for {other.arch}, not {cc.arch}" in result.message
 
 
-def test_a_spare_file_that_names_its_machine_is_a_note(env, other):
-    env.add("alpha", {f"share/alpha/{other.arch}/libx.so": other.library("libx.so")})
+def test_a_spare_file_for_another_machine_is_a_note(env, other):
+    env.add("alpha", {"share/alpha/lib/libx.so": other.library("libx.so")})
     results = env.check()
     assert not having(results, "failed")
     assert any(r.message.startswith("note:") for r in results)
@@ -53,15 +55,15 @@ def test_a_truncated_library_fails(env, cc):
 
 
 def test_a_library_that_only_this_host_has_is_missing(env, cc):
-    env.add("alpha", {"lib/libuser.so": cc.needing("libz.so.1")})
+    env.add("alpha", {"bin/tool": cc.program_needing("libz.so.1")})
     result = only(env.check(), "libraries")
-    assert (result.status, result.path, result.owner) == ("failed", "lib/libuser.so", "alpha")
+    assert (result.status, result.path, result.owner) == ("failed", "bin/tool", "alpha")
     assert "libz.so.1" in result.message
 
 
 @pytest.mark.parametrize("decoy", ["dangling", "outside", "sysroot", "stubs", "machine", "text"])
 def test_what_the_loader_cannot_use_provides_nothing(env, cc, other, decoy):
-    user, needed = cc.needing("libdep.so.1"), cc.library("libdep.so.1")
+    user, needed = cc.program_needing("libdep.so.1"), cc.library("libdep.so.1")
     files = {
         "dangling": {"lib/libdep.so.1": link("libdep.so.1.0")},
         "outside": {"lib/libdep.so.1": link(str(cc.folder / "libdep.so.1"))},
@@ -70,13 +72,13 @@ def test_what_the_loader_cannot_use_provides_nothing(env, cc, other, decoy):
         "machine": {"lib/libdep.so.1": other.library("libdep.so.1")},
         "text": {"lib/libdep.so.1": "not a library"},
     }
-    env.add("alpha", {"lib/libuser.so": user} | files[decoy])
+    env.add("alpha", {"bin/tool": user} | files[decoy])
     assert only(env.check(), "libraries").status == "failed"
 
 
 def test_a_library_needed_by_its_path_must_be_at_that_path(env, cc):
     cc.build("dep.so", "", "-shared", "-Wl,-soname,$ORIGIN/../opt/dep.so")
-    env.add("alpha", {"lib/libuser.so": cc.library("libuser.so", "dep.so")})
+    env.add("alpha", {"bin/tool": cc.program("dep.so")})
     env.add("misplaced", {"lib/dep.so": cc.library("dep.so")})
     assert only(env.check(), "libraries").status == "failed"
     env.add("dep", {"opt/dep.so": cc.library("dep.so")})
@@ -84,7 +86,7 @@ def test_a_library_needed_by_its_path_must_be_at_that_path(env, cc):
 
 
 def test_a_captured_oneapi_directory_provides_libraries(env, cc):
-    env.add("alpha", {"lib/libuser.so": cc.needing("libmkl_rt.so.2")})
+    env.add("alpha", {"bin/tool": cc.program_needing("libmkl_rt.so.2")})
     env.record.oneapi["mkl"] = str(cc.folder)
     assert only(env.check(), "libraries").status == "passed"
 
@@ -94,7 +96,8 @@ def test_a_captured_oneapi_directory_provides_libraries(env, cc):
     [
         ("lib/ucx/libuct_cuda.so", "libcudart.so.12"),
         ("lib/libefa-fi.so", "libefa.so.1"),
-        ("lib/libtk8.6.so", "libX11.so.6"),
+        ("lib/libwindow.so", "libXft.so.2"),
+        ("libexec/alpha/helper", "libwidgets.so.3"),
         (f"{SITE}/horovod/tensorflow/mpi_lib.so", "libtensorflow_framework.so.2"),
     ],
 )
@@ -173,18 +176,107 @@ def test_each_gpu_of_the_target_is_judged(env, cc):
     assert "cuda" not in {result.check for result in env.check()}
 
 
-def test_an_entry_that_holds_no_kernel_is_not_gpu_code(env, cc):
-    env.add("alpha", {"lib/libgpu.so": cc.with_gpu_code("sm_52", payload=b"\x7fELF.symtab")})
+def lz4(data):
+    """Four literal bytes, a match that repeats them twenty times, and the rest as literals."""
+    more, rest = divmod(len(data) - 15, 255)
+    return b"\x4f\x7fELF\x04\x00\x3d\xf0" + b"\xff" * more + bytes([rest]) + data
+
+
+@pytest.mark.parametrize(
+    ("packing", "pack"), [(0, bytes), (0x8000, zstandard.compress), (0x2000, lz4)]
+)
+@pytest.mark.parametrize(
+    ("code", "content", "is_code"),
+    [
+        ("sm_52", b"\x7fELF.symtab" + bytes(20_000), False),
+        ("sm_52", b"\x7fELF.symtab.text.kernel", True),
+        ("compute_90", b".version 8.4\n" + b"\n" * 500, False),
+        ("compute_90", b".version 8.4 .entry k", True),
+    ],
+    ids=["empty cubin", "cubin", "empty PTX", "PTX"],
+)
+def test_an_entry_is_gpu_code_by_what_it_holds(env, cc, packing, pack, code, content, is_code):
+    env.add(
+        "alpha", {"lib/libgpu.so": cc.with_gpu_code(code, payload=pack(content), packing=packing)}
+    )
     env.aim_at(gpus=("8.0",))
-    assert "cuda" not in {result.check for result in env.check()}
+    assert [r.status for r in env.check() if r.check == "cuda"] == ["failed"] * is_code
+
+
+@pytest.mark.parametrize(
+    ("isa", "driver", "status"),
+    [
+        ((8, 4), "12.2", "failed"),
+        ((8, 4), "12.4", "warning"),
+        ((8, 7), "12.7", "failed"),
+        ((6, 5), "10.2", "warning"),
+        ((9, 0), None, "warning"),
+    ],
+)
+def test_ptx_needs_a_driver_as_new_as_its_compiler(env, cc, isa, driver, status):
+    env.add("alpha", {"lib/libgpu.so": cc.with_gpu_code("compute_70", isa=isa)})
+    env.aim_at(gpus=("8.0",), cuda_driver=driver)
+    assert only(env.check(), "cuda").status == status
+
+
+@pytest.mark.parametrize(
+    ("cuda", "gpu", "fails"), [("13.0", "7.0", True), ("13.0", "7.5", False), ("12.6", "3.7", True)]
+)
+def test_a_cuda_that_dropped_the_gpu_fails(env, cuda, gpu, fails):
+    env.stack = replace(env.stack, cuda=cuda)
+    env.aim_at(gpus=(gpu,))
+    assert bool(having(env.check(), "failed", "cuda")) == fails
+
+
+@pytest.mark.parametrize(("gpu", "status"), [("7.0", "warning"), ("9.0", "failed")])
+def test_a_library_for_newer_gpus_under_one_for_this_gpu_is_a_warning(env, cc, gpu, status):
+    env.add("sparse", {"lib/libgpu.so": cc.with_gpu_code("sm_80")})
+    section = read_section(cc.with_gpu_code("sm_70 sm_90"), ".nv_fatbin")
+    placed = '__attribute__((section(".nv_fatbin"))) const char code[]'
+    source = f"{placed} = {{{str(list(section))[1:-1]}}};"
+    env.add("frame", {"lib/libframe.so": cc.library("libframe.so", "libgpu.so", source=source)})
+    env.aim_at(gpus=(gpu,))
+    assert only(env.check(), "cuda").status == status
+
+
+def read_section(file, name):
+    return ELFFile(io.BytesIO(file.content)).get_section_by_name(name).data()
+
+
+def test_what_is_wrong_with_a_plugin_is_a_note(env, cc):
+    env.add("alpha", {"lib/alpha/gpu.so": cc.with_gpu_code("sm_60")})
+    env.add("beta", {"lib/beta/new.so": cc.needing_version("libc.so.6", "GLIBC_2.99")})
+    env.aim_at(gpus=("8.0",))
+    results = env.check()
+    assert having(results, "passed") == results
+    assert {r.check for r in results if r.message.startswith("note:")} == {"cuda", "symbols"}
+
+
+def test_a_sysroot_is_known_by_its_c_library(env, cc):
+    newer = cc.needing_version("libc.so.6", "GLIBC_2.99")
+    env.add("alpha", {"cross/root/usr/lib64/libm.so.6": newer})
+    assert only(env.check(), "symbols").status == "failed"
+    env.add("libc", {"cross/root/lib64/libc.so.6": cc.library("libc.so.6")})
+    assert not having(env.check(), "failed")
+
+
+def test_a_program_needs_the_symbol_versions_of_any_library(env, cc):
+    user = cc.needing_version("libssl.so.3", "OPENSSL_3.2.0")
+    env.add("alpha", {"lib/libuser.so": user, "bin/tool": cc.program_needing("libuser.so")})
+    env.add("openssl", {"lib/libssl.so.3": cc.defining("libssl.so.3", "OPENSSL_3.0.0")})
+    result = only(env.check(), "symbols")
+    assert (result.status, result.remedy) == ("failed", "choose a newer openssl")
 
 
 @pytest.mark.slow
-def test_the_reader_finds_what_nvcc_was_asked_for(tmp_path):
+@pytest.mark.parametrize("mode", ["none", "speed", "size"])
+def test_the_reader_finds_what_nvcc_was_asked_for(tmp_path, mode):
     (tmp_path / "kernel.cu").write_text("__global__ void set(int *value) { *value = 1; }")
     command = f"{require('nvcc')} -shared -Xcompiler -fPIC -cudart none kernel.cu -o kernel.so"
     command += " -gencode arch=compute_75,code=[sm_80,compute_75]"
     command += " -gencode arch=compute_90a,code=sm_90a"
+    if mode != "none":
+        command += f" -Xfatbin -compress-all --compress-mode={mode}"
     subprocess.run(command.split(), cwd=tmp_path, check=True)
     found = read_elf(str(tmp_path / "kernel.so")).gpu_code
     assert set(map(str, found)) == {"sm_80", "compute_75", "sm_90a"}

@@ -1,5 +1,6 @@
 """The checks on environments that the real installer made."""
 
+from envbuild.util import host
 from tests.support.channel import PLACEHOLDER, script
 from tests.verify.planted import SITE, Compiler, link
 
@@ -61,3 +62,26 @@ def test_a_foreign_environment_gets_the_static_checks(sandbox):
         "GLIBC_2.28" in sandbox.run("create", "demo", "--target", "old", "--foreign", code=1).stderr
     )
     sandbox.run("create", "demo", "--target", "new", "--foreign")
+
+
+def test_checks_never_see_the_caller_s_stack(sandbox):
+    sandbox.channel.add("alpha", files={"bin/alpha-tool": script("exit 0")})
+    sandbox.channel.add("beta")
+    sandbox.recipe("a", dependencies=["alpha"])
+    sandbox.recipe("b", dependencies=["beta"], checks={"commands": ["alpha-tool"]})
+    sandbox.run("create", "a")
+    inside = sandbox.run("run", "a", "--", *sandbox.command("create", "b"), code=1)
+    assert "alpha-tool: command not found" in inside.stdout
+
+
+def test_the_library_path_of_activation_leads_the_loader(sandbox):
+    cc = Compiler(host.arch(), sandbox.path / "build")
+    files = {"bin/tool": cc.program_needing("libend.so"), "opt/libend.so": cc.library("libend.so")}
+    sandbox.channel.add("alpha", files=files)
+    sandbox.recipe("plain", dependencies=["alpha"])
+    said = sandbox.run("create", "plain", code=1).stdout
+    assert "Failed in alpha:" in said
+    assert "envbuild create" not in said
+    path = {"LD_LIBRARY_PATH": "${CONDA_PREFIX}/opt:${LD_LIBRARY_PATH}"}
+    sandbox.recipe(dependencies=["alpha"], activation={"env": path}, checks={"commands": ["tool"]})
+    sandbox.run("create", "demo")

@@ -169,3 +169,33 @@ def test_many_findings_of_one_kind_are_counted_and_listed_as_details(env):
 def test_a_directory_that_is_no_environment_is_refused(tmp_path):
     with pytest.raises(BadInput, match="not a conda environment"):
         run_checks(Prefix(tmp_path), Reporter())
+
+
+def test_what_the_linker_set_aside_after_a_clash_is_not_judged(env):
+    env.add("loser", {"__clobbers__/loser/lib/a": "1", "__clobbers__/loser/lib/b": link("a")})
+    env.write("__clobbers__/loser/lib/b", link("elsewhere"))
+    assert only(env.check(), "files").status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("is_plain", "hook", "status"),
+    [
+        (True, "tool reconfigure", "warning"),
+        (True, "export A=1", "failed"),
+        (False, "tool reconfigure", "failed"),
+    ],
+)
+def test_a_script_that_runs_at_each_activation_may_rewrite_its_settings(
+    env, is_plain, hook, status
+):
+    env.is_plain = is_plain
+    env.add("alpha", {"etc/conda/activate.d/alpha.sh": hook, "etc/settings": "old"})
+    env.write("etc/settings", "new")
+    assert only(env.check(), "files").status == status
+
+
+def test_creating_again_is_no_remedy_for_what_create_has_just_found(env):
+    env.add("alpha", {"share/a": "a"})
+    env.write("share/a", "b")
+    assert "create --rebuild" in only(env.check(), "files").remedy
+    assert "create" not in only(env.check(is_new=True), "files").remedy

@@ -35,8 +35,9 @@ def test_a_build_directory_counts_where_it_takes_effect(env, path, file, status)
     assert only(env.check(), "paths").status == status
 
 
-def test_a_library_search_path_into_a_build_directory_is_a_warning(env, cc):
-    env.add("alpha", {"lib/libx.so": cc.library("libx.so", f"-Wl,-rpath,$ORIGIN:{BUILD}/lib")})
+def test_a_library_search_path_into_a_build_directory_that_exists_is_a_warning(env, cc, tmp_path):
+    (build := tmp_path / "conda-bld/lib").mkdir(parents=True)
+    env.add("alpha", {"lib/libx.so": cc.library("libx.so", f"-Wl,-rpath,$ORIGIN:{build}")})
     result = only(env.check(), "paths")
     assert (result.status, result.path, result.owner) == ("warning", "lib/libx.so", "alpha")
 
@@ -50,7 +51,7 @@ def test_the_compiler_s_own_directory_in_a_search_path_is_a_note(env, cc):
 def test_an_image_tree_is_judged_by_the_place_where_it_will_run(env, cc):
     env.record.runtime_prefix = "/opt/image"
     env.record.activation_paths["/opt/image/bin"] = "PATH"
-    files = {"bin/tool": "#!/opt/image/bin/python\n", "lib/libuser.so": cc.needing("libx.so.1")}
+    files = {"bin/tool": "#!/opt/image/bin/python\n", "bin/user": cc.program_needing("libx.so.1")}
     files |= {
         "lib/libx.so.1.0": cc.library("x"),
         "lib/libx.so.1": link("/opt/image/lib/libx.so.1.0"),

@@ -170,7 +170,7 @@ def test_an_import_that_needs_the_driver_is_skipped_where_there_is_none(
 
 def test_a_jit_lock_is_stale_unless_a_build_holds_it(env, tmp_path):
     add_module(env, "pytorch", "torch", "")
-    env.write("activate.sh", f"export TORCH_EXTENSIONS_DIR={tmp_path}/jit")
+    env.activate_with(f"export TORCH_EXTENSIONS_DIR={tmp_path}/jit")
     lock = tmp_path / "jit/async_io/lock"
     lock.parent.mkdir(parents=True)
     with lock.open("w"):
@@ -194,7 +194,7 @@ def add_libaio(env, tmp_path, answer=0):
     source = f"int io_setup(int events, void *context) {{ return {answer}; }}"
     library = Compiler(host.arch(), tmp_path / "build").library("libaio.so", source=source)
     env.add("libaio", {"include/libaio.h": HEADER, "lib/libaio.so": library})
-    env.write("activate.sh", PATHS.format(env.path))
+    env.activate_with(PATHS.format(env.path))
 
 
 @pytest.mark.parametrize(("answer", "status"), [(0, "passed"), (-38, "warning")])
@@ -213,7 +213,7 @@ def test_libaio_runs_and_a_kernel_s_refusal_is_a_warning(env, tmp_path, answer, 
 )
 def test_libaio_faults_fail_with_a_remedy(env, tmp_path, activation, said):
     add_libaio(env, tmp_path)
-    env.write("activate.sh", activation.format(env.path, tmp_path))
+    env.activate_with(activation.format(env.path, tmp_path))
     result = only(env.check(), "libaio")
     assert result.status == "failed"
     assert said in result.message
@@ -223,7 +223,7 @@ def test_libaio_faults_fail_with_a_remedy(env, tmp_path, activation, said):
 def test_libaio_is_skipped_without_a_working_compiler(env, tmp_path):
     add_libaio(env, tmp_path)
     env.add("broken", {"bin/cc": script("exit 1"), "bin/gcc": script("exit 1")})
-    env.write("activate.sh", f"export PATH={env.path}/bin:$PATH")
+    env.activate_with(f"export PATH={env.path}/bin:$PATH")
     assert only(env.check(), "libaio").status == "skipped"
 
 

@@ -1,8 +1,6 @@
 """Running every check that applies to an environment. Each module here is one check."""
 
-import os
 from collections import Counter
-from fnmatch import fnmatchcase
 
 from envbuild.model.checks import Waiver
 from envbuild.model.target import Target
@@ -12,7 +10,7 @@ from envbuild.util import host
 from envbuild.util.discovery import declarations, module_names
 from envbuild.verify.check import Check, Inspection
 from envbuild.verify.child import ON_A_NODE
-from envbuild.verify.results import Result, Status
+from envbuild.verify.results import Result, Status, waiver_for
 from envbuild.verify.subject import Subject
 
 _MOST_ALIKE = {Status.FAILED: 20, Status.WARNING: 5, Status.PASSED: 2, Status.SKIPPED: 5}
@@ -26,12 +24,19 @@ def run_checks(
     runtime: bool = True,
     can_run: bool = True,
     target: Target | None = None,
+    is_new: bool = False,
 ) -> list[Result]:
-    """`can_run` says whether this host can run the environment. `target` overrides the lock's."""
-    inspection = Inspection(Subject(prefix, target), reporter)
-    waivers, results = inspection.subject.checks.waive, []
+    """`can_run` says whether this host can run the environment. `target` overrides the lock's.
+
+    `is_new` says that it has just been installed, so that installing it again is no remedy.
+    """
+    subject = Subject(prefix, target)
+    can_run = can_run and subject.target.arch == host.arch()
+    may_run = runtime and can_run and subject.is_in_place
+    inspection = Inspection(subject, reporter, may_run=may_run, is_new=is_new)
+    waivers, results = subject.checks.waive, []
     if static:
-        checks = _applicable(inspection.subject, is_runtime=False).values()
+        checks = _applicable(subject, is_runtime=False).values()
         found = [_waived(result, waivers) for check in checks for result in check.run(inspection)]
         results += _abridged(found, reporter)
     if runtime:
@@ -52,10 +57,10 @@ def _runtime(inspection: Inspection, can_run: bool) -> list[Result]:
     subject, reporter = inspection.subject, inspection.reporter
     checks, home = _applicable(subject, is_runtime=True), subject.record.runtime_prefix
     proofs = [name for name, check in checks.items() if not check.is_advice]
-    if not can_run or subject.target.arch != host.arch():
+    if not can_run:
         reason = f"this host cannot run an environment for {subject.target.label}"
         return [Result(name, Status.SKIPPED, reason, ON_A_NODE) for name in proofs]
-    if os.path.realpath(home) != os.path.realpath(subject.path):
+    if not subject.is_in_place:
         reason = f"the environment was built to run at {home}, and lies at {subject.path}"
         remedy = f"mount or move it to {home}, or create it again in its new place"
         skipped = [Result(name, Status.SKIPPED, reason, remedy) for name in proofs]
@@ -72,13 +77,10 @@ def _runtime(inspection: Inspection, can_run: bool) -> list[Result]:
 
 
 def _waived(result: Result, waivers: tuple[Waiver, ...]) -> Result:
-    if result.status in (Status.FAILED, Status.WARNING):
-        for check, pattern, reason in waivers:
-            # A command may hold brackets, so it also matches as it is typed.
-            if check == result.check and (
-                pattern == result.path or fnmatchcase(result.path, pattern)
-            ):
-                return result._replace(status=Status.WARNING, waived=reason)
+    if result.status in (Status.FAILED, Status.WARNING) and (
+        waiver := waiver_for(result.check, result.path, waivers)
+    ):
+        return result._replace(status=Status.WARNING, waived=waiver.reason)
     return result
 
 

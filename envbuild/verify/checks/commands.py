@@ -11,7 +11,7 @@ def check_commands(inspection: Inspection) -> Iterator[Result]:
     for command in subject.checks.commands:
         outcome = runner.run(["bash", "-c", command])
         remedy = "add what the command needs to the recipe, or mend `checks.commands`"
-        yield outcome.judged("commands", f"`{command}`", remedy, command)
+        yield runner.judge(outcome, "commands", f"`{command}`", remedy, command)
 
 
 CHECK = Check(check_commands, lambda subject: subject.checks.commands, is_runtime=True, rank=120)

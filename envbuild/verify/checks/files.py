@@ -1,8 +1,11 @@
 """The `files` check: every file against its package's hash, and every package against the lock."""
 
 import os
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 from envbuild.errors import abridge, counted
 from envbuild.prefix import FINISH_SCRIPT
@@ -14,9 +17,10 @@ from envbuild.verify.inventory import FileOwner, Inventory
 from envbuild.verify.results import Result, Status, or_passed
 from envbuild.verify.subject import Subject
 
-_REBUILD = "run `envbuild create` to build a clean generation"
-_DECLARE = "list what you need in the recipe, and create the environment again"
+_DECLARE = "list what you need in the recipe, so that the next generation has it"
 _SHARES = 256
+_HOOKS = "etc/conda/activate.d/"
+_ONLY_SETS_VARIABLES = re.compile(r"\s*($|#|\w+=|(export|unset|if|then|else|elif|fi)\b)")
 
 
 def check_files(inspection: Inspection) -> list[Result]:
@@ -33,13 +37,22 @@ def check_files(inspection: Inspection) -> list[Result]:
     added = sorted((inventory.files.keys() | inventory.links) - inventory.claims.keys())
     added = [path for path in added if not subject.prefix.was_changed_by_finishing(path)]
     by_pip = _pip_claims(inventory, faults) if faults or added else {}
-    findings = [*_against_lock(subject), *_clashes(subject, inventory), *_activation(subject)]
+    restore = inspection.how_to_restore
+    findings = [
+        *_against_lock(subject, restore),
+        *_clashes(subject, inventory),
+        *_activation(subject, restore),
+    ]
     for path, fault in sorted(faults.items()):
         owner = inventory.owner(path)
         if path in by_pip and (by_pip[path] != owner or owner in subject.packages):
             fault += f": pip's {by_pip[path]} claims it too"
+        elif _may_be_by_hook(subject, owner, path):
+            message = f"{path} of {owner} {fault}, most likely by its own activate.d script"
+            findings.append(Result("files", Status.WARNING, message, "", path, owner))
+            continue
         findings.append(
-            Result("files", Status.FAILED, f"{path} of {owner} {fault}", _REBUILD, path, owner)
+            Result("files", Status.FAILED, f"{path} of {owner} {fault}", restore, path, owner)
         )
     for path in added:
         owner = by_pip.get(path, "")
@@ -49,13 +62,31 @@ def check_files(inspection: Inspection) -> list[Result]:
     return [*or_passed("files", findings, summary), *_unfinished(subject)]
 
 
-def _activation(subject: Subject) -> Iterator[Result]:
+def _may_be_by_hook(subject: Subject, owner: str, path: str) -> bool:
+    """Where scripts run at every activation, nothing records the settings that they rewrite."""
+    files = subject.packages.get(owner, {}).get("files", ())
+    if not subject.runs_hooks_at_activation or path not in files or path.startswith(_HOOKS):
+        return False
+    with suppress(OSError), (subject.path / path).open("rb") as file:
+        is_text = b"\0" not in file.read(4096)
+        return is_text and any(
+            _runs_commands(subject.path / f) for f in files if f.startswith(_HOOKS)
+        )
+    return False
+
+
+def _runs_commands(hook: Path) -> bool:
+    lines = hook.read_text(errors="replace").splitlines() if hook.suffix == ".sh" else []
+    return not all(map(_ONLY_SETS_VARIABLES.match, lines))
+
+
+def _activation(subject: Subject, restore: str) -> Iterator[Result]:
     for path, sha256 in sorted(subject.record.activation_files.items()):
         file = subject.path / path
         if not file.is_file() or hash_file(file) != sha256:
             fault = "was changed" if file.is_file() else "is missing"
             yield Result(
-                "files", Status.FAILED, f"{path} of envbuild {fault}", _REBUILD, path, "envbuild"
+                "files", Status.FAILED, f"{path} of envbuild {fault}", restore, path, "envbuild"
             )
 
 
@@ -153,7 +184,7 @@ def _clashes(subject: Subject, inventory: Inventory) -> Iterator[Result]:
         )
 
 
-def _against_lock(subject: Subject) -> Iterator[Result]:
+def _against_lock(subject: Subject, restore: str) -> Iterator[Result]:
     if subject.lock is None:
         return
     for name in sorted(subject.lock.conda.keys() | subject.packages.keys()):
@@ -164,14 +195,14 @@ def _against_lock(subject: Subject) -> Iterator[Result]:
             yield Result("files", Status.WARNING, message, _DECLARE, path, name)
         elif record is None:
             message = f"{locked} is locked, and is not installed"
-            yield Result("files", Status.FAILED, message, _REBUILD, path, name)
+            yield Result("files", Status.FAILED, message, restore, path, name)
         elif record.get("version") != locked.version or locked.build not in (
             "",
             record.get("build"),
         ):
             found = f"{record.get('version')} {record.get('build')}"
             message = f"{locked} is locked, and {found} is installed"
-            yield Result("files", Status.FAILED, message, _REBUILD, path, name)
+            yield Result("files", Status.FAILED, message, restore, path, name)
 
 
 CHECK = Check(check_files, rank=10)

@@ -29,7 +29,7 @@ def check_imports(inspection: Inspection) -> Iterator[Result]:
         remedy = f"pin versions that work together, or add what {module} lacks, in the recipe"
         if _NUMPY_MISMATCH.search(outcome.output):
             remedy = f"pin the older numpy that {module} was built for, in the recipe"
-        yield outcome.judged("imports", what, remedy, module)
+        yield runner.judge(outcome, "imports", what, remedy, module)
 
 
 CHECK = Check(check_imports, lambda subject: subject.modules_to_import, is_runtime=True, rank=110)

@@ -17,7 +17,7 @@ def check_jit(inspection: Inspection) -> list[Result]:
         ["bash", "-c", f'printf "\\0%s" "${{TORCH_EXTENSIONS_DIR:-{default}}}"']
     )
     if outcome.status != 0:
-        return [outcome.failure("jit", "activation", "run `envbuild create` to write it again")]
+        return [outcome.failure("jit", "activation", inspection.how_to_restore)]
     cache = Path(outcome.output.rpartition("\0")[2])
     findings = []
     # PyTorch's own layout has one more level than a directory that is named to it.

@@ -6,11 +6,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from envbuild.knowledge.mpi import MPI_PACKAGES
+from envbuild.model.externals import External, external_mpi
 from envbuild.verify.check import Check, Inspection
-from envbuild.verify.child import PROBES, Runner
+from envbuild.verify.child import PROBES, WHERE_IT_IS, Runner
 from envbuild.verify.results import Result, Status
 from envbuild.verify.subject import Subject
+from envbuild.verify.suppliers import external_supplier
 
 # Each launcher is kept to this host. Open MPI insists on finding an ssh that it will not use.
 _LOCAL_ONLY = {
@@ -21,30 +22,29 @@ _LOCAL_ONLY = {
     "I_MPI_FABRICS": "shm",
 }
 _OPEN_MPI_OPTIONS = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+_LIBRARIES = ("lib/libmpi.so*", "lib64/libmpi.so*", "lib/release/libmpi.so*")
 _REMEDY = "keep one MPI in the recipe, and choose the builds that were made for it"
 
 
 def has_mpi(subject: Subject) -> bool:
-    return (
-        any(name in subject.packages for name in MPI_PACKAGES)
-        or "mpi" in subject.record.oneapi
-        or "horovod" in subject.framework_modules
-    )
+    return subject.has_mpi
 
 
 def check_mpi(inspection: Inspection) -> Iterator[Result]:
     subject, runner = inspection.subject, inspection.runner
-    roots = [runner.prefix]
+    external, roots = external_mpi(subject.externals), [runner.prefix]
     if "mpi" in subject.record.oneapi:
         roots.insert(0, Path(subject.record.oneapi["mpi"]))
-    launcher = _first(roots, "bin/mpirun", "bin/mpiexec")
+    if external:
+        launcher, library = _of_external(external, subject, runner)
+    else:
+        launcher = _first(roots, "bin/mpirun", "bin/mpiexec")
+        library = _first(roots, *_LIBRARIES)
     if launcher is None:
-        remedy = "with the site's own MPI, try two ranks through `envbuild job`"
-        yield Result("mpi", Status.SKIPPED, "the environment has no mpirun", remedy)
+        yield _without_launcher(external, subject)
         return
     bindings = subject.horovod_bindings[:1]
     bindings += ["mpi4py"] if subject.in_site_packages("mpi4py") else []
-    library = _first(roots, "lib/libmpi.so*", "lib/release/libmpi.so*")
     if not bindings and library is None:
         yield Result("mpi", Status.SKIPPED, "there is no Python binding and no libmpi to run")
         return
@@ -52,6 +52,41 @@ def check_mpi(inspection: Inspection) -> Iterator[Result]:
     launch = [str(launcher), *(_OPEN_MPI_OPTIONS if is_open_mpi else []), "-n", "2"]
     for binding in bindings or [str(library)]:
         yield _run_two_ranks(runner, launch, binding)
+
+
+def _of_external(
+    external: External, subject: Subject, runner: Runner
+) -> tuple[Path | None, Path | None]:
+    """Its launcher and its library. Another MPI that this host happens to have is never taken."""
+    supplier = external_supplier(external, subject)
+    if external.prefix is None:
+        return _of_module(external, runner)
+    if not supplier.is_visible:
+        return None, None
+    # Debian installs MPIs side by side, and `mpiexec` is whichever the admin prefers.
+    name = external.mpi_implementation or ""
+    launcher = _first([Path(external.prefix)], f"bin/mpiexec.{name}", "bin/mpirun", "bin/mpiexec")
+    folders = [Path(folder) for folder in supplier.directories]
+    return launcher, _first(folders, f"lib{name}.so*", "libmpi.so*", "release/libmpi.so*")
+
+
+def _of_module(external: External, runner: Runner) -> tuple[Path | None, Path | None]:
+    ask = 'printf "\\0%s\\0%s" "$LOADEDMODULES" "$(command -v mpirun || command -v mpiexec)"'
+    *_, loaded, launcher = ["", *runner.run(["sh", "-c", ask]).output.split("\0")]
+    is_loaded = any(f"{name}/".startswith(f"{external.module}/") for name in loaded.split(":"))
+    if not is_loaded or not launcher:
+        return None, None
+    return Path(launcher), _first([Path(launcher).parent.parent], *_LIBRARIES)
+
+
+def _without_launcher(external: External | None, subject: Subject) -> Result:
+    remedy = "with the site's own MPI, try two ranks through `envbuild job`"
+    if external is None:
+        return Result("mpi", Status.SKIPPED, "the environment has no mpirun", remedy)
+    supplier = external_supplier(external, subject)
+    if supplier.is_visible:  # Some sites start ranks with srun alone.
+        return Result("mpi", Status.SKIPPED, f"{supplier.label} has no mpirun", remedy)
+    return Result("mpi", Status.SKIPPED, f"this host cannot see {supplier.label}", WHERE_IT_IS)
 
 
 def _first(roots: list[Path], *patterns: str) -> Path | None:

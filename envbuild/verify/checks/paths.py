@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from envbuild.knowledge import system_libraries
 from envbuild.verify.check import Check, Inspection
-from envbuild.verify.elf import Elf
-from envbuild.verify.inventory import Inventory
+from envbuild.verify.child import WHERE_IT_IS
 from envbuild.verify.results import Result, Status, or_passed
 from envbuild.verify.subject import Subject
 
@@ -24,7 +22,7 @@ _REMEDY = "choose another build of the package, or report this to its maintainer
 def check_paths(inspection: Inspection) -> list[Result]:
     subject, inventory, elves = inspection.subject, inspection.inventory, inspection.binaries.native
     findings = list(_vanished(subject))
-    for path, role, mentioned in sorted(_mentions(subject, inventory, elves)):
+    for path, role, mentioned in sorted(_mentions(inspection)):
         leftover = next((text for text in mentioned if _is_leftover(subject, text)), None)
         if leftover is None:
             continue
@@ -35,33 +33,42 @@ def check_paths(inspection: Inspection) -> list[Result]:
         shown = re.sub(r"(_placehold)+\w*", "_placehold...", leftover)
         message = f"the {role} of {path} points at a build directory: {shown}"
         finding = Result("paths", status, message, _REMEDY, path, owner)
-        # conda-forge's compilers leave their own directory in many healthy libraries.
-        is_routine = path in elves and leftover.endswith("/_build_env/lib")
-        findings.append(finding.as_note("its compiler left it there") if is_routine else finding)
+        # Builds leave these in many healthy packages, and the `libraries` check judges the outcome.
+        is_passed_over = path in elves and not os.path.exists(leftover)
+        findings.append(finding.as_note("the loader passes over it") if is_passed_over else finding)
     return or_passed("paths", findings, "no path is missing or points at a build directory")
 
 
 def _vanished(subject: Subject) -> Iterator[Result]:
     named = {folder: f"oneAPI's {name}" for name, folder in subject.record.oneapi.items()}
+    unseen = [e.prefix for e in subject.externals if e.prefix and not os.path.isdir(e.prefix)]
+    for folder in unseen:
+        yield Result(
+            "paths",
+            Status.SKIPPED,
+            f"this host cannot see the external at {folder}",
+            WHERE_IT_IS,
+            folder,
+        )
     for path, variable in sorted((named | subject.record.activation_paths).items()):
-        if not os.path.exists(subject.locate(path)):
+        is_unseen = any(Path(path).is_relative_to(folder) for folder in unseen)
+        if not is_unseen and not os.path.exists(subject.locate(path)):
             yield Result(
                 "paths",
                 Status.FAILED,
                 f"activation names {path} for {variable}, and it no longer exists",
-                "restore it, or run `envbuild create` to capture what is there now",
+                "restore it, or build a new generation, which captures what is there now",
                 path,
             )
 
 
-def _mentions(
-    subject: Subject, inventory: Inventory, elves: dict[str, Elf]
-) -> Iterator[tuple[str, str, list[str]]]:
+def _mentions(inspection: Inspection) -> Iterator[tuple[str, str, list[str]]]:
     """The places where a path takes effect. Build logs and flags elsewhere do no harm."""
+    subject, inventory, elves = inspection.subject, inspection.inventory, inspection.binaries.native
     for path, elf in elves.items():
-        yield path, "library search path", elf.search_path
+        yield path, "library search path", elf.rpath + elf.runpath
     for path in inventory.links:
-        if not system_libraries.NEVER_LOADED.match(path):
+        if not path.startswith(inspection.binaries.sysroots):
             yield path, "target", [os.readlink(subject.path / path)]
     for path in inventory.files:
         if path.startswith("bin/") and path not in elves:

@@ -1,0 +1,59 @@
+"""The `nvcc` check: on a GPU, DeepSpeed runs nvcc when it is imported, and to build its kernels.
+
+It is static, because the host that checks seldom has a GPU, and its own nvcc proves nothing.
+"""
+
+import os
+from collections.abc import Iterator
+
+from envbuild.activation.stored import search_path
+from envbuild.model.externals import External, external_cuda
+from envbuild.verify.check import Check, Inspection
+from envbuild.verify.child import WHERE_IT_IS
+from envbuild.verify.results import Result, Status
+from envbuild.verify.subject import Subject
+
+_DECLARE = "add cuda-nvcc to the recipe, or declare the site's CUDA as an external that it `uses`"
+
+
+def check_nvcc(inspection: Inspection) -> Iterator[Result]:
+    status, message, remedy = _verdict(inspection.subject)
+    yield Result("nvcc", status, message, remedy, "bin/nvcc", "deepspeed")
+
+
+def _verdict(subject: Subject) -> tuple[Status, str, str]:
+    if _has_nvcc(str(subject.path)):
+        return Status.PASSED, "DeepSpeed has the environment's nvcc", ""
+    if external := external_cuda(subject.externals):
+        return _of_external(external)
+    for home in search_path(subject.prefix, "CUDA_HOME") if subject.lock else ():
+        if _has_nvcc(home):
+            return Status.PASSED, f"DeepSpeed has {home}/bin/nvcc", ""
+    message = (
+        "DeepSpeed needs nvcc on a GPU, and neither the environment nor an external has it: "
+        "a job fails unless its user has loaded a CUDA toolkit"
+    )
+    return Status.WARNING, message, _DECLARE
+
+
+def _of_external(external: External) -> tuple[Status, str, str]:
+    label = f"the external {external.name} ({external.prefix or external.module})"
+    if external.prefix and _has_nvcc(external.prefix):
+        return Status.PASSED, f"DeepSpeed has the nvcc of {label}", ""
+    if external.bin_dirs and os.path.isdir(external.prefix or ""):
+        remedy = "give the external the prefix of a whole CUDA toolkit"
+        return Status.FAILED, f"DeepSpeed needs nvcc, and {label} has no bin/nvcc", remedy
+    message = f"this host cannot see {label}, which must give DeepSpeed its nvcc"
+    return Status.SKIPPED, message, WHERE_IT_IS
+
+
+def _has_nvcc(home: str) -> bool:
+    return os.access(f"{home}/bin/nvcc", os.X_OK)
+
+
+def _applies(subject: Subject) -> bool:
+    has_gpus = subject.cuda is not None and subject.target.gpus != ()
+    return has_gpus and "deepspeed" in subject.framework_modules
+
+
+CHECK = Check(check_nvcc, _applies, rank=55)

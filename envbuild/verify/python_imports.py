@@ -1,0 +1,142 @@
+"""The compiled files that a Python import is certain to load, read from its sources.
+
+An import is certain unless it stands in a function, in one branch of an `if`, or in a `try` that
+can carry on without it.
+"""
+
+import ast
+import os
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from envbuild.verify.subject import Subject
+
+EXTENSION = re.compile(r"(?P<name>\w+)(\.(?P<tag>abi3|cpython-[^.]+|pypy[^.]+))?\.so")
+_OPENS_LIBRARIES = re.compile(r"\b(CDLL|PyDLL|LoadLibrary|load_library|dlopen)\b")
+_LONG_STRING = re.compile(r"\"\"\".*?\"\"\"|'''.*?'''", re.S)
+_DEFINITION = re.compile(r"^(?:def |async def |class |@).*\n(?:[ \t)#].*\n|\n)*", re.M)
+
+
+@dataclass
+class Imported:
+    extensions: list[Path] = field(default_factory=list)
+    # The file names of the libraries that it opens through ctypes.
+    libraries: list[str] = field(default_factory=list)
+    # Whether it has any code that opens libraries, and so may find them where no loader looks.
+    opens_libraries: bool = False
+
+
+class PythonImports:
+    def __init__(self, subject: Subject) -> None:
+        standard = [folder.parent for folder in subject.site_packages]
+        self._roots = [*standard, *(f / "lib-dynload" for f in standard), *subject.site_packages]
+        versions = [re.sub(r"\D", "", folder.name) for folder in standard]
+        self._tags = ("abi3", "pypy", *(f"cpython-{version}" for version in versions))
+        self._extensions_in = cache(self._list_extensions)
+        self._source = cache(_read_source)
+
+    def of(self, module: str, *, with_neighbours: bool = False) -> Imported:
+        """`with_neighbours` counts every extension in the package's own directory too."""
+        imported, seen = Imported(), set()
+        pending = [module]
+        while pending:
+            name = pending.pop()
+            parent = name.rpartition(".")[0]
+            if parent and parent not in seen:
+                pending += [name, parent]
+            elif name not in seen:
+                seen.add(name)
+                pending += reversed(self._visit(name, imported))
+        for root in self._roots if with_neighbours else ():
+            imported.extensions += self._extensions_in(root.joinpath(*module.split("."))).values()
+        return imported
+
+    def _visit(self, module: str, imported: Imported) -> list[str]:
+        file = self._find(module)
+        if file is None:
+            return []
+        if file.suffix == ".so":
+            imported.extensions.append(file)
+            return []
+        statements, opens_libraries = self._source(file)
+        imported.opens_libraries |= opens_libraries
+        package = module if file.stem == "__init__" else module.rpartition(".")[0]
+        found = list(_certain(statements, package))
+        imported.libraries += [name for is_library, name in found if is_library]
+        return [name for is_library, name in found if not is_library]
+
+    def _find(self, module: str) -> Path | None:
+        *packages, name = module.split(".")
+        for root in self._roots:
+            folder = root.joinpath(*packages)
+            if os.path.isfile(f"{folder}/{name}/__init__.py"):
+                return folder / name / "__init__.py"
+            if extension := self._extensions_in(folder).get(name):
+                return extension
+            if os.path.isfile(f"{folder}/{name}.py"):
+                return folder / f"{name}.py"
+        return None
+
+    def _list_extensions(self, folder: Path) -> dict[str, Path]:
+        with suppress(OSError):
+            return {
+                match["name"]: folder / match[0]
+                for match in map(EXTENSION.fullmatch, sorted(os.listdir(folder), reverse=True))
+                if match and (not match["tag"] or match["tag"].startswith(self._tags))
+            }
+        return {}
+
+
+def _read_source(file: Path) -> tuple[list[ast.stmt], bool]:
+    try:
+        text = file.read_text(encoding="utf-8-sig", errors="replace") + "\n"
+    except OSError:
+        return [], False
+    # Definitions are nearly all of a framework's source, and parsing them would take seconds.
+    outline = _DEFINITION.sub("", _LONG_STRING.sub('""', text))
+    for source in (outline, text):
+        with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(source).body, bool(_OPENS_LIBRARIES.search(text))
+    return [], True
+
+
+def _certain(statements: Sequence[ast.stmt], package: str) -> Iterator[tuple[bool, str]]:
+    """Each module that the statements import, and with True each library that they open."""
+    for statement in statements:
+        match statement:
+            case ast.Import(names=names):
+                yield from ((False, alias.name) for alias in names)
+            case ast.ImportFrom(module=module, names=names, level=level):
+                start = package.rsplit(".", level - 1)[0] if level else ""
+                source = ".".join(filter(None, [start, module]))
+                yield from ((False, f"{source}.{alias.name}") for alias in names)
+            case ast.If(body=body, orelse=orelse):
+                either = set(_with_packages(_certain(orelse, package)))
+                yield from (n for n in _with_packages(_certain(body, package)) if n in either)
+            case ast.Try(body=body, handlers=handlers, orelse=orelse):
+                if all(isinstance(handler.body[-1], ast.Raise) for handler in handlers):
+                    yield from _certain([*body, *orelse], package)
+            case ast.With(body=body):
+                yield from _certain(body, package)
+            case ast.Expr(value=ast.Call() as call) | ast.Assign(value=ast.Call() as call):
+                yield from ((True, name) for name in _opened_by(call))
+
+
+def _with_packages(found: Iterator[tuple[bool, str]]) -> Iterator[tuple[bool, str]]:
+    for is_library, name in found:
+        yield is_library, name
+        while not is_library and (name := name.rpartition(".")[0]):
+            yield False, name
+
+
+def _opened_by(call: ast.Call) -> Iterator[str]:
+    if _OPENS_LIBRARIES.fullmatch(getattr(call.func, "attr", getattr(call.func, "id", ""))):
+        for node in ast.walk(call):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                yield os.path.basename(node.value)

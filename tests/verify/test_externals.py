@@ -1,0 +1,85 @@
+"""The checks of a stack that uses the cluster's own software."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from envbuild.model.externals import External
+from tests.support.channel import script
+from tests.support.tools import require
+from tests.verify.planted import SITE, having, only
+
+
+@pytest.fixture
+def site(tmp_path):
+    (tmp_path / "sw/lib").mkdir(parents=True)
+    return tmp_path / "sw"
+
+
+def test_a_visible_external_must_have_the_library(env, cc, site):
+    env.aim_at(externals=(External("mpi", "mpich", prefix=str(site)),))
+    env.add("alpha", {f"{SITE}/alpha/_mpi.so": cc.needing("libmpi.so.12")})
+    result = only(env.check(runtime=False), "libraries")
+    assert result.status == "failed"
+    assert f"the external mpi ({site}) lacks" in result.message
+    shutil.copy(cc.folder / "libmpi.so.12", site / "lib")
+    assert only(env.check(runtime=False), "libraries").status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("external", "needed", "status"),
+    [
+        (External("mpi", prefix="/nonexistent/mpi"), "libmpi.so.12", "skipped"),
+        (External("mpi", prefix="/nonexistent/mpi"), "libother.so.1", "failed"),
+        (External("fabric", module="fabric/2"), "libother.so.1", "skipped"),
+        (External("fs", prefix="/usr", libraries=("libfs.so.1",)), "libfs.so.1", "skipped"),
+        (External("fs", prefix="/usr", libraries=("libfs.so.1",)), "libz.so.1", "failed"),
+    ],
+)
+def test_what_an_unseen_external_may_supply_is_skipped(env, cc, external, needed, status):
+    env.aim_at(externals=(external,))
+    env.add("alpha", {"bin/tool": cc.program_needing(needed)})
+    result = only(env.check(runtime=False), "libraries")
+    assert result.status == status
+    assert ("cannot see" in result.message) == (status == "skipped")
+
+
+def test_nothing_fails_for_want_of_a_prefix_that_this_host_cannot_see(env):
+    env.aim_at(externals=(External("mpi", prefix="/nonexistent/mpi"),))
+    env.record.activation_paths["/nonexistent/mpi/lib"] = "LD_LIBRARY_PATH"
+    env.add_python()
+    env.add("alpha", {f"{SITE}/alpha.py": "import ctypes; ctypes.CDLL('libmpi.so.99')"})
+    env.require(imports=("alpha",), commands=("its-mpicc --version", "false"))
+    results = env.check()
+    skipped = having(results, "skipped")
+    assert [r.check for r in skipped] == ["paths", "imports", "commands", "mpi"]
+    assert all("cannot see" in r.message for r in skipped)
+    assert [r.path for r in having(results, "failed")] == ["false"]
+
+
+def test_two_ranks_run_with_the_system_s_mpich(env):
+    prefix = Path(require("mpiexec.mpich")).parent.parent
+    env.aim_at(externals=(External("mpi", "mpich", prefix=str(prefix)),))
+    result = only(env.check(), "mpi")
+    assert result.status == "passed", result.message
+
+
+def test_deepspeed_on_a_gpu_needs_an_nvcc(env, site):
+    def status():
+        return only(env.check(runtime=False), "nvcc").status
+
+    env.add("deepspeed")
+    assert "nvcc" not in {result.check for result in env.check(runtime=False)}
+    env.stack = replace(env.stack, cuda="12.2")
+    assert status() == "warning"
+    env.aim_at(externals=(External("cuda", prefix="/nonexistent/cuda"),))
+    assert status() == "skipped"
+    env.aim_at(externals=(External("cuda", prefix=str(site)),))
+    assert status() == "failed"
+    env.write(site / "bin/nvcc", script(""))
+    assert status() == "passed"
+    env.aim_at(externals=())
+    env.add("cuda-nvcc", {"bin/nvcc": script("")})
+    assert status() == "passed"
