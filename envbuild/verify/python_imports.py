@@ -57,7 +57,7 @@ class PythonImports:
         return imported
 
     def _visit(self, module: str, imported: Imported) -> list[str]:
-        file = self._find(module)
+        file = self.find(module)
         if file is None:
             return []
         if file.suffix == ".so":
@@ -70,7 +70,7 @@ class PythonImports:
         imported.libraries += [name for is_library, name in found if is_library]
         return [name for is_library, name in found if not is_library]
 
-    def _find(self, module: str) -> Path | None:
+    def find(self, module: str) -> Path | None:
         *packages, name = module.split(".")
         for root in self._roots:
             folder = root.joinpath(*packages)

@@ -18,6 +18,7 @@ from envbuild.model.externals import External, external_mpi
 from envbuild.model.target import Target
 from envbuild.prefix import FINISH_SCRIPT, InstallRecord, Prefix
 from envbuild.util import host
+from envbuild.util.files import stays_inside
 from envbuild.util.versions import minor_version
 
 
@@ -51,8 +52,14 @@ class Subject:
     @cached_property
     def site_packages(self) -> list[Path]:
         # conda-forge's Python 3.10 and later add the link lib/python3.1.
-        found = self.path.glob("lib/python*/site-packages")
-        return sorted(folder for folder in found if not folder.parent.is_symlink())
+        found = {
+            *self.path.glob("lib/python*/site-packages"),
+            *self.path.glob("lib/pypy*/site-packages"),
+        }
+        stated = self.packages.get("python", {}).get("python_site_packages_path")
+        if stated and stays_inside(stated):
+            found.add(self.path / stated)
+        return sorted(f for f in found if f.is_dir() and not f.parent.is_symlink())
 
     @cached_property
     def framework_modules(self) -> list[str]:

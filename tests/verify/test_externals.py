@@ -66,6 +66,25 @@ def test_two_ranks_run_with_the_system_s_mpich(env):
     assert result.status == "passed", result.message
 
 
+def test_an_external_that_is_another_mpi_than_declared_fails(env, site):
+    env.write(site / "bin/mpirun", script("echo 'mpirun (Open MPI) 4.1'"))
+    env.write(site / "lib/libmpi.so.40", "")
+    env.aim_at(externals=(External("mpi", "mpich", prefix=str(site)),))
+    assert "declared as mpich" in only(env.check(), "mpi").message
+
+
+@pytest.mark.parametrize(
+    ("loaded", "status"), [("gcc/12:mpich/4.2", "passed"), ("gcc/12", "skipped")]
+)
+def test_a_module_s_mpi_is_used_only_once_that_module_is_loaded(env, site, loaded, status):
+    ranks = "echo '<rank 0 of 2> <rank 1 of 2>'"
+    env.write(site / "bin/mpirun", script(ranks))
+    env.write(site / "lib/libmpi.so.12", "")
+    env.aim_at(externals=(External("mpi", module="mpich"),))
+    env.activate_with(f"export LOADEDMODULES={loaded} PATH={site}/bin:$PATH")
+    assert only(env.check(), "mpi").status == status
+
+
 def test_deepspeed_on_a_gpu_needs_an_nvcc(env, site):
     def status():
         return only(env.check(runtime=False), "nvcc").status

@@ -117,6 +117,17 @@ def test_a_program_whose_interpreter_is_missing_fails(env, cc):
     assert "ld-other.so.1" in only(env.check(), "libraries").message
 
 
+@pytest.mark.parametrize("folder", ["lib/pypy3.9/site-packages", "lib/modules"])
+def test_imports_are_followed_wherever_python_keeps_its_packages(env, cc, folder):
+    cc.library("libgone.so")
+    env.add("python")
+    record = env.path / "conda-meta/python-1.0-0.json"
+    record.write_text(record.read_text()[:-1] + ', "python_site_packages_path": "lib/modules"}')
+    env.add("alpha", {f"{folder}/alpha.so": extension(cc, "alpha", "libgone.so")})
+    env.require(imports=("alpha",))
+    assert only(env.check(runtime=False), "libraries").status == "failed"
+
+
 def test_a_library_where_the_loader_never_looks_is_named(env, cc):
     env.add(
         "alpha",

@@ -36,7 +36,7 @@ def nvidia_smi(tmp_path, monkeypatch):
 def test_frameworks_are_imported_without_being_listed(env):
     add_module(env, "pytorch", "torch", "raise RuntimeError('the real cause')")
     result = only(env.check(), "imports")
-    assert (result.status, result.path) == ("failed", "torch")
+    assert (result.status, result.path, result.owner) == ("failed", "torch", "pytorch")
     assert "the real cause" in result.message
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from envbuild.verify.check import Check, Inspection
+from envbuild.verify.python_imports import PythonImports
 from envbuild.verify.results import Result, Status
 
 _NUMPY_MISMATCH = re.compile(
@@ -29,7 +30,17 @@ def check_imports(inspection: Inspection) -> Iterator[Result]:
         remedy = f"pin versions that work together, or add what {module} lacks, in the recipe"
         if _NUMPY_MISMATCH.search(outcome.output):
             remedy = f"pin the older numpy that {module} was built for, in the recipe"
-        yield runner.judge(outcome, "imports", what, remedy, module)
+        result = runner.judge(outcome, "imports", what, remedy, module)
+        is_failure = result.status is Status.FAILED
+        yield result._replace(owner=_owner(inspection, module)) if is_failure else result
+
+
+def _owner(inspection: Inspection, module: str) -> str:
+    imports = PythonImports(inspection.subject)
+    file = imports.find(module) or imports.find(module.partition(".")[0])
+    return (
+        inspection.inventory.owner(str(file.relative_to(inspection.subject.path))) if file else ""
+    )
 
 
 CHECK = Check(check_imports, lambda subject: subject.modules_to_import, is_runtime=True, rank=110)

@@ -49,6 +49,13 @@ def check_mpi(inspection: Inspection) -> Iterator[Result]:
         yield Result("mpi", Status.SKIPPED, "there is no Python binding and no libmpi to run")
         return
     is_open_mpi = re.search("Open MPI|OpenRTE", runner.run([str(launcher), "--version"]).output)
+    stated = external and external.mpi_implementation
+    if external and is_open_mpi and stated not in (None, "openmpi"):
+        message = (
+            f"the external {external.name} is declared as {stated}, and {launcher} is Open MPI's"
+        )
+        yield Result("mpi", Status.FAILED, message, "correct the external's `kind` or `prefix`")
+        return
     launch = [str(launcher), *(_OPEN_MPI_OPTIONS if is_open_mpi else []), "-n", "2"]
     for binding in bindings or [str(library)]:
         yield _run_two_ranks(runner, launch, binding)
