@@ -4,8 +4,11 @@ import io
 import json
 import re
 import tarfile
+import tempfile
 import zipfile
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import IO, cast
 
 import zstandard
@@ -14,15 +17,44 @@ from envbuild.fetch import http
 from envbuild.fetch.download import download
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import Failure
-from envbuild.lock.model import Package
+from envbuild.fetch.locations import locations as locations_of
+from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import canonical_name
 from envbuild.util import urls
 from envbuild.util.files import json_text, read_cached_json, write_file
+from envbuild.util.rattler_async import run_coroutine
 
 _DISTRIBUTION = re.compile(
-    r"(?:lib/python[\d.t]+/)?site-packages/([^/-]+)-([^/-]+?)(?:-py[^/]*)?\.(?:dist-info|egg-info|egg)(?:/|$)"
+    r"(?:lib(?:64)?/(?:[^/]+/)?)?site-packages/([^/-]+)-([^/-]+?)(?:-py[^/]*)?\.(?:dist-info|egg-info|egg)(?:/|$)"
 )
 _WHOLE_BELOW = 1 << 20
+
+
+def lock_distributions(fetcher: Fetcher, lock: Lock) -> dict[str, dict[str, str] | None]:
+    """`distributions` for each of a lock's conda packages, by its name."""
+
+    def read(package: Package) -> dict[str, str] | None:
+        return distributions(fetcher, package, locations_of(fetcher, lock, package))
+
+    with ThreadPoolExecutor(8) as pool:
+        return dict(zip(lock.conda, pool.map(read, lock.conda.values()), strict=True))
+
+
+def shipped_requirements(archive: Path, distribution: str) -> list[str]:
+    """The requirements in the metadata of one distribution in a conda package."""
+    from envbuild.fetch.metadata import requirements_in
+
+    paths = [
+        path
+        for path in _read_local(archive)
+        if (match := _DISTRIBUTION.match(path))
+        and canonical_name(match[1]) == distribution
+        and path[match.end() :] in ("METADATA", "PKG-INFO", "requires.txt")
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        for path in paths:
+            Path(folder, Path(path).name).write_bytes(_read_member(archive, path) or b"")
+        return requirements_in(Path(folder))
 
 
 def distributions(
@@ -37,7 +69,8 @@ def distributions(
         return None
     matches = (match for path in paths if (match := _DISTRIBUTION.match(path)))
     found = {canonical_name(match[1]): match[2].replace("_", "+") for match in matches}
-    write_file(note, json_text({"distributions": found}))
+    if fetcher.cache.is_writable(note.parent):
+        write_file(note, json_text({"distributions": found}))
     return found
 
 
@@ -50,8 +83,7 @@ def _paths(fetcher: Fetcher, package: Package, locations: list[str]) -> list[str
         try:
             if urls.is_local(url):
                 if urls.local_path(url).is_file():
-                    with urls.local_path(url).open("rb") as file:
-                        return _read(file, package)
+                    return _read_local(urls.local_path(url))
             elif not fetcher.offline:
                 return http.retrying(lambda: _read_remote(fetcher, package, url))  # noqa: B023
         except Failure as failure:
@@ -72,11 +104,29 @@ def _read_remote(fetcher: Fetcher, package: Package, url: str) -> list[str]:
             pass
     with http.get(url, {"Range": "bytes=0-0"}):  # An absent file must not count as an outage.
         pass
-    with download(fetcher, package, [url]).open("rb") as file:
-        return _read(file, package)
+    return _read_local(download(fetcher, package, [url]))
+
+
+def _read_local(archive: Path) -> list[str]:
+    if listed := _read_member(archive, "info/paths.json"):
+        return [entry["_path"] for entry in json.loads(listed)["paths"]]
+    return (_read_member(archive, "info/files") or b"").decode().splitlines()
+
+
+def _read_member(archive: Path, path: str) -> bytes | None:
+    from rattler.package_streaming import PackageArchive
+
+    async def read() -> bytes | None:
+        return await (await PackageArchive.from_path(archive)).read_file(path)
+
+    try:
+        return run_coroutine(read())
+    except Exception:  # py-rattler's errors share no base class.
+        raise Failure("the archive is damaged", 2) from None
 
 
 def _read(file: IO[bytes], package: Package) -> list[str]:
+    """For a remote file, which must be read with envbuild's own credentials and trust."""
     try:
         if not package.filename.endswith(".conda"):
             return _listed(tarfile.open(fileobj=file, mode="r|bz2"))

@@ -1,21 +1,26 @@
 """uv as the client of Python indexes, set up for the target and never for the host."""
 
+import json
 import os
 import re
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable, last_lines
+from envbuild.fetch import http, trust, uv_messages
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import OFFLINE_HINT, WAYS_ON
+from envbuild.fetch.uv_messages import Refusal
 from envbuild.lock.model import Lock, Package
+from envbuild.model.build import all_build_settings
 from envbuild.model.requirements import LOCATION_OPTIONS
 from envbuild.util import urls
-from envbuild.util.processes import run_program
+from envbuild.util.processes import Finished, run_program
 from envbuild.util.versions import numbers
 
 if sys.version_info >= (3, 11):
@@ -23,106 +28,111 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+if TYPE_CHECKING:
+    from envbuild.fetch.metadata import Metadata
+
 parse_toml = tomllib.loads
 
 _FINDING = threading.Lock()
 _MANYLINUX_MINORS = (17, 28, *range(31, 41))
 _PASSED_ON = {"--pre": "--prerelease=allow", "--no-index": "--no-index"}
-_NETWORK_FAULT = re.compile(
-    "Failed to (fetch|download)(?! and build)|error sending request|Git operation failed"
-    "|[Nn]etwork (connectivity is|was) disabled|could not be queried"
-)
-_LACKS_BUILD_TOOLS = re.compile(
-    r"build `([\w.-]+)[^`]*`\s+cause: Failed to resolve requirements from"
+# uv may run an sdist's build backend, so it gets only what it needs to reach an index or git.
+_INHERITED = re.compile(
+    r"PATH|HOME|USER|TMPDIR|LANG|LD_LIBRARY_PATH|NETRC|KRB5\w+|(GIT|SSH|SSL|XDG)_\w+|(?i:\w+_proxy)"
 )
 
 
-class Refusal(Exception):
-    """uv found no answer. The text is its own explanation."""
+class Answer(NamedTuple):
+    output: str
+    messages: str
 
 
 class Uv:
-    def __init__(self, fetcher: Fetcher, lock: Lock) -> None:
+    """`python` is a version to resolve for in place of the lock's."""
+
+    def __init__(self, fetcher: Fetcher, lock: Lock, python: str | None = None) -> None:
         self._fetcher = fetcher
         self._stack = lock.stack
-        self.python = ".".join(map(str, numbers(lock.conda["python"].version)[:3]))
-        self._locations = list(self._index_options())
+        self.python = ".".join(map(str, numbers(python or lock.conda["python"].version)[:3]))
+        self.locations = list(self._index_options())
+        # What to believe of these releases, in place of what uv would read or build.
+        self.metadata: dict[str, Metadata] = {}
         self._cutoff = lock.stack.exclude_newer
 
-    def compile(self, folder: Path, requirements: Iterable[str], *options: str) -> str:
+    def compile(
+        self,
+        folder: Path,
+        requirements: Iterable[str],
+        *options: str,
+        first_index: str | None = None,
+        wheels_only: bool = False,
+    ) -> Answer:
+        command = ["compile", "requirements.in", "--no-header", *self._target_options()]
+        command += ["--only-binary=:all:"] if wheels_only else self._binary_options()
+        return self._run(folder, list(requirements), [*command, *options], first_index)
+
+    def install_here(self, folder: Path, requirements: Iterable[str], target: Path) -> None:
+        """Install wheels for envbuild's own Python, in the directory `target`."""
+        command = ["install", "-r", "requirements.in", f"--target={target}", "--only-binary=:all:"]
+        self._run(folder, list(requirements), [*command, "--link-mode=copy"], None)
+
+    def files(self, folder: Path, pins: Iterable[str], *options: str, **how: Any) -> list[Any]:
+        """uv's pylock entries, without dependencies. Each gains `files`, and perhaps `yanked`."""
+        answer = self.compile(folder, pins, "--no-deps", "--format=pylock.toml", *options, **how)
+        packages: list[dict[str, Any]] = parse_toml(answer.output).get("packages", [])
+        reasons = uv_messages.yanked(answer.messages)
+        for entry in packages:
+            sources = [entry[kind] for kind in ("sdist", "archive") if kind in entry]
+            entry["files"] = [*entry.get("wheels", []), *sources]
+            for file in entry["files"]:
+                file["url"] = file.get("url") or urls.as_url(file["path"], folder)
+            entry["yanked"] = reasons.get(entry["name"])
+        return packages
+
+    def _run(
+        self, folder: Path, lines: list[str], command: list[str], first_index: str | None
+    ) -> Answer:
         (folder / "requirements.in").touch(0o600)
-        lines = list(requirements)
-        text = "".join(
-            f"{urls.expand(urls.with_credentials(line, self._stack.pip))}\n" for line in lines
-        )
-        (folder / "requirements.in").write_text(text)
-        command = [
-            _program(),
-            "pip",
-            "compile",
-            "requirements.in",
-            *self._options(folder),
-            *options,
-        ]
-        done = run_program(command, cwd=folder, env=self._environment())
-        secrets = self._stated_urls
-        said = urls.redact(done.stderr, secrets).replace(str(folder), ".")
-        if self._cutoff and re.search("missing an upload date|has no publish time", said):
+        filled = (urls.expand(urls.with_credentials(line, self._stack.pip)) for line in lines)
+        (folder / "requirements.in").write_text("".join(f"{line}\n" for line in filled))
+        (folder / "uv.toml").write_text(self._settings())
+        argv = [_program(), "pip", command[0], *self._options(folder), *command[1:]]
+        done = _run_patiently(argv, folder, self._environment(first_index))
+        said = urls.redact(done.stderr, self._stated_urls).replace(str(folder), ".")
+        if self._cutoff and uv_messages.lacks_dates(said):
             self._fetcher.reporter.warning(
                 "exclude_newer does not apply to pip: an index states no dates"
             )
             self._cutoff = None
-            return self.compile(folder, lines, *options)
-        if done.returncode == 0:
-            self._pass_on_warnings(said)
-            return urls.unexpand(done.stdout, secrets)
-        said = re.sub(r"(?m)^warning: .*\n", "", said)
+            return self._run(folder, lines, command, first_index)
+        if done.succeeded:
+            self._fetcher.reporter.detail("\n".join(re.findall(r"(?m)^warning: .*", said)))
+            return Answer(urls.unexpand(done.stdout, self._stated_urls), said)
+        refusal = Refusal(re.sub(r"(?m)^warning: .*\n", "", said))
+        if self._fetcher.channels.pypi_mirror and refusal.lacks_build_tools and refusal.unbuilt:
+            # A mirror lacks the build tools that conda supplies. envbuild's setuptools stands in.
+            option = "--no-build-isolation-package=" + re.split("[= ]", refusal.unbuilt)[0]
+            if option not in command:
+                return self._run(folder, lines, [*command, option], first_index)
+        raise self._failure(refusal, lines)
+
+    def _failure(self, refusal: Refusal, lines: list[str]) -> Exception:
+        said = str(refusal)
         if "--python-platform" in said:
-            raise Unsatisfiable(
+            return Unsatisfiable(
                 f"this uv cannot resolve for {self._stack.target.arch}",
                 hint="install uv 0.13 or later beside envbuild",
             )
-        mirror = self._fetcher.channels.pypi_mirror
-        if mirror and (unbuilt := _LACKS_BUILD_TOOLS.search(said)):
-            # A mirror lacks the build tools that conda supplies. envbuild's setuptools stands in.
-            option = f"--no-build-isolation-package={unbuilt[1]}"
-            if option not in options:
-                return self.compile(folder, lines, *options, option)
-        if _NETWORK_FAULT.search(" ".join(said.split())):
-            hint = OFFLINE_HINT if self._fetcher.offline else WAYS_ON
-            if mirror and any(re.search(r"https?://|git\+", line) for line in lines):
-                hint = "a pip line that names a URL or git can be locked only where that is reached"
-            raise DownloadFailed(f"cannot read a Python index:\n{last_lines(said)}", hint=hint)
-        raise Refusal(said)
-
-    def files(self, folder: Path, pins: Iterable[str]) -> list[dict[str, Any]]:
-        """For exact requirements, uv's pylock entries: each with its wheels and sdist."""
-        entries = parse_toml(self.compile(folder, pins, "--no-deps", "--format", "pylock.toml"))
-        packages: list[dict[str, Any]] = entries.get("packages", [])
-        for entry in packages:
-            files = [
-                *entry.get("wheels", []),
-                *(entry[k] for k in ("sdist", "archive") if k in entry),
-            ]
-            for file in files:
-                file["url"] = file.get("url") or urls.as_url(file["path"], folder)
-            entry["files"] = files
-        return packages
+        if not uv_messages.is_network_fault(said):
+            return refusal
+        hint = OFFLINE_HINT if self._fetcher.offline else WAYS_ON
+        if self._fetcher.channels.pypi_mirror and re.search(r"https?://|git\+", " ".join(lines)):
+            hint = "a pip line that names a URL or git can be locked only where that is reached"
+        return DownloadFailed(f"cannot read a Python index:\n{last_lines(said)}", hint=hint)
 
     @property
     def _stated_urls(self) -> list[str]:
-        return [*self._stack.pip, *(url for _, url in self._locations)]
-
-    def _pass_on_warnings(self, said: str) -> None:
-        lacking = (
-            r"package `([\w.-]+) @ file://\./conda/[^`]*` does not have an extra named `([^`]*)`"
-        )
-        for name, extra in re.findall(lacking, said):
-            self._fetcher.reporter.warning(
-                f"conda supplies {name}, so its extra '{extra}' adds nothing: list what "
-                "you need of it"
-            )
-        self._fetcher.reporter.detail("\n".join(re.findall(r"(?m)^warning: .*", said)))
+        return [*self._stack.pip, *(url for _, url in self.locations)]
 
     def _index_options(self) -> Iterable[tuple[str, str]]:
         own = self._fetcher.channels.pypi_index
@@ -142,39 +152,91 @@ class Uv:
                     raise BadInput(f"there is no '{value}'", place=self._stack.places.get(line))
                 yield option, value if "://" in value else url
 
+    def _target_options(self) -> list[str]:
+        """uv knows only some glibc versions. It gets the next, and callers check each file."""
+        target = self._stack.target
+        later = [minor for minor in _MANYLINUX_MINORS if (2, minor) >= numbers(target.glibc)[:2]]
+        minor = min(later, default=_MANYLINUX_MINORS[-1])
+        platform = f"{target.arch}-manylinux_2_{minor}"
+        return [f"--python-version={self.python}", f"--python-platform={platform}"]
+
+    def _binary_options(self) -> list[str]:
+        return self._listed_options("--no-binary", "--only-binary")
+
+    def _listed_options(self, *names: str) -> list[str]:
+        stated = (line.partition(" ") for line in self._stack.pip)
+        return [f"{o}={part}" for o, _, value in stated if o in names for part in value.split(",")]
+
     def _options(self, folder: Path) -> list[str]:
         # uv's cache keeps the paths of URLs, and so a secret that stands in one.
         is_secret = any(re.search(r"://[^/\s]*/\S*\$\{|/t/", url) for url in self._stated_urls)
-        target = self._stack.target
-        usable = [minor for minor in _MANYLINUX_MINORS if (2, minor) <= numbers(target.glibc)]
+        cache = self._fetcher.cache
+        is_private = is_secret or not cache.is_writable(cache.uv)
         options = [
-            *("--python", sys.executable, "--python-version", self.python),
-            f"--python-platform={target.arch}-manylinux_2_{max(usable, default=17)}",
-            *("--no-config", "--no-header", "--color=never", "--no-progress", "--system-certs"),
-            # As pip does, look further where the first index has the name but no fitting version.
-            "--index-strategy=unsafe-first-match",
-            f"--cache-dir={folder / 'uv' if is_secret else self._fetcher.cache.uv}",
+            *("--python", sys.executable, "--config-file=uv.toml"),
+            *("--color=never", "--no-progress", "--system-certs"),
+            f"--cache-dir={folder / 'uv' if is_private else cache.uv}",
             "--offline" if self._fetcher.offline else "--refresh",
+            *(_PASSED_ON[line] for line in self._stack.pip if line in _PASSED_ON),
+            *self._listed_options("--trusted-host"),
         ]
-        for line in self._stack.pip:
-            option, _, value = line.partition(" ")
-            if option in _PASSED_ON:
-                options.append(_PASSED_ON[option])
-            elif option in ("--no-binary", "--only-binary", "--trusted-host"):
-                options += [f"{option}={part}" for part in value.split(",")]
         if self._cutoff:
             options.append(f"--exclude-newer={self._cutoff}")
+            exempt = self._stack.exclude_newer_except
+            options += [f"--exclude-newer-package={name}=false" for name in exempt]
         return options
 
-    def _environment(self) -> dict[str, str]:
+    def _settings(self) -> str:
+        builds = all_build_settings(self._stack.build, self._stack.pip).items()
+        settings = {
+            # As pip does, look further where the first index has the name but no fitting version.
+            "index-strategy": "unsafe-first-match",
+            "dependency-metadata": [
+                {"name": m.name, "version": m.version}
+                | {"requires-dist": m.requires, "provides-extra": m.extras}
+                for m in self.metadata.values()
+            ],
+            "extra-build-dependencies": {name: each.requires for name, each in builds},
+            # A value that refers to the environment has no meaning before it exists.
+            "extra-build-variables": {
+                name: {k: v for k, v in each.env if "${" not in v} for name, each in builds
+            },
+            "config-settings-package": {name: each.backend_settings for name, each in builds},
+        }
+        return "".join(f"{key} = {_toml(value)}\n" for key, value in settings.items())
+
+    def _environment(self, first_index: str | None) -> dict[str, str]:
         """Index URLs travel here, where other users cannot read a secret in them."""
-        env = {k: v for k, v in os.environ.items() if not k.startswith(("UV_", "PIP_", "CONDA_"))}
+        env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
         env |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1", "UV_HTTP_RETRIES": "2"}
         for option, separator in zip(LOCATION_OPTIONS, (None, " ", ","), strict=True):
-            if given := [urls.expand(url) for name, url in self._locations if name == option]:
+            if given := [urls.expand(url) for name, url in self.locations if name == option]:
                 variable = "UV_" + option[2:].upper().replace("-", "_")
                 env[variable] = separator.join(given) if separator else given[-1]
-        return env
+        return env | ({"UV_INDEX": first_index} if first_index else {})
+
+
+def _run_patiently(argv: list[str], folder: Path, env: dict[str, str]) -> Finished:
+    """uv gives up on a busy or failing index within seconds."""
+    runs: list[Finished] = []
+
+    def attempt() -> None:
+        with trust.child_environment(env) as trusting:
+            runs.append(run_program(argv, cwd=folder, env=trusting))
+        if not runs[-1].succeeded and (status := uv_messages.passing_status(runs[-1].stderr)):
+            raise http.refusal(status)
+
+    with suppress(http.Failure):  # The last run's own message says more.
+        http.retrying(attempt)
+    return runs[-1]
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
 
 
 def find_files(fetcher: Fetcher, lock: Lock, packages: Sequence[Package]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import os
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
@@ -11,18 +12,28 @@ import installer
 from installer.destinations import SchemeDictionaryDestination
 from installer.exceptions import InstallerError
 from installer.records import RecordEntry
-from installer.sources import WheelFile
 from installer.utils import Scheme
 
 from envbuild.errors import InstallFailed
+from envbuild.install.python_layout import PythonLayout, python_layout
+from envbuild.install.wheel_source import LenientWheel
 from envbuild.lock.model import Lock
+from envbuild.model.requirements import canonical_name
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
 from envbuild.util.files import hash_file, replacing
-from envbuild.util.versions import minor_version
 
 # Takes the file's path in the environment and its new content. Says whether to put it there.
 Judge = Callable[[str, Path], bool]
+_UNREADABLE = (
+    InstallerError,
+    zipfile.BadZipFile,
+    zlib.error,
+    ValueError,
+    KeyError,
+    TypeError,
+    AssertionError,
+)
 
 
 class _Destination(SchemeDictionaryDestination):
@@ -65,21 +76,25 @@ def install_wheel(reporter: Reporter, lock: Lock, prefix: Prefix, name: str, whe
             record.pip_clashes[path] = name
         return False
 
-    python = lock.conda["python"]
-    version = minor_version(python.version)
-    threading = "t" if python.build.endswith(f"cp{version.replace('.', '')}t") else ""
-    library = f"lib/python{version}{threading}/site-packages"
-    unpack_wheel(wheel, prefix.path, library, f"{record.runtime_prefix}/bin/python", judge)
+    if not unpack_wheel(wheel, prefix.path, python_layout(lock, prefix), judge):
+        reporter.warning(
+            f"{wheel.name} has a malformed RECORD, so its files were taken as they are"
+        )
 
 
-def unpack_wheel(wheel: Path, root: Path, library: str, python: str, judge: Judge) -> None:
-    folders = {"purelib": library, "platlib": library, "scripts": "bin", "data": "."}
-    folders["headers"] = f"include/{wheel.name.partition('-')[0]}"
-    destination = _Destination({k: str(root / v) for k, v in folders.items()}, python, "posix")
+def unpack_wheel(wheel: Path, root: Path, layout: PythonLayout, judge: Judge) -> bool:
+    """Returns whether the wheel's own RECORD was well formed."""
+    folders = {"purelib": layout.library, "platlib": layout.library, "scripts": "bin", "data": "."}
+    folders["headers"] = f"{layout.headers}/{canonical_name(wheel.name.partition('-')[0])}"
+    schemes = {scheme: str(root / folder) for scheme, folder in folders.items()}
+    destination = _Destination(schemes, layout.interpreter, "posix")
     destination.root, destination.judge = root, judge
     try:
-        with WheelFile.open(wheel) as source, warnings.catch_warnings():
+        with zipfile.ZipFile(wheel) as archive, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # It warns of each .pyc file that it leaves out.
+            source = LenientWheel(archive)
+            source.python = layout.interpreter
             installer.install(source, destination, {"INSTALLER": b"envbuild\n"})
-    except (InstallerError, zipfile.BadZipFile, ValueError, KeyError, AssertionError) as error:
+            return source.has_sound_record
+    except _UNREADABLE as error:
         raise InstallFailed(f"cannot install {wheel.name}: {error}") from None

@@ -29,6 +29,10 @@ _WITH_VALUE = {
 _SWITCHES = {"--pre", "--no-index", "--prefer-binary", "--require-hashes"}
 _ARCHIVE = re.compile(r"\.(whl|zip|tar\.gz|tgz|tar\.bz2)$")
 _HASH = re.compile(r"\s+--hash[= ]\s*(\S+)")
+_CONFIG_SETTING = re.compile(
+    r"""\s+(?:--config-settings?[= ]|-C)\s*((?:[^\s'"]|'[^']*'|"[^"]*")+)"""
+)
+_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 
 # Names that no longer install, and what took their place.
 DEAD_NAMES = {
@@ -61,7 +65,13 @@ def canonical_name(name: str) -> str:
 
 
 def split_hashes(requirement: str) -> tuple[str, list[str]]:
-    return _HASH.sub("", requirement), _HASH.findall(requirement)
+    """The requirement without any of its options, and the hashes among those."""
+    return _HASH.sub("", _CONFIG_SETTING.sub("", requirement)), _HASH.findall(requirement)
+
+
+def config_settings(requirement: str) -> list[tuple[str, str]]:
+    stated = (shlex.split(word)[0].partition("=") for word in _CONFIG_SETTING.findall(requirement))
+    return [(name, value) for name, _, value in stated]
 
 
 def logical_lines(text: str, file: str) -> Iterator[Line]:
@@ -82,6 +92,7 @@ def flatten(
 ) -> list[Line]:
     """Follow `-r` and `-c`, and check each line. Paths in `line` are relative to `base`."""
     text = re.sub(r"(^|\s)#.*", "", line.text).strip()
+    text = _expanded(text, line.place).strip()
     if not text:
         return []
     if not text.replace("\t", " ").isprintable():
@@ -100,6 +111,17 @@ def flatten(
                 value = _relocated(value, base, workspace)
             lines.append(Line(f"{option} {value}".strip(), line.place))
     return lines
+
+
+def _expanded(text: str, place: Place) -> str:
+    """Fill in `${NAME}` as pip does. In a URL it may be a secret, and waits until it is used."""
+    is_location = re.match(r"-[if]|--(extra-index-url|index-url|find-links)|\$\{\w+\}/", text)
+    location = re.search(r"\S*://|@ ?\$\{", text)
+    end = 0 if is_location else location.start() if location else len(text)
+    if unset := [name for name in _VARIABLE.findall(text[:end]) if not os.environ.get(name)]:
+        raise BadInput(f"the pip line '{text}' needs ${unset[0]}, which is not set", place=place)
+    filled = _VARIABLE.sub(lambda found: os.environ[found[1]], text[:end])
+    return text if "://" in filled else filled + text[end:]
 
 
 def _options(text: str, place: Place) -> Iterator[tuple[str, str]]:
@@ -157,6 +179,10 @@ def _relocated(location: str, base: Path, workspace: Path) -> str:
 
 def _requirement(text: str, base: Path, workspace: Path, place: Place) -> str:
     bare = split_hashes(text)[0]
+    if any("=" not in word for word in _CONFIG_SETTING.findall(text)):
+        raise BadInput("--config-settings takes KEY=VALUE", place=place)
+    if config_settings(text) and "egg=" not in text and re.match(r"[^@]*/", bare):
+        raise BadInput("--config-settings needs the form `NAME @ URL`", place=place)
     named = re.match(r"([\w.-]+\s*(?:\[[^]]*\])?)\s*@\s*(.*)", bare)
     location = named[2] if named else bare
     if re.match(r"(git\+\w+|https?|file)://", location):

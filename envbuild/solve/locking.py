@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from envbuild.errors import BadInput, Unsatisfiable, abridge, suggest
-from envbuild.lock.model import Lock, Package
+from envbuild.lock.model import Lock
 from envbuild.model.requirements import canonical_name
 from envbuild.model.specs import spec_name
 from envbuild.model.stack import Stack
@@ -22,33 +22,18 @@ def make_lock(
 ) -> Solved:
     conda_updates, pip_updates = _by_manager(updates, previous)
     kept = list(previous.conda.values()) if previous else []
-    lock, notices = solve_conda(indexes, Request(stack, sources, kept, conda_updates))
-    lock = _hashed(indexes, lock)
+    request = Request(stack, sources, kept, conda_updates)
+    solved = solve_conda(indexes, request)
+    lock = _hashed(indexes, solved.lock)
     if stack.pip:
-        from envbuild.solve.pip.python_tools import solve_pip_lowering_python_tools
+        from envbuild.solve.pip.locking import add_pip_packages
 
-        lock = _hashed(
-            indexes, solve_pip_lowering_python_tools(indexes, lock, previous, pip_updates)
-        )
+        lock = _hashed(indexes, add_pip_packages(indexes, request, lock, previous, pip_updates))
     if previous is None:
         _by_manager(updates, lock)  # Only now can a name that is not there be told.
     if faults := [*closure.conda_faults(lock, stack), *closure.missing_dependencies(lock)]:
         raise Unsatisfiable(f"the solution is not closed: {abridge(faults, 3)}")
-    notices += [
-        f"{package} will be built at create time: {_why_built(package, lock)}"
-        for package in lock.pip.values()
-        if package.needs_build
-    ]
-    return Solved(lock, notices)
-
-
-def _why_built(package: Package, lock: Lock) -> str:
-    from envbuild.solve.pip.request import is_barred_from_wheels
-
-    if package.commit or is_barred_from_wheels(package.name, lock.stack.pip):
-        return "the recipe asks for its source"
-    target, python = lock.stack.target, lock.conda["python"].version
-    return f"it has no wheel for {target.arch}, glibc {target.glibc} and Python {python}"
+    return solved._replace(lock=lock)
 
 
 def _hashed(indexes: Indexes, lock: Lock) -> Lock:
@@ -58,7 +43,7 @@ def _hashed(indexes: Indexes, lock: Lock) -> Lock:
     }
     if not lacking:
         return lock
-    from envbuild.solve.pip.files import with_hashes
+    from envbuild.solve.pip.inspection import with_hashes
 
     packages = (
         with_hashes(indexes.fetcher, lock, p)[0] if p.url in lacking else p for p in lock.packages

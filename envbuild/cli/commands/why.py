@@ -1,16 +1,29 @@
 """`envbuild why`."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from envbuild.cli.arguments import value
 from envbuild.cli.command import Command, Request
 from envbuild.cli.shared_arguments import LOCK, VARIANT
 
 
-def _call(request: Request) -> list[list[str]]:
-    return request.workspace.why(**request.options)
+class _Why(NamedTuple):
+    chains: list[list[str]]
+    limits: Sequence[object]
 
 
-def _show(chains: list[list[str]]) -> None:
-    print(*(" -> ".join(["recipe", *chain]) for chain in chains), sep="\n")
+def _call(request: Request) -> _Why:
+    from envbuild.lock.why import Chains
+
+    found = request.workspace.why(**request.options)
+    return _Why(found, found.limits if isinstance(found, Chains) else [])
+
+
+def _show(why: _Why) -> None:
+    print(*(" -> ".join(["recipe", *chain]) for chain in why.chains), sep="\n")
+    for limit in why.limits:
+        print(f"held back by pip: {limit}")
 
 
 COMMAND = Command(
@@ -19,6 +32,5 @@ COMMAND = Command(
     arguments=[LOCK, value("package", "PKG", "a conda or pip package"), *VARIANT],
     call=_call,
     view=_show,
-    key="chains",
     rank=60,
 )

@@ -1,180 +1,146 @@
-"""Choosing each pip package's file for the target, and reading what it says of itself."""
+"""Choosing each pip package's file for the target. A version that stays keeps its file."""
 
-import re
-import tarfile
-import tempfile
-import zipfile
-from email.message import Message
-from email.parser import HeaderParser
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from envbuild.errors import DownloadFailed, Unsatisfiable
-from envbuild.fetch import http
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.git import check_out
-from envbuild.fetch.packages import fetch_package
-from envbuild.fetch.pypi import parse_toml
-from envbuild.lock.model import Lock, Package
-from envbuild.solve.pip.request import PipRequest
+from envbuild.fetch.pypi import Uv
+from envbuild.lock import condalock
+from envbuild.lock.model import Package
+from envbuild.model.requirements import LOCATION_OPTIONS
+from envbuild.solve.pip.inspection import Inspected, inspect
+from envbuild.solve.pip.request import PipRequest, is_barred_from_wheels
 from envbuild.util import urls
-from envbuild.util.files import discard, hash_file
-
-_LEGACY_BUILD = ["setuptools>=40.8.0", "wheel"]
 
 
-class Inspected(NamedTuple):
-    package: Package
-    metadata: Message
-    build_requires: list[str]
+class Kept(NamedTuple):
+    """The packages of an earlier lock, and the pip lines that it was made for."""
+
+    packages: Mapping[str, Package] = {}
+    lines: Sequence[str] = ()
 
 
-def choose_file(entry: dict[str, Any], request: PipRequest, folder: Path) -> Package:
-    """From one of uv's pylock entries: the best wheel, else the sdist or the commit."""
-    name, version = entry["name"], entry.get("version", "")
-    if vcs := entry.get("vcs"):
-        remote = vcs.get("url") or urls.as_url(vcs["path"], folder)
-        part = f"#subdirectory={vcs['subdirectory']}" if vcs.get("subdirectory") else ""
-        return Package(
-            name, version, "pip", f"git+{urls.without_secrets(remote)}@{vcs['commit-id']}{part}", {}
-        )
-    offered = [
-        Package(
-            name,
-            version,
-            "pip",
-            urls.without_secrets(file["url"]).partition("#")[0],
-            {},
-            sha256=file.get("hashes", {}).get("sha256"),
-            size=file.get("size"),
-        )
-        for file in entry["files"]
-    ]
-    ranked = sorted(
-        (rank, p.filename, p) for p in offered if (rank := _rank(p, request)) is not None
-    )
-    if not ranked:
-        raise Unsatisfiable(f"{name} {version} has no file for {request.lock.stack.target.label}")
-    allowed = _allowed_hashes(name, request)
-    return next((p for *_, p in ranked if f"sha256:{p.sha256}" in allowed), ranked[0][2])
+NOTHING_KEPT = Kept()
 
 
-def inspect(fetcher: Fetcher, request: PipRequest, package: Package) -> Inspected:
-    text, project = _served_metadata(fetcher, package), ""
-    if text is None:
-        package, file = with_hashes(fetcher, request.lock, package)
+class FileChooser:
+    """uv ignores upper bounds in Requires-Python, and knows only some versions of glibc.
+
+    `unfit` has the pins that proved unusable so, each with its Requires-Python if that is why.
+    """
+
+    def __init__(self, fetcher: Fetcher, request: PipRequest, uv: Uv, folder: Path) -> None:
+        self._fetcher, self._request, self._uv, self._folder = fetcher, request, uv, folder
+        self._inspected: dict[str, Inspected] = {}
+        self.unfit: dict[str, str | None] = {}
+        self.yanked: dict[str, str] = {}
+
+    def choose(
+        self,
+        pins: Sequence[str],
+        kept: Kept = NOTHING_KEPT,
+        *,
+        checked: bool = True,
+        wheels_only: bool = False,
+    ) -> dict[str, Inspected] | None:
+        """None if any of the releases is unfit. Unless `checked`, Requires-Python is let pass."""
+        entries = self._uv.files(self._folder, pins, wheels_only=wheels_only) if pins else []
+        chosen, unfit = [], dict[str, str | None]()
+        for entry in entries:
+            pin = f"{entry['name']}=={entry.get('version', '')}"
+            if entry["yanked"] is not None:
+                self.yanked[pin] = entry["yanked"]
+            package = self._kept_file(entry, kept)
+            if package and not (wheels_only and package.needs_build):
+                chosen.append(package)
+            else:
+                unfit[pin] = None
+        found = {} if unfit else self._inspect(chosen, kept)
+        for package, metadata in found.values() if checked else ():
+            required = metadata["Requires-Python"] or ""
+            with suppress(InvalidSpecifier):
+                if not SpecifierSet(required).contains(self._uv.python):
+                    unfit[f"{package.name}=={package.version}"] = required
+        self.unfit |= unfit
+        return None if unfit else found
+
+    def _inspect(self, chosen: list[Package], kept: Kept) -> dict[str, Inspected]:
+        new = [package for package in chosen if package.url not in self._inspected]
+        with ThreadPoolExecutor(8) as pool:
+            results = pool.map(lambda package: inspect(self._fetcher, self._request, package), new)
+            self._inspected.update(zip((package.url for package in new), results, strict=True))
+        return {p.name: self._as_locked(p, kept.packages.get(p.name)) for p in chosen}
+
+    def _as_locked(self, chosen: Package, old: Package | None) -> Inspected:
+        """A mirror stands in for the address that a file was locked at, and does not replace it."""
+        item, mirror = self._inspected[chosen.url], self._fetcher.channels.pypi_mirror
+        package = item.package._replace(version=chosen.version)
+        is_mirrored = mirror and package.url.startswith(f"{mirror}/")
+        if is_mirrored and old and old.sha256 == package.sha256 and old.url.startswith("http"):
+            package = package._replace(url=old.url)
+        return item._replace(package=package)
+
+    def _kept_file(self, entry: dict[str, Any], kept: Kept) -> Package | None:
+        """A wheel uploaded since, or other bytes under the same name, must not slip in."""
+        best, old = self._best_file(entry), kept.packages.get(entry["name"])
+        lines = self._request.lock.stack.pip
+        if best is None or old is None or old.version != best.version or old.commit:
+            return best
+        was_barred = is_barred_from_wheels(old.name, kept.lines)
+        if was_barred and not is_barred_from_wheels(old.name, lines):
+            return best
+        same = [
+            file
+            for file in entry["files"]
+            if unquote(file["url"].partition("#")[0]).endswith(f"/{old.filename}")
+        ]
+        offered = self._best_file(entry | {"files": same})
+        if not offered or ("archive" in entry and old.url != best.url and "://" in old.url):
+            return best
+        if offered.url != old.url and _locations(kept.lines) != _locations(lines):
+            return offered  # The recipe now asks another place.
+        if offered.sha256 not in (None, old.sha256):
+            return old
+        return offered._replace(sha256=old.sha256)
+
+    def _best_file(self, entry: dict[str, Any]) -> Package | None:
+        """From one of uv's pylock entries: the best wheel, else the sdist or the commit."""
+        release = Package(entry["name"], entry.get("version", ""), "pip", "", {})
+        if vcs := entry.get("vcs"):
+            remote = urls.without_secrets(vcs.get("url") or urls.as_url(vcs["path"], self._folder))
+            part = f"#subdirectory={vcs['subdirectory']}" if vcs.get("subdirectory") else ""
+            return condalock.checked(release._replace(url=f"git+{remote}@{vcs['commit-id']}{part}"))
+        offered = [
+            release._replace(
+                url=urls.without_secrets(file["url"]).partition("#")[0],
+                sha256=file.get("hashes", {}).get("sha256"),
+                size=file.get("size"),
+            )
+            for file in entry["files"]
+        ]
+        fitting = [(rank, p) for p in offered if (rank := self._rank(p)) is not None]
+        ranked = [p for _, p in sorted(fitting, key=lambda pair: (pair[0], pair[1].filename))]
+        allowed = self._request.allowed_hashes(release.name)
+        preferred = [p for p in ranked if f"sha256:{p.sha256}" in allowed] or ranked
+        return condalock.checked(preferred[0]) if preferred else None
+
+    def _rank(self, package: Package) -> int | None:
+        ranks = self._request.tag_ranks
+        if package.needs_build:
+            return max(ranks.values()) + 1
         try:
-            text, project = _read(package, file)
-        except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
-            raise DownloadFailed(f"{package.filename} is not a readable archive: {error}") from None
-    allowed = _allowed_hashes(package.name, request)
-    if allowed and f"sha256:{package.sha256}" not in allowed:
-        line = next(w.line for w in request.wanted if w.name == package.name and w.hashes)
-        raise DownloadFailed(
-            f"{package.filename} has sha256 {package.sha256}, which no --hash allows",
-            place=request.lock.stack.places.get(line),
-        )
-    metadata = HeaderParser().parsestr(text)
-    licence = metadata["License-Expression"] or metadata["License"] or ""
-    is_short = len(licence) < 80 and "\n" not in licence and licence not in ("", "UNKNOWN")
-    package = package._replace(license=licence if is_short else None)
-    return Inspected(package, metadata, _build_requires(project) if package.needs_build else [])
+            tags = parse_wheel_filename(package.filename)[3]
+        except InvalidWheelFilename:
+            return None
+        return min((ranks[tag] for tag in tags if tag in ranks), default=None)
 
 
-def with_hashes(fetcher: Fetcher, lock: Lock, package: Package) -> tuple[Package, Path]:
-    """Fetch a package, and add the hashes and size that its index did not state."""
-    file = fetch_package(fetcher, lock, package)
-    if package.commit:
-        return package, file
-    hashed = package._replace(
-        sha256=package.sha256 or hash_file(file),
-        md5=package.md5 or (hash_file(file, "md5") if package.manager == "conda" else None),
-        size=file.stat().st_size,
-    )
-    target = fetcher.cache.archive(hashed)
-    if target != file:  # Kept under its URL, it could later stand for other bytes.
-        target.parent.mkdir(exist_ok=True)
-        file.replace(target)
-        discard(file.parent)
-    return hashed, target
-
-
-def _allowed_hashes(name: str, request: PipRequest) -> set[str]:
-    return {
-        digest.lower()
-        for wanted in request.wanted
-        if wanted.name == name
-        for digest in wanted.hashes
-    }
-
-
-def _rank(package: Package, request: PipRequest) -> int | None:
-    if package.needs_build:
-        return len(request.tag_ranks) + 1
-    try:
-        tags = parse_wheel_filename(package.filename)[3]
-    except InvalidWheelFilename:
-        return None
-    return min((request.tag_ranks[tag] for tag in tags if tag in request.tag_ranks), default=None)
-
-
-def _served_metadata(fetcher: Fetcher, package: Package) -> str | None:
-    """Many indexes serve a wheel's metadata beside it, which spares a large download."""
-    worth_it = package.sha256 and (package.size or 0) > 1 << 20 and not package.needs_build
-    if (
-        not worth_it
-        or fetcher.offline
-        or urls.is_local(package.url)
-        or fetcher.cache.archive(package).exists()
-    ):
-        return None
-    try:
-        with http.get(f"{package.url}.metadata") as response:
-            text = response.content.decode(errors="replace")
-    except http.Failure:
-        return None
-    return text if text.startswith("Metadata-Version") else None
-
-
-def _read(package: Package, file: Path) -> tuple[str, str]:
-    """The core metadata and the pyproject.toml. Either may be empty."""
-    if package.commit:
-        with tempfile.TemporaryDirectory() as folder:
-            check_out(file, package, Path(folder))
-            project = Path(folder, package.subdirectory, "pyproject.toml")
-            return "", project.read_text(errors="replace") if project.is_file() else ""
-    wanted = re.compile(
-        r"(?:\./)?[^/]+/(PKG-INFO|pyproject\.toml)"
-        if package.needs_build
-        else r"[^/]+\.dist-info/(METADATA)"
-    )
-    found = {}
-    if zipfile.is_zipfile(file):
-        with zipfile.ZipFile(file) as zipped:
-            found = {
-                m[1]: zipped.read(m[0]) for n in zipped.namelist() if (m := wanted.fullmatch(n))
-            }
-    else:
-        with tarfile.open(file) as archive:
-            for member in archive:
-                if (match := wanted.fullmatch(member.name)) and (
-                    data := archive.extractfile(member)
-                ):
-                    found[match[1]] = data.read()
-    metadata = found.get("METADATA") or found.get("PKG-INFO", b"")
-    return metadata.decode(errors="replace"), found.get("pyproject.toml", b"").decode(
-        errors="replace"
-    )
-
-
-def _build_requires(project: str) -> list[str]:
-    try:
-        system = parse_toml(project).get("build-system", {})
-    except ValueError:
-        system = {}
-    requires = [str(line) for line in system.get("requires", _LEGACY_BUILD)]
-    # Before version 70.1, setuptools asks for `wheel` only when the build starts.
-    uses_setuptools = system.get("build-backend", "setuptools").startswith("setuptools")
-    return list(dict.fromkeys([*requires, *(_LEGACY_BUILD if uses_setuptools else [])]))
+def _locations(lines: Sequence[str]) -> list[str]:
+    return [line for line in lines if line.partition(" ")[0] in LOCATION_OPTIONS]

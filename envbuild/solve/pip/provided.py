@@ -1,15 +1,12 @@
-"""The Python distributions that conda's packages supply, as stub wheels that uv can count on."""
-
-import zipfile
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+"""The Python distributions that conda's packages supply."""
 
 from packaging.version import InvalidVersion, Version
 
 from envbuild.errors import abridge
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.listing import distributions
-from envbuild.fetch.locations import locations
+from envbuild.fetch.listing import lock_distributions, shipped_requirements
+from envbuild.fetch.metadata import readable_requirements
+from envbuild.fetch.packages import fetch_package
 from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import canonical_name
 
@@ -30,61 +27,44 @@ _USUAL_NAMES = {
 
 def conda_distributions(fetcher: Fetcher, lock: Lock) -> dict[str, tuple[str, str]]:
     """Each distribution's name, to the conda package that supplies it and its version."""
-    candidates = list(lock.conda.values())
-
-    def read(package: Package) -> dict[str, str] | None:
-        return distributions(fetcher, package, locations(fetcher, lock, package))
-
-    with ThreadPoolExecutor(8) as pool:
-        listings = list(pool.map(read, candidates))
+    listings = lock_distributions(fetcher, lock)
     guessed, listed = {}, {}
-    for package, listing in zip(candidates, listings, strict=True):
-        if not listing and "python" in package.dependencies:
+    for package in lock.conda.values():
+        listing = listings[package.name] or {}
+        if not listing and "python" in package.dependencies and package.name[0].isalnum():
             stem = package.name.removesuffix("-base").removesuffix("-cpu").removesuffix("-gpu")
-            if stem[0].isalnum():
-                guessed[_USUAL_NAMES.get(stem, canonical_name(stem))] = (
-                    package.name,
-                    package.version,
-                )
-        for name, version in (listing or {}).items():
-            # Packages built outside git often call themselves 0.0.0.
-            usable = _is_version(version) and Version(version).release != (0, 0, 0)
-            listed[name] = (
-                package.name,
-                _released(version, package.version) if usable else package.version,
-            )
-    if unread := [
-        p.name for p, listing in zip(candidates, listings, strict=True) if listing is None
-    ]:
+            guessed[_USUAL_NAMES.get(stem, canonical_name(stem))] = (package.name, package.version)
+        for name, version in listing.items():
+            misstated = _is_misstated(name, version, package, is_alone=len(listing) == 1)
+            listed[name] = (package.name, package.version if misstated else version)
+    if unread := [name for name, listing in listings.items() if listing is None]:
         fetcher.reporter.notice(
             f"judged by name what these supply, as their archives cannot be had: {abridge(unread)}"
         )
-    return {name: found for name, found in (guessed | listed).items() if _is_version(found[1])}
+    return {name: found for name, found in (guessed | listed).items() if as_version(found[1])}
 
 
-def write_stubs(folder: Path, provided: dict[str, tuple[str, str]]) -> list[str]:
-    """Write a wheel of metadata alone for each. Returns the constraints that select them."""
-    folder.mkdir(exist_ok=True)
-    constraints = []
-    for name, (_, version) in sorted(provided.items()):
-        stem = f"{name.replace('-', '_')}-{Version(version)}"
-        path = folder / f"{stem}-py3-none-any.whl"
-        with zipfile.ZipFile(path, "w") as wheel:
-            metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {Version(version)}\n"
-            wheel.writestr(f"{stem}.dist-info/METADATA", metadata)
-        constraints.append(f"{name} @ {path.as_uri()}")
-    return constraints
+def extra_requirements(fetcher: Fetcher, lock: Lock, supplier: str, name: str) -> tuple[str, ...]:
+    """What the extras of a distribution need. conda has seen to its other requirements."""
+    archive = fetch_package(fetcher, lock, lock.conda[supplier])
+    requirements = readable_requirements(shipped_requirements(archive, name))
+    return tuple(str(each) for each in requirements if "extra" in str(each.marker))
 
 
-def _released(version: str, conda_version: str) -> str:
-    """PyTorch built from a release's tag calls itself 1.7.1a0, which `torch>=1.7.1` rejects."""
-    built = Version(version)
-    return conda_version if built.is_prerelease and built.base_version == conda_version else version
-
-
-def _is_version(text: str) -> bool:
+def as_version(text: str) -> Version | None:
     try:
-        Version(text)
+        return Version(text)
     except InvalidVersion:
+        return None
+
+
+def _is_misstated(name: str, version: str, package: Package, *, is_alone: bool) -> bool:
+    """Built outside git, a package often calls itself 0.0.0, 0.1.dev1 or 1.7.1a0."""
+    stated, packaged = as_version(version), as_version(package.version)
+    if stated is None or not any(stated.release):
+        return True
+    if packaged is None or stated >= packaged:
         return False
-    return True
+    is_release_tag = stated.base_version == package.version
+    is_snapshot = stated.is_prerelease or stated.local is not None
+    return name == canonical_name(package.name) or is_release_tag or (is_alone and is_snapshot)

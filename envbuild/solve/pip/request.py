@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag, compatible_tags, cpython_tags
 
 from envbuild.lock.model import Lock
-from envbuild.model.requirements import canonical_name, split_hashes
+from envbuild.model.requirements import canonical_name, config_settings, split_hashes
 from envbuild.util.versions import numbers
 
 
@@ -86,6 +86,18 @@ class PipRequest:
         ]
         return {tag: rank for rank, tag in reversed(list(enumerate(tags)))}
 
+    @property
+    def other_implementation(self) -> str | None:
+        """The Python's name, where it is not CPython."""
+        abi = self.lock.conda.get("python_abi")
+        signs = [self.lock.conda["python"].build, abi.build if abi else ""]
+        signs += self.lock.conda["python"].dependencies
+        found = re.search("pypy|graalpy", " ".join(signs))
+        return {"pypy": "PyPy", "graalpy": "GraalPy"}[found[0]] if found else None
+
+    def allowed_hashes(self, name: str) -> set[str]:
+        return {digest.lower() for w in self.wanted if w.name == name for digest in w.hashes}
+
     def applies(self, requirement: Requirement) -> bool:
         return requirement.marker is None or requirement.marker.evaluate(
             self.markers | {"extra": ""}
@@ -115,7 +127,8 @@ class PipRequest:
     def locked_roots(self) -> list[str]:
         if any(wanted.name is None for wanted in self.wanted):
             return list(self.lock.pip)
-        return [str(wanted.name) for wanted in self.wanted]
+        for_extras = [name for names in self.lock.extra_needs.values() for name in names]
+        return [*(str(wanted.name) for wanted in self.wanted), *for_extras]
 
     def _read(self, line: str) -> Wanted | None:
         text, hashes = split_hashes(line)
@@ -129,6 +142,6 @@ class PipRequest:
         if not self.applies(requirement):
             return None
         requirement.marker = None
-        is_plain = not (requirement.url or requirement.extras or hashes)
+        is_plain = not (requirement.url or requirement.extras or hashes or config_settings(line))
         name = canonical_name(requirement.name)
         return Wanted(line, str(requirement), name, requirement.specifier, hashes, is_plain)

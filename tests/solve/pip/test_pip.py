@@ -10,13 +10,6 @@ from tests.support.server import Server
 from tests.support.tools import require
 
 
-@pytest.fixture
-def box(sandbox):
-    for subdir in ("linux-64", "linux-ppc64le"):
-        sandbox.channel.add_python(subdir=subdir)
-    return sandbox
-
-
 def imported(box, module):
     return box.run(
         "run", "demo", "--", "python", "-c", f"import {module}; print({module}.VERSION)"
@@ -127,7 +120,8 @@ def test_an_sdist_is_built_activated_and_from_locked_tools(box):
     box.index.add("tool")
     check = "import flame, tool, os; assert os.environ['SEEN'] == 'yes', 'not seen'"
     box.index.add_sdist("alpha", build_requires=["tool"], on_build=check)
-    box.recipe(dependencies=["flame"], pip=["alpha"], activation={"env": {"SEEN": "yes"}})
+    keys = {"dependencies": ["flame"], "pip": ["alpha"], "build": {"alpha": {"isolation": False}}}
+    box.recipe(**keys, activation={"env": {"SEEN": "yes"}})
     box.run("lock", "demo")
     box.server.faults["/simple/"] = [500] * 99
     box.run("create")
@@ -135,7 +129,7 @@ def test_an_sdist_is_built_activated_and_from_locked_tools(box):
     assert imported(box, "alpha") == "1.0"
     assert not list(good.rglob("tool.py"))
     box.server.faults.clear()
-    box.recipe(dependencies=["flame"], pip=["alpha"], activation={"env": {"SEEN": "no"}})
+    box.recipe(**keys, activation={"env": {"SEEN": "no"}})
     box.run("lock", "demo")
     assert "not seen" in box.json("create", code=5)["error"]["message"]
     assert box.current() == good
@@ -339,5 +333,5 @@ def test_a_tool_stays_where_a_conda_package_needs_it(tooled):
     tooled.recipe(dependencies=["flame"], pip=["alpha"])
     tooled.run("lock", "demo")
     assert (tooled.versions()["flame"], tooled.versions()["alpha"]) == ("2.0", "1.0")
-    tooled.recipe(dependencies=["flame"], pip=["alpha==2.0"])
+    tooled.recipe(dependencies=["flame=2"], pip=["alpha==2.0"])
     assert "packaging that you need" in tooled.json("lock", "demo", code=3)["error"]["hint"]

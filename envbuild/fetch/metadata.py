@@ -1,0 +1,77 @@
+"""What a Python distribution requires, read without running any of its code."""
+
+import ast
+import configparser
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib.metadata import PathDistribution
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, Specifier
+
+
+class Metadata(NamedTuple):
+    name: str
+    version: str
+    requires: tuple[str, ...] = ()
+
+    @property
+    def extras(self) -> list[str]:
+        return sorted(set(re.findall(r'extra == "([^"]+)"', " ".join(self.requires))))
+
+
+def readable_requirements(lines: Iterable[str]) -> list[Requirement]:
+    """Old releases have conditions such as `>=2011k`, which the pip of their day let pass."""
+    found = []
+    for line in lines:
+        with suppress(InvalidRequirement):
+            try:
+                found.append(Requirement(line))
+            except InvalidRequirement:
+                found.append(Requirement(_without_invalid_conditions(line)))
+    return found
+
+
+def _without_invalid_conditions(line: str) -> str:
+    stated, semicolon, marker = line.partition(";")
+    head = re.split(r"[(<>=!~]", stated)[0]
+    valid = []
+    for condition in stated.removeprefix(head).strip("() ").split(","):
+        for form in (condition, condition.strip().removesuffix(".*")):
+            with suppress(InvalidSpecifier):
+                valid.append(str(Specifier(form)))
+                break
+    return f"{head}{','.join(valid)}{semicolon}{marker}"
+
+
+def requirements_in(folder: Path) -> list[str]:
+    """Those of a dist-info or egg-info directory, or of an sdist's PKG-INFO."""
+    return PathDistribution(folder).requires or []
+
+
+def stated_requirements(tree: Path) -> list[str] | None:
+    """Those that a source tree states as data, or None where only its build can tell."""
+    eggs = sorted([*tree.glob("*.egg-info"), *tree.glob("*/*.egg-info")])
+    for folder in (tree, *eggs[:1]):
+        if found := requirements_in(folder):
+            return found
+    listed = setup_argument(tree, "options", "install_requires")
+    if listed is None:
+        return [] if eggs else None
+    return listed.split("\n") if isinstance(listed, str) else list(map(str, listed))
+
+
+def setup_argument(tree: Path, section: str, name: str) -> Any:
+    """An argument of `setup()` that setup.py or setup.cfg gives as a literal."""
+    with suppress(OSError, SyntaxError, ValueError):
+        for node in ast.walk(ast.parse((tree / "setup.py").read_bytes())):
+            if isinstance(node, ast.keyword) and node.arg == name:
+                return ast.literal_eval(node.value)
+    with suppress(configparser.Error, ValueError):
+        parser = configparser.ConfigParser(interpolation=None)
+        parser.read(tree / "setup.cfg")
+        return parser.get(section, name)
+    return None

@@ -1,0 +1,62 @@
+"""What uv's messages mean. It has no other way to report these facts."""
+
+import re
+
+from envbuild.model.requirements import canonical_name
+
+_NETWORK_FAULT = re.compile(
+    "Failed to (fetch|download)(?! and build)|error sending request|Git operation failed"
+    "|[Nn]etwork (connectivity is|was) disabled|could not be queried"
+)
+
+
+class Refusal(Exception):
+    """uv found no answer. The text is its own explanation."""
+
+    @property
+    def unbuilt(self) -> str | None:
+        """The requirement whose build backend failed to give its metadata."""
+        found = re.search(r"Failed to (?:download and )?build `([^`]+)`", str(self))
+        return found[1] if found else None
+
+    @property
+    def lacks_build_tools(self) -> bool:
+        return bool(re.search(r"cause: Failed to resolve requirements from", str(self)))
+
+    @property
+    def unreadable(self) -> list[str]:
+        """The releases whose metadata breaks today's rules, as pins."""
+        found = re.findall(r"Metadata for `([\w.-]+)` \(v([^)]+)\) could not be parsed", str(self))
+        return [f"{name}=={version}" for name, version in found]
+
+    @property
+    def names(self) -> set[str]:
+        return {canonical_name(word.rstrip(".")) for word in re.findall(r"[\w.-]+", str(self))}
+
+    def limits(self, name: str) -> bool:
+        """Whether a version of this distribution is part of the conflict."""
+        return bool(re.search(rf"(?<![\w-]){re.escape(name)}[<>=!~\[]", str(self)))
+
+
+def is_network_fault(said: str) -> bool:
+    return bool(_NETWORK_FAULT.search(" ".join(said.split())))
+
+
+def passing_status(said: str) -> int | None:
+    """The HTTP status of a server that may answer later."""
+    found = re.search(r"HTTP status \w+ error \((429|5\d\d)|returned error: (429|5\d\d)", said)
+    return int(found[1] or found[2]) if found else None
+
+
+def lacks_dates(said: str) -> bool:
+    return bool(re.search("missing an upload date|has no publish time", said))
+
+
+def yanked(said: str) -> dict[str, str]:
+    """Each yanked release's name, to the reason, which may be empty."""
+    return dict(re.findall(r'(?m)`([\w.-]+)==[^`]+` is yanked(?: \(reason: "(.*)"\))?', said))
+
+
+def absent_extras(said: str) -> list[tuple[str, str]]:
+    """The extras that were asked for and do not exist, each after its distribution."""
+    return re.findall(r"package `([\w.-]+)[^`]*` does not have an extra named `([^`]*)`", said)

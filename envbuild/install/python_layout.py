@@ -1,0 +1,34 @@
+"""Where an environment's Python keeps packages and their headers."""
+
+import json
+from typing import NamedTuple
+
+from envbuild.errors import InstallFailed
+from envbuild.lock.model import Lock
+from envbuild.prefix import Prefix
+from envbuild.util.files import stays_inside
+from envbuild.util.versions import minor_version, numbers
+
+
+class PythonLayout(NamedTuple):
+    """`interpreter` is absolute. The others start at the prefix."""
+
+    interpreter: str
+    library: str
+    headers: str
+
+
+def python_layout(lock: Lock, prefix: Prefix) -> PythonLayout:
+    python = lock.conda["python"]
+    version = minor_version(python.version)
+    threading = "t" if python.build.endswith(f"cp{version.replace('.', '')}t") else ""
+    stated = python.python_site_packages_path
+    for record in () if stated else (prefix.path / "conda-meta").glob("python-[0-9]*.json"):
+        stated = json.loads(record.read_bytes()).get("python_site_packages_path")
+    if stated and not stays_inside(stated):
+        raise InstallFailed(f"{python} puts its site-packages outside the environment: {stated}")
+    return PythonLayout(
+        f"{prefix.record.runtime_prefix}/bin/python",
+        stated or f"lib/python{version}{threading}/site-packages",
+        f"include/python{version}{'m' if numbers(version) < (3, 8) else threading}",
+    )

@@ -1,0 +1,126 @@
+"""Locking what each source build needs, so that it works with no index."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from envbuild.errors import Unsatisfiable
+from envbuild.fetch.fetcher import Fetcher
+from envbuild.fetch.metadata import readable_requirements
+from envbuild.fetch.packages import fetch_package
+from envbuild.fetch.sources import build_system, unpack_source
+from envbuild.fetch.uv_messages import Refusal
+from envbuild.lock.model import Lock, Package
+from envbuild.model.build import BuildSettings, all_build_settings
+from envbuild.model.requirements import canonical_name
+from envbuild.solve.pip.files import Kept
+from envbuild.solve.pip.late_requirements import late_requirements
+from envbuild.solve.pip.request import PipRequest
+from envbuild.solve.pip.resolver import Resolved
+from envbuild.solve.pip.versions import MAX_ROUNDS, VersionChooser, parse_pins
+
+# Code must be compiled against the very copies of these that it will run with.
+_SHAPE_THE_ABI = frozenset({"numpy", "torch", "tensorflow"})
+_ALIASES = {"oldest-supported-numpy": "numpy"}
+
+
+def with_build_tools(
+    fetcher: Fetcher, resolved: Resolved, previous: Lock | None, folder: Path
+) -> Lock:
+    lock, chooser = resolved.lock, resolved.chooser
+    settings = all_build_settings(lock.stack.build, lock.stack.pip)
+    tools, isolated = dict(lock.build_tools), dict(lock.isolated_builds)
+    for name, source in lock.pip.items():
+        if not source.needs_build or name in chooser.given:
+            continue
+        own = settings.get(name, BuildSettings())
+        requirements = _requirements(fetcher, resolved, source, own, folder)
+        borrowed = {found for each in requirements if (found := _lender(each, resolved, name))}
+        lacking = [str(each) for each in requirements if not _lender(each, resolved, name)]
+        old = previous.build_tools.get(name, ()) if previous else ()
+        kept = Kept({p.name: p for p in old}, previous.stack.pip if previous else ())
+        try:
+            pins = _choose(chooser, lacking, kept, folder) if lacking else {}
+        except Refusal as refusal:
+            raise Unsatisfiable(
+                f"{name} must be built, which needs wheels of {', '.join(lacking)}: "
+                + " ".join(str(refusal).split()),
+                hint=f"take {name}, or these tools, from conda under `dependencies`",
+            ) from None
+        shared = _SHAPE_THE_ABI & pins.keys() & (chooser.provided.keys() | lock.pip.keys())
+        tools[name] = tuple(pins[tool] for tool in sorted(pins.keys() - shared))
+        if own.isolation:
+            isolated[name] = tuple(sorted((borrowed | shared) - {name}))
+    return replace(
+        lock, build_tools=tools, isolated_builds=isolated, provided=_provided(resolved, isolated)
+    )
+
+
+def _provided(
+    resolved: Resolved, isolated: dict[str, tuple[str, ...]]
+) -> dict[str, tuple[str, str]]:
+    supplied = resolved.chooser.provided
+    lent = {
+        name: supplied[name] for names in isolated.values() for name in names if name in supplied
+    }
+    return dict(sorted((resolved.lock.provided | lent).items()))
+
+
+def _requirements(
+    fetcher: Fetcher, resolved: Resolved, source: Package, settings: BuildSettings, folder: Path
+) -> list[Requirement]:
+    lock, request = resolved.lock, PipRequest(resolved.lock)
+
+    def applicable(lines: list[str]) -> list[Requirement]:
+        found = [each for each in readable_requirements(lines) if request.applies(each)]
+        for each in found:
+            each.marker = None
+        return found
+
+    with tempfile.TemporaryDirectory(dir=folder) as work:
+        tree = unpack_source(source, fetch_package(fetcher, lock, source), Path(work, "source"))
+        system = build_system(source, tree)
+        early = applicable([*system.requires, *settings.requires])
+        # A framework is too large to install for one question.
+        light = [str(r) for r in early if canonical_name(r.name) not in _SHAPE_THE_ABI - {"numpy"}]
+        late = late_requirements(
+            fetcher,
+            resolved.chooser.uv,
+            tree,
+            system._replace(requires=tuple(light)),
+            settings,
+            Path(work),
+        )
+    # A backend asks for the wheel of a program, such as cmake, where it does not find the program.
+    programs = lock.conda.keys() - resolved.chooser.provided.keys()
+    return [*early, *(r for r in applicable(late) if canonical_name(r.name) not in programs)]
+
+
+def _lender(requirement: Requirement, resolved: Resolved, building: str) -> str | None:
+    """The environment's distribution that meets a build requirement."""
+    stated = canonical_name(requirement.name)
+    name, lock = _ALIASES.get(stated, stated), resolved.lock
+    version = lock.pip[name].version if name in lock.pip else None
+    version = version or resolved.chooser.provided.get(name, ("", ""))[1]
+    if not version or name == building:
+        return None
+    is_met = requirement.specifier.contains(version, prereleases=True) and not requirement.extras
+    return name if is_met or name in _SHAPE_THE_ABI else None
+
+
+def _choose(
+    chooser: VersionChooser, lines: list[str], kept: Kept, folder: Path
+) -> dict[str, Package]:
+    preferred = "\n".join(f"{p.name}=={p.version}" for p in kept.packages.values())
+    options = ("-o", "pins.txt", "-c", "constraints.txt")
+    for _ in range(MAX_ROUNDS):
+        unfit = [pin.replace("==", "!=") for pin in chooser.files.unfit]
+        (folder / "constraints.txt").write_text("\n".join(unfit))
+        (folder / "pins.txt").write_text(preferred)
+        pins = parse_pins(chooser.uv.compile(folder, lines, *options, wheels_only=True).output)[0]
+        found = chooser.files.choose(list(pins.values()), kept, wheels_only=True)
+        if found is not None:
+            return {name: item.package for name, item in found.items()}
+    raise Refusal("none of their releases fits the target")

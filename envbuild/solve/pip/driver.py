@@ -1,0 +1,39 @@
+"""Holding wheels to the CUDA driver of the target."""
+
+from envbuild.errors import abridge
+from envbuild.knowledge.cuda_wheels import CudaUse, cuda_use
+from envbuild.knowledge.gpus import CPU
+from envbuild.lock.model import Lock
+from envbuild.model.stack import Stack
+from envbuild.util.versions import numbers
+
+
+def is_enforced(stack: Stack) -> bool:
+    """A CPU variant works without the driver, and an unstated driver may be a new one."""
+    return stack.cuda != CPU and stack.target.cuda_driver is not None
+
+
+def beyond_driver(stack: Stack, name: str, version: str) -> CudaUse | None:
+    """A driver runs every minor version of its own major one."""
+    newest, use = stack.target.cuda_driver or stack.cuda, cuda_use(name, version)
+    return use if use and newest != CPU and use.major > numbers(newest)[0] else None
+
+
+def describe(stack: Stack, releases: dict[str, CudaUse]) -> str:
+    target = stack.target
+    known = (
+        f"{target.label} has one for CUDA {target.cuda_driver}"
+        if target.cuda_driver
+        else f"this variant is for CUDA {stack.cuda}"
+    )
+    major = max(use.major for use in releases.values())
+    return f"CUDA {major} ({abridge(releases, 3)}) needs a newer driver, and {known}"
+
+
+def driver_fault(lock: Lock) -> str | None:
+    found = {
+        str(package): use
+        for package in lock.pip.values()
+        if (use := beyond_driver(lock.stack, package.name, package.version))
+    }
+    return describe(lock.stack, found) if found else None

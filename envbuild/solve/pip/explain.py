@@ -1,0 +1,65 @@
+"""Why a stack's pip packages cannot be locked."""
+
+from envbuild.errors import Unsatisfiable, last_lines
+from envbuild.fetch.uv_messages import Refusal
+from envbuild.lock.model import Lock
+from envbuild.model.requirements import DEAD_NAMES
+from envbuild.solve.pip import driver
+from envbuild.solve.pip.request import PipRequest
+from envbuild.solve.pip.versions import VersionChooser
+
+
+def refuse_hopeless(request: PipRequest) -> None:
+    lock = request.lock
+    if other := request.other_implementation:
+        raise Unsatisfiable(
+            f"pip packages can be locked for CPython only, and this Python is {other}",
+            hint="take them from conda under `dependencies`, or use CPython",
+        )
+    for wanted in request.wanted:
+        if wanted.name in DEAD_NAMES and "@" not in wanted.text:
+            raise Unsatisfiable(
+                f"'{wanted.name}' is a dead name on PyPI: it no longer installs",
+                place=lock.stack.places.get(wanted.line),
+                hint=f"write {DEAD_NAMES[str(wanted.name)]} in its place",
+            )
+
+
+def explain(refusal: Refusal, lock: Lock, chooser: VersionChooser) -> Unsatisfiable:
+    target, python, names = lock.stack.target, chooser.uv.python, refusal.names
+    lines = [
+        f"{pin} has Requires-Python {required}, and the lock has Python {python}"
+        if required
+        else f"{pin} has no file for {target.arch} with glibc {target.glibc}"
+        for pin, required in chooser.files.unfit.items()
+        if pin.partition("==")[0] in names
+    ][:3]
+    hints = []
+    if too_new := {k: use for k, use in chooser.beyond_driver.items() if k.split()[0] in names}:
+        lines.append(driver.describe(lock.stack, too_new))
+        hints.append(f"ask for a release that is built for CUDA {target.cuda_driver} or older")
+    lines.append(
+        f"the pip packages cannot be resolved for Python {python} on "
+        f"{target.arch} with glibc {target.glibc}:"
+    )
+    said = str(refusal).strip().splitlines()
+    lines.append(last_lines("\n".join(said if len(said) < 13 else [*said[:5], *said[-7:]]), 12))
+    in_the_way = {name: by for name, by in chooser.provided.items() if refusal.limits(name)}
+    lines += [
+        f"  conda supplies {name} {version} (its package {by}), which pip may not replace"
+        for name, (by, version) in in_the_way.items()
+    ]
+    if in_the_way:
+        suppliers = ", ".join(by for by, _ in in_the_way.values())
+        hints.append(
+            f"the channels and the recipe's pins allow no version of {suppliers} that you need"
+        )
+    unbuilt = (refusal.unbuilt or "").replace("=", " ").partition(" ")[0]
+    if unbuilt in DEAD_NAMES:
+        hints.append(f"{unbuilt} is a dead name: use {DEAD_NAMES[unbuilt]}")
+    elif unbuilt:
+        hints.append(
+            "if its build imports the environment's packages, add "
+            f"`build: {{{unbuilt}: {{isolation: false}}}}`"
+        )
+    return Unsatisfiable("\n".join(lines), hint="; ".join(hints), details=str(refusal))

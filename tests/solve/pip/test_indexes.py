@@ -1,0 +1,127 @@
+"""What indexes, requirement files and targets may hold."""
+
+import pytest
+import yaml
+
+from tests.support.channel import Index
+
+
+def test_a_condition_that_only_old_pips_read_is_let_pass(box):
+    box.index.add("frames", "0.24", ["zones (>=2011k)", "dates (>=2.5,<3)", "absent; extra=='x'"])
+    box.index.add("user", "1.0", ["frames==0.24"])
+    box.index.add("zones", "2020.1")
+    for version in ("2.6", "3.0"):
+        box.index.add("dates", version)
+    box.recipe(pip=["user"])
+    box.run("lock", "demo")
+    assert (box.versions()["zones"], box.versions()["dates"]) == ("2020.1", "2.6")
+
+
+def test_wheels_are_judged_by_the_exact_glibc(box):
+    for version, minor in (("1.0", 17), ("2.0", 27), ("3.0", 28)):
+        box.index.add("alpha", version, tag=f"cp311-cp311-manylinux_2_{minor}_x86_64")
+    box.targets(old={"arch": "x86_64", "glibc": "2.27"})
+    box.recipe(python="3.11", pip=["alpha"])
+    box.run("lock", "demo", "--target", "old")
+    assert box.versions()["alpha"] == "2.0"
+    box.recipe(python="3.11", pip=["alpha==3.0"])
+    assert "no file for x86_64" in box.run("lock", "demo", "--target", "old", code=3).stderr
+
+
+def test_variables_in_a_requirements_file_are_filled_in(box):
+    for version in ("1.0", "2.0"):
+        box.index.add("beta", version)
+    box.write("recipes/requirements.txt", "beta==${BV}\n")
+    box.recipe(pip=["-r requirements.txt"])
+    assert "$BV" in box.run("lock", "demo", code=2).stderr
+    box.run("lock", "demo", env={"BV": "1.0"})
+    assert box.versions()["beta"] == "1.0"
+
+
+def test_a_newer_version_on_a_later_index_is_mentioned(box):
+    Index(box.served / "own").add("foo", "1.0")
+    for version in ("1.0", "2.0"):
+        box.index.add("foo", version)
+    extra = f"--extra-index-url {box.server.url}/own/simple"
+    box.recipe(pip=[extra, "foo"])
+    assert "passed over the newer foo 2.0" in box.run("lock", "demo").stderr
+    assert box.versions()["foo"] == "1.0"
+    box.recipe(pip=[extra, "foo<2"])
+    assert "passed over" not in box.run("lock", "demo", "--update").stderr
+
+
+@pytest.mark.parametrize("line", ["alpha", "alpha==1.0"])
+def test_a_yanked_release_is_kept_with_a_warning(box, line):
+    box.index.add("alpha")
+    box.index.add("beta")
+    box.recipe(pip=[line])
+    assert box.json("lock", "demo")["warnings"] == []
+    page = box.index.path / "simple/alpha/index.html"
+    page.write_text(page.read_text().replace("<a ", '<a data-yanked="eats data" '))
+    box.index.add("alpha", "2.0")
+    box.recipe(pip=[line, "beta"])
+    assert box.json("lock", "demo")["warnings"] == [
+        "alpha 1.0 was yanked from its index: eats data"
+    ]
+    assert box.versions()["alpha"] == "1.0"
+
+
+@pytest.mark.parametrize("source", ["PIP_INDEX_URL", "pip.conf"])
+def test_pips_own_index_is_not_used_and_a_notice_says_so(box, source):
+    url = f"{box.server.url}/unused/simple"
+    (box.home / ".config/pip").mkdir(parents=True)
+    (box.home / ".config/pip/pip.conf").write_text(f"[global]\nindex-url = {url}\n")
+    env = {source: url} if source.isupper() else {}
+    box.index.add("alpha")
+    box.recipe(pip=["alpha"])
+    assert "is not used" not in box.run("lock", "demo", env=env).stderr
+    channels = yaml.safe_load(box.channels_file.read_text())
+    box.channels_file.write_text(yaml.safe_dump({"channels": channels["channels"]}))
+    said = box.run("lock", "demo", "--update", "--offline", env=env, code=4).stderr
+    assert f"{source} is not used: name it as `pypi:" in said
+    assert not any("unused" in request.path for request in box.server.requests)
+
+
+@pytest.mark.parametrize("faults", [[503, 502, 500], [429] * 7])
+def test_a_failing_index_is_waited_for(box, faults):
+    box.index.add("alpha")
+    box.recipe(python="3.11", pip=["alpha"])
+    box.server.faults["/simple/alpha"] = list(faults)
+    box.run("lock", "demo")
+    assert box.server.faults["/simple/alpha"] == []
+
+
+def test_another_python_than_cpython_is_refused(sandbox):
+    sandbox.channel.add("python", "3.9.18", build="1_73_pypy")
+    sandbox.index.add("alpha", tag="cp39-cp39-manylinux2014_x86_64")
+    sandbox.recipe(pip=["alpha"])
+    assert "PyPy" in sandbox.run("lock", "demo", code=3).stderr
+
+
+@pytest.fixture
+def gpu(box):
+    box.index.add("nvidia-cuda-runtime", "13.0.96")
+    box.index.add("nvidia-cudnn-cu13", "9.13")
+    box.index.add("nvidia-cudnn-cu12", "9.10")
+    box.index.add("flame", "2.8", ["nvidia-cudnn-cu12"])
+    box.index.add("flame", "2.9+cu130")
+    box.index.add("flame", "3.0", ["nvidia-cudnn-cu13"])
+    box.targets(node={"arch": "x86_64", "cuda_driver": "12.2", "gpus": ["a100"]})
+    return box
+
+
+def test_wheels_are_held_to_the_driver(gpu):
+    gpu.recipe(cuda=["12.6"], pip=["flame"])
+    assert "passed over" in gpu.run("lock", "demo", "--target", "node").stderr
+    assert gpu.versions()["flame"] == "2.8"
+    for line in ("nvidia-cuda-runtime>=13", "flame==3.0"):
+        gpu.recipe(cuda=["12.6"], pip=[line])
+        said = gpu.run("lock", "demo", "--target", "node", code=3).stderr
+        assert "CUDA 13" in said and "needs a newer driver" in said
+
+
+def test_in_a_cpu_variant_the_driver_is_a_warning(gpu):
+    gpu.recipe(pip=["flame"])
+    (warning,) = gpu.json("lock", "demo", "--target", "node")["warnings"]
+    assert "CUDA 13 (nvidia-cudnn-cu13 9.13) needs a newer driver" in warning
+    assert gpu.versions()["flame"] == "3.0"
