@@ -140,9 +140,7 @@ def test_a_damaged_wheel_in_the_cache_is_built_again(builds):
 
 
 def test_a_failed_build_keeps_its_log_and_publishes_nothing(builds):
-    builds.add(
-        on_build="print('the', end=' '); print('start', *range(50), sep='\\n', flush=True); import flame"
-    )
+    builds.add(on_build="print('the', 'start', '\\n' * 50, flush=True); import flame")
     builds.box.recipe(dependencies=["flame"], pip=["alpha"])
     error = builds.box.json("create", "demo", code=5)["error"]
     assert "No module named 'flame'" in error["message"] and "the start" not in error["message"]

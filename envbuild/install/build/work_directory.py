@@ -67,6 +67,7 @@ def _script(inputs: BuildInputs, hook: str) -> str:
         "HOME": f"{work}/home",
         "LANG": "C.UTF-8",
         "PIP_NO_INDEX": "1",
+        "_ENVBUILD_UNRECORDED": "1",  # A build is no use of the stack.
         "PYTHONDONTWRITEBYTECODE": "1",
     }
     uses_module = any(external.module for external in inputs.lock.stack.target.externals)
