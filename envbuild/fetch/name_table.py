@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from envbuild.util.files import write_file
+from envbuild.util.sharing import make_directories, share_like_parent
 
 # Raise it when the content of a derived file changes. Older files are then made again.
 _FORMAT = 1
@@ -45,7 +45,11 @@ class NameTable:
 
 
 def write_derived(path: Path, data: bytes) -> None:
-    write_file(path, _header(data) + b"\n" + data)
+    """It is written in place, which is quick. A reader takes half of it for a missing file."""
+    make_directories(path.parent)
+    path.unlink(missing_ok=True)  # It may be another user's.
+    path.write_bytes(_header(data) + b"\n" + data)
+    share_like_parent(path)
 
 
 def read_derived(path: Path) -> bytes | None:

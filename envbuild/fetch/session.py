@@ -2,13 +2,16 @@
 
 import base64
 import threading
+import time
 import warnings
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
+from requests.utils import get_environ_proxies, get_netrc_auth
 from urllib3.exceptions import InsecureRequestWarning
 
 from envbuild.fetch import trust
@@ -33,14 +36,23 @@ def send(
         _per_thread.session = _Session()
     session: _Session = _per_thread.session
     session.adapter.trusted_hosts = trusted_hosts
-    return session.request(
+    origin = f"{address.scheme}://{host}"
+    proxies, from_netrc = _settings(origin, int(time.monotonic()))
+    request = requests.PreparedRequest()
+    request.prepare(
         method,
         address._replace(netloc=host).geturl(),
-        headers=headers,
-        auth=_Basic(user_info) if user_info else None,
-        stream=True,
-        timeout=timeout,
+        {**session.headers, **headers},
+        auth=_Basic(user_info) if user_info else from_netrc,
+        cookies=session.cookies,
     )
+    return session.send(request, stream=True, timeout=timeout, proxies=proxies)
+
+
+@lru_cache(maxsize=16)
+def _settings(origin: str, second: int) -> tuple[dict[str, str], tuple[str, str] | None]:
+    """Looking these up costs as much as a request for a shard, so it is done once a second."""
+    return get_environ_proxies(origin), get_netrc_auth(origin)
 
 
 class _Basic(requests.auth.AuthBase):

@@ -49,17 +49,25 @@ class _Reader:
         for _ in range(count):
             tag = data[at]
             at += 1
-            if 0xA0 <= tag < 0xC0:  # Most values are short strings, so they cost no call.
+            if 0xA0 <= tag < 0xC0:  # The commonest kinds cost no call.
                 start, at = at, at + tag - 0xA0
                 found.append(data[start:at].decode())
+            elif tag == 0xC4:
+                start, at = at + 1, at + 1 + data[at]
+                found.append(data[start:at].hex())
+            elif tag == 0xD9:
+                start, at = at + 1, at + 1 + data[at]
+                found.append(data[start:at].decode())
+            elif tag < 0x80:
+                found.append(tag)
             else:
                 value, at = self._value(tag, at)
                 found.append(value)
         return found, at
 
     def _value(self, tag: int, at: int) -> tuple[Any, int]:
-        if tag < 0x80 or tag >= 0xE0:
-            return tag if tag < 0x80 else tag - 0x100, at
+        if tag >= 0xE0:
+            return tag - 0x100, at
         if tag < 0xA0:
             return self._sized("map" if tag < 0x90 else "array", tag & 0x0F, at)
         if tag in _SIZED:
