@@ -37,6 +37,11 @@ class Index(Protocol):
 
 def fetch_index(fetcher: Fetcher, channel: Channel, subdir: str) -> Index | None:
     """None means that the channel has no such directory."""
+    if "?" in channel.url and not urls.is_local(channel.url):
+        raise BadInput(
+            f"a channel's URL cannot have a query: {urls.masked(channel.url)}",
+            hint="give a token as https://${VAR}@host, or as /t/${VAR}/ in the path",
+        )
     fall_back = partial(_instead_of_shards, fetcher, channel, subdir)
     return _first(fetcher, channel, subdir, lambda folder: _index(fetcher, folder, fall_back))
 

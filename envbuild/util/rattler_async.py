@@ -46,11 +46,12 @@ class _WatchfulLoop(asyncio.SelectorEventLoop):
 def unused_client() -> "rattler.Client":
     """For calls that insist on an HTTP client and are given nothing to download.
 
-    py-rattler's default one reads the certificate settings, and fails on a bad one.
+    py-rattler's default one fails on a bad certificate setting, or with no home directory.
     """
     import rattler
 
-    return rattler.Client.from_config(rattler.Config.from_toml("tls-no-verify = true"))
+    settings = 'tls-no-verify = true\nauthentication-override-file = "/dev/null/none"'
+    return rattler.Client.from_config(rattler.Config.from_toml(settings))
 
 
 def run_coroutine(coroutine: Coroutine[Any, Any, T], *, writes: bool = True) -> T:
