@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-REHEARSAL := -C build/rehearsal --channels build/rehearsal/channels/channels.yaml
 
 .PHONY: quickstart test test-slow test-live lint rehearse bench
 
@@ -13,8 +12,8 @@ test: .venv/.dev
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow
 
-test-live: .venv/.dev
-	$(BIN)/pytest -m live
+test-live: .venv/.base
+	@$(BIN)/python -m tests.support.live $(if $(CHANNELS),--channels "$(CHANNELS)")
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -23,10 +22,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 rehearse: .venv/.base
-	$(BIN)/python -m tests.support.opence build/rehearsal/channels
-	$(BIN)/envbuild lock opence-1.2.2 --arch ppc64le --update $(REHEARSAL)
-	$(BIN)/envbuild create --foreign $(REHEARSAL)
-	@echo "That was a rehearsal on STAND-IN channels: the environment holds no real software."
+	@$(BIN)/python -m tests.support.rehearsal build/rehearsal $(if $(SEED),--seed "$(SEED)")
 
 bench: .venv/.dev
 	.ci/tools micromamba pixi conda

@@ -1,12 +1,9 @@
 """Stand-in channels shaped like OSU's, MIT's and Anaconda's, with the traps of the real ones.
 
-The packages hold a few lines of text, and no framework. `make rehearse` uses these too.
+The packages hold a few lines of text, and no framework.
 """
 
-import sys
 from pathlib import Path
-
-import yaml
 
 from tests.support.channel import Channel, site_packages
 
@@ -69,15 +66,3 @@ def build_channels(root):
         pythons = ["3.8", "3.6"] if release == "1.2.2" else ["3.9", "3.8"]
         add_release(mit, release, "linux-ppc64le", pythons=pythons, cudas=["10.2"], opaque=True)
     return {"osu": osu, "mit": mit, "defaults": defaults}
-
-
-if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    build_channels(folder)
-    entries = {
-        "osu": {"url": "osu/{release}"},
-        "mit": {"url": "mit"},
-        "defaults": {"url": "defaults"},
-    }
-    (folder / "channels.yaml").write_text(yaml.safe_dump({"channels": entries}))
-    print(f"STAND-IN channels, which hold no real software, are in {folder}")
