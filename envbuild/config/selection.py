@@ -59,7 +59,7 @@ def select(
     targets = targets or [Target(arch=arch) for arch in _usual_arches(recipe, every)]
     most_cudas = len(cudas) or (len(recipe.cuda) if every else 1)
     require_few(recipe, len(targets) * (len(chosen_pythons) or 1) * (most_cudas or 1))
-    if reporter:
+    if reporter is not None:
         for text in (*selector_warnings(recipe), *_forgotten_target(files, recipe, targets)):
             reporter.warning(text)
     variants = []
@@ -148,7 +148,7 @@ def _fitting(recipe: Recipe, target: Target, reporter: Reporter | None) -> list[
     for cuda in recipe.cuda:
         if (reason := incompatibility(recipe.opence, cuda, target)) is None:
             fitting.append(cuda)
-        elif reporter:
+        elif reporter is not None:
             reporter.notice(f"skipped: {reason}")
     if not fitting:
         _require_fit(recipe, recipe.cuda[0], target)

@@ -1,7 +1,7 @@
 """Whether a variant can work on a target, judged before any solve."""
 
 from envbuild.knowledge import opence
-from envbuild.knowledge.gpus import CPU, describe_gpu, runs_natively
+from envbuild.knowledge.gpus import CPU, cuda_has_dropped, describe_gpu, runs_natively
 from envbuild.model.externals import external_cuda
 from envbuild.model.specs import agree
 from envbuild.model.target import Target
@@ -30,6 +30,8 @@ def incompatibility(release: str | None, cuda: str, target: Target) -> str | Non
         )
     built = opence.capabilities(release, cuda)
     for gpu in target.gpus or ():
+        if cuda_has_dropped(cuda, gpu):
+            return f"CUDA {cuda} no longer supports the {describe_gpu(gpu)} of {target.label}"
         if built and not any(runs_natively(level, gpu) for level in built):
             return (
                 f"Open-CE {release} with CUDA {cuda} has no code for the "

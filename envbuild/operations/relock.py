@@ -55,12 +55,6 @@ def relock(
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def expand_cuda_variants(context: Context, variants: list[Variant]) -> list[Variant]:
-    from envbuild.operations.release_variants import every_variant
-
-    return every_variant(context, variants, LockOptions())
-
-
 class _Relock:
     """Solves one task, and writes its lock."""
 

@@ -12,6 +12,7 @@ from envbuild.util import host
     [
         (None, "12.2", {"cuda_driver": "11.8"}, "beyond the driver"),
         (None, "10.2", {"cuda_driver": "10.1"}, "beyond the driver"),
+        (None, "13.0", {"gpus": ("7.0",)}, "no longer supports the V100"),
         ("1.2.2", "10.2", {"gpus": ("7.0", "8.0")}, "no code for the A100"),
         ("1.10.0", "12.2", {"glibc": "2.17"}, "RHEL 8"),
         ("1.11.0", "none", {"glibc": "2.17"}, "RHEL 8"),

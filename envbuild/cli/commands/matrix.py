@@ -20,8 +20,10 @@ def _call(request: Request) -> list[Cell]:
 
 def _show(cells: list[Cell]) -> None:
     """A grid of Python against CUDA for each target and source. Each reason stands once, below."""
-    reasons = list(dict.fromkeys(cell.reason for cell in cells if cell.reason))
-    for target, source in dict.fromkeys((cell.target, cell.source) for cell in cells):
+    grids = list(dict.fromkeys((cell.target, cell.source) for cell in cells))
+    as_read = sorted(cells, key=lambda cell: grids.index((cell.target, cell.source)))
+    reasons = list(dict.fromkeys(cell.reason for cell in as_read if cell.reason))
+    for target, source in grids:
         texts = {
             (cell.python, cell.cuda): cell.status
             + (f" [{reasons.index(cell.reason) + 1}]" if cell.reason else "")

@@ -60,7 +60,8 @@ def framework_needs(stack: Stack) -> list[Need]:
 
 
 def held_need(package: Package) -> Need:
-    return Need(f"{package.name} =={package.version} {package.build}", f"{package} (in the base)")
+    spec = f"{package.name} =={package.version} {package.build}"
+    return Need(spec, f"{package} (in the base)", is_held=True)
 
 
 def opence_needs(

@@ -39,6 +39,7 @@ class Need(NamedTuple):
     label: str
     is_constraint: bool = False
     follows: bool = False
+    is_held: bool = False
 
     @property
     def is_recorded(self) -> bool:
@@ -54,7 +55,7 @@ class NoSolution(Exception):
 
 
 class Problem(NamedTuple):
-    """Each of the `held` records is the only candidate for its name."""
+    """A need that `is_held` is met by its record among `held`, and by no other."""
 
     stack: Stack
     pool: Pool
@@ -76,7 +77,7 @@ class Problem(NamedTuple):
         self, *, fixed: Iterable[RepoDataRecord] = (), preferred: Iterable[RepoDataRecord] = ()
     ) -> list[RepoDataRecord]:
         pool, held = self.pool, {record.name.normalized for record in self.held}
-        wanted = {need.name for need in self.needs}
+        wanted = {need.name for need in self.needs if need.is_held}
         pinned = [record for record in fixed if record.name.normalized not in held]
         pinned += [record for record in self.held if record.name.normalized in wanted]
         liked = [record for record in preferred if record.name.normalized not in held]

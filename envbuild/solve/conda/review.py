@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from rattler import RepoDataRecord
+from rattler import RepoDataRecord, Version
 
 from envbuild.errors import abridge
 from envbuild.lock.model import Lock, Package
@@ -33,11 +33,8 @@ def warnings_about(indexes: Indexes, lock: Lock, updates: Sequence[str]) -> Iter
         )
     moving = {spec_name(spec) for spec in updates}
     for name, records in sorted(listed.items()):
-        newer = [
-            record
-            for record in records
-            if admits(f"{name} <{record.version}", lock.conda[name].version)
-        ]
+        locked = Version(lock.conda[name].version)
+        newer = [record for record in records if record.version > locked]
         yield from _unreadable(lock, newer)
         if name in moving:
             yield from _held_by_date(problem, [r for r in newer if _would_do(lock, r, updates)])

@@ -28,6 +28,7 @@ from envbuild.solve.conda.pool import Indexes, Pool
 from envbuild.solve.conda.problem import Need, NoSolution, Problem, virtual_records
 from envbuild.solve.conda.records import check_spec, dependency_names, to_package, to_record
 from envbuild.solve.conda.suppliers import open_supply, served_subdirs
+from envbuild.util import urls
 
 
 class Request(NamedTuple):
@@ -223,8 +224,8 @@ def stack_pool(indexes: Indexes, stack: Stack, source: str | None) -> Pool:
             and not served_subdirs(indexes, channel)
         ):
             raise DownloadFailed(
-                f"there is no channel at {channel.url}: it has no repodata.json for "
-                f"{pool.subdir} or noarch",
+                f"there is no channel at {urls.masked(channel.url)}: it has no "
+                f"repodata.json for {pool.subdir} or noarch",
                 place=places.get(channel.name),
                 hint="check the URL, or add a mirror to channels.yaml",
             )

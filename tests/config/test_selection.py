@@ -1,0 +1,77 @@
+import pytest
+
+import envbuild
+from envbuild.config.selection import MAX_VARIANTS, Selection, select
+from envbuild.config.workspace import WorkspaceFiles
+
+
+class Warnings(envbuild.Reporter, list):
+    def warning(self, text):
+        self.append(text)
+
+
+@pytest.fixture
+def warnings():
+    return Warnings()
+
+
+@pytest.fixture
+def labels(sandbox, warnings):
+    def selected(every=False, **options):
+        files = WorkspaceFiles(directory=sandbox.workspace)
+        recipe, selection = files.recipes.load("demo"), Selection(**options)
+        variants = select(files, recipe, selection, every=every, reporter=warnings)
+        return [variant.target.label for variant in variants]
+
+    sandbox.recipe()
+    return selected
+
+
+def test_the_default_target_yields_to_either_option(sandbox, labels):
+    sandbox.write("targets.yaml", "default: power9-v100")
+    assert labels() == labels(every=True) == ["power9-v100"]
+    assert labels(arch="x86_64") == ["linux-64"]
+    assert labels(target="x86-a100") == ["x86-a100"]
+
+
+def test_an_unknown_default_names_its_line(sandbox, labels):
+    sandbox.write("targets.yaml", "targets: {gpu-nodes: {arch: x86_64}}\ndefault: gpu-node")
+    with pytest.raises(envbuild.BadInput) as refusal:
+        labels()
+    assert (refusal.value.place.line, refusal.value.hint) == (2, "did you mean 'gpu-nodes'?")
+
+
+def test_a_forgotten_target_gets_a_warning_that_names_the_locked_ones(sandbox, labels, warnings):
+    sandbox.channel.add("alpha")
+    sandbox.recipe(dependencies=["alpha"])
+    sandbox.run("lock", "demo", "--target", "x86-a100", "--target", "intel-max")
+    labels(target="x86-p100")
+    assert warnings == []
+    said = sandbox.run("create", "demo").stderr
+    assert "warning: demo is locked only for named targets (intel-max, x86-a100)" in said
+    labels()
+    assert warnings == []
+
+
+def test_too_many_variants_are_refused(sandbox, labels):
+    sandbox.recipe(python=[f"3.{n}" for n in range(60)], cuda=[f"12.{n}" for n in range(60)])
+    assert len(labels()) == 1
+    with pytest.raises(envbuild.BadInput, match=f"3,600 variants.*limit is {MAX_VARIANTS}"):
+        labels(every=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_selector"),
+    [
+        ("dependencies:\n  - gamma  # [ppc64le]", True),
+        ("dependencies:\r\n  - gamma #[linux and py<39]\r\n", True),
+        ("pip:\n  - gamma  # [not win]", True),
+        ("dependencies:\n  - gamma  # see [1]", False),
+        ("dependencies: [a]\n#  - gamma  # [ppc64le]", False),
+    ],
+)
+def test_a_selector_comment_gets_a_warning(sandbox, labels, warnings, text, is_selector):
+    sandbox.write("recipes/base.yaml", text)
+    sandbox.recipe(extends="base")
+    labels()
+    assert ["base.yaml:2" in each and "`when`" in each for each in warnings] == [True] * is_selector
