@@ -50,7 +50,7 @@ def unused_client() -> "rattler.Client":
     """
     import rattler
 
-    settings = 'tls-no-verify = true\nauthentication-override-file = "/dev/null/none"'
+    settings = 'tls-no-verify = true\nauthentication-override-file = "/nonexistent/auth.json"'
     return rattler.Client.from_config(rattler.Config.from_toml(settings))
 
 
