@@ -17,9 +17,10 @@ from pathlib import Path
 from envbuild.verify.subject import Subject
 
 EXTENSION = re.compile(r"(?P<name>\w+)(\.(?P<tag>abi3|cpython-[^.]+|pypy[^.]+))?\.so")
-_OPENS_LIBRARIES = re.compile(r"\b(CDLL|PyDLL|LoadLibrary|load_library|dlopen)\b")
+_OPENERS = ("CDLL", "PyDLL", "LoadLibrary", "load_library", "dlopen")
 _LONG_STRING = re.compile(r"\"\"\".*?\"\"\"|'''.*?'''", re.S)
 _DEFINITION = re.compile(r"^(?:def |async def |class |@).*\n(?:[ \t)#].*\n|\n)*", re.M)
+_NEXT_STATEMENT = re.compile(r"\n(?!(else|elif|except|finally)\b)(?=\w)|\Z")
 
 
 @dataclass
@@ -97,13 +98,19 @@ def _read_source(file: Path) -> tuple[list[ast.stmt], bool]:
         text = file.read_text(encoding="utf-8-sig", errors="replace") + "\n"
     except OSError:
         return [], False
-    # Definitions are nearly all of a framework's source, and parsing them would take seconds.
-    outline = _DEFINITION.sub("", _LONG_STRING.sub('""', text))
-    for source in (outline, text):
+    for source in (_outline(text), text):
         with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(source).body, bool(_OPENS_LIBRARIES.search(text))
+            return ast.parse(source).body, any(opener in text for opener in _OPENERS)
     return [], True
+
+
+def _outline(text: str) -> str:
+    """Without definitions and what follows the last import, which would take seconds to parse."""
+    outline = _DEFINITION.sub("", _LONG_STRING.sub('""', text))
+    last = max(outline.rfind(word) for word in ("import", *_OPENERS))
+    end = _NEXT_STATEMENT.search(outline, last) if last >= 0 else None
+    return outline[: end.end()] if end else ""
 
 
 def _certain(statements: Sequence[ast.stmt], package: str) -> Iterator[tuple[bool, str]]:
@@ -136,7 +143,7 @@ def _with_packages(found: Iterator[tuple[bool, str]]) -> Iterator[tuple[bool, st
 
 
 def _opened_by(call: ast.Call) -> Iterator[str]:
-    if _OPENS_LIBRARIES.fullmatch(getattr(call.func, "attr", getattr(call.func, "id", ""))):
+    if getattr(call.func, "attr", getattr(call.func, "id", "")) in _OPENERS:
         for node in ast.walk(call):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 yield os.path.basename(node.value)

@@ -199,3 +199,8 @@ def test_creating_again_is_no_remedy_for_what_create_has_just_found(env):
     env.write("share/a", "b")
     assert "create --rebuild" in only(env.check(), "files").remedy
     assert "create" not in only(env.check(is_new=True), "files").remedy
+
+
+def test_a_cache_that_a_program_left_under_var_is_a_note(env):
+    env.write("var/cache/fonts/index", "")
+    assert {result.status for result in env.check()} == {"passed"}

@@ -57,7 +57,11 @@ def check_files(inspection: Inspection) -> list[Result]:
     for path in added:
         owner = by_pip.get(path, "")
         origin = f"was added by pip's {owner}" if owner else "was added: no package owns it"
-        findings.append(Result("files", Status.WARNING, f"{path} {origin}", _DECLARE, path, owner))
+        finding = Result("files", Status.WARNING, f"{path} {origin}", _DECLARE, path, owner)
+        is_run_time_data = path.startswith("var/") and not owner
+        findings.append(
+            finding.as_note("programs keep their caches there") if is_run_time_data else finding
+        )
     summary = f"{counted(len(hashes), 'file')} as installed"
     return [*or_passed("files", findings, summary), *_unfinished(subject)]
 
