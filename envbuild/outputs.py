@@ -1,27 +1,66 @@
-"""Refusing an output path where writing would destroy something."""
+"""Refusing an output path where writing would destroy something, and naming a disk that is full."""
 
+import errno
 import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from envbuild.errors import BadInput, abridge
-from envbuild.lock.stored import StoredLock
+from envbuild.config.workspace import WorkspaceFiles, bundled_directory
+from envbuild.errors import BadInput, InstallFailed, abridge
+from envbuild.lock.stored import PACKAGES_FILE, SCRIPT_FILES, STACK_FILE, StoredLock
 from envbuild.util.files import SCRATCH_PREFIX
 
 _MAX_LINK_HOPS = 40
+_ELSEWHERE = "give -o another path"
+# Every environment that envbuild has installed holds this.
+_INSTALL_RECORD = ".envbuild/install.json"
 
 
-def output_file(path: Path, stored: StoredLock) -> Path:
-    """The file to replace. A link stays, and the file that it leads to is written."""
+def output_file(
+    path: Path,
+    stored: StoredLock,
+    files: WorkspaceFiles | None = None,
+    inputs: Iterable[Path] = (),
+) -> Path:
+    """The file to replace. A link stays, and the file that it leads to is written.
+
+    It may be no part of a lock, an environment or the workspace of `files`, and none of `inputs`.
+    """
     if path.is_dir():
         raise BadInput(f"{path} is a directory", hint="give -o the name of a file")
     if (path.exists() and not path.is_file()) or _names_a_stream(path):
         # Outputs are renamed into place, which would replace a device or a pipe.
         raise BadInput(f"{path} is not a regular file", hint="give -o the name of a file")
-    if stored.directory and path.resolve() in [
-        (stored.directory / name).resolve() for name in stored.files
-    ]:
-        raise BadInput(f"{path} is part of the lock itself", hint="give -o another path")
-    return path.resolve()
+    file = path.resolve()
+    if stored.directory and file in [(stored.directory / name).resolve() for name in stored.files]:
+        raise BadInput(f"{path} is part of the lock itself", hint=_ELSEWHERE)
+    check_outside_environments(path)
+    if (
+        file.name in (PACKAGES_FILE, STACK_FILE, *SCRIPT_FILES)
+        and file.with_name(STACK_FILE).exists()
+    ):
+        raise BadInput(f"{path} is part of the lock in {file.parent}", hint=_ELSEWHERE)
+    if files and _is_workspace_input(file, files):
+        raise BadInput(
+            f"{path} is where the workspace keeps a recipe, its channels or its targets",
+            hint=_ELSEWHERE,
+        )
+    if file in [each.resolve() for each in inputs]:
+        raise BadInput(f"{path} is an input of this command", hint=_ELSEWHERE)
+    return file
+
+
+def _is_workspace_input(file: Path, files: WorkspaceFiles) -> bool:
+    """A new file counts too, since it would hide the bundled one of its name."""
+    folders = [files.directory, bundled_directory()]
+    inputs = [folder / name for folder in folders for name in ("channels.yaml", "targets.yaml")]
+    inputs += [files.channels_file] if files.channels_file else []
+    for recipes in (folder / "recipes" for folder in folders):
+        if file.suffix in (".yaml", ".yml") and file.is_relative_to(recipes.resolve()):
+            return True
+        inputs += recipes.glob("*.y*ml")  # A recipe may be a link to another directory.
+    return file in [each.resolve() for each in inputs]
 
 
 def _names_a_stream(path: Path) -> bool:
@@ -36,8 +75,19 @@ def _names_a_stream(path: Path) -> bool:
     return True
 
 
+def check_outside_environments(path: Path) -> None:
+    real = Path(os.path.realpath(path))
+    for folder in (real, *real.parents):
+        if os.path.exists(folder / _INSTALL_RECORD):
+            raise BadInput(
+                f"{path} lies inside the environment {folder}, which must not change",
+                hint=_ELSEWHERE,
+            )
+
+
 def check_unused_directory(path: Path, what: str) -> None:
     """Accept a directory that does not exist, or that holds nothing of anyone's."""
+    check_outside_environments(path)
     if not os.path.lexists(path):
         return
     hint = "give -o a new or empty directory"
@@ -49,3 +99,17 @@ def check_unused_directory(path: Path, what: str) -> None:
             f"{path} is not {what} that envbuild wrote: it holds {abridge(sorted(names), 3)}",
             hint=hint,
         )
+
+
+@contextmanager
+def writing_to(output: Path) -> Iterator[None]:
+    """For a block that writes to `output` alone. A failed copy would otherwise name its source."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise InstallFailed(
+            f"out of disk space on the disk that holds {output}: {error.strerror}",
+            hint="free some space there, or give -o a path on another disk",
+        ) from None

@@ -2,11 +2,12 @@
 
 Its ledger lists every file, and the indexes are written from the ledger. Files arrive first, then
 the ledger, then the indexes, so at any moment an index names only files that are whole.
+Files leave in the opposite order, and the ledger lists them as outgoing until they are gone.
 """
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,8 @@ from envbuild.config.channels import RELEASE, Channels, plain_name
 from envbuild.errors import BadInput, DownloadFailed, Place
 from envbuild.lock.model import Lock, Package
 from envbuild.mirror.indexes import PYPI_INDEX, channels_text, index_pages, repodata
-from envbuild.mirror.records import index_json
-from envbuild.outputs import check_unused_directory
+from envbuild.mirror.records import as_locked, index_json
+from envbuild.outputs import check_outside_environments, check_unused_directory, writing_to
 from envbuild.report import Reporter
 from envbuild.util import urls
 from envbuild.util.directory_lock import DirectoryLock, directory_lock
@@ -49,15 +50,20 @@ def _folder(channel: str) -> str:
 def opened_mirror(directory: Path, reporter: Reporter) -> Iterator["Mirror"]:
     """One process at a time adds to a mirror. Readers need not wait."""
     state = directory / STATE_DIRECTORY
+    check_outside_environments(directory)
     try:
         check_unused_directory(directory, "a mirror")
     except BadInput:
         if not state.is_dir():  # Asked second, since another process may be making it now.
             raise
-    state.mkdir(parents=True, exist_ok=True)
-    with directory_lock(
-        state / "claim", lambda owner: reporter.notice(f"waiting for {owner}")
-    ) as claim:
+    with ExitStack() as stack:
+        with writing_to(directory):
+            state.mkdir(parents=True, exist_ok=True)
+            claim = stack.enter_context(
+                directory_lock(
+                    state / "claim", lambda owner: reporter.notice(f"waiting for {owner}")
+                )
+            )
         yield Mirror(directory, claim)
 
 
@@ -69,6 +75,7 @@ class Mirror:
         self._channels: dict[str, Any] = {}
         self._subdirs: set[str] = set()
         self._files: dict[str, Any] = {}
+        self._outgoing: set[str] = set()
         if self._ledger.exists():
             self._read_ledger()
         elif (directory / CHANNELS_FILE).exists():
@@ -90,6 +97,28 @@ class Mirror:
                 "platforms": list(platforms),
             }
 
+    def forget_replaced(self, packages: Sequence[Package]) -> None:
+        """Give up the files whose names `packages` need for other bytes."""
+        for package in packages:
+            entry = self._files.get(path := path_in_mirror(package))
+            if entry and package.key not in (entry["key"], entry["sha256"]):
+                del self._files[path]
+
+    def keep_only(self, locks: Sequence[Lock], known: Channels) -> int:
+        """Drop what none of `locks` needs, at the next `publish`. Returns the number of files."""
+        before = {*self._files, *self._indexes()}
+        needed = {path_in_mirror(package) for lock in locks for package in lock.downloads}
+        dropped = len(self._files.keys() - needed)
+        self._files = {path: entry for path, entry in self._files.items() if path in needed}
+        self._channels = {}
+        self._subdirs = {
+            p.rpartition("/")[0] for p, each in self._files.items() if "record" in each
+        }
+        for lock in locks:
+            self.add_channels(lock, known)
+        self._outgoing |= before - {*self._files, *self._indexes()}
+        return dropped
+
     def refuse_clashes(self, packages: Sequence[Package]) -> None:
         """A name has room for one file, and the locks mirrored earlier depend on theirs."""
         keys = {path: {entry["key"], entry["sha256"]} for path, entry in self._files.items()}
@@ -109,7 +138,7 @@ class Mirror:
     def copy_in(self, package: Package, source: Path) -> None:
         """A copy and not a link, so that damage to the cache or the mirror stays there."""
         path = path_in_mirror(package)
-        with replacing(self.directory / path) as scratch:
+        with writing_to(self.directory), replacing(self.directory / path) as scratch:
             shutil.copyfile(source, scratch)
             if package.sha256 and hash_file(scratch) != package.sha256:
                 raise DownloadFailed(f"the copy of {package.filename} does not match its hash")
@@ -133,34 +162,59 @@ class Mirror:
             self._files[path] = entry
         if package.manager == "conda":
             self._subdirs.add(path.rpartition("/")[0])
-            self._files[path]["record"] |= _as_locked(package, depends)
+            self._files[path]["record"] |= as_locked(package, depends)
+            if package.index_subdir:
+                self._files[path]["origin"] = urls.without_secrets(package.url.rpartition("/")[0])
 
     def publish(self) -> None:
         self._claim.confirm()
+        texts = self._indexes()
+        self._outgoing -= {*self._files, *texts}
+        with writing_to(self.directory):
+            self._write_ledger()
+            for path, text in texts.items():
+                file = self.directory / path
+                # An unchanged index keeps its time, for rsync and for clients' caches.
+                if not file.is_file() or file.read_bytes() != text.encode():
+                    write_file(file, text)
+            if self._outgoing:
+                self._remove_outgoing()
+                self._write_ledger()
+        for folder in {(self.directory / path).parent for path in (*texts, *self._files)}:
+            sweep(folder)
+        sweep(self._ledger.parent)
+
+    def _indexes(self) -> dict[str, str]:
+        indexes = repodata(self._subdirs, self._files)
+        texts = {path: json_text(index) for path, index in indexes.items()}
+        return texts | index_pages(self._files) | {CHANNELS_FILE: channels_text(self._channels)}
+
+    def _remove_outgoing(self) -> None:
+        """Indexes go first. A folder stays if it holds a file that the ledger never listed."""
+        for path in sorted(self._outgoing, key=lambda path: not path.endswith((".json", ".html"))):
+            (self.directory / path).unlink(missing_ok=True)
+            with suppress(OSError):
+                for folder in list(Path(path).parents)[:-1]:
+                    (self.directory / folder).rmdir()
+        self._outgoing = set()
+
+    def _write_ledger(self) -> None:
         ledger = {
+            "format": FORMAT,
             "channels": self._channels,
             "subdirs": sorted(self._subdirs),
             "files": self._files,
         }
-        write_file(self._ledger, json_text(ledger | {"format": FORMAT}))
-        indexes = repodata(self._subdirs, self._files)
-        texts = {path: json_text(index) for path, index in indexes.items()}
-        texts |= index_pages(self._files) | {CHANNELS_FILE: channels_text(self._channels)}
-        for path, text in texts.items():
-            file = self.directory / path
-            # An unchanged index keeps its time, for rsync and for clients' caches.
-            if not file.is_file() or file.read_bytes() != text.encode():
-                write_file(file, text)
-        for folder in {(self.directory / path).parent for path in (*texts, *self._files)}:
-            sweep(folder)
-        sweep(self._ledger.parent)
+        outgoing = {"outgoing": sorted(self._outgoing)} if self._outgoing else {}
+        write_file(self._ledger, json_text(ledger | outgoing))
 
     def _read_ledger(self) -> None:
         ledger = read_versioned_json(self._ledger, FORMAT)
         try:
             self._channels, self._files = dict(ledger["channels"]), dict(ledger["files"])
-            self._subdirs = set(ledger["subdirs"])
-            is_sound = all(map(stays_inside, (*self._subdirs, *self._files))) and all(
+            self._subdirs, self._outgoing = set(ledger["subdirs"]), set(ledger.get("outgoing", ()))
+            paths = (*self._subdirs, *self._files, *self._outgoing)
+            is_sound = all(map(stays_inside, paths)) and all(
                 {"key", "sha256"} <= set(entry) for entry in self._files.values()
             )
         except (KeyError, TypeError, ValueError, AttributeError):
@@ -171,15 +225,6 @@ class Mirror:
     def _damaged(self, message: str) -> BadInput:
         hint = "restore it, or mirror the locks into a new directory"
         return BadInput(message, place=Place(str(self._ledger)), hint=hint)
-
-
-def _as_locked(package: Package, depends: list[str]) -> dict[str, Any]:
-    """What the lock says of a package, which its channel may have patched since it was built."""
-    lists = {"depends": depends, "constrains": list(package.constrains)}
-    facts = {"subdir": package.subdir, "license": package.license, "timestamp": package.timestamp}
-    stated = {key: value for key, value in (lists | facts).items() if value}
-    # Another tool's lock has no sizes, and there an empty list only means that it does not say.
-    return stated if package.size is None else stated | lists
 
 
 def _without_release(url: str, release: str) -> str | None:

@@ -28,6 +28,9 @@ def repodata(subdirs: Iterable[str], files: dict[str, Any]) -> dict[str, dict[st
             subdir, _, name = path.rpartition("/")
             section = "packages.conda" if name.endswith(".conda") else "packages"
             indexes[subdir][section][name] = entry["record"]
+            # Where the channel's `base_url` keeps its files, for locks that are solved from here.
+            if "origin" in entry:
+                indexes[subdir]["info"]["origin_base_url"] = entry["origin"]
     return {f"{subdir}/repodata.json": index for subdir, index in indexes.items()}
 
 

@@ -13,26 +13,41 @@ from envbuild.solve.conda.records import depends_of
 
 
 class Mirrored(NamedTuple):
-    """`added` counts the files that were written, damaged ones too; `kept`, those found whole."""
+    """`added` counts the files that were written, damaged ones too; `kept`, those found whole.
+
+    `removed` counts those that none of the locks needs, and is 0 unless the mirror was pruned.
+    """
 
     directory: str
     channels_file: str
     added: int
     kept: int
+    removed: int = 0
 
 
-def mirror(fetcher: Fetcher, locks: list[StoredLock], output: Path) -> Mirrored:
+def mirror(
+    fetcher: Fetcher, locks: list[StoredLock], output: Path, *, prune: bool = False
+) -> Mirrored:
     if not locks:
         raise BadInput("there is no lock to mirror", hint="envbuild mirror LOCK... -o DIR")
     wanted = [stored.lock for stored in locks]
+    packages = [package for lock in wanted for package in lock.downloads]
     was_added: dict[str, bool] = {}
+    removed = 0
     with opened_mirror(output, fetcher.reporter) as target:
-        target.refuse_clashes([package for lock in wanted for package in lock.downloads])
+        if prune:
+            target.forget_replaced(packages)
+        target.refuse_clashes(packages)
         for lock in wanted:
             _add(fetcher, target, lock, was_added)
             target.publish()
+        if prune:  # Last, so that a run that fails has taken nothing away.
+            removed = target.keep_only(wanted, fetcher.channels)
+            target.publish()
     added = sum(was_added.values())
-    return Mirrored(str(output), str(output / CHANNELS_FILE), added, len(was_added) - added)
+    return Mirrored(
+        str(output), str(output / CHANNELS_FILE), added, len(was_added) - added, removed
+    )
 
 
 def _add(fetcher: Fetcher, target: Mirror, lock: Lock, was_added: dict[str, bool]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from typing import TYPE_CHECKING
 
-from envbuild.cli.arguments import recipe_names, value
+from envbuild.cli.arguments import recipe_names, switch, value
 from envbuild.cli.command import Command, Request
 from envbuild.cli.shared_arguments import LOCK_HELP, VARIANT
 from envbuild.cli.views.paths import short_path
@@ -19,7 +19,10 @@ def _call(request: Request) -> Mirrored:
 
 
 def _show(result: Mirrored) -> None:
-    print(f"{short_path(result.directory)}: {result.added} files added, {result.kept} kept")
+    removed = f", {result.removed} removed" if result.removed else ""
+    print(
+        f"{short_path(result.directory)}: {result.added} files added, {result.kept} kept{removed}"
+    )
     print(f"To use it: envbuild create --offline --channels {shlex.quote(result.channels_file)}")
 
 
@@ -30,6 +33,7 @@ COMMAND = Command(
         value("locks", "LOCK", LOCK_HELP, nargs="+", complete=recipe_names),
         *VARIANT,
         value("-o --output", "DIR", "the mirror to make or add to", required=True),
+        switch("--prune", "also remove what none of these locks needs"),
     ],
     call=_call,
     view=_show,
