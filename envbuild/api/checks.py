@@ -19,13 +19,19 @@ class CheckMethods(WorkspaceBase):
     def verify(
         self, env: Where, *, static: bool = False, runtime: bool = False, **variant: Option
     ) -> Verified:
+        from envbuild.operations.sif_references import find_sif
         from envbuild.operations.verify import Verified, check
 
         if static and runtime:
             raise BadInput("give at most one of static and runtime; with neither, all checks run")
-        context, prefix = self._context, self._prefix(env, variant)
-        named = Selection(**variant).values("target")
+        context, selection = self._context, Selection(**variant)
+        named = selection.values("target")
         target = context.files.target(named[0]) if named else None
+        if sif := find_sif(context, env, selection._replace(target=None)):
+            from envbuild.operations.verify_sif import verify_sif
+
+            return verify_sif(context, sif, static=not runtime, runtime=not static, target=target)
+        prefix = self._prefix(env, variant)
         return Verified(
             str(prefix.path),
             check(context.reporter, prefix, static=not runtime, runtime=not static, target=target),
@@ -33,9 +39,11 @@ class CheckMethods(WorkspaceBase):
 
     @api_method
     def verify_slurm(self, env: Where, partition: str, **variant: Option) -> list[NodeResult]:
+        from envbuild.operations.sif_references import find_sif
         from envbuild.operations.verify_slurm import verify_slurm
 
-        nodes = verify_slurm(self._context.reporter, self._prefix(env, variant), partition)
+        subject = find_sif(self._context, env, Selection(**variant)) or self._prefix(env, variant)
+        nodes = verify_slurm(self._context.reporter, subject, partition)
         if failed := [node.node for node in nodes if node.status == "failed"]:
             raise CheckFailed(f"checks failed on {abridge(failed)}", result=nodes)
         if all(node.status == "skipped" for node in nodes):

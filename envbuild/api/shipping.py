@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from envbuild.api.arguments import Where, as_path, as_tuple, optional_path
 from envbuild.api.base import WorkspaceBase, api_method
-from envbuild.config.selection import Option
+from envbuild.config.selection import Option, Selection
 
 if TYPE_CHECKING:
     from envbuild.operations.export import Exported
@@ -17,22 +17,24 @@ if TYPE_CHECKING:
 
 class ShippingMethods(WorkspaceBase):
     @api_method
-    def mirror(self, *locks: Where, output: Where, **variant: Option) -> Mirrored:
+    def mirror(
+        self, *locks: Where, output: Where, prune: bool = False, **variant: Option
+    ) -> Mirrored:
         from envbuild.operations.mirror import mirror
 
-        return mirror(
-            self._context.fetcher, [self._lock(lock, variant) for lock in locks], as_path(output)
-        )
+        stored = [self._lock(lock, variant) for lock in locks]
+        return mirror(self._context.fetcher, stored, as_path(output), prune=prune)
 
     @api_method
     def export(
         self, lock: Where, *, format: str, output: Where | None = None, **variant: Option
     ) -> Exported:
         from envbuild.operations.export import export
+        from envbuild.operations.sif_references import find_sif
 
-        return export(
-            self._context.fetcher, self._lock(lock, variant), format, optional_path(output)
-        )
+        context = self._context
+        source = find_sif(context, lock, Selection(**variant)) or self._lock(lock, variant)
+        return export(context, source, format, optional_path(output))
 
     @api_method
     def image(
@@ -45,6 +47,8 @@ class ShippingMethods(WorkspaceBase):
         runtime_prefix: str | None = None,
         build: bool = False,
         tag: str | None = None,
+        finish: bool = False,
+        layers: bool = False,
         verify: bool = True,
         pyc: bool = True,
         accept_license: Sequence[str] = (),
@@ -61,6 +65,8 @@ class ShippingMethods(WorkspaceBase):
             runtime_prefix=runtime_prefix,
             build=build,
             tag=tag,
+            finish=finish,
+            layers=layers,
             verify=verify,
             pyc=pyc,
             accept_license=as_tuple(accept_license),

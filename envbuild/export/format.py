@@ -4,18 +4,23 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.export.sbom_facts import ImageFacts
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
 
 
 class Export(NamedTuple):
-    """`lock` is the stored one with real URLs throughout. `output` is None for stdout."""
+    """`lock` is the stored one with real URLs throughout. `output` is None for stdout.
+
+    `image` is given where the lock was read from an image.
+    """
 
     stored: StoredLock
     lock: Lock
     fetcher: Fetcher
     output: Path | None
+    image: ImageFacts | None = None
 
 
 class Format(NamedTuple):

@@ -1,52 +1,80 @@
-"""A lock as a CycloneDX 1.6 bill of materials. It holds no date, so a lock has just one."""
+"""A lock as a CycloneDX 1.6 bill of materials. It holds no date, so a lock has just one.
 
+The document is written directly: the library's model takes quadratic time over a graph.
+"""
+
+import re
 import uuid
+from functools import cache
+from typing import Any
+from urllib.parse import quote
 
-from cyclonedx.contrib.license.factories import LicenseFactory
-from cyclonedx.model import (
-    ExternalReference,
-    ExternalReferenceType,
-    HashAlgorithm,
-    HashType,
-    Property,
-    XsUri,
-)
-from cyclonedx.model.bom import Bom
-from cyclonedx.model.component import Component, ComponentScope, ComponentType
-from cyclonedx.output.json import JsonV1Dot6
-from packageurl import PackageURL
+from cyclonedx import spdx
 
-from envbuild.config.channels import plain_name
+from envbuild.export.purls import address, base_purl, distribution_purl, package_purl
+from envbuild.export.sbom_facts import ImageFacts
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
 from envbuild.model.specs import spec_name
-from envbuild.util import urls
+from envbuild.util.files import json_text
 from envbuild.version import VERSION
 
+_Json = dict[str, Any]
 
-def sbom_text(stored: StoredLock, lock: Lock) -> str:
+
+def sbom_text(stored: StoredLock, lock: Lock, facts: ImageFacts) -> str:
     """`lock` is the stored one, perhaps with its placeholders filled in."""
-    root = Component(
+    root = _root(stored)
+    refs = {package.url: package_purl(package, stored.lock) for package in lock.packages}
+    components = [_component(package, refs[package.url], facts) for package in lock.packages]
+    graph = {
+        refs[package.url]: [refs[n.url] for n in lock.requirements_of(package) if n != package]
+        for package in lock.packages
+    }
+    graph[root["bom-ref"]] = [refs[package.url] for package in _top_level(lock)]
+    if facts.base:
+        components.append(_base(facts.base))
+        graph[root["bom-ref"]].append(components[-1]["bom-ref"])
+    identity = stored.sha256 + (facts.base or "")
+    tool = {"name": "envbuild", "version": VERSION, "type": "application"}
+    document = {
+        "$schema": "http://cyclonedx.org/schema/bom-1.6.schema.json",
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "serialNumber": uuid.uuid5(uuid.NAMESPACE_OID, identity).urn,
+        "version": 1,
+        "metadata": {"component": root, "tools": {"components": [tool]}},
+        "components": sorted(components, key=lambda each: (each["name"], each["bom-ref"])),
+        "dependencies": [
+            _stated(ref=ref, dependsOn=sorted(set(needs))) for ref, needs in sorted(graph.items())
+        ],
+    }
+    return json_text(document)
+
+
+def _stated(**fields: Any) -> _Json:
+    return {key.replace("_", "-"): value for key, value in fields.items() if value}
+
+
+def _root(stored: StoredLock) -> _Json:
+    return _stated(
         name=stored.stack.name,
         version=stored.variant,
-        type=ComponentType.APPLICATION,
-        description=stored.stack.description or None,
+        type="application",
+        description=stored.stack.description,
         bom_ref=f"{stored.stack.name}/{stored.variant}",
-        properties=[Property(name="envbuild:lock:sha256", value=stored.sha256)],
+        properties=[{"name": "envbuild:lock:sha256", "value": stored.sha256}],
     )
-    bom = Bom(serial_number=uuid.uuid5(uuid.NAMESPACE_OID, stored.sha256))
-    bom.metadata.timestamp = None  # type: ignore[assignment]
-    bom.metadata.component = root
-    bom.metadata.tools.components.add(
-        Component(name="envbuild", version=VERSION, type=ComponentType.APPLICATION)
+
+
+def _base(name: str) -> _Json:
+    return _stated(
+        name=name,
+        type="container",
+        description="The base image. Its own packages are not listed here.",
+        purl=base_purl(name),
+        bom_ref=f"base:{name}",
     )
-    installed = {package.url: _component(package) for package in lock.packages}
-    bom.components.update(installed.values())
-    for package in lock.packages:
-        needs = [installed[need.url] for need in lock.requirements_of(package) if need != package]
-        bom.register_dependency(installed[package.url], needs)
-    bom.register_dependency(root, [installed[package.url] for package in _top_level(lock)])
-    return JsonV1Dot6(bom).output_as_string(indent=1) + "\n"
 
 
 def _top_level(lock: Lock) -> list[Package]:
@@ -72,45 +100,40 @@ def _top_level(lock: Lock) -> list[Package]:
     return top
 
 
-def _component(package: Package) -> Component:
-    purl = _purl(package)
-    hashes = {HashAlgorithm.SHA_256: package.sha256, HashAlgorithm.MD5: package.md5}
-    kind = ExternalReferenceType.VCS if package.commit else ExternalReferenceType.DISTRIBUTION
-    address = _address(package)
-    return Component(
+def _component(package: Package, purl: str, facts: ImageFacts) -> _Json:
+    hashes = {"MD5": package.md5, "SHA-256": package.sha256}
+    url = quote(address(package.url), safe="%/:?#@!$&'()*+,;=")
+    shipped = facts.distributions.get(package.name, {}) if package.manager == "conda" else {}
+    return _stated(
         name=package.name,
-        version=package.version or None,
-        type=ComponentType.LIBRARY,
-        scope=ComponentScope.REQUIRED,
+        version=package.version,
+        type="library",
+        scope="required",
         purl=purl,
-        bom_ref=str(purl),
-        hashes=[HashType(alg=name, content=value) for name, value in hashes.items() if value],
-        licenses=[LicenseFactory().make_from_string(package.license)] if package.license else [],
-        external_references=[ExternalReference(type=kind, url=XsUri(address))] if address else [],
+        bom_ref=purl,
+        hashes=[{"alg": name, "content": value} for name, value in hashes.items() if value],
+        licenses=package.license and [_license(package.license)],
+        externalReferences=url
+        and [{"type": "vcs" if package.commit else "distribution", "url": url}],
+        components=[_distribution(package, purl, *each) for each in sorted(shipped.items())],
     )
 
 
-def _purl(package: Package) -> PackageURL:
-    if package.manager == "conda":
-        qualifiers = {
-            "build": package.build,
-            "channel": plain_name(package.channel),
-            "subdir": package.subdir,
-            "type": "conda" if package.filename.endswith(".conda") else "tar.bz2",
-        }
-    elif package.commit:
-        qualifiers = {"vcs_url": _address(package)}
-    else:
-        qualifiers = {"file_name": package.filename}
-    return PackageURL(
-        type="conda" if package.manager == "conda" else "pypi",
-        name=package.name,
-        version=package.version or None,
-        qualifiers={key: value for key, value in qualifiers.items() if value},
+def _distribution(package: Package, package_ref: str, name: str, version: str) -> _Json:
+    # Packages that were built outside git often call themselves 0.0.0, which no advisory matches.
+    version = package.version if re.fullmatch(r"0(\.0)*", version) else version
+    purl = distribution_purl(name, version)
+    return _stated(
+        name=name, version=version, type="library", purl=purl, bom_ref=f"{package_ref}|{purl}"
     )
 
 
-def _address(package: Package) -> str:
-    """The URL with no credentials, or nothing where a placeholder keeps it from being one."""
-    address = urls.anonymous(package.url)
-    return "" if urls.VARIABLE.search(address) else address
+@cache
+def _license(text: str) -> _Json:
+    """The expression parser also knows nicknames, such as GPL, that SPDX does not."""
+    if known := spdx.fixup_id(text):
+        return {"license": {"id": known}}
+    terms = set(re.findall(r"[^\s()]+", text)) - {"AND", "OR", "WITH"}
+    if all(map(spdx.is_supported_id, terms)) and spdx.is_expression(text):
+        return {"expression": text}
+    return {"license": {"name": text}}

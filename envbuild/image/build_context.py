@@ -1,58 +1,116 @@
-"""A container's build context, and the builders that turn it into an image."""
+"""A container's build context: a definition, and the archives and files that it names."""
 
+import hashlib
+import os
 import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from envbuild.errors import InstallFailed, last_lines
-from envbuild.image.definitions import DEFINITION_FILES, HEADER, PLATFORMS, TREE_FILE
-from envbuild.image.pack import Tree, write_tar
-from envbuild.lock.stored import StoredLock
-from envbuild.outputs import check_unused_directory
-from envbuild.util.files import replacing, sweep, write_file
-from envbuild.util.processes import find_program, run_program
+from envbuild.errors import BadInput
+from envbuild.image.contents import ExtraFile
+from envbuild.outputs import check_outside_environments, check_unused_directory
+from envbuild.util.files import remove, scratch_beside, sweep, write_file
 
-_BUILDERS = {"apptainer": ["apptainer"], "containerfile": ["buildah", "podman", "docker"]}
+TREE_FILE = "rootfs.tar"
+
+_HEADER = "# Written by `envbuild image`, which replaces it."
+_SEAL = re.compile(re.escape(_HEADER) + r" Checksum: (\w+)\n(.*)", re.S)
+# A definition from before the checksum is unedited if it has only the lines that were written then.
+_UNSEALED_LINE = re.compile(
+    r"""|FROM\ --platform=\S+\ \S+|ADD\ rootfs\.tar\ /
+    |(RUN|ENTRYPOINT)\ \["\S+/\.envbuild/\w+\.sh"\]
+    |(LABEL\ )?org\.(envbuild|opencontainers)\.\S+(\ \S+)?|\#\ For\ runtimes\ .*|ENV\ PATH=\S+
+    |(Bootstrap|From):\ .*|%(setup|post|environment|runscript|labels)|umask\ 022
+    |\S+/\.envbuild/finish\.sh|export\ ENVBUILD_PREFIX=\S+|\.\ \S+/activate\.sh|\[\ \$\#\ -gt\ 0.*
+    |tar\ -xpf\ rootfs.*|exec\ "\$@\"""",
+    re.X,
+)
+_OWN_FILE = re.compile(r"\b(?:layers/[\w.+-]+\.tar|files/\d+)\b")
 _ABANDONED_SECONDS = 24 * 3600
 
 
-def check_context_directory(directory: Path, format: str) -> None:
-    definition = directory / DEFINITION_FILES[format]
-    if not (definition.is_file() and definition.read_bytes().startswith(HEADER.encode())):
-        check_unused_directory(directory, f"a context for --format {format}")
+def sealed(lines: Iterable[str]) -> str:
+    """A definition's text, with a checksum by which a later run can tell that it was edited."""
+    body = "".join(f"{line}\n" for line in lines)
+    return f"{_HEADER} Checksum: {_checksum(body)}\n{body}"
 
 
-def write_context(directory: Path, format: str, definition: str, tree: Tree) -> None:
-    with replacing(directory / TREE_FILE) as scratch:
-        write_tar(tree, scratch, TREE_FILE)
-        write_file(directory / DEFINITION_FILES[format], definition)
-    sweep(directory, older_than=_ABANDONED_SECONDS)
+def _checksum(body: str) -> str:
+    return hashlib.sha256(body.encode(errors="replace")).hexdigest()[:16]
 
 
-def find_builder(format: str) -> str:
-    return find_program(_BUILDERS[format], "--build", "or leave it out, and build elsewhere")
-
-
-def default_tag(stored: StoredLock) -> str:
-    name = re.sub(r"[^a-z0-9]+", "-", stored.stack.name.lower()).strip("-") or "stack"
-    return f"envbuild/{name}:{stored.variant.replace('+', '-')}"
-
-
-def build_container(builder: str, directory: Path, tag: str, arch: str) -> None:
-    verb = "bud" if Path(builder).name == "buildah" else "build"
-    options = ["--platform", PLATFORMS[arch], "--file", DEFINITION_FILES["containerfile"]]
-    _build([builder, verb, *options, "--tag", tag, "."], directory)
-
-
-def build_sif(builder: str, directory: Path, sif: Path, arch: str) -> None:
-    options = ["--arch", PLATFORMS[arch].removeprefix("linux/")]
-    with replacing(sif) as scratch:
-        _build([builder, "build", *options, str(scratch), DEFINITION_FILES["apptainer"]], directory)
-
-
-def _build(argv: list[str], directory: Path) -> None:
-    done = run_program(argv, cwd=directory)
-    if done.returncode:
-        output = done.stdout + done.stderr
-        raise InstallFailed(
-            f"{Path(argv[0]).name} could not build the image:\n{last_lines(output)}", details=output
+def check_context_directory(directory: Path, definition_name: str) -> None:
+    check_outside_environments(directory)
+    text = _read(directory / definition_name)
+    if not text.startswith(_HEADER):
+        return check_unused_directory(directory, f"a context with a {definition_name}")
+    if seal := _SEAL.fullmatch(text):
+        is_unedited = seal[1] == _checksum(seal[2])
+    else:
+        is_unedited = all(_UNSEALED_LINE.fullmatch(line.strip()) for line in text.split("\n")[1:])
+    if not is_unedited:
+        raise BadInput(
+            f"{directory / definition_name} was edited after envbuild wrote it",
+            hint="move the edits to the recipe's `image` key and remove the file's directory, "
+            "or give -o a new or empty directory",
         )
+    return None
+
+
+def _read(definition: Path) -> str:
+    """A checkout with other line ends has edited nothing."""
+    return definition.read_text("utf-8", "replace") if definition.is_file() else ""
+
+
+@contextmanager
+def replacing_context(directory: Path, definition_name: str) -> Iterator[Path]:
+    """Yield a scratch directory. If the block succeeds, its files replace the earlier context's."""
+    is_new = not directory.exists()
+    scratch = scratch_beside(directory / definition_name)
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+        for name in set(_OWN_FILE.findall(_read(directory / definition_name))):
+            remove(directory / name)
+        for folder in ("layers", "files"):
+            for entry in sorted((scratch / folder).glob("*")):
+                (directory / folder).mkdir(exist_ok=True)
+                entry.replace(directory / folder / entry.name)
+            remove(scratch / folder)
+            with suppress(OSError):
+                (directory / folder).rmdir()
+        for name in sorted(os.listdir(scratch), key=lambda name: name == definition_name):
+            os.replace(scratch / name, directory / name)
+        sweep(directory, older_than=_ABANDONED_SECONDS)
+    finally:
+        remove(scratch)
+        if is_new:
+            with suppress(OSError):
+                directory.rmdir()
+
+
+def write_definition(directory: Path, name: str, lines: Iterable[str]) -> None:
+    write_file(directory / name, sealed(lines))
+
+
+def copy_extra_files(directory: Path, files: Iterable[ExtraFile]) -> None:
+    """With the modes of the environment's own files, since any user may run the image."""
+    for file in files:
+        _copy(file.source, directory / file.name, (directory.resolve(),))
+
+
+def _copy(source: Path, copy: Path, above: tuple[Path, ...]) -> None:
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir():
+        if source.resolve() in above:
+            raise BadInput(f"image.files reaches {source}, which would have to hold its own copy")
+        copy.mkdir()
+        for entry in sorted(source.iterdir()):
+            _copy(entry, copy / entry.name, (*above, source.resolve()))
+    elif source.is_file():
+        shutil.copyfile(source, copy)
+    else:
+        raise BadInput(f"image.files reaches {source}, which is neither a file nor a directory")
+    copy.chmod(0o755 if source.is_dir() or source.stat().st_mode & 0o100 else 0o644)

@@ -1,17 +1,20 @@
 """Packing a tree so that only its names, contents and packages' own times decide the bytes."""
 
+import io
 import os
 import stat
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from envbuild.errors import InstallFailed, last_lines
 from envbuild.util.files import walk
 from envbuild.util.processes import find_program, run_program
+
+UNDATED = 1_704_067_200  # 2024-01-01, for what has no time of its own.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,32 +29,99 @@ class Tree:
     newest: int
 
 
-def write_tar(tree: Tree, file: Path, name: str) -> None:
-    """The suffix of `name` chooses the compression.
+class Entry(NamedTuple):
+    """One member of an archive. It belongs to root."""
 
-    The prefix's parents are left out, so that unpacking does not change /opt or /tmp.
-    """
+    member: tarfile.TarInfo
+    content: Path | bytes | None = None
+
+
+def tree_entries(tree: Tree) -> Iterator[Entry]:
+    """The prefix's parents are left out, so that unpacking does not change /opt or /tmp."""
+    yield directory_entry(tree.runtime_prefix, tree.newest)
+    for relative in sorted_paths(tree.path):
+        yield file_entry(f"{tree.runtime_prefix}/{relative}", tree.path / relative, tree.newest)
+
+
+def sorted_paths(root: Path) -> list[str]:
+    return sorted((path for path, _ in walk(root)), key=lambda path: path.split("/"))
+
+
+def with_parents(entries: Iterable[Entry], mtime: int) -> Iterator[Entry]:
+    """Each after its directories, which the unpacker would otherwise date by its clock."""
+    seen = {""}
+    for entry in entries:
+        if entry.member.name.rpartition("/")[0] not in seen:
+            for parent in map(str, list(PurePosixPath(entry.member.name).parents)[-2::-1]):
+                if parent not in seen:
+                    seen.add(parent)
+                    yield directory_entry(parent, mtime)
+        if entry.member.isdir():
+            seen.add(entry.member.name)
+        yield entry
+
+
+def directory_entry(name: str, mtime: int) -> Entry:
+    is_shared = name.lstrip("/") in ("tmp", "var/tmp")
+    return Entry(_member(name, tarfile.DIRTYPE, 0o1777 if is_shared else 0o755, mtime))
+
+
+def link_entry(name: str, target: str, mtime: int) -> Entry:
+    member = _member(name, tarfile.SYMTYPE, 0o777, mtime)
+    member.linkname = target
+    return Entry(member)
+
+
+def text_entry(name: str, text: str) -> Entry:
+    member = _member(name, tarfile.REGTYPE, 0o644, UNDATED)
+    member.size = len(text.encode())
+    return Entry(member, text.encode())
+
+
+def file_entry(name: str, source: Path, newest: int) -> Entry:
+    """Hard links become copies, since the cache decides which files are linked."""
+    facts = source.lstat()
+    if stat.S_ISLNK(facts.st_mode):
+        return link_entry(name, os.readlink(source), newest)
+    if stat.S_ISDIR(facts.st_mode):
+        return directory_entry(name, newest)
+    mode = 0o755 if facts.st_mode & 0o100 else 0o644
+    member = _member(name, tarfile.REGTYPE, mode, max(0, min(int(facts.st_mtime), newest)))
+    member.size = facts.st_size
+    return Entry(member, source)
+
+
+def _member(name: str, kind: bytes, mode: int, mtime: int) -> tarfile.TarInfo:
+    member = tarfile.TarInfo(name.lstrip("/"))
+    member.type, member.mode, member.mtime = kind, mode, mtime
+    return member
+
+
+def write_tar(entries: Iterable[Entry], file: Path, name: str = "") -> None:
+    """The suffix of `name` chooses the compression."""
     with file.open("wb") as raw, _compressor(raw, name) as stream:
-        _stream(tree, stream, with_parents=False)
+        _stream(entries, stream)
 
 
 def find_mksquashfs() -> str:
     return find_program(["mksquashfs"], "--format squashfs", "install squashfs-tools 4.5 or later")
 
 
-def write_squashfs(tree: Tree, file: Path) -> None:
+def write_squashfs(entries: Iterable[Entry], file: Path, mtime: int) -> None:
     argv = [find_mksquashfs(), "-", str(file), "-tar", "-noappend", "-no-progress", "-no-xattrs"]
     argv += ["-all-root", "-root-mode", "755", "-exit-on-error"]
     # Every kernel reads gzip. The default level, 9, is much slower and saves little.
     argv += ["-comp", "gzip", "-Xcompression-level", "6"]
-    env = os.environ | {"SOURCE_DATE_EPOCH": str(tree.newest)}
     done = run_program(
-        argv, env=env, stdin=lambda pipe: _stream(tree, pipe, with_parents=True), merge_output=True
+        argv,
+        env=os.environ | {"SOURCE_DATE_EPOCH": str(mtime)},
+        stdin=lambda pipe: _stream(with_parents(entries, mtime), pipe),
+        merge_output=True,
     )
     if not done.succeeded:
         raise InstallFailed(
             f"mksquashfs failed:\n{last_lines(done.stdout)}",
-            hint="it must be squashfs-tools 4.5 or later, and have room for the image",
+            hint=f"it must be squashfs-tools 4.5 or later, and have room in {file.parent}",
         )
 
 
@@ -75,33 +145,12 @@ def _compressor(raw: Any, name: str) -> AbstractContextManager[Any]:
     return nullcontext(raw)
 
 
-def _stream(tree: Tree, stream: Any, *, with_parents: bool) -> None:
+def _stream(entries: Iterable[Entry], stream: Any) -> None:
     with tarfile.open(fileobj=stream, mode="w|", format=tarfile.GNU_FORMAT) as tar:
-        for name, source in _entries(tree, with_parents):
-            member = _member(name, source, tree.newest)
-            with source.open("rb") if member.isfile() else nullcontext() as content:
-                tar.addfile(member, content)
-
-
-def _entries(tree: Tree, with_parents: bool) -> Iterator[tuple[str, Path]]:
-    top = PurePosixPath(tree.runtime_prefix.lstrip("/"))
-    parents = list(top.parents)[-2::-1] if with_parents else []
-    for folder in (*parents, top):
-        yield str(folder), tree.path
-    for relative in sorted((path for path, _ in walk(tree.path)), key=lambda p: p.split("/")):
-        yield f"{top}/{relative}", tree.path / relative
-
-
-def _member(name: str, source: Path, newest: int) -> tarfile.TarInfo:
-    """Owned by root. Hard links become copies, since the cache decides which files are linked."""
-    facts = source.lstat()
-    member = tarfile.TarInfo(name)
-    member.mtime = newest
-    if stat.S_ISLNK(facts.st_mode):
-        member.type, member.mode, member.linkname = tarfile.SYMTYPE, 0o777, os.readlink(source)
-    elif stat.S_ISDIR(facts.st_mode):
-        member.type, member.mode = tarfile.DIRTYPE, 0o755
-    else:
-        member.size, member.mode = facts.st_size, 0o755 if facts.st_mode & 0o100 else 0o644
-        member.mtime = max(0, min(int(facts.st_mtime), newest))
-    return member
+        for member, content in entries:
+            with (
+                content.open("rb")
+                if isinstance(content, Path)
+                else io.BytesIO(content or b"") as file
+            ):
+                tar.addfile(member, file)

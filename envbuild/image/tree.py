@@ -5,17 +5,21 @@ import posixpath
 import re
 from pathlib import Path
 
-from envbuild.errors import BadInput, InstallFailed, last_lines
-from envbuild.image.pack import Tree
+from envbuild.errors import BadInput, InstallFailed, Place, last_lines
+from envbuild.export.sbom_facts import ImageFacts
+from envbuild.image.carried_checks import write_check_script
+from envbuild.image.pack import UNDATED, Tree
 from envbuild.lock.model import Lock
-from envbuild.prefix import BUILD_DIRECTORY, FINISH_SCRIPT, STATE_DIRECTORY, Prefix
-from envbuild.util.files import json_text, remove, write_file
+from envbuild.prefix import BUILD_DIRECTORY, STATE_DIRECTORY, Prefix
+from envbuild.util.files import json_text, read_versioned_json, remove, write_file
 from envbuild.util.processes import run_program
+from envbuild.util.records import decode, reading
 
 SBOM_FILE = f"{STATE_DIRECTORY}/sbom.cdx.json"
 ENTRY_SCRIPT = f"{STATE_DIRECTORY}/entrypoint.sh"
+FACTS_FILE = f"{STATE_DIRECTORY}/image.json"
+FACTS_FORMAT = 1
 
-_UNDATED = 1_704_067_200  # 2024-01-01, for locks whose packages state no later time.
 _BASE_FOLDERS = ("/", "/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sbin", "/sys", "/usr")
 # Packages' activation hooks are often written for bash, which a small base may lack.
 _ENTRY = """\
@@ -45,19 +49,27 @@ def checked_runtime_prefix(text: str) -> str:
     return path
 
 
-def complete_tree(prefix: Prefix, runtime_prefix: str, finish_script: str | None) -> Tree:
+def complete_tree(prefix: Prefix, facts: ImageFacts) -> Tree:
     from envbuild.export.sbom import sbom_text  # Its library takes a while to import.
 
-    stored = prefix.stored_lock
+    stored, runtime_prefix = prefix.stored_lock, prefix.record.runtime_prefix
     for record in (prefix.path / "conda-meta").glob("*.json"):
         _forget_download(record, stored.lock)
     for repository in prefix.path.glob(f"{BUILD_DIRECTORY}/*/source/.git"):
         _forget_clone(repository)
-    write_file(prefix.path / SBOM_FILE, sbom_text(stored, stored.lock))
+    write_file(prefix.path / SBOM_FILE, sbom_text(stored, stored.lock, facts))
+    write_file(prefix.path / FACTS_FILE, json_text(facts._asdict() | {"format": FACTS_FORMAT}))
     write_file(prefix.path / ENTRY_SCRIPT, _ENTRY.format(prefix=runtime_prefix), 0o755)
-    if finish_script:
-        write_file(prefix.path / FINISH_SCRIPT, finish_script, 0o755)
+    write_check_script(prefix)
     return Tree(path=prefix.path, runtime_prefix=runtime_prefix, newest=_newest_time(stored.lock))
+
+
+def read_facts(tree: Path) -> ImageFacts | None:
+    if not (file := tree / FACTS_FILE).exists():
+        return None
+    stored = read_versioned_json(file, FACTS_FORMAT)
+    with reading(Place(str(file))):
+        return decode(ImageFacts, {key: stored[key] for key in stored.keys() - {"format"}})
 
 
 def _forget_download(file: Path, lock: Lock) -> None:
@@ -84,4 +96,4 @@ def _forget_clone(repository: Path) -> None:
 def _newest_time(lock: Lock) -> int:
     """conda dates packages in milliseconds, and its oldest ones in seconds."""
     stamps = [package.timestamp for package in lock.packages if package.timestamp]
-    return max([_UNDATED, *(stamp // 1000 if stamp > 10**11 else stamp for stamp in stamps)])
+    return max([UNDATED, *(stamp // 1000 if stamp > 10**11 else stamp for stamp in stamps)])

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from envbuild.export.format import Export
 from envbuild.export.formats import load_format
-from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.packages import with_resolved_urls
+from envbuild.image.sif import Sif
 from envbuild.lock.stored import StoredLock
-from envbuild.outputs import output_file
+from envbuild.operations.context import Context
+from envbuild.outputs import output_file, writing_to
 from envbuild.util.files import write_file
 
 
@@ -18,11 +19,18 @@ class Exported(NamedTuple):
     text: str
 
 
-def export(fetcher: Fetcher, stored: StoredLock, format: str, output: Path | None) -> Exported:
-    declared = load_format(format)
-    file = output_file(output, stored) if output else None
+def export(
+    context: Context, source: StoredLock | Sif, format: str, output: Path | None
+) -> Exported:
+    declared, fetcher = load_format(format), context.fetcher
+    if isinstance(source, Sif):
+        stored, facts, inputs = source.stored_lock, source.facts, [source.path]
+    else:
+        stored, facts, inputs = source, None, []
+    file = output_file(output, stored, context.files, inputs) if output else None
     lock = with_resolved_urls(fetcher, stored.lock)
-    text = declared.render(Export(stored, lock, fetcher, output))
+    text = declared.render(Export(stored, lock, fetcher, output, facts))
     if file:
-        write_file(file, text)
+        with writing_to(file):
+            write_file(file, text)
     return Exported(format, str(output) if output else None, text)

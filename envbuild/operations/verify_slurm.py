@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from envbuild.errors import BadInput, abridge
+from envbuild.image.sif import Sif
 from envbuild.knowledge.gpus import CPU
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
@@ -27,7 +28,7 @@ class NodeResult(NamedTuple):
     results: list[dict[str, Any]]
 
 
-def verify_slurm(reporter: Reporter, prefix: Prefix, partition: str) -> list[NodeResult]:
+def verify_slurm(reporter: Reporter, prefix: Prefix | Sif, partition: str) -> list[NodeResult]:
     wait = _wait_seconds()
     is_cuda = prefix.stored_lock.stack.cuda != CPU
     command = [sys.executable, "-m", "envbuild", "verify", str(prefix.path), "--runtime", "--json"]

@@ -1,17 +1,26 @@
-"""Images built and run by real Apptainer and buildah, with no network."""
+"""Real Python and MPI in images that real Apptainer and buildah build, with no network."""
 
 import json
-import os
-import subprocess
-from pathlib import Path
+import tarfile
 
 import pytest
 
+from envbuild.image.launch import apptainer_exec
+from envbuild.image.sif import open_sif
 from envbuild.util.files import remove
-from tests.image.base_image import make_base
+from tests.image.builders import (
+    build,
+    buildah_base,
+    call,
+    described,
+    install_apptainer,
+    install_buildah,
+    sif_labels,
+    statuses,
+)
 from tests.support.channel import script
+from tests.support.cluster import NODES
 from tests.support.sandbox import Sandbox
-from tests.support.tools import missing, require
 
 PREFIX = "/opt/envbuild/demo"
 # With -B, a .pyc file can only have come from the build.
@@ -25,127 +34,128 @@ EXPECTED = [PREFIX, "it's$x", "linked", "4.0", "hooked", "True"]
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """conda-forge's Python, a wheel, an sdist, a post-link script and a POWER lock, mirrored."""
+    """conda-forge's Python, a wheel, an sdist and a post-link script; and its MPI."""
     box = Sandbox(tmp_path_factory.mktemp("containers"))
     try:
         box.set_channels(**{"conda-forge": {}})
         post_link = {"bin/.alpha-post-link.sh": script('printf linked > "$PREFIX/linked"')}
         hook = {"etc/conda/activate.d/alpha.sh": "[[ -d $CONDA_PREFIX ]] && export HOOKED=hooked"}
-        for subdir in ("linux-64", "linux-ppc64le"):
-            box.channel.add("alpha", subdir=subdir, files=post_link | hook)
+        box.channel.add("alpha", files=post_link | hook)
         box.index.add("trainer", "3.0", scripts=["train = trainer:main"])
         box.index.add_sdist("built", "4.0")
-        keys = {"dependencies": ["alpha"], "activation": {"env": {"GREETING": "it's$x"}}}
-        pip = ["trainer", "built"]
-        box.recipe(channels=["main", "conda-forge"], python="3.11", pip=pip, **keys)
-        box.recipe("power", arch="ppc64le", **keys)
+        box.recipe(
+            channels=["main", "conda-forge"],
+            python="3.11",
+            dependencies=["alpha"],
+            pip=["trainer", "built"],
+            activation={"env": {"GREETING": "it's$x"}},
+            checks={"imports": ["built", "ssl"]},
+        )
+        box.recipe(
+            "ranks", channels=["conda-forge"], python="3.11", dependencies=["mpi4py", "mpich"]
+        )
         box.run("lock", "demo")
-        box.run("lock", "power", "--arch", "ppc64le")
-        box.run("mirror", box.lock_directory(), box.lock_directory("power"), "-o", "mirror")
+        yield box
     finally:
         box.server.stop()
-    box.channels_file = box.workspace / "mirror/channels.yaml"
-    box.base = make_base(box.path / "base")
-    return box
-
-
-def isolated(site, *command):
-    done = subprocess.run(
-        [*site.isolation, *map(str, command)],
-        cwd=site.workspace,
-        env=site.env,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def build(site, recipe, format, output, base, *options):
-    arguments = ["--format", format, "-o", output, "--base", base, "--build", "--json", *options]
-    return json.loads(
-        isolated(site, *site.command("image", site.lock_directory(recipe), *arguments))
-    )
+        remove(box.path / "store")
 
 
 def lock_digest(site):
     return json.loads((site.lock_directory() / "stack.json").read_text())["lock_sha256"]
 
 
-def isolate(site, *options):
-    site.isolation = ["unshare", "--net", *options]
-    if subprocess.run([*site.isolation, "true"]).returncode:
-        missing(f"the right to run `{' '.join(site.isolation)}`")
-
-
-@pytest.fixture
-def apptainer(site):
-    program = require("apptainer")
-    isolate(site, "--map-root-user")
-    site.env["PATH"] = f"{os.environ['PATH']}:{Path(program).parent}"
-    site.env["APPTAINER_MKSQUASHFS_ARGS"] = "-noD -noF"  # Compressing would take most of the time.
-    return program
-
-
-@pytest.fixture
-def buildah(site):
-    program = require("buildah")
-    isolate(site)
-    store = f'graphroot = "{site.path}/store"\nrunroot = "{site.path}/run"\n'
-    storage = site.write("storage.conf", f'[storage]\ndriver = "vfs"\n{store}')
-    site.env |= {"CONTAINERS_STORAGE_CONF": str(storage), "BUILDAH_ISOLATION": "chroot"}
-    yield program
-    remove(site.path / "store")
-
-
-def buildah_base(site, arch):
-    container = isolated(site, "buildah", "from", "scratch").strip()
-    isolated(site, "buildah", "add", container, site.base, "/")
-    isolated(site, "buildah", "config", "--arch", arch, "--env", "PATH=/bin", container)
-    isolated(site, "buildah", "commit", container, f"base:{arch}")
-    return f"localhost/base:{arch}"
-
-
-def test_apptainer_builds_an_image_that_runs(site, apptainer):
-    result = build(site, "demo", "apptainer", "context.apptainer", site.base)
+def test_apptainer_builds_an_image_that_runs(site, base):
+    install_apptainer(site)
+    result = build(site, "demo", "apptainer", "context.apptainer", "--base", base)
     assert result["pending"] == []
-    # Unpacked once, since mounting a SIF file needs FUSE.
-    isolated(site, apptainer, "build", "--sandbox", site.path / "demo", result["image"])
-    start = ["--cleanenv", "--no-home", site.path / "demo"]
-    probe = isolated(site, apptainer, "run", *start, "python", "-Bc", PROBE)
-    assert probe.split() == EXPECTED
-    assert isolated(site, apptainer, "exec", *start, "train") == "3.0\n"
-    labels = isolated(site, apptainer, "inspect", result["image"])
-    assert f"org.envbuild.lock.sha256: {lock_digest(site)}" in labels
+    assert ("imports", "passed") in statuses(result)
+    start = ["--cleanenv", "--no-home", result["image"]]
+    assert call(site, "apptainer", "run", *start, "python", "-Bc", PROBE).split() == EXPECTED
+    assert call(site, "apptainer", "exec", *start, "train") == "3.0\n"
+    assert sif_labels(site, result["image"])["org.envbuild.lock.sha256"] == lock_digest(site)
+    verified = site.json("verify", result["image"])
+    assert {("files", "passed"), ("imports", "passed")} <= statuses(verified)
+    bom = json.loads(site.run("export", result["image"], "--format", "cyclonedx").stdout)
+    (pip,) = (component for component in bom["components"] if component["name"] == "pip")
+    assert pip["components"][0]["purl"] == f"pkg:pypi/pip@{pip['version']}"
 
 
-def test_buildah_builds_an_image_that_runs(site, buildah):
-    result = build(site, "demo", "containerfile", "context.oci", buildah_base(site, "amd64"))
+def test_buildah_builds_an_image_that_runs(site, base):
+    install_buildah(site)
+    result = build(site, "demo", "containerfile", "context.oci", "--base", buildah_base(site, base))
     assert result["pending"] == []
-    described = json.loads(isolated(site, buildah, "inspect", "--type=image", result["image"]))
-    config = described["OCIv1"]["config"]
+    assert ("imports", "passed") in statuses(result)
+    config = described(site, result["image"])["config"]
     assert config["Labels"]["org.envbuild.lock.sha256"] == lock_digest(site)
-    container = isolated(site, buildah, "from", "--pull-never", result["image"]).strip()
-    start = [buildah, "run", container, "--"]
-    probe = isolated(site, *start, *config["Entrypoint"], "python", "-Bc", PROBE)
-    assert probe.split() == EXPECTED
-    assert isolated(site, *start, "train") == "3.0\n"
+    container = call(site, "buildah", "from", "--pull-never", result["image"]).strip()
+    start = ["buildah", "run", container, "--"]
+    assert call(site, *start, *config["Entrypoint"], "python", "-Bc", PROBE).split() == EXPECTED
+    assert call(site, *start, "train") == "3.0\n"
 
 
-def test_buildah_builds_for_power_without_running_anything(site, buildah):
-    base = buildah_base(site, "ppc64le")
-    result = build(site, "power", "containerfile", "power.oci", base, "--tag", "site/power:1")
-    assert "alpha" in str(result["pending"])
-    assert "RUN" not in (site.workspace / "power.oci/Containerfile").read_text()
-    described = json.loads(isolated(site, buildah, "inspect", "--type=image", "site/power:1"))
-    assert described["OCIv1"]["architecture"] == "ppc64le"
+def test_a_finished_squashfs_needs_no_later_step_and_activates_as_an_overlay(site, base):
+    install_apptainer(site)
+    result = site.json("image", "demo", "--format", "squashfs", "-o", "demo.sqfs", "--finish")
+    assert result["pending"] == []
+    assert ("imports", "passed") in statuses(result)
+    start = ["apptainer", "exec", "--cleanenv", "--no-home", "--overlay", "demo.sqfs", base]
+    assert call(site, *start, "python", "-Bc", PROBE).split() == EXPECTED
+    # Python says so when it passes over a .pyc file that does not match its source.
+    imports = call(site, *start, "sh", "-c", "python -Bvc 'import built, trainer, pip, ssl' 2>&1")
+    assert "code object from" in imports
+    assert "stale" not in imports
 
 
-def test_apptainer_builds_for_power_without_running_anything(site, apptainer):
-    base = site.path / "empty base"
-    (base / "etc").mkdir(parents=True)
-    result = build(site, "power", "apptainer", "power.sif", base)
-    assert "alpha" in str(result["pending"])
-    isolated(site, apptainer, "build", "--sandbox", site.path / "power", "power.sif")
-    assert (site.path / "power/opt/envbuild/power/.envbuild/finish.sh").exists()
-    assert not (site.path / "power/opt/envbuild/power/linked").exists()
+@pytest.mark.slow
+def test_a_wheel_update_changes_little_of_a_real_layered_image(site):
+    def layers(name):
+        site.run("lock", "small", "--update")
+        site.run("image", "small", "--format", "containerfile", "--layers", "-o", name)
+        return {file.name: file.read_bytes() for file in (site.workspace / name).rglob("*.tar")}
+
+    site.recipe("small", channels=["conda-forge"], python="3.11", pip=["growing"])
+    site.index.add("growing", "1.0")
+    before = layers("before")
+    site.index.add("growing", "2.0", files={f"growing/m{n}.py": f"N = {n}" for n in range(7)})
+    after = layers("after")
+    changed = sum(len(data) for name, data in after.items() if before.get(name) != data)
+    assert 0 < changed < 0.05 * sum(map(len, after.values()))
+    assert "RUN" not in (site.workspace / "after/Containerfile").read_text()
+    with tarfile.open(site.workspace / "after/layers/conda-python.tar") as tar:
+        assert any(name.endswith("/argparse.cpython-311.pyc") for name in tar.getnames())
+
+
+def test_real_mpi_in_a_sif_runs_two_ranks_on_two_nodes(site, base, running_cluster):
+    site.env |= running_cluster.env
+    install_apptainer(site, with_network=True)
+    site.run("lock", "ranks")
+    result = build(site, "ranks", "apptainer", "ranks.sif", "--base", base, "--no-pyc")
+    assert ("mpi", "passed") in statuses(result)
+    sif = open_sif(site.workspace / "ranks.sif")
+    program = (
+        "import os; from mpi4py.MPI import COMM_WORLD as world; "
+        "print(os.environ['SLURMD_NODENAME'], world.allreduce(world.rank + 1))"
+    )
+    launch = apptainer_exec(sif.path, sif.stored_lock.stack)
+    srun = ["srun", "--nodes=2", "--ntasks=2", "--mpi=pmi2", *launch, "python", "-c", program]
+    assert sorted(call(site, *srun, timeout=600).splitlines()) == [f"{node} 3" for node in NODES]
+    nodes = site.json("verify", "ranks.sif", "--slurm", "main")["nodes"]
+    assert [(node["node"], node["status"]) for node in nodes] == [(n, "passed") for n in NODES]
+    assert ("mpi", "passed") in statuses(nodes[0])
+
+
+@pytest.mark.slow
+def test_a_stack_that_cannot_import_gives_no_image(site, base):
+    install_apptainer(site)
+    site.channels_file.write_text("channels: {conda-forge: {}}\n")
+    try:
+        keys = {"dependencies": ["numpy>=2"], "pip": ["pandas==2.0.3"], "python": "3.11"}
+        site.recipe("mixed", channels=["conda-forge"], checks={"imports": ["pandas"]}, **keys)
+        site.run("lock", "mixed")
+        options = ["--base", base, "--no-pyc"]
+        result = build(site, "mixed", "apptainer", "mixed.sif", *options, code=1)
+    finally:
+        site.set_channels(**{"conda-forge": {}})
+    assert "numpy.dtype size changed" in str(result["results"])
+    assert not (site.workspace / "mixed.sif").exists()

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from envbuild.errors import BadInput
-from envbuild.image.definitions import apptainer_start
 from envbuild.image.tree import checked_runtime_prefix
 from tests.support.channel import MTIME, script
 from tests.support.stacks import git_project, keep_secret, publish_stack
@@ -134,9 +133,32 @@ def test_a_context_is_rewritten_and_other_directories_are_refused(locked, format
         locked.workspace / "context/rootfs.tar"
     }
     assert "site/second:1" in definition.read_text()
+    definition.write_bytes(definition.read_bytes().replace(b"\n", b"\r\n"))
+    image(locked, format, "context")
+    definition.write_text(edited := definition.read_text() + "RUN true\n")
+    assert "was edited" in str(image(locked, format, "context", code=2))
+    assert definition.read_text() == edited
     definition.write_text("my own\n")
     assert "new or empty" in str(image(locked, format, "context", code=2))
     assert definition.read_text() == "my own\n"
+
+
+def test_a_context_from_before_checksums_is_replaced_unless_it_was_edited(locked):
+    earlier = """\
+        # Written by `envbuild image`, which replaces it.
+        FROM --platform=linux/amd64 almalinux:8
+        ADD rootfs.tar /
+        RUN ["/opt/envbuild/demo/.envbuild/finish.sh"]
+        LABEL org.opencontainers.image.title="demo" \\
+              org.envbuild.version="0.1.0"
+        # For runtimes that skip the entry point, which does the whole activation.
+        ENV PATH=/opt/envbuild/demo/bin:$PATH
+        ENTRYPOINT ["/opt/envbuild/demo/.envbuild/entrypoint.sh"]
+        """
+    locked.write("context/Containerfile", earlier + "RUN dnf install -y rdma-core\n")
+    image(locked, "containerfile", "context", code=2)
+    locked.write("context/Containerfile", earlier)
+    image(locked, "containerfile", "context")
 
 
 def test_options_that_do_not_fit_are_refused_before_any_download(locked):
@@ -148,6 +170,8 @@ def test_options_that_do_not_fit_are_refused_before_any_download(locked):
         ("apptainer", "x", ["--base", "absent.sif"], "does not exist"),
         ("containerfile", "x", ["--base", "base\nRUN true"], "not the name of an image"),
         ("containerfile", "x", ["--tag", "demo"], "--tag"),
+        ("containerfile", "x", ["--base", locked.write("base.sif", "")], "only Apptainer"),
+        ("apptainer", "x", ["--layers"], "no layers"),
     ]:
         assert cause in str(image(locked, format, output, *arguments, code=2))
     no_tools = {"env": {"PATH": str(locked.home)}, "code": 3}
@@ -159,19 +183,6 @@ def test_options_that_do_not_fit_are_refused_before_any_download(locked):
 def test_bad_runtime_prefixes_are_refused(path):
     with pytest.raises(BadInput):
         checked_runtime_prefix(path)
-
-
-@pytest.mark.parametrize(
-    ("base", "agent", "source"),
-    [
-        ("almalinux:8", "docker", "almalinux:8"),
-        ("docker://site/base:1", "docker", "site/base:1"),
-        ("oras://registry.example.org/base:1", "oras", "registry.example.org/base:1"),
-        ("docker-archive:base.tar", "docker-archive", "base.tar"),
-    ],
-)
-def test_apptainer_bases(tmp_path, base, agent, source):
-    assert apptainer_start(base, tmp_path / base)[1:] == [f"Bootstrap: {agent}", f"From: {source}"]
 
 
 def test_a_lock_that_names_local_paths_gets_a_warning(sandbox):
