@@ -10,8 +10,19 @@ from envbuild.importers.conda_spec import EVERY_ARCH, Spec, parse_spec
 from envbuild.importers.secrets import with_placeholders
 from envbuild.knowledge.platforms import SUBDIRS, known_arch
 from envbuild.model.requirements import canonical_name
+from envbuild.util.enums import StrEnum
 
-Outcome = Literal["key", "kept", "changed", "not available", "dropped", "note"]
+
+class Outcome(StrEnum):
+    KEY = "key"
+    KEPT = "kept"
+    CHANGED = "changed"
+    NOT_AVAILABLE = "not available"
+    DROPPED = "dropped"
+    NOTE = "note"
+
+
+OutcomeName = Literal["key", "kept", "changed", "not available", "dropped", "note"]
 
 
 class Note(NamedTuple):
@@ -46,8 +57,8 @@ class Draft:
     def place(self, line: int | None = None) -> Place:
         return Place(str(self.file), line)
 
-    def note(self, subject: str, outcome: Outcome, detail: str) -> None:
-        note = Note(with_placeholders(subject)[0], outcome, detail)
+    def note(self, subject: str, outcome: OutcomeName, detail: str) -> None:
+        note = Note(with_placeholders(subject)[0], Outcome(outcome), detail)
         if note not in self.notes:
             self.notes.append(note)
 

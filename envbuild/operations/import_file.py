@@ -13,9 +13,9 @@ from envbuild.importers import origin, pip_review, wmlce
 from envbuild.importers.availability import Index, Offer
 from envbuild.importers.channel_names import name_channels, report_channels
 from envbuild.importers.draft import Draft, Note
-from envbuild.importers.formats import read_draft
 from envbuild.importers.keys import find_cuda, infer_keys
 from envbuild.importers.port import port
+from envbuild.importers.reading import read_draft
 from envbuild.importers.render import render
 from envbuild.importers.to_opence import propose_opence
 from envbuild.knowledge.platforms import SUBDIRS, parse_arch

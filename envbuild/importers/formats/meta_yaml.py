@@ -5,8 +5,9 @@ import re
 from envbuild.errors import BadInput
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
+from envbuild.importers.format import Format, Sample
+from envbuild.importers.formats.pyproject import missing_extra
 from envbuild.importers.pip_lines import add_pip
-from envbuild.importers.pyproject import missing_extra
 from envbuild.importers.selectors import selected_arches, selector_of
 from envbuild.model.requirements import Line
 from envbuild.util import nodes
@@ -81,3 +82,10 @@ def _rendered(draft: Draft, template: str) -> str:
     except Exception as error:  # A template's expressions can raise anything.
         place = draft.place(getattr(error, "lineno", None))
         raise BadInput(f"cannot fill in its template: {error}", place=place) from None
+
+
+def _is_meta_yaml(sample: Sample) -> bool:
+    return "package" in sample.keys and bool(sample.keys & {"requirements", "outputs"})
+
+
+FORMATS = [Format("meta.yaml", _is_meta_yaml, read_meta_yaml, 50)]

@@ -4,6 +4,7 @@ import re
 
 from envbuild.errors import BadInput, Place
 from envbuild.importers.draft import Draft
+from envbuild.importers.format import Format, Sample
 from envbuild.importers.pip_lines import add_pip
 from envbuild.lock.explicit import stated_platform
 from envbuild.model.requirements import Line, logical_lines
@@ -12,6 +13,10 @@ from envbuild.util import nodes
 TABLE_ROW = re.compile(r"(\w[\w.+-]*)\s+(v?\d[\w.+!-]*)(?:\s+([\w.+<>-]+))?(?:\s+(\S+))?")
 TABLE_HEADING = re.compile(r"List of packages.*|(Name|Package)\s+Version\b.*|[-─=\s]+", re.I)
 _PIP_BUILDS = ("pypi_0", "<pip>")
+_REQUIREMENT = re.compile(
+    r"--?[a-z]|[a-z+]+://|[./]|[A-Za-z0-9][\w.-]*\s*(\[[^]]*\])?\s*($|\(?[<>=!~]=|[<>;@]|(?<=\s)-)"
+)
+_CONDA_ONLY = re.compile(r"\S+::\w|\w[\w.+-]*\s*=\s*[\d*]|\w[\w.+-]* +\d[\w.*]*$")
 
 
 def read_requirements(draft: Draft, text: str) -> None:
@@ -114,3 +119,40 @@ def _add_installed(
 def _finish_pip_only(draft: Draft) -> None:
     draft.channels.append("conda-forge")
     draft.note("python", "note", "the file names no version: set `python:` to suit its pins")
+
+
+def _is_json_list(sample: Sample) -> bool:
+    return bool(re.match(r"\s*\[\s*\{", sample.text)) and '"build_string"' in sample.text
+
+
+def _is_table(sample: Sample) -> bool:
+    return sample.has_line(
+        r".*packages in environment|[#\s]*Name\s+Version\s+Build"
+    ) or sample.is_mostly(lambda line: TABLE_ROW.fullmatch(line) and len(line.split()) > 2)
+
+
+def _is_list_of_specs(sample: Sample) -> bool:
+    return sample.is_mostly(lambda line: _REQUIREMENT.match(line) or _CONDA_ONLY.match(line))
+
+
+def _is_export(sample: Sample) -> bool:
+    """One `=` among pip's `==` is a slip; where it is the rule, the file is conda's."""
+    conda_lines = sum(bool(_CONDA_ONLY.match(line)) for line in sample.lines)
+    pip_lines = sum(bool(re.search("==|^-|@", line)) for line in sample.lines)
+    return sample.has_line("#.*conda create .*--file") or (
+        conda_lines > pip_lines and _is_list_of_specs(sample)
+    )
+
+
+def _is_requirements(sample: Sample) -> bool:
+    is_named_so = sample.file.suffix.lower() in (".txt", ".in", ".pip")
+    return _is_list_of_specs(sample) and (is_named_so or sample.has_line(".*[<>=~]="))
+
+
+FORMATS = [
+    Format("conda list --json", _is_json_list, read_json_list, 20),
+    Format("pip list", lambda s: re.match(r"Package\s+Version", s.lines[0]), read_pip_list, 90),
+    Format("conda list", _is_table, read_table, 100),
+    Format("conda list --export", _is_export, read_export, 110),
+    Format("requirements.txt", _is_requirements, read_requirements, 120),
+]

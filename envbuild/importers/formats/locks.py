@@ -4,12 +4,13 @@ import re
 
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
-from envbuild.importers.listings import order_channels
+from envbuild.importers.format import Format
+from envbuild.importers.formats.listings import order_channels
 from envbuild.importers.pip_lines import add_pip
 from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS
 from envbuild.knowledge.platforms import SUBDIRS, known_arch
 from envbuild.lock.condalock import CondaLockFile
-from envbuild.lock.explicit import parse_explicit, stated_platform
+from envbuild.lock.explicit import is_explicit, parse_explicit, stated_platform
 from envbuild.lock.model import PYPI_FILES, PYPI_LAYOUT, Package
 from envbuild.model.requirements import Line, canonical_name
 from envbuild.util import nodes, urls
@@ -115,3 +116,9 @@ def _direct_names(text: str, file: str) -> set[str]:
 def _direct(package: Package) -> str:
     digest = f"#sha256={package.sha256}" if package.sha256 and "#" not in package.url else ""
     return f"{package.name} @ {package.url}{digest}"
+
+
+FORMATS = [
+    Format("explicit", lambda sample: is_explicit(sample.text), read_explicit, 10),
+    Format("conda-lock.yml", lambda s: s.keys >= {"package", "metadata"}, read_conda_lock, 30),
+]

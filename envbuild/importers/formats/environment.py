@@ -5,6 +5,7 @@ import re
 from envbuild.errors import nearest
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
+from envbuild.importers.format import Format
 from envbuild.importers.pip_lines import add_pip
 from envbuild.importers.selectors import selected_arches, selector_of
 from envbuild.model.requirements import Line
@@ -107,3 +108,6 @@ class _Reader:
             draft.env[name] = draft.without_secrets(value) if "://" in value else value
             caveat = "; only ${NAME} expands there" if "$" in value else ""
             draft.note(name, "key", f"activation.env{caveat}")
+
+
+FORMATS = [Format("environment.yml", lambda s: "dependencies" in s.keys, read_environment, 40)]

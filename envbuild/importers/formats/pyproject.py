@@ -11,6 +11,7 @@ from typing import Any
 from envbuild.errors import BadInput
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
+from envbuild.importers.format import Format, Sample
 from envbuild.importers.package_names import CONDA_NAMES
 from envbuild.importers.pip_lines import add_pip
 from envbuild.knowledge.platforms import SUBDIRS
@@ -136,3 +137,12 @@ def _location(entry: Any) -> str:
     if hasattr(entry, "path"):
         return str(entry.path) if entry.path.startswith(("/", ".")) else f"./{entry.path}"
     return "#".join([entry.url, *(digest.replace(":", "=") for digest in entry.hashes if digest)])
+
+
+def _is_pyproject(sample: Sample) -> bool:
+    return sample.file.name == "pyproject.toml" or sample.has_line(
+        r"\s*\[(project|tool\.[\w.-]+)\]"
+    )
+
+
+FORMATS = [Format("pyproject.toml", _is_pyproject, read_pyproject, 70)]
