@@ -35,7 +35,7 @@ class Sample:
 
 
 class Format(NamedTuple):
-    """Formats are asked from the lowest `rank` up. One with no `read` is known only to be refused."""
+    """Formats are asked from the lowest `rank` up. One with no `read` is refused by its name."""
 
     name: str
     recognises: Callable[[Sample], object]

@@ -75,6 +75,8 @@ def _report_key(draft: Draft, spec: Spec, key: str, value: str) -> None:
     says_no_more = spec.pinned == value and not spec.build and not spec.channel
     if spec.name in ("python", "cuda-version") and says_no_more:
         draft.specs.remove(spec)
-        draft.note(spec.typed, "key", f'{key}: "{value}"')
+        is_exact = bool(re.fullmatch(r"(==)?[\d.]+", spec.version))
+        loosened = f", loosened from exactly {value}.0 to any {value}.x" * is_exact
+        draft.note(spec.typed, "key", f'{key}: "{value}"{loosened}')
     else:
         draft.note(spec.typed, "key", f'{key}: "{value}", and it stays as a dependency')

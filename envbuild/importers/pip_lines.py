@@ -10,6 +10,7 @@ from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
 from envbuild.model.requirements import Line, flatten, logical_lines, split_hashes
 from envbuild.util import urls
+from envbuild.util.git import UnresolvedConflict, refuse_conflict
 from envbuild.util.text import read_text
 
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
@@ -30,6 +31,8 @@ def add_pip(
                 _include(draft, include, line, arches, including)
             else:
                 _add(draft, Line(part, line.place), arches)
+        except UnresolvedConflict:
+            raise
         except BadInput as error:
             advice = f"; {error.hint}" if error.hint else ""
             draft.note(part, "dropped", f"{error}{advice}")
@@ -93,7 +96,8 @@ def _include(
         draft.pip.append(f"-c {_shell_word(str(path))}")
         return
     draft.note(include[0], "changed", "its lines are copied into the recipe")
-    for inner in logical_lines(read_text(path), str(path)):
+    refuse_conflict(text := read_text(path), path)
+    for inner in logical_lines(text, str(path)):
         add_pip(draft, inner, arches, (*including, path.resolve()))
 
 

@@ -6,6 +6,7 @@ from envbuild.errors import BadInput, Place, nearest
 from envbuild.importers.draft import Draft
 from envbuild.importers.format import Format, Sample
 from envbuild.util.discovery import declarations
+from envbuild.util.git import refuse_conflict
 from envbuild.util.text import LOCK_LIMIT, read_text
 
 
@@ -13,6 +14,7 @@ def read_draft(file: Path, workspace: Path) -> Draft:
     sample = Sample(read_text(file, LOCK_LIMIT), file)
     if not sample.lines:
         raise BadInput("it is empty", place=Place(str(file)), hint=_hint())
+    refuse_conflict(sample.text, file)
     found = next((each for each in _formats() if each.recognises(sample)), None)
     if found is None or found.read is None:
         raise _refusal(sample, found)

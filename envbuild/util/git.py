@@ -4,12 +4,16 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.errors import BadInput, last_lines
+from envbuild.errors import BadInput, Place, last_lines
 
 _CONFLICT = re.compile(
     r"^<{7}(?: [^\n]*)?\n(.*?)(?:^\|{7}(?: [^\n]*)?\n.*?)?^={7}\n(.*?)^>{7}(?: [^\n]*)?(?:\n|\Z)",
     re.M | re.S,
 )
+
+
+class UnresolvedConflict(BadInput):
+    pass
 
 
 class MergeRevisions(NamedTuple):
@@ -20,6 +24,12 @@ class MergeRevisions(NamedTuple):
 
 def has_conflict(text: str) -> bool:
     return "<<<<<<<" in text and bool(_CONFLICT.search(text))
+
+
+def refuse_conflict(text: str, file: Path) -> None:
+    if marker := re.search(r"^(<{7}|>{7})( |$)", text, re.M):
+        place = Place(str(file), text.count("\n", 0, marker.start()) + 1)
+        raise UnresolvedConflict("it holds a merge conflict", place=place, hint="keep one side")
 
 
 def conflict_sides(text: str) -> tuple[str, str]:

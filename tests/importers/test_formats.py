@@ -223,7 +223,7 @@ def test_without_the_extra_the_error_says_how_to_get_it(bring, monkeypatch, text
         ("python:\n  - 3.10\nnumpy:\n  - 1.2  # [a]\n", "a.yml", "conda-build variant file"),
         ("opence: 1.2.2\ndependencies: [a]\n", "a.yml", "already an envbuild recipe"),
         ("spack:\n  specs: [a]\n", "spack.yaml", "a Spack environment"),
-        ("[workspace]\nname = 'a'\n[dependencies]\n", "pixi.toml", "a pixi manifest"),
+        ("[workspace]\nname = 'a'\n[dependencies]\n", "pixi.toml", "lists no package"),
         ("[[package]]\nname = 'a'\n", "poetry.lock", "Poetry"),
         ("FROM debian\nRUN true\n", "Dockerfile", "a container definition"),
         ("dependancies: [a]\n", "a.yml", "no 'dependencies' key"),
@@ -234,6 +234,8 @@ def test_without_the_extra_the_error_says_how_to_get_it(bring, monkeypatch, text
         ("# nothing\n", "a.txt", "it is empty"),
         ("dependencies: []\n", "a.yml", "lists no package"),
         ("-e .\n", "requirements.txt", "the directory"),
+        ("a==1\n<<<<<<< HEAD\nb==1\n=======\nb==2\n>>>>>>> x\n", "a.txt", ":2: .* merge conflict"),
+        ("[project]\ndependencies = ['a; platform_machine ~= \"x86\"']\n", "a.toml", "no meaning"),
         ("[project\n", "pyproject.toml", "not valid TOML"),
         ("project.dependencies = ['a b c']\n", "pyproject.toml", "conda-lock cannot read it"),
         ("project.name = 1\n", "pyproject.toml", "project.name must be a string"),
@@ -245,3 +247,23 @@ def test_a_file_of_another_kind_is_refused_by_name(bring, site, text, file, caus
     with pytest.raises(BadInput, match=cause):
         bring(text, file)
     assert not (site.files.directory / "recipes").exists()
+
+
+def test_poetrys_conditions_are_kept(bring):
+    text = """
+        [tool.poetry.dependencies]
+        pywin32 = {version = "^306", platform = "win32"}
+        uvloop = {version = "*", platform = "linux"}
+        Tomli = {version = ">=2", python = "<3.11"}
+    """
+    result = bring(text, "pyproject.toml")
+    assert result.outcomes("pywin32") == ["dropped"]
+    assert (result.specs, result.pip) == (["uvloop"], ['tomli>=2 ; python_version < "3.11"'])
+
+
+def test_what_conda_would_read_otherwise_is_reported(bring):
+    result = bring("dependencies: ['nbconvert[execute]!=6.0.0', python==3.11]")
+    assert result.specs == ["nbconvert!=6.0.0"]
+    assert "conda ignores [execute]" in result.said("nbconvert")
+    assert "loosened" in result.said("python")
+    assert "loosened" not in bring("dependencies: [python=3.11, a]").said("python")

@@ -8,15 +8,12 @@ from envbuild.importers.draft import Draft
 from envbuild.importers.format import Format
 from envbuild.importers.pip_lines import add_pip
 from envbuild.importers.selectors import selected_arches, selector_of
+from envbuild.importers.variables import add_variable
 from envbuild.model.requirements import Line
-from envbuild.model.variables import is_settable
 from envbuild.util import nodes
 from envbuild.util.nodes import Node
 
 _KEYS = ("name", "channels", "dependencies", "variables", "platforms", "pip-repositories", "prefix")
-_SECRET_NAME = re.compile(
-    r"(^|_)(PASSWORD|PASSWD|PASS|TOKEN|SECRET|(API|ACCESS|SECRET)_?KEY)$", re.I
-)
 
 
 def read_environment(draft: Draft, text: str) -> None:
@@ -50,7 +47,7 @@ class _Reader:
             self._dependency(node, EVERY_ARCH)
         for name, node in top["variables"].mapping().items() if "variables" in top else ():
             if self._is_needed(node, name):
-                self._variable(name, node.text())
+                add_variable(draft, name, node.text())
 
     def _listed(self, key: str) -> list[Node]:
         return self._top[key].items() if key in self._top else []
@@ -97,17 +94,6 @@ class _Reader:
             elif arches := self._arches(node, node.text(), within):
                 for text in node.text().split("\n"):
                     add_pip(self._draft, Line(text, node.place), arches)
-
-    def _variable(self, name: str, value: str) -> None:
-        draft = self._draft
-        if not is_settable(name):
-            draft.note(name, "dropped", "not every shell can set a variable of this name")
-        elif _SECRET_NAME.search(name):
-            draft.note(name, "dropped", "a recipe holds no secret: set it in your own shell")
-        else:
-            draft.env[name] = draft.without_secrets(value) if "://" in value else value
-            caveat = "; only ${NAME} expands there" if "$" in value else ""
-            draft.note(name, "key", f"activation.env{caveat}")
 
 
 FORMATS = [Format("environment.yml", lambda s: "dependencies" in s.keys, read_environment, 40)]

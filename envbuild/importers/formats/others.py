@@ -17,7 +17,6 @@ _OTHER_KEYS = {
 }
 _OTHER_LINES = {
     "an Open-CE builder's list of feedstocks": r"\s*- feedstock\s*:",
-    "a pixi manifest": r"\[(workspace|dependencies)\]",
     "a Poetry, uv or pip lock": r"\[\[packages?\]\]",
     "a Pipfile": r"\[packages\]",
     "a container definition": r"FROM \S+|Bootstrap:",

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -14,16 +13,11 @@ from envbuild.importers.draft import Draft
 from envbuild.importers.format import Format, Sample
 from envbuild.importers.package_names import CONDA_NAMES
 from envbuild.importers.pip_lines import add_pip
+from envbuild.importers.toml_tables import Table
 from envbuild.knowledge.platforms import SUBDIRS
-from envbuild.model.requirements import Line
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from envbuild.model.requirements import Line, canonical_name
 
 _OTHER_PLATFORMS = ("osx-64", "osx-arm64", "win-64")
-_KINDS: dict[type[Any], str] = {str: "string", list: "list", dict: "table"}
 
 
 def missing_extra(draft: Draft) -> BadInput:
@@ -35,20 +29,8 @@ def missing_extra(draft: Draft) -> BadInput:
 
 
 def read_pyproject(draft: Draft, text: str) -> None:
-    try:
-        document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"this is not valid TOML: {error}", place=draft.place()) from None
+    at = Table.parse(text, draft.place()).at
     entries = _parse(draft, text)
-
-    def at(path: str, kind: type[Any]) -> Any:
-        value: Any = document
-        for key in path.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        if value is not None and not isinstance(value, kind):
-            raise BadInput(f"{path} must be a {_KINDS[kind]}", place=draft.place())
-        return value or kind()
-
     draft.name = at("project.name", str) or at("tool.poetry.name", str)
     draft.set_platforms([*map(str, at("tool.conda-lock.platforms", list))])
     draft.channels = [*map(str, at("tool.conda-lock.channels", list))] or ["conda-forge"]
@@ -57,10 +39,14 @@ def read_pyproject(draft: Draft, text: str) -> None:
         add_pip(draft, Line(f"--extra-index-url {url}", draft.place()))
     if python := at("project.requires-python", str):
         draft.add_spec(f"python {python}", draft.place())
+    poetry = {canonical_name(k): v for k, v in at("tool.poetry.dependencies", dict).items()}
     for entry in entries:
+        entry.markers = _with_poetry_conditions(
+            entry.markers, poetry.get(canonical_name(entry.name))
+        )
         if entry.category != "main":
             draft.note(entry.name, "dropped", f"it is optional ({entry.category})")
-        elif arches := _marked_arches(entry.markers):
+        elif arches := _marked_arches(draft, entry.markers):
             is_conda_name = entry.name in at("tool.conda-lock.dependencies", dict)
             _add(draft, entry, arches, is_conda_name=is_conda_name)
         else:
@@ -74,14 +60,44 @@ def read_pyproject(draft: Draft, text: str) -> None:
         draft.note("dependencies", "note", detail)
 
 
-def _marked_arches(marker: str | None) -> tuple[str, ...]:
+def _with_poetry_conditions(marker: str | None, stated: object) -> str | None:
+    """conda-lock's parser drops Poetry's `platform` and `python` keys."""
+    if not isinstance(stated, dict):
+        return marker
+    conditions = [marker] if marker else []
+    if "platform" in stated:
+        conditions.append(f'sys_platform == "{stated["platform"]}"')
+    if "python" in stated:
+        conditions.append(" or ".join(map(_python_marker, str(stated["python"]).split("||"))))
+    return " and ".join(f"({c})" if len(conditions) > 1 else c for c in conditions) or None
+
+
+def _python_marker(constraint: str) -> str:
+    terms = []
+    for sign, version in re.findall(r"([<>=!~^]*)\s*(\d[\d.]*\d|\d)", constraint):
+        parts = version.split(".")
+        if sign == "~":
+            sign, version = "==", ".".join(parts[:2]) + ".*" * (len(parts) == 1)
+        variable = "python_full_version" if version.count(".") > 1 else "python_version"
+        terms.append(f'{variable} {">=" if sign == "^" else sign or "=="} "{version}"')
+    return " and ".join(terms) or 'python_version >= "0"'
+
+
+def _marked_arches(draft: Draft, marker: str | None) -> tuple[str, ...]:
     """A marker that speaks of Python is left for pip to judge."""
     from packaging.markers import Marker
 
     if not marker or "python" in marker:
         return EVERY_ARCH
     linux = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
-    return tuple(a for a in EVERY_ARCH if Marker(marker).evaluate(linux | {"platform_machine": a}))
+    try:
+        holds = Marker(marker).evaluate
+        return tuple(arch for arch in EVERY_ARCH if holds(linux | {"platform_machine": arch}))
+    except (ValueError, KeyError) as error:
+        reason = str(error).partition("\n")[0]
+        raise BadInput(
+            f"the marker `{marker}` has no meaning: {reason}", place=draft.place()
+        ) from None
 
 
 def _parse(draft: Draft, text: str) -> list[Any]:
