@@ -6,6 +6,7 @@ from envbuild.api.cluster import ClusterMethods
 from envbuild.api.environments import EnvironmentMethods
 from envbuild.api.importing import ImportMethods
 from envbuild.api.locks import LockMethods
+from envbuild.api.reports import ReportMethods
 from envbuild.api.running import RunMethods
 from envbuild.api.shipping import ShippingMethods
 
@@ -17,6 +18,7 @@ class Workspace(
     EnvironmentMethods,
     ImportMethods,
     LockMethods,
+    ReportMethods,
     RunMethods,
     ShippingMethods,
 ):

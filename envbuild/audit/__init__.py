@@ -1,0 +1,1 @@
+"""Known vulnerabilities in a lock, from OSV records."""

@@ -1,0 +1,1 @@
+"""The pages that tell a site's users what is published."""

@@ -1,0 +1,97 @@
+"""`envbuild catalog`."""
+
+import hashlib
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuild.catalog.pages import StackPage
+from envbuild.catalog.render import SUFFIXES, render_pages
+from envbuild.errors import BadInput, abridge, suggest
+from envbuild.knowledge.gpus import CPU
+from envbuild.lock.diff import Change, changes
+from envbuild.outputs import check_outside_environments, writing_to
+from envbuild.publish.published import Publication, publications
+from envbuild.report import Reporter
+from envbuild.slurm.batch import mpi_plugin
+from envbuild.slurm.resources import Resources, directives
+from envbuild.util.files import hash_file, json_text, read_cached_json, stays_inside, write_file
+
+FORMAT = 1
+# Lists the pages that were written, with their hashes, so that no other file is ever replaced.
+_MANIFEST = ".envbuild-catalog.json"
+
+
+class Catalog(NamedTuple):
+    directory: str
+    format: str
+    index_file: str
+    stacks: int
+
+
+def catalog(
+    root: Path, reporter: Reporter, output: Path, format: str, title: str | None
+) -> Catalog:
+    if format not in SUFFIXES:
+        raise BadInput(f"unknown catalogue format '{format}'", hint=suggest(format, SUFFIXES))
+    if not root.is_dir():
+        raise BadInput(f"there is no root {root}", hint="name it with --root")
+    pages = [_page(publication) for publication in publications(root, reporter)]
+    _write(output, render_pages(pages, format, title or "Software stacks"))
+    return Catalog(str(output), format, str(output / f"index.{SUFFIXES[format]}"), len(pages))
+
+
+def _page(publication: Publication) -> StackPage:
+    stack, stored = publication.stack, publication.stored_lock
+    resources = Resources(gpus_per_node=None if stack.cuda == CPU else 1, time="1:00:00")
+    plugin, since = mpi_plugin(stored.lock), publication.since
+    program = "python train.py" if "python" in stored.lock.conda else "./program"
+    return StackPage(
+        stack=stack,
+        variant=stored.variant,
+        lock=stored.lock,
+        module=publication.module,
+        module_tree=str(publication.module_tree),
+        activate=str(publication.deployment.link / "activate.sh"),
+        job_directives=directives(resources, stack.target.slurm),
+        job_command=f"srun --mpi={plugin} {program}" if plugin else f"srun {program}",
+        published=time.strftime("%Y-%m-%d", time.gmtime(since)) if since else None,
+        changes=_last_changes(publication),
+    )
+
+
+def _last_changes(publication: Publication) -> list[Change] | None:
+    """Only packages: settings and channels' addresses are the admin's business."""
+    with suppress(BadInput):
+        if publication.previous:
+            found = changes(publication.previous.stored_lock.lock, publication.stored_lock.lock)
+            return [c for c in found if c.manager in ("conda", "pip") and c.kind != "moved"]
+    return None
+
+
+def _write(output: Path, texts: dict[str, str]) -> None:
+    """The directory may be a site's own docs: its other files stay, and so do edited pages."""
+    check_outside_environments(output)
+    if output.exists() and not output.is_dir():
+        raise BadInput(f"{output} is not a directory")
+    listed = read_cached_json(output / _MANIFEST).get("pages", {})
+    present = [
+        path for path in {*listed, *texts} if stays_inside(path) and (output / path).exists()
+    ]
+    ours = {path for path in present if hash_file(output / path) in listed.get(path, ())}
+    if theirs := sorted((texts.keys() & present) - ours):
+        raise BadInput(
+            f"{output} holds edited pages, or pages of your own: {abridge(theirs)}",
+            hint="move them away, or give -o another directory",
+        )
+    new = {path: [hashlib.sha256(text.encode()).hexdigest()] for path, text in texts.items()}
+    # Both hashes count while the pages are replaced, so that a run that is killed can be repeated.
+    both = {path: [*listed.get(path, ()), *new.get(path, ())] for path in {*ours, *new}}
+    with writing_to(output):
+        write_file(output / _MANIFEST, json_text({"format": FORMAT, "pages": both}))
+        for path, text in texts.items():
+            write_file(output / path, text)
+        for path in ours - texts.keys():
+            (output / path).unlink()
+        write_file(output / _MANIFEST, json_text({"format": FORMAT, "pages": new}))
