@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from envbuild.api.arguments import Where, as_path, as_tuple, as_words, optional_path
 from envbuild.api.base import WorkspaceBase, api_method
-from envbuild.config.selection import Option
+from envbuild.config.selection import Option, Selection
 
 if TYPE_CHECKING:
     from envbuild.operations.job import Job
@@ -47,6 +47,7 @@ class ClusterMethods(WorkspaceBase):
         **variant: Option,
     ) -> Job:
         from envbuild.operations.job import JobOptions, job
+        from envbuild.operations.sif_references import find_sif
         from envbuild.slurm.resources import Resources, read_gpus
 
         gpu_type, gpus = read_gpus(gpus_per_node)
@@ -68,4 +69,6 @@ class ClusterMethods(WorkspaceBase):
         )
         staged = [as_path(folder) for folder in as_tuple(stage)]
         options = JobOptions(staged, optional_path(stage_out), optional_path(output), submit)
-        return job(self._context, self._prefix(env, variant), as_words(argv), resources, options)
+        context = self._context
+        where = find_sif(context, env, Selection(**variant)) or self._prefix(env, variant)
+        return job(context, where, as_words(argv), resources, options)

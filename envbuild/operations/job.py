@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, Unsatisfiable
+from envbuild.image.launch import apptainer_exec
+from envbuild.image.sif import Sif
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.model import Lock
 from envbuild.model.externals import external_mpi
@@ -18,6 +20,7 @@ from envbuild.model.usage import Use, record_path, remove_record, write_record
 from envbuild.operations.context import Context
 from envbuild.outputs import output_file
 from envbuild.prefix import Prefix
+from envbuild.publish.descriptions import latest_stack
 from envbuild.report import Reporter
 from envbuild.slurm.batch import Batch, batch_script, mpi_plugin
 from envbuild.slurm.client import submit_script
@@ -41,19 +44,23 @@ class Job(NamedTuple):
 
 
 def job(
-    context: Context, prefix: Prefix, command: list[str], asked: Resources, options: JobOptions
+    context: Context, env: Prefix | Sif, command: list[str], asked: Resources, options: JobOptions
 ) -> Job:
-    launcher = _checked_launcher(command)
-    lock, output = prefix.stored_lock.lock, options.output
-    file = output_file(output, prefix.stored_lock) if output else None
-    usage, environment = lock.stack.target.install.usage, prefix.record.runtime_prefix
-    subject = f"job {asked.name or lock.stack.name}, written {datetime.now().isoformat(' ')}"
+    launcher, lock, output = _checked_launcher(command), env.stored_lock.lock, options.output
+    file = output_file(output, env.stored_lock, context.files, [env.path]) if output else None
+    if isinstance(env, Sif):
+        stack, environment, usage = lock.stack, env.runtime_prefix, None
+    else:
+        stack, environment = latest_stack(env), env.record.runtime_prefix
+        usage = stack.target.install.usage
+    subject = f"job {asked.name or stack.name}, written {datetime.now().isoformat(' ')}"
     batch = Batch(
         lock=lock,
         environment=environment,
         command=command,
         resources=_completed(asked, lock, launcher),
-        defaults=_defaults(context.files, lock.stack.target),
+        defaults=_defaults(context.files, stack.target),
+        container=_container(env, asked, launcher) if isinstance(env, Sif) else (),
         stage=list(dict.fromkeys(map(context.files.path, options.stage))),
         stage_out=options.stage_out,
         usage_record=record_path(usage, environment, Use.JOB, subject) if usage else None,
@@ -83,6 +90,16 @@ def _checked_launcher(command: list[str]) -> Launcher | None:
             hint=f"leave {launcher.name} and its options out, and give --nodes and --gpus-per-node",
         )
     return launcher
+
+
+def _container(sif: Sif, asked: Resources, launcher: Launcher | None) -> list[str]:
+    if launcher and launcher.runs_once and (asked.nodes > 1 or launcher.name == "srun"):
+        raise BadInput(
+            f"{launcher.name} cannot reach the job's other nodes from inside an image",
+            hint=f"leave {launcher.name} and its options out: srun starts each rank in the image",
+        )
+    gpu = True if asked.gpus_per_node else None
+    return apptainer_exec(sif.path, sif.stored_lock.stack, gpu=gpu)
 
 
 def _completed(asked: Resources, lock: Lock, launcher: Launcher | None) -> Resources:

@@ -17,6 +17,7 @@ from envbuild.operations.lock_directories import (
     last_written,
 )
 from envbuild.operations.lock_selection import is_selected
+from envbuild.operations.sif_references import find_sif
 from envbuild.operations.stale_locks import stale_reasons
 from envbuild.prefix import STATE_DIRECTORY
 from envbuild.solve.freshness import package_faults, staleness
@@ -31,6 +32,8 @@ def resolve_lock(
     must_be_fresh: bool = True,
     may_lock: bool = False,
 ) -> StoredLock:
+    if sif := find_sif(context, reference, selection):
+        return _checked(sif.stored_lock, must_be_fresh)
     if is_path(context, reference):
         return _checked(_at_path(context, context.files.path(reference), selection), must_be_fresh)
     variant = select_one(context.files, context.files.recipes.load(str(reference)), selection)

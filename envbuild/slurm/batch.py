@@ -26,13 +26,17 @@ _PASS_CPUS = "[[ -z ${SLURM_CPUS_PER_TASK-} ]] || export SRUN_CPUS_PER_TASK=$SLU
 
 @dataclass(frozen=True, kw_only=True)
 class Batch:
-    """`environment` is the path of the generation, layer or prefix that is activated."""
+    """`environment` is the path that is activated, unless a `container` runs the command.
+
+    The container's words end with its image.
+    """
 
     lock: Lock
     environment: str
     command: list[str]
     resources: Resources
     defaults: SlurmDefaults = SlurmDefaults()  # noqa: RUF009
+    container: Sequence[str] = ()
     stage: Sequence[Path] = ()
     stage_out: Path | None = None
     usage_record: Path | None = None
@@ -65,25 +69,37 @@ def batch_script(batch: Batch) -> str:
         ]
     if batch.is_staged:
         lines += [*staging_lines(batch.lock.stack.target, list(batch.stage), batch.stage_out), ""]
-    lines += [
+    lines += [] if batch.container else _activation(batch)
+    return "\n".join([*lines, "", template("rendezvous"), _PASS_CPUS, "", *_launch(batch)]) + "\n"
+
+
+def _activation(batch: Batch) -> list[str]:
+    needs_pmi_library = batch.resources.mpi == "pmi2" and _uses_intel_mpi(batch.lock)
+    return [
         "# One generation is named, so a later create or rollback does not change this job.",
         f"export ENVBUILD_PREFIX={bash_word(batch.environment)}",
         'source "$ENVBUILD_PREFIX/activate.sh"',
+        *([template("intel_mpi")] if needs_pmi_library else []),
     ]
-    if batch.resources.mpi == "pmi2" and _uses_intel_mpi(batch.lock):
-        lines.append(template("intel_mpi"))
-    return "\n".join([*lines, "", template("rendezvous"), _PASS_CPUS, "", *_launch(batch)]) + "\n"
+
+
+def _entering(batch: Batch) -> str:
+    """The words that enter the container, if there is one, with a blank after them."""
+    words = list(map(bash_word, batch.container))
+    if words and batch.is_staged:
+        words.insert(-1, '--bind "$ENVBUILD_STAGE"')
+    return "".join(f"{word} " for word in words)
 
 
 def _launch(batch: Batch) -> list[str]:
     launcher = find_launcher(batch.command)
     spans = spanning(launcher, batch.resources) if launcher else Spanning()
-    line = _command_line(batch.command, launcher, spans.options)
+    line = _entering(batch) + _command_line(batch.command, launcher, spans.options)
     # Slurm resets a TMPDIR that it cannot see itself, so each task sets its own.
     setup = ["export TMPDIR=$ENVBUILD_STAGE/.tmp"] if batch.is_staged else []
     if launcher is None or not launcher.runs_once:
         # srun would take a lone colon for the start of another job component.
-        if spans.options or ":" in batch.command:
+        if spans.options or batch.container or ":" in batch.command:
             return [_srun(batch.resources, [*setup, f"exec {line}"])]
         return [f"{_srun(batch.resources, [*setup, _EXEC_ARGUMENTS])} envbuild {line}"]
     if not spans.slots:
