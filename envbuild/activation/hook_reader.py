@@ -7,6 +7,7 @@ A script with anything else could depend on the user or the node, and has to be 
 import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from envbuild.activation.model import (
     Condition,
@@ -42,6 +43,10 @@ _SHELL_WORDS = (
     "if then elif else fi for while until do done case esac function export unset set source eval"
     " declare typeset local readonly read return exit cd"
 )
+_COMMAND = re.compile(
+    rf"""^[ \t]*(?!(?:{_SHELL_WORDS.replace(" ", "|")})\b)["\w/$][^\s=]*(?:[ \t].*)?$""", re.M
+)
+_QUIET_CALL = r"([\w.+-]+)[\w .=+-]*&?> */dev/null(?: 2>&1)?(?: \|\| (?:true|:))?"
 
 
 class MustRun(Exception):
@@ -59,10 +64,17 @@ def read_hook(text: str, home: str, settled: Mapping[str, Value | None]) -> list
 
 def without_commands(text: str) -> str:
     """A script whose programs have run once, and are not to run again."""
-    keywords = _SHELL_WORDS.replace(" ", "|")
-    command = rf"""^([ \t]*)(?!(?:{keywords})\b|\. )["\w/$][^\s=]*(?:[ \t].*)?$"""
     # Such a script only saves the user's value, and an empty one is not worth a process.
-    return re.sub(r"\$\{(\w+)\+\w\}", r"${\1:-}", re.sub(command, r"\1:", text, flags=re.M))
+    return re.sub(r"\$\{(\w+)\+\w\}", r"${\1:-}", _COMMAND.sub(":", text))
+
+
+def only_configures(text: str, prefix: Path) -> bool:
+    """Whether each command is a program of the prefix's, with fixed arguments and no output.
+
+    Such a program is there to write into the prefix, even if it has found nothing to change.
+    """
+    quiet = [re.fullmatch(_QUIET_CALL, line.strip()) for line in _COMMAND.findall(text)]
+    return bool(quiet) and all(call and (prefix / "bin" / call[1]).exists() for call in quiet)
 
 
 class _Reader:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.activation.capture import Run, capture
-from envbuild.activation.hook_reader import MustRun, read_hook, without_commands
+from envbuild.activation.hook_reader import MustRun, only_configures, read_hook, without_commands
 from envbuild.activation.model import (
     Step,
     Value,
@@ -63,12 +63,9 @@ def hooks_at_create(path: Path, recipe: list[Step], reporter: Reporter, run: Run
         return None
 
     unread = [name for name, text in texts.items() if read(text) is None]
-    observed: list[Step] = []
-    writers = []
-    if unread:
-        trial = _Trial(path, declared + recipe, reporter, run)
-        observed, has_written = trial.run(list(texts))
-        writers = [name for name in unread if has_written and trial.run([name])[1]]
+    trial = _Trial(path, declared + recipe, reporter, run)
+    observed, writers = trial.run(list(texts)) if unread else ([], [])
+    writers += [name for name in unread if only_configures(texts[name], path)]
     quieted = {name: without_commands(texts[name]) for name in writers}
     stand_ins = {name: text for name, text in quieted.items() if read(text) is not None}
     if running := [name for name in unread if name not in stand_ins]:
@@ -87,19 +84,23 @@ class _Trial(NamedTuple):
     reporter: Reporter
     start: Run | None
 
-    def run(self, names: list[str]) -> tuple[list[Step], bool]:
-        """What they set, and whether they wrote into the prefix."""
-        scripts = [f"{self.path}/{_SCRIPTS}/{name}" for name in names]
-        command = bash_command("run_hooks", str(self.path), "", *scripts)
+    def run(self, names: list[str]) -> tuple[list[Step], list[str]]:
+        """What they set, and the scripts that write into the prefix each time."""
         before = self._stamp()
-        steps = capture(_preview(self.variables) + command, _WHAT, self.reporter, self.start)
-        return steps, self._stamp() != before
+        steps = self._call("run_hooks", names)
+        again = self._call("find_writers", names) if self._stamp() != before else []
+        return steps, [literal(step.value) or "" for step in again if step.name == "_eb_writer"]
+
+    def _call(self, function: str, names: list[str]) -> list[Step]:
+        scripts = [f"{self.path}/{_SCRIPTS}/{name}" for name in names]
+        command = bash_command(function, str(self.path), "", *scripts)
+        return capture(_preview(self.variables) + command, _WHAT, self.reporter, self.start)
 
     def _stamp(self) -> str:
         return stamp(
             entry.stat(follow_symlinks=False)
             for relative, entry in walk(self.path)
-            if not entry.is_dir(follow_symlinks=False) and not relative.endswith(".pyc")
+            if "__pycache__" not in relative
         )
 
 

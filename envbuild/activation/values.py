@@ -35,6 +35,7 @@ def parse(text: str, known: Mapping[str, Value] | None = None) -> Value:
 
 def variable_steps(variables: Iterable[tuple[str, str]], prefix: Value) -> list[Step]:
     steps: list[Step] = []
+    asked: set[str] = set()
     for name, text in variables:
         parsed = _Parser(text, {"CONDA_PREFIX": prefix})
         # A value that lacks a part is worse than none: ${SCRATCH:?}/out must not become /out.
@@ -42,7 +43,8 @@ def variable_steps(variables: Iterable[tuple[str, str]], prefix: Value) -> list[
             Condition("empty", (_first_of(*ask.within, ask.name),), negated=True)
             for ask in parsed.asks
         )
-        steps += map(_notice, parsed.asks)
+        steps += [_notice(ask) for ask in parsed.asks if ask.name not in asked]
+        asked |= {ask.name for ask in parsed.asks if not ask.within}
         steps += [step._replace(when=given) for step in assignment(name, parsed.value)]
     return steps
 

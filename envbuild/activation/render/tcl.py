@@ -33,8 +33,8 @@ def render(heading: Heading, program: Program) -> str:
 def render_wrapper(heading: Heading, modulefile: str) -> str:
     """Takes the steps of another modulefile, and none of its words."""
     include = [
-        "if {![module-info mode load] && ![module-info mode display]} return",
-        f"set is_wrapped 1\nsource {text(modulefile)}\nunset is_wrapped",
+        "if {[module-info mode load] || [module-info mode display]} {",
+        f"  set is_wrapped 1\n  source {text(modulefile)}\n  unset is_wrapped\n}}",
     ]
     return "\n".join([*_start(heading), *include, *_end(heading)])
 
@@ -44,17 +44,16 @@ def text(words: str) -> str:
 
 
 def _start(heading: Heading) -> list[str]:
-    lines = [
+    return [
         f"#%Module\n# {HEADER}",
         f"module-whatis {text(heading.summary)}",
         f"set about {text(heading.manual)}",
         "proc ModulesHelp {} { puts stderr $::about }",
+        f"set own_family {text(heading.family or '')}",
         f"set record_name {heading.record_name}",
         f"set needed {text(heading.need.path)}\nset if_gone {text(heading.need.message)}\n",
+        template("module.tcl"),
     ]
-    # Modules has had families since 5.1. One must be declared also while unloading.
-    family = f'if {{[info commands family] ne ""}} {{ family {text(heading.family or "")} }}'
-    return [*lines, *([family] if heading.family else []), template("module.tcl")]
 
 
 def _end(heading: Heading) -> list[str]:

@@ -1,5 +1,15 @@
 local record, needs = {}, {}
 
+-- Lmod notes the earlier value only the first time, and would restore that one ever after.
+local function push(name, value)
+  local stack = "__LMOD_STACK_" .. name
+  if mode() == "load" and not env(stack):find(":") then
+    remove_path(stack, env(stack) ~= "" and env(stack) or "none")
+    if env(name) ~= "" then pushenv(name, env(name)) end
+  end
+  pushenv(name, value)
+end
+
 -- Takes a step, and records it.
 local function change(action, name, value)
   if action == "prepend" or action == "append" then
@@ -8,11 +18,11 @@ local function change(action, name, value)
     name = name .. "=" .. value:gsub("[^%w/._-]", function(c) return string.format("%%%02X", c:byte()) end)
   elseif action == "unset" then
     if not os.getenv(name) then return end
-    pushenv(name, false)
+    push(name, false)
   elseif action == "default" and env(name) ~= "" then
     return
   else
-    pushenv(name, action == "flags" and env(name) ~= "" and value .. " " .. env(name) or value)
+    push(name, action == "flags" and env(name) ~= "" and value .. " " .. env(name) or value)
   end
   table.insert(record, name)
 end

@@ -62,7 +62,12 @@ proc change {action name value} {
 
 proc take_output_of {command} {
   set bash [expr {[file executable /bin/bash] ? "/bin/bash" : "bash"}]
-  if {![module-info mode load] || [catch {exec $bash --norc -p -c $command 2>@stderr} output]} return
+  if {![module-info mode load]} return
+  set unset {}
+  foreach name [array names ::env] {
+    if {[env $name] eq "" && ![is_set $name]} { lappend unset -u $name }
+  }
+  if {[catch {exec /usr/bin/env {*}$unset $bash --norc -p -c $command 2>@stderr} output]} return
   foreach {- value action name} [regexp -all -inline {=([^\n]*)\n(\w+) (\w+)} $output] {
     change $action $name [string map {\x02 " "} $value]
   }

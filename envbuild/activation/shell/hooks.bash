@@ -32,6 +32,18 @@ _eb_protect() {
   fi
 }
 
+# Hooks such as nvcc's make links in the prefix each time. They pass for done, which spares users
+# the errors, and protects the prefix where it cannot be mounted read-only.
+_eb_skip_writing() {
+  local program
+  _eb_spared=$1
+  for program in ln cp install touch chmod mkdir rmdir rm mv; do
+    eval "$program() { [[ \${!#}/ == \"\$_eb_spared\"/* ]] || command $program \"\$@\"; }"
+  done
+}
+
+_eb_run_hook() { _eb_source "$1"; }
+
 # Arguments: the prefix, the variables that the recipe settles, then the scripts.
 run_hooks() {
   local _eb_prefix=$1 _eb_settled=$2 _eb_hook
@@ -44,9 +56,26 @@ run_hooks() {
   recipe_variables
   _eb_remember
   # conda ignores a hook's status too.
-  for _eb_hook; do _eb_source "$_eb_hook"; done
+  for _eb_hook; do _eb_run_hook "$_eb_hook"; done
   _eb_for_each_change _eb_print_hook_change >&3
   return 0
+}
+
+_eb_sum_files() {
+  local PATH=/usr/bin:/bin
+  find "$1/" -name __pycache__ -prune -o -printf '%p %s %T@\n' | cksum
+}
+
+# The same, but it also names each script that writes into the prefix, as a value of _eb_writer.
+find_writers() {
+  local _eb_sum=$(_eb_sum_files "$1")
+  _eb_run_hook() {
+    local _eb_sum_before=$_eb_sum
+    _eb_source "$1"
+    _eb_sum=$(_eb_sum_files "$_eb_prefix")
+    [ "$_eb_sum" = "$_eb_sum_before" ] || _eb_print set _eb_writer "${1##*/}" >&3
+  }
+  run_hooks "$@"
 }
 
 _eb_list_hooks() {
@@ -60,6 +89,7 @@ capture_hooks() {
   _eb_list_hooks "$1"
   [ -e "${_eb_all[0]}" ] || [ ${#_eb_all[@]} != 1 ] || return 0
   _eb_protect "$1" || _eb_unsafe=${3-}
+  [ ! -d "$1/.envbuild" ] || _eb_skip_writing "$1"
   for _eb_hook in "${_eb_all[@]}"; do
     if [ -f "$1/.envbuild/hooks/${_eb_hook##*/}" ]; then
       _eb_hooks+=("$1/.envbuild/hooks/${_eb_hook##*/}")

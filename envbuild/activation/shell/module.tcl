@@ -6,10 +6,19 @@ proc say {text} {
   if {[module-info mode load]} { puts stderr "envbuild: $text" }
 }
 
+# Modules has had families since 5.1, and by itself only refuses a second member.
+proc join_family {name} {
+  if {$name eq "" || [info commands family] eq ""} return
+  set other [env MODULES_FAMILY_[string toupper $name]]
+  if {[module-info mode load] && $other ne ""} { module unload $other }
+  family $name
+}
+
 # A newer generation may have replaced this file since it was loaded, so unloading follows the
 # record that loading left in the environment. Its words read NAME=ENTRY, NAME+PUSHED,
 # NAME-EARLIER or, for a variable that was unset, NAME.
 if {[module-info mode remove]} {
+  join_family $own_family
   if {[env _ENVBUILD_MODULE] ne [module-info name]} continue
   if {[env _ENVBUILD_MODULE_RECORD] ne ""} { set record_name [env _ENVBUILD_MODULE_RECORD] }
   foreach word [lreverse [split [env $record_name]]] {
@@ -64,3 +73,4 @@ if {[module-info mode load]} {
   if {[env _ENVBUILD_MODULE] ni [list "" [module-info name]]} { module unload [env _ENVBUILD_MODULE] }
   setenv _ENVBUILD_MODULE [module-info name]
 }
+join_family $own_family

@@ -34,9 +34,9 @@ _eb_drop_entry() {
 _eb_pop() {
   local _eb_lmod=__LMOD_STACK_$1 _eb_tcl=__MODULES_PUSHENV_$1 _eb_value
   if [[ ${!_eb_lmod-} == *:* ]]; then
-    export "$_eb_lmod=${!_eb_lmod%:*}"
-    _eb_value=$(PATH=/usr/bin:/bin base64 -d <<<"${!_eb_lmod##*:}")
-    if [ "$_eb_value" = false ]; then unset "$1"; else export "$1=$_eb_value"; fi
+    export "$_eb_lmod=${!_eb_lmod#*:}"
+    _eb_value=${!_eb_lmod%%:*}
+    if [ "$_eb_value" = false ]; then unset "$1"; else export "$1=$(PATH=/usr/bin:/bin base64 -d <<<"$_eb_value")"; fi
     [[ ${!_eb_lmod} == *:* ]] || unset "$_eb_lmod"
   elif [[ ${!_eb_tcl-} == *:* ]]; then
     export "$_eb_tcl=${!_eb_tcl#*:}"

@@ -80,8 +80,12 @@ _eb_print_change() {
   if [[ -n ${first//:/}${last//:/} && ($1 == *PATH || $1 == *_DIRS || ($new == *:* && $first:$last =~ $paths)) ]]; then
     _eb_print_entries prepend "$1" "$first"
     _eb_print_entries append "$1" "$last"
-  elif [[ $1 == *FLAGS && -n ${new// /} && (-z $old || $new == *" $old") ]]; then
-    new=${new%"$old"} new=${new#"${new%%[! ]*}"}
+  elif [[ $1 == *FLAGS && -n ${new// /} && (-z $old || "$new " == *[!\ ]*" $old "*) ]]; then
+    if [ -n "$old" ]; then
+      last="$new " new=${last%" $old "*} last=${last#"$new "}
+      [ "$last" = "$old " ] || _eb_print set "$1" "${last% }"
+    fi
+    new=${new#"${new%%[! ]*}"}
     _eb_print flags "$1" "${new%"${new##*[! ]}"}"
   else
     _eb_print set "$1" "$new"
