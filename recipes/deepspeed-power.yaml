@@ -1,4 +1,9 @@
-description: Open-CE 1.9.1's PyTorch and DeepSpeed for POWER, with libaio and compilers
+description: >-
+  Open-CE 1.9.1's PyTorch and DeepSpeed for POWER, with libaio and gcc.
+  nvcc comes from the site's CUDA 11.8.
+# Open-CE's cudatoolkit has no nvcc, and DeepSpeed runs it on every GPU node. Users can load the
+# site's CUDA module first. Better, declare that as the target's external `cuda`, and extend this
+# recipe with `uses: [cuda]`. Until then, the `nvcc` check warns.
 opence: "1.9.1"
 arch: ppc64le
 cuda: "11.8"

@@ -1,4 +1,4 @@
-description: Intel's BERT Large training on Max GPUs, with IPEX XPU. It needs oneAPI 2023.1 or older.
+description: Intel's BERT Large training on Max GPUs, with IPEX XPU. It needs oneAPI 2023.1.
 arch: x86_64
 python: "3.9"
 pip:
@@ -17,11 +17,12 @@ pip:
 activation:
   oneapi:
     components: [compiler, mkl, tbb, mpi, ccl]
+    version: "2023.1"
   env:
-    DATASET_DIR: ${HOME}/bert/dataset
-    PROCESSED_DATASET_DIR: ${HOME}/bert/processed
-    OUTPUT_DIR: ${HOME}/bert/output
-    Tile: "2"
+    DATASET_DIR: ${DATASET_DIR:?where the BERT data set lies, on scratch storage}
+    PROCESSED_DATASET_DIR: ${PROCESSED_DATASET_DIR:-${DATASET_DIR:?the processed data goes there}/processed}
+    OUTPUT_DIR: ${OUTPUT_DIR:-${DATASET_DIR:?the results go there}/output}
+    Tile: ${Tile:-2}
 checks:
   imports: [torch, intel_extension_for_pytorch, oneccl_bindings_for_pytorch, SimpleITK, sklearn]
   commands:
