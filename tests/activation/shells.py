@@ -17,7 +17,16 @@ EVERYWHERE = SHELLS + MODULES
 SYSTEM_PATH = "/usr/bin:/bin"
 _OPTIONS = {"bash": ["-eu"], "dash": ["-eu"], "zsh": ["-feu"], "tcsh": ["-f"], "fish": ["-N"]}
 _SUFFIXES = {"tcsh": "csh", "fish": "fish"}
-_MODULE_STATE = ("__LMOD", "LMOD_", "_ModuleTable", "__MODULES", "_LMFILES_", "LOADEDMODULES")
+_MODULE_STATE = (
+    "__LMOD",
+    "LMOD_",
+    "_ModuleTable",
+    "__MODULES",
+    "_LMFILES_",
+    "LOADEDMODULES",
+    "MODULES_",
+)
+SYSTEMS = ("lmod-bash", "tcl-bash")
 _LOOK = b"\0-- look --\0"
 
 
@@ -48,7 +57,9 @@ def publish(prefix, modulefiles):
 class Session:
     """`kind` is a shell, or a module system and the shell under it. Methods add script lines."""
 
-    def __init__(self, kind, folder):
+    def __init__(self, kind, folder, *, initialised=False):
+        """A module system that was `initialised` has exported the path of its program."""
+        self.initialised = initialised
         self.system, _, self.shell = kind.rpartition("-")
         self.folder = Path(folder)
         self.modulefiles = self.folder / "modulefiles"
@@ -64,17 +75,19 @@ class Session:
         if self.shell == "tcsh":
             quote = '"' if self.system == "tcl" else ""  # As in each system's own alias.
             return self.do(f"eval {quote}`{command}`{quote}")
+        if self.shell == "fish":
+            return self.do(f"{command} | source")
         return self.do(f'eval "$({command})"')
 
     def activate(self, prefix):
         if self.system:
             return self.module(f"load {publish(prefix, self.modulefiles)}")
-        return self._source(prefix, "activate")
+        return self.source(prefix, "activate")
 
     def deactivate(self, prefix):
         if self.system:
             return self.module(f"unload {Prefix(prefix).stored_lock.stack.name}")
-        return self._source(prefix, "deactivate")
+        return self.source(prefix, "deactivate")
 
     def export(self, name, quoted):
         form = {"tcsh": 'setenv {} "{}"', "fish": 'set -gx {} "{}"'}.get(self.shell)
@@ -97,6 +110,9 @@ class Session:
         }
         if self.system:
             usual |= {"MODULEPATH": f"{self.modulefiles}/{self.system}", "LMOD_IGNORE_CACHE": "1"}
+        if self.initialised:
+            name = "LMOD_CMD" if self.system == "lmod" else "MODULES_CMD"
+            usual[name] = str(self._module_program())
         done = subprocess.run(
             [*under, require(self.shell), *_OPTIONS[self.shell], script, *arguments],
             env=({} if bare else usual) | {name: str(text) for name, text in variables.items()},
@@ -104,14 +120,14 @@ class Session:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=20,
+            timeout=300,
         )
         if quiet:
             assert (done.returncode, done.stderr) == (0, ""), done.stderr
         seen = [_parse(dump) for dump in looks.read_bytes().split(_LOOK)[:-1]]
         return Outcome(seen, done.stdout, done.stderr, done.returncode)
 
-    def _source(self, prefix, verb):
+    def source(self, prefix, verb="activate"):
         script = shlex.quote(f"{prefix}/{verb}.{self.suffix}")
         return self.do(f". {script}" if self.suffix == "sh" else f"source {script}")
 

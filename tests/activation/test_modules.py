@@ -4,9 +4,7 @@ import pytest
 
 from envbuild.util.files import remove
 from tests.activation.prefixes import HOOK, make_prefix
-from tests.activation.shells import MODULES, SYSTEM_PATH, Session, publish
-
-SYSTEMS = ("lmod-bash", "tcl-bash")
+from tests.activation.shells import MODULES, SYSTEM_PATH, SYSTEMS, Session, publish
 
 
 @pytest.mark.parametrize("kind", MODULES)
@@ -85,4 +83,13 @@ def test_unloading_and_loading_in_one_command_loses_nothing(kind, verb, tmp_path
     now = one if verb == "reload" else two
     for name in ("CFLAGS", "LDFLAGS"):
         assert changed[name] == loaded[name].replace(str(one), str(now))
+    assert after == before
+
+
+@pytest.mark.parametrize("kind", SYSTEMS)
+def test_a_value_that_changed_between_two_loads_is_the_one_restored(kind, tmp_path):
+    prefix = make_prefix(tmp_path / "env", env={"A": "ours", "B": "ours"})
+    session = Session(kind, tmp_path).activate(prefix).deactivate(prefix)
+    session.export("A", "second").do("unset B").look().activate(prefix).deactivate(prefix).look()
+    before, after = session.run(A="first", B="first").looks
     assert after == before

@@ -127,3 +127,33 @@ def test_from_conda_packages(tmp_path):
     assert during["MKLROOT"] == during["TBBROOT"] == str(prefix)
     assert during["LD_RUN_PATH"] == f"{prefix}/lib"
     assert not {"CMPLR_ROOT", "LD_LIBRARY_PATH"} & during.keys()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_version_chooses_among_those_installed(layout, root, tmp_path):
+    wanted = layout(root, ALL, "2024.1")
+    layout(root, ALL, "2024.10")
+    oneapi = OneApi(ALL, root=str(root), version="2024.1")
+    prefix = make_prefix(tmp_path / "env", oneapi=oneapi)
+    assert_round_trip("dash", prefix, prefix, wanted)
+    lock = make_lock_directory(tmp_path / "lock", oneapi=oneapi)
+    assert_round_trip("dash", lock, prefix, wanted, ENVBUILD_PREFIX=prefix)
+    with pytest.raises(Unsatisfiable, match=r"oneAPI 2023\.1's compiler, mkl"):
+        make_prefix(tmp_path / "other", oneapi=oneapi._replace(version="2023.1"))
+
+
+def test_libraries_with_numbers_of_their_own_follow_the_toolkit(root):
+    for toolkit, libraries in (("2023.1.0", "2021.9.0"), ("2023.2.0", "2021.10.0")):
+        component_layout(root, ["compiler"], toolkit)
+        component_layout(root, ["mpi"], libraries)
+    stack = make_lock(oneapi=OneApi(("compiler", "mpi"), root=str(root), version="2023.1")).stack
+    expected = {"compiler": f"{root}/compiler/2023.1.0", "mpi": f"{root}/mpi/2021.9.0"}
+    assert locate_oneapi(stack) == expected
+
+
+@pytest.mark.parametrize("version", ["2024.2", "2025.0"])
+def test_from_2025_on_the_compiler_brings_umf(version, root, tmp_path):
+    directories = component_layout(root, ["compiler"], version)
+    umf = component_layout(root, ["umf"], "0.9")
+    prefix = make_prefix(tmp_path / "env", oneapi=OneApi(("compiler",), root=str(root)))
+    assert_round_trip("dash", prefix, prefix, directories | (umf if version == "2025.0" else {}))

@@ -1,0 +1,38 @@
+"""Activation beside `conda activate` of the same prefix, with and without hooks that must run."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from benchmarks.bench import TOOLS, Bench, Row
+from benchmarks.timing import Command, run
+from envbuild.activation.stored import read_steps
+from envbuild.prefix import Prefix
+
+_PLAIN = ["python 3.11.*", "libglib"]
+_HOOKED = [*_PLAIN, "gcc_linux-64 11.*", "gxx_linux-64 11.*", "libxml2 2.13.*", "openmpi"]
+
+
+def _activate(name: str, specs: Sequence[str], target: float, bench: Bench) -> list[str]:
+    bench.recipe(name, specs, "conda-forge")
+    run(bench.envbuild(f"create {name} --no-verify --no-pyc"))
+    prefix, env = next(bench.work.glob(f"envs/{name}/*/current")), bench.env()
+    runs_hooks = any("capture_hooks" in str(step.value) for step in read_steps(Prefix(prefix)))
+    assert runs_hooks == (specs is _HOOKED), "the packages' hooks have changed"
+    by_conda = f'. {TOOLS}/conda/etc/profile.d/conda.sh && conda activate "$0"'
+    ours = Command(["bash", "-c", '. "$0/activate.sh"', prefix], bench.work, env)
+    theirs = Command(["bash", "-c", by_conda, prefix], bench.work, env)
+    return bench.contest(ours, "conda", theirs, target)
+
+
+ROWS = [
+    Row(
+        "activate-plain",
+        "Activate Python and GLib, whose hook needs no process",
+        partial(_activate, "unhooked", _PLAIN, 0.03),
+    ),
+    Row(
+        "activate-hooks",
+        "Activate those with gcc, g++, libxml2 and Open MPI, whose hooks run",
+        partial(_activate, "hooked", _HOOKED, 0.15),
+    ),
+]
