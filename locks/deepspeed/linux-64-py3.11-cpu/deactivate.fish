@@ -52,3 +52,4 @@ set -e _envbuild_value
 set -e _envbuild_word
 functions -e _envbuild_remove _envbuild_undo
 true
+# checksum: e9ffdc278cbfa0981d9818a46c03042f

@@ -17,6 +17,7 @@ _envbuild_remove() {
 }
 
 _envbuild_undo() {
+  if [ -n "${ZSH_VERSION-}" ]; then emulate -L zsh; fi
   eval "_envbuild_value=\${$1-} _envbuild_left=\${_ENVBUILD_NEW_$1-} _envbuild_is_set=\${$1+y}"
   _envbuild_count=1
   while eval "_envbuild_entry=\${_ENVBUILD_ADD${_envbuild_count}_$1-}" && [ -n "$_envbuild_entry" ]; do
@@ -53,3 +54,4 @@ unset _ENVBUILD_CHANGED
 
 unset -f _envbuild_remove _envbuild_undo
 unset _envbuild_count _envbuild_entry _envbuild_is_set _envbuild_left _envbuild_rest _envbuild_value
+# checksum: acdad1d0a363d5d4ab90c345eaa50996

@@ -40,7 +40,7 @@ if ( $?_ENVBUILD_CHANGED ) then
   unsetenv _ENVBUILD_CHANGED
 endif
 
-set _envbuild_next = '=' _envbuild_exists = 0 _envbuild_changed = ( )
+set _envbuild_next = '=' _envbuild_passed = 0 _envbuild_changed = ( )
 while ( $#_envbuild_words )
   set _envbuild_word = $_envbuild_words[1]:q
   shift _envbuild_words
@@ -59,13 +59,28 @@ while ( $#_envbuild_words )
   endif
   set _envbuild_entry = $_envbuild_next:q _envbuild_next = '='
 
-  if ( $_envbuild_action == look ) then
+  if ( $_envbuild_action == exists ) then
     if ( $_envbuild_entry:q !~ =/* ) continue
-    if ( -e ${_envbuild_entry:s/=//:q} ) set _envbuild_exists = 1
+    if ( -e ${_envbuild_entry:s/=//:q} ) set _envbuild_passed = 1
     continue
-  else if ( $_envbuild_action == if-absent-skip ) then
-    if ( ! $_envbuild_exists ) repeat $_envbuild_name shift _envbuild_words
-    set _envbuild_exists = 0
+  else if ( $_envbuild_action == program ) then
+    if ( -X ${_envbuild_entry:s/=//:q} ) set _envbuild_passed = 1
+    continue
+  else if ( $_envbuild_action == empty || $_envbuild_action == zero ) then
+    if ( $_envbuild_entry:q == '=' || $_envbuild_action$_envbuild_entry:q == 'zero=0' ) set _envbuild_passed = 1
+    continue
+  else if ( $_envbuild_action =~ skip-if-* ) then
+    if ( $_envbuild_action == skip-if-$_envbuild_passed ) repeat $_envbuild_name shift _envbuild_words
+    set _envbuild_passed = 0
+    continue
+  else if ( $_envbuild_action == say ) then
+    /bin/sh -c 'printf "envbuild: %s\n" "${0#=}" >&2' $_envbuild_entry:q
+    continue
+  else if ( $_envbuild_action == put ) then
+    setenv $_envbuild_name ${_envbuild_entry:s/=//:q}
+    continue
+  else if ( $_envbuild_action == drop || ( $_envbuild_action == unset && ! $_envbuild_is_set ) ) then
+    unsetenv $_envbuild_name
     continue
   else if ( $_envbuild_action == capture ) then
     set _envbuild_bash = bash
@@ -80,7 +95,7 @@ while ( $#_envbuild_words )
     continue
   else if ( $_envbuild_action == default && $_envbuild_value:q != '=' ) then
     continue
-  else if ( $_envbuild_action == set || $_envbuild_action == default ) then
+  else if ( $_envbuild_action =~ *set || $_envbuild_action == default ) then
     set _envbuild_value = $_envbuild_entry:q
   else
     if ( $_envbuild_entry:q == '=' ) continue
@@ -144,5 +159,7 @@ while ( $#_envbuild_words )
   endif
   setenv $_envbuild_name ${_envbuild_value:s/=//:q}
   setenv _ENVBUILD_NEW_$_envbuild_name ${_envbuild_value:s/=//:q}
+  if ( $_envbuild_action == unset ) unsetenv $_envbuild_name
 end
 unset _envbuild_*
+# checksum: ee6266b5b10a835510c0a83dad5a4938
