@@ -2,10 +2,13 @@
 
 import os
 import stat
+import threading
 from contextlib import suppress
 from pathlib import Path
 
 _SHARED = stat.S_ISGID | stat.S_IRWXG
+# Another thread must not meet a new directory before it has its mode.
+_making = threading.RLock()
 
 
 def is_shared(directory: Path) -> bool:
@@ -25,8 +28,9 @@ def share_like_parent(path: Path, *, writable: bool = False) -> None:
 
 def make_directories(path: Path) -> None:
     """As `mkdir -p`, except that sharing is passed down."""
-    if not path.is_dir():
-        make_directories(path.parent)
-        with suppress(FileExistsError):
-            path.mkdir()
-            share_like_parent(path)
+    with _making:
+        if not path.is_dir():
+            make_directories(path.parent)
+            with suppress(FileExistsError):
+                path.mkdir()
+                share_like_parent(path)
