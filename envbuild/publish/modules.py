@@ -51,6 +51,6 @@ def _is_reworded(entry: Entry) -> bool:
     with suppress(BadInput):  # A generation that is yet to be built has the words of its lock.
         if entry.generation:
             built, stack = Prefix(entry.generation).stored_lock.stack, entry.stack
-            words = [(each.description, each.module.family) for each in (built, stack)]
-            return words[0] != words[1] or bool(built.end_of_life or stack.end_of_life)
+            is_ending = bool(built.end_of_life or stack.end_of_life)
+            return is_ending or built.description != stack.description
     return False
