@@ -19,7 +19,7 @@ _KEY = "[0-9a-f]{32}|[0-9a-f]{40}|[0-9a-f]{64}"
 _ARCHIVE = r".*\.(conda|whl|zip|tgz|bundle|tar(\.\w+)?)(\.part\w*)?"
 # The names that envbuild gives to what lies directly in an entry, by the kind of entry.
 _CONTENTS = {
-    "packages": r"files|note\.json|pyc.*|bytecode.*",
+    "packages": r"files|note\.json|pyc.*|bytecode.*|spare-.*",
     "archives": _ARCHIVE,
     "builds": rf"[0-9a-f]{{12,64}}(\.\w+)?|.*\.log|{_ARCHIVE}",
     "indexes": rf"(note|shards)\.json|shards|({_KEY})\.\w+",
