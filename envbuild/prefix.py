@@ -22,6 +22,9 @@ FINISH_SCRIPT = f"{STATE_DIRECTORY}/finish.sh"
 FINISH_MARKS = ("finish-started", "finish-ended")
 # The files that were executable when the install ended, each closed by a NUL.
 PROGRAM_LIST = f"{STATE_DIRECTORY}/programs"
+# A packed environment's image, and the program that mounts it and then becomes its arguments.
+IMAGE = f"{STATE_DIRECTORY}/image.squashfs"
+ENTER = f"{STATE_DIRECTORY}/enter"
 
 
 @dataclass(kw_only=True)
@@ -34,7 +37,7 @@ class InstallRecord:
     foreign: bool = False
     # The steps that could not be taken on that host, one line each.
     skipped: list[str] = field(default_factory=list)
-    # The files that post-link scripts wrote (to their sha256) or removed (to None).
+    # The files that post-link and activate.d scripts wrote (to their sha256) or removed (to None).
     post_link_changes: dict[str, str | None] = field(default_factory=dict)
     # Each file that a wheel installed, to the wheel's name and the file's sha256.
     pip_files: dict[str, tuple[str, str]] = field(default_factory=dict)
@@ -76,6 +79,11 @@ class Prefix:
     @property
     def python(self) -> Path:
         return self.path / "bin" / "python"
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether its files lie in an image that this process has not mounted."""
+        return (self.path / ENTER).exists()
 
     @property
     def is_finished(self) -> bool:

@@ -4,18 +4,23 @@ from envbuild.activation.scripts import write_activation
 from envbuild.errors import InstallFailed, abridge
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.locations import with_channel_urls
-from envbuild.install.bytecode import KeptBytecode, bytecode_step
+from envbuild.install.bytecode import bytecode_step, compile_bytecode
+from envbuild.install.conda_meta import freeze
+from envbuild.install.isolation.guard import Guard
+from envbuild.install.layout import Layout, lay_out, site_packages_of
 from envbuild.install.licenses import consent
 from envbuild.install.link import link
-from envbuild.install.post_link import has_post_link, post_link_steps, run_post_link
+from envbuild.install.post_link import has_scripts, post_link_steps, run_post_link
 from envbuild.install.settings import Settings
-from envbuild.install.steps import Step, run_step
-from envbuild.install.store import Unpacked, unpack_all
+from envbuild.install.shared_files import date_by_content
+from envbuild.install.steps import Step
+from envbuild.install.store import unpack_all
 from envbuild.install.usage import note_usage
-from envbuild.lock.model import Lock, Package
+from envbuild.lock.model import Lock
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import InstallRecord, Prefix
-from envbuild.util.files import write_file
+from envbuild.report import Reporter
+from envbuild.util.files import remove, write_file
 
 
 def assemble(
@@ -31,58 +36,93 @@ def assemble(
     prefix.stored_lock = stored
     prefix.record = InstallRecord(runtime_prefix=settings.runtime_prefix, foreign=settings.foreign)
     note_usage(fetcher.cache, prefix.path, lock)
-    unpacked = unpack_all(fetcher, lock)
-    # A script could edit any file in place, and through a hard link the published generation.
-    settings = settings._replace(copy=settings.copy or has_post_link(unpacked))
-    link(fetcher.reporter, with_channel_urls(fetcher, lock), unpacked, prefix, settings)
-    scripts = post_link_steps(lock, prefix, accepted)
-    pending = list(scripts.values()) if settings.foreign else []
-    if not settings.foreign:
-        run_post_link(fetcher.reporter, scripts, prefix)
-    builds: dict[str, Step] = {}
-    if lock.pip:
-        from envbuild.install.pip_packages import install_wheels
-
-        builds = install_wheels(fetcher, lock, prefix)
-    write_activation(prefix, fetcher.reporter)
-    if settings.foreign:
-        pending += builds.values()
-    elif builds:
-        from envbuild.install.pip_packages import build_packages
-
-        build_packages(fetcher, lock, prefix, builds)
-        write_activation(prefix, fetcher.reporter)
-    if settings.pyc and (python := lock.conda.get("python")):
-        if settings.foreign:
-            pending.append(bytecode_step(settings.runtime_prefix, python))
-        elif prefix.python.exists():
-            _compile(fetcher, python, [] if settings.copy else list(unpacked.values()), prefix)
+    pending = _Assembly(fetcher, lock, prefix, settings).run(accepted)
+    if settings.frozen:
+        freeze(prefix.path)
     prefix.record.skipped = [step.description for step in pending]
-    _warn_of_leftovers(fetcher, lock, prefix)
     prefix.save(prefix.record)
     return pending
 
 
-def _compile(fetcher: Fetcher, python: Package, shared: list[Unpacked], prefix: Prefix) -> None:
-    with fetcher.reporter.progress("Compiling .pyc files", 1) as advance:
-        kept = (KeptBytecode(unpacked, python, prefix.path) for unpacked in shared)
-        lacking = [bytecode for bytecode in kept if not bytecode.restore()]
-        try:
-            run_step(bytecode_step(str(prefix.path), python), prefix.path)
-        except InstallFailed as error:  # The checks judge whether Python works at all.
-            fetcher.reporter.warning(error.message)
-        else:
-            for bytecode in lacking:
-                bytecode.keep()
-        advance(1)
+class _Assembly:
+    def __init__(self, fetcher: Fetcher, lock: Lock, prefix: Prefix, settings: Settings) -> None:
+        self._fetcher, self._lock, self._prefix, self._settings = fetcher, lock, prefix, settings
+        self._reporter = fetcher.reporter
+        self._python = lock.conda.get("python")
+        # Holds the packages that a read-only cache has only as archives.
+        self._own_store = prefix.state / ".unpacked"
+        self._pending: list[Step] = []
+
+    def run(self, accepted: dict[str, str]) -> list[Step]:
+        layout = self._link()
+        guard = Guard(self._reporter, self._prefix, layout)
+        if scripts := post_link_steps(layout, self._prefix, accepted):
+            if self._settings.foreign:
+                self._pending += scripts.values()
+            else:
+                run_post_link(self._reporter, scripts, self._prefix.path, guard)
+        builds = self._install_wheels()
+        self._write_activation(guard)
+        if self._settings.foreign:
+            self._pending += builds.values()
+        elif builds:
+            self._build(builds)
+            self._write_activation(guard)
+        guard.release()
+        if self._lock.stack.target.install.read_only:
+            date_by_content(self._prefix)
+        self._compile(layout, guard.changed)
+        remove(self._own_store)
+        _warn_of_leftovers(self._reporter, layout, self._prefix)
+        return self._pending
+
+    def _link(self) -> Layout:
+        settings, lock = self._settings, self._lock
+        names = [p.name for p in lock.in_dependency_order(lock.conda.values())]
+        packages = [lock.conda[name] for name in names if name not in settings.provided]
+        unpacked = unpack_all(
+            self._fetcher, lock, packages, scratch=self._own_store, again=settings.rebuild
+        )
+        located = with_channel_urls(self._fetcher, lock).conda
+        unpacked = [each._replace(package=located[each.package.name]) for each in unpacked]
+        layout = lay_out(unpacked, self._python and site_packages_of(self._python, unpacked))
+        if settings.foreign and has_scripts(layout):  # They will run later, with no guard.
+            settings = settings._replace(copy=True)
+        link(self._reporter, layout, self._prefix.path, settings)
+        return layout
+
+    def _install_wheels(self) -> dict[str, Step]:
+        if not self._lock.pip:
+            return {}
+        from envbuild.install.pip_packages import install_wheels
+
+        return install_wheels(self._fetcher, self._lock, self._prefix)
+
+    def _build(self, builds: dict[str, Step]) -> None:
+        from envbuild.install.pip_packages import build_packages
+
+        reuse = not self._settings.rebuild
+        build_packages(self._fetcher, self._lock, self._prefix, builds, reuse=reuse)
+
+    def _write_activation(self, guard: Guard) -> None:
+        with guard.recording():
+            write_activation(self._prefix, self._reporter, guard.run)
+
+    def _compile(self, layout: Layout, edited: set[str]) -> None:
+        if not (self._settings.pyc and self._python and layout.site_packages):
+            return
+        step = bytecode_step(self._settings.runtime_prefix, self._python, layout.site_packages)
+        if self._settings.foreign:
+            self._pending.append(step)
+        elif self._prefix.python.exists():
+            compile_bytecode(self._reporter, step, self._python, layout, self._prefix.path, edited)
 
 
-def _warn_of_leftovers(fetcher: Fetcher, lock: Lock, prefix: Prefix) -> None:
-    if early := [
-        name for name in lock.conda if (prefix.path / f"bin/.{name}-pre-link.sh").exists()
-    ]:
-        fetcher.reporter.warning(f"pre-link scripts are never run: {abridge(early)}")
+def _warn_of_leftovers(reporter: Reporter, layout: Layout, prefix: Prefix) -> None:
+    packages = {placed.unpacked.package.name: placed.declared for placed in layout.packages}
+    if early := [name for name, paths in packages.items() if f"bin/.{name}-pre-link.sh" in paths]:
+        reporter.warning(f"pre-link scripts are never run: {abridge(early)}")
     if clashes := [f"{path} ({name})" for path, name in prefix.record.pip_clashes.items()]:
-        fetcher.reporter.warning(
+        reporter.warning(
             f"wheels would overwrite conda's files, which were kept: {abridge(clashes)}"
         )

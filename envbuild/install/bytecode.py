@@ -8,10 +8,15 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from envbuild.install.steps import Step
-from envbuild.install.store import Unpacked
+from envbuild.errors import InstallFailed
+from envbuild.install.layout import Layout, Placed
+from envbuild.install.link import verbatim_files
+from envbuild.install.placing import in_parallel, link_or_copy
+from envbuild.install.steps import Step, run_step
 from envbuild.lock.model import Package
-from envbuild.util.files import discard, read_cached_json, replacing, stamp_files
+from envbuild.report import Reporter
+from envbuild.util.files import discard, read_cached_json, replacing, stamp_files, write_file
+from envbuild.util.sharing import make_directories
 from envbuild.util.versions import minor_version
 
 # Runs on the environment's own Python, which may be 3.6. Unlike compileall, it leaves alone every
@@ -33,7 +38,7 @@ def is_compiled(source):
     by_hash = sys.version_info >= (3, 7) and head[4:5] in (b"\\1", b"\\3")
     return head[:4] == importlib.util.MAGIC_NUMBER and (by_hash or stamp in head)
 tag = sys.implementation.cache_tag
-sources = [folder + "/" + name for folder, _, names in os.walk(sys.argv[1])
+sources = [folder + "/" + name for root in sys.argv[1:] for folder, _, names in os.walk(root)
            for name in names if name.endswith(".py")]
 workers = min(len(os.sched_getaffinity(0)), 16)
 for worker in range(workers):
@@ -48,21 +53,52 @@ sys.exit(any([os.wait()[1] for _ in range(workers)]))
 """
 
 
-def bytecode_step(runtime_prefix: str, python: Package) -> Step:
-    argv = [f"{runtime_prefix}/bin/python", "-S", "-c", _COMPILER, _library(python)]
-    return Step("compile .pyc files", argv, {})
+def bytecode_step(runtime_prefix: str, python: Package, site_packages: str) -> Step:
+    version = minor_version(python.version)
+    roots = [f"lib/python{version}", f"lib/python{version}t", f"lib/pypy{version}"]
+    if not site_packages.startswith(tuple(f"{root}/" for root in roots)):
+        roots.append(site_packages)
+    argv = [f"{runtime_prefix}/bin/python", "-S", "-c", _COMPILER, *roots]
+    # With one seed, old Pythons too compile one source to the same bytes each time.
+    return Step("compile .pyc files", argv, {"PYTHONHASHSEED": "0"})
 
 
-def _library(python: Package) -> str:
-    return f"lib/python{minor_version(python.version)}"
+def compile_bytecode(
+    reporter: Reporter, step: Step, python: Package, layout: Layout, prefix: Path, edited: set[str]
+) -> None:
+    """`edited` are the paths that scripts changed, whose bytecode is this prefix's alone."""
+    lacking: list[_KeptBytecode] = []
+
+    def restore(placed: Placed) -> None:
+        kept = _KeptBytecode(placed, python, prefix, edited)
+        if kept.sources and not kept.restore():
+            lacking.append(kept)
+
+    with reporter.progress("Compiling .pyc files", 1) as advance:
+        in_parallel(restore, layout.packages)
+        try:
+            run_step(step, prefix)
+        except InstallFailed as error:  # The checks judge whether Python works at all.
+            reporter.warning(error.message)
+        else:
+            in_parallel(_KeptBytecode.keep, lacking)
+        advance(1)
 
 
-class KeptBytecode:
+class _KeptBytecode:
     """One package's `.pyc` files for one Python. The compiler still checks each before use."""
 
-    def __init__(self, unpacked: Unpacked, python: Package, prefix: Path) -> None:
-        self._unpacked, self._python, self._prefix = unpacked, python, prefix
-        self._folder = unpacked.directory.with_name(f"pyc-{python.key[:16]}")
+    def __init__(self, placed: Placed, python: Package, prefix: Path, edited: set[str]) -> None:
+        self._placed, self._prefix = placed, prefix
+        self._folder = placed.unpacked.directory.with_name(f"pyc-{python.key[:16]}")
+        tag = "cpython-" + minor_version(python.version).replace(".", "")
+        # Each `.pyc` file whose source is the store's own, and so holds no prefix, to that source.
+        self.sources: dict[str, str] = {}
+        for path in verbatim_files(placed):
+            if path.endswith(".py") and path not in edited:
+                folder, _, name = path.rpartition("/")
+                if (compiled := f"{folder}/__pycache__/{name[:-3]}.{tag}.pyc") not in edited:
+                    self.sources[compiled] = path
 
     def restore(self) -> bool:
         note = read_cached_json(self._folder / "note.json")
@@ -70,43 +106,34 @@ class KeptBytecode:
         numbers = list(map(str, range(len(paths))))
         if stamp_files(self._folder, numbers, with_modes=True) != note.get("stamp"):
             return False
+        wanted = {path: number for number, path in enumerate(paths) if path in self.sources}
         try:
-            for folder in {path.rpartition("/")[0] for path in paths}:
-                os.makedirs(f"{self._prefix}/{folder}", exist_ok=True)
-            for number, path in enumerate(paths):
-                try:
-                    os.link(f"{self._folder}/{number}", f"{self._prefix}/{path}")
-                except FileExistsError:  # The package ships an outdated one.
+            for folder in {path.rpartition("/")[0] for path in wanted}:
+                with suppress(FileExistsError):
+                    os.mkdir(f"{self._prefix}/{folder}")
+            for path, number in wanted.items():
+                if path in self._placed.written:  # The package ships an outdated one.
                     os.unlink(f"{self._prefix}/{path}")
-                    os.link(f"{self._folder}/{number}", f"{self._prefix}/{path}")
+                link_or_copy(f"{self._folder}/{number}", f"{self._prefix}/{path}")
         except OSError:
             return False
         return True
 
     def keep(self) -> None:
-        """This only saves time later, so a failure, such as another filesystem, is none."""
+        """This only saves time later, so a failure, such as a read-only cache, is none."""
         with suppress(OSError), replacing(self._folder) as scratch:
-            scratch.mkdir()
-            paths = self._compiled()
+            make_directories(scratch)
+            paths = list(filter(self._is_new, self.sources))
             for number, path in enumerate(paths):
-                os.link(self._prefix / path, scratch / str(number))
+                link_or_copy(f"{self._prefix}/{path}", f"{scratch}/{number}")
             stamp = stamp_files(scratch, list(map(str, range(len(paths)))), with_modes=True)
-            (scratch / "note.json").write_text(json.dumps({"paths": paths, "stamp": stamp}))
+            write_file(scratch / "note.json", json.dumps({"paths": paths, "stamp": stamp}))
             discard(self._folder)
 
-    def _compiled(self) -> list[str]:
-        """The new `.pyc` files whose source is the store's own, and so holds no prefix."""
-        tag = "cpython-" + minor_version(self._python.version).replace(".", "")
-        found = []
-        for source in (path for path in self._unpacked.paths if path.endswith(".py")):
-            is_noarch = source.startswith("site-packages/")
-            installed = f"{_library(self._python)}/{source}" if is_noarch else source
-            folder, _, name = installed.rpartition("/")
-            compiled = f"{folder}/__pycache__/{name[:-3]}.{tag}.pyc"
-            with suppress(FileNotFoundError):
-                is_new = os.stat(f"{self._prefix}/{compiled}").st_nlink == 1
-                if is_new and os.path.samefile(
-                    self._prefix / installed, self._unpacked.directory / source
-                ):
-                    found.append(compiled)
-        return found
+    def _is_new(self, path: str) -> bool:
+        try:
+            made = os.stat(f"{self._prefix}/{path}").st_mtime_ns
+        except FileNotFoundError:
+            return False
+        shipped, store = self._placed.written.get(path), self._placed.unpacked.directory
+        return not shipped or os.stat(store / shipped["_path"]).st_mtime_ns != made

@@ -1,128 +1,121 @@
-"""Linking unpacked packages into a prefix, with py-rattler."""
+"""Linking unpacked conda packages into a prefix. It reads the store, and cannot download."""
 
-import fcntl
 import os
-import posixpath
-import tempfile
-from contextlib import suppress
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-import rattler
-from rattler.exceptions import InstallerError
-
 from envbuild.errors import InstallFailed, abridge, counted
+from envbuild.install import relocate
+from envbuild.install.conda_meta import write_history, write_record
+from envbuild.install.contents import PathEntry
+from envbuild.install.layout import ENTRY_POINT, Layout, Placed
+from envbuild.install.placing import copy_file, in_batches, in_parallel, opened
 from envbuild.install.settings import Settings
-from envbuild.install.store import Unpacked, linker_error
-from envbuild.lock.model import Lock, Package
-from envbuild.prefix import Prefix
 from envbuild.report import Reporter
-from envbuild.util import urls
-from envbuild.util.files import stays_inside, write_file
-from envbuild.util.rattler_async import run_coroutine
-
-_MAX_LINK_HOPS = 40
 
 
-def link(
-    reporter: Reporter,
-    lock: Lock,
-    unpacked: dict[str, Unpacked],
-    prefix: Prefix,
-    settings: Settings,
-) -> None:
-    _refuse_escapes(unpacked)
-    # py-rattler names cache entries by build and guards them with flock. It gets a private cache
-    # of links to the store, whose entries are named by hash.
-    with tempfile.TemporaryDirectory(prefix="envbuild-link-", dir=_place_with_flock()) as view:
-        records = [
-            _record(package, unpacked[name], Path(view)) for name, package in lock.conda.items()
-        ]
-        work = rattler.install(
-            records,
-            prefix.path,
-            cache_dir=Path(view),
-            installed_packages=[],
-            platform=rattler.Subdir(lock.stack.target.subdir),
-            execute_link_scripts=False,
-            show_progress=False,
-            client=rattler.Client(),
-            alternative_target_prefix=settings.runtime_prefix,
-            config=rattler.Config.from_toml(f"allow-hard-links = {str(not settings.copy).lower()}"),
-        )
-        with reporter.progress(f"Linking {counted(len(records), 'package')}", 1) as advance:
+def link(reporter: Reporter, layout: Layout, prefix: Path, settings: Settings) -> None:
+    """Write the layout's packages, which need not be all of a lock's, into a new prefix."""
+    with opened(prefix) as root:
+        linker = _Linker(prefix, root, settings)
+        tasks = [task for placed in layout.packages for task in linker.tasks(placed)]
+        label = f"Linking {counted(len(layout.packages), 'package')}"
+        with reporter.progress(label, len(tasks)) as advance:
+            linker.make_directories(layout.directories)
+            in_parallel(lambda task: (task(), advance(1)), tasks)
+            for placed in layout.packages:
+                write_record(prefix, placed, is_copy=settings.copy)
+    write_history(prefix)
+    _report_clashes(reporter, layout)
+
+
+def verbatim_files(placed: Placed) -> dict[str, str]:
+    """The files that are installed just as they were packaged, to their paths in the package."""
+    links = placed.unpacked.links
+    return {
+        path: entry["_path"]
+        for path, entry in placed.written.items()
+        if not _is_rewritten(entry) and entry["_path"] not in links
+    }
+
+
+def _is_rewritten(entry: PathEntry) -> bool:
+    return bool(entry.get("prefix_placeholder")) or entry.get("path_type") == ENTRY_POINT
+
+
+class _Linker:
+    def __init__(self, prefix: Path, root: int, settings: Settings) -> None:
+        self._prefix, self._root, self._settings = str(prefix), root, settings
+        self._runtime = os.fsencode(settings.runtime_prefix)
+
+    def make_directories(self, directories: list[str]) -> None:
+        for directory in directories:
             try:
-                run_coroutine(work)
-            except InstallerError as error:
-                raise linker_error("cannot link the packages", error, prefix.path) from None
-            advance(1)
-    # conda takes a directory for an environment only if this file has content.
-    write_file(prefix.path / "conda-meta" / "history", "# Installed by envbuild from a lock.\n")
-    # py-rattler marks the prefix as a cache, which backup programs would then leave out.
-    (prefix.path / "CACHEDIR.TAG").unlink(missing_ok=True)
-    _report_clobbers(reporter, prefix)
+                os.mkdir(directory, dir_fd=self._root)
+            except FileExistsError:
+                pass
+            except OSError as error:
+                error.filename = f"{self._prefix}/{directory}"
+                raise
 
+    def tasks(self, placed: Placed) -> Iterator[Callable[[], None]]:
+        plain = []
+        for path, entry in placed.written.items():
+            if _is_rewritten(entry) and entry["_path"] not in placed.unpacked.links:
+                yield partial(self._rewrite, placed, path, entry)
+            else:
+                plain.append((path, entry))
+        for batch in in_batches(plain):
+            yield partial(self._place, placed, batch)
 
-def _place_with_flock() -> str | None:
-    """TMPDIR may itself be on a parallel filesystem, but a node's own memory never is."""
-    for folder in (tempfile.gettempdir(), "/dev/shm", "/tmp"):
-        with suppress(OSError), tempfile.TemporaryFile(dir=folder) as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            return folder
-    return None
+    def _place(self, placed: Placed, batch: Sequence[tuple[str, PathEntry]]) -> None:
+        directory, links = placed.unpacked.directory, placed.unpacked.links
+        may_link = not self._settings.copy
+        with opened(directory) as store:
+            for path, entry in batch:
+                source = entry["_path"]
+                if source in links:
+                    os.symlink(links[source], f"{self._prefix}/{path}")
+                    continue
+                if may_link and not entry.get("no_link"):
+                    try:
+                        os.link(source, path, src_dir_fd=store, dst_dir_fd=self._root)
+                        continue
+                    except OSError:  # Another filesystem, or another user's file.
+                        pass
+                copy_file(f"{directory}/{source}", f"{self._prefix}/{path}")
 
-
-def _record(package: Package, unpacked: Unpacked, view: Path) -> rattler.RepoDataRecord:
-    record = rattler.PackageRecord.from_index_json(
-        unpacked.directory / "info" / "index.json", package.size, unpacked.sha256, package.md5
-    )
-    if package.dependencies:  # A channel's index may correct what the archive says.
-        record.depends = [f"{name} {at}".strip() for name, at in package.dependencies.items()]
-    name = f"{record.name.normalized}-{record.version}-{record.build}"
-    (view / name).symlink_to(unpacked.directory)
-    (view / f"{name}.lock").write_bytes((1).to_bytes(8, "big") + bytes.fromhex(unpacked.sha256))
-    url = urls.anonymous(package.url)
-    if "${" in url:
-        url = f"https://channel.invalid/{package.subdir}/{package.filename}"
-    return rattler.RepoDataRecord(record, package.filename, url, url.rsplit("/", 2)[0])
-
-
-def _refuse_escapes(unpacked: dict[str, Unpacked]) -> None:
-    """One package's link to a directory outside would let another's files follow it."""
-    links = {path: target for found in unpacked.values() for path, target in found.links.items()}
-    folders = {path.rpartition("/")[0]: name for name, u in unpacked.items() for path in u.paths}
-    # Few links have a name that any directory has, and only those need following.
-    names = {part for folder in folders for part in folder.split("/")} | {"bin", "conda-meta"}
-    if names.isdisjoint(path.rpartition("/")[2] for path in links):
-        return
-    for folder, name in (dict.fromkeys(["bin", "conda-meta"], "the linker") | folders).items():
-        if not _resolves_inside(folder, links):
-            raise InstallFailed(
-                f"refusing to install {name}: '{folder}' is a link that leads outside the "
-                "environment"
-            )
-
-
-def _resolves_inside(folder: str, links: dict[str, str]) -> bool:
-    pending, reached, hops = folder.split("/"), ".", 0
-    while pending:
-        step = posixpath.normpath(f"{reached}/{pending.pop(0)}")
-        if not stays_inside(step) or hops > _MAX_LINK_HOPS or links.get(step, "").startswith("/"):
-            return False
-        if step in links:
-            pending[:0] = links[step].split("/")
-            hops += 1
+    def _rewrite(self, placed: Placed, path: str, entry: PathEntry) -> None:
+        if point := entry.pop("entry_point", None):
+            pieces, mode = relocate.entry_point_script(point, self._runtime + b"/bin/python"), 0o755
         else:
-            reached = step
-    return True
+            source = f"{placed.unpacked.directory}/{entry['_path']}"
+            is_binary = entry.get("file_mode") == "binary"
+            read = relocate.relocated_binary if is_binary else relocate.relocated_text
+            pieces = read(source, os.fsencode(entry["prefix_placeholder"]), self._runtime)
+            mode = stat.S_IMODE(os.stat(source).st_mode)
+        try:
+            sha256, size = relocate.write_hashed(f"{self._prefix}/{path}", pieces, mode)
+        except relocate.PrefixTooLong as error:
+            raise InstallFailed(
+                f"{path} of {placed.unpacked.package.name} has room for a prefix of {error.room} "
+                f"bytes, and {self._settings.runtime_prefix} has {len(self._runtime)}",
+                hint="install it at a shorter path",
+            ) from None
+        except OSError as error:
+            error.filename = error.filename or f"{self._prefix}/{path}"
+            raise
+        entry.update(sha256_in_prefix=sha256, size_in_bytes=size)
 
 
-def _report_clobbers(reporter: Reporter, prefix: Prefix) -> None:
-    losers = prefix.path / "__clobbers__"
-    for name in sorted(os.listdir(losers)) if losers.is_dir() else ():
-        files = [
-            str(p.relative_to(losers / name)) for p in (losers / name).rglob("*") if not p.is_dir()
-        ]
-        if files:
-            reporter.warning(
-                f"other packages replaced files of {name}: {abridge(sorted(files), 3)}"
-            )
+def _report_clashes(reporter: Reporter, layout: Layout) -> None:
+    losers = {
+        each.unpacked.package.name: each.replaced for each in layout.packages if each.replaced
+    }
+    if losers:
+        paths = sorted({path for paths in losers.values() for path in paths})
+        reporter.warning(
+            f"other packages replaced files of {abridge(sorted(losers))}: {abridge(paths, 3)}"
+        )

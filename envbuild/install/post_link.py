@@ -1,74 +1,79 @@
-"""Packages' post-link scripts. py-rattler would run them too, but ignores their failure."""
+"""Packages' post-link scripts, which run in the activated environment, as they do under conda."""
 
 from pathlib import Path
 
 from envbuild.errors import InstallFailed, last_lines
+from envbuild.install.isolation.guard import Guard
+from envbuild.install.layout import Layout
 from envbuild.install.steps import Step, run_step
-from envbuild.install.store import Unpacked
-from envbuild.lock.model import Lock
-from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.lock.model import Package
+from envbuild.model.variables import is_settable
+from envbuild.prefix import Prefix
 from envbuild.report import Reporter
-from envbuild.util.files import hash_file, remove, walk
+from envbuild.util.files import read_cached_json, remove
+
+# Our own activation scripts are written later, from what these scripts leave. A hook may fail
+# here for that reason, and may change the shell's options, arguments and directory.
+_ACTIVATED = """\
+_eb_script=$0 _eb_prefix=$PREFIX
+for _eb_hook in "$PREFIX"/etc/conda/activate.d/*.sh; do
+  trap 'echo "$_eb_hook ended the shell that sourced it" >&2; exit 1' EXIT
+  if [ -f "$_eb_hook" ]; then . "$_eb_hook" || :; fi
+  trap - EXIT
+  set +eu
+done
+cd "$_eb_prefix" && PREFIX=$_eb_prefix exec bash "$_eb_script"
+"""
 
 
-def has_post_link(unpacked: dict[str, Unpacked]) -> bool:
-    return any((found.directory / _script(name)).is_file() for name, found in unpacked.items())
+def has_scripts(layout: Layout) -> bool:
+    """Whether any package's own code will run in the prefix, to install or to activate it."""
+    return "etc/conda/activate.d" in layout.directories or any(
+        _script(placed.unpacked.package) in placed.declared for placed in layout.packages
+    )
 
 
-def _script(package: str) -> str:
-    return f"bin/.{package}-post-link.sh"
+def _script(package: Package) -> str:
+    return f"bin/.{package.name}-post-link.sh"
 
 
-def post_link_steps(lock: Lock, prefix: Prefix, consent: dict[str, str]) -> dict[str, Step]:
+def post_link_steps(layout: Layout, prefix: Prefix, consent: dict[str, str]) -> dict[str, Step]:
     """By package, in dependency order, with the variables that conda would set."""
     runtime = prefix.record.runtime_prefix
+    common = _declared_variables(prefix.path) | consent | {"PYTHONDONTWRITEBYTECODE": "1"}
+    common |= dict.fromkeys(["PREFIX", "ROOT_PREFIX", "CONDA_PREFIX"], runtime)
     steps = {}
-    for package in lock.in_dependency_order(lock.conda.values()):
-        script = _script(package.name)
-        if (prefix.path / script).is_file():
-            env = dict.fromkeys(["PREFIX", "ROOT_PREFIX", "CONDA_PREFIX"], runtime) | consent
-            env |= {"PKG_NAME": package.name, "PKG_VERSION": package.version}
-            env |= {"PKG_BUILDNUM": str(package.build_number)}
-            description = f"run the post-link script of {package.name}"
-            steps[package.name] = Step(description, ["bash", f"{runtime}/{script}"], env)
+    for placed in layout.packages:
+        package = placed.unpacked.package
+        if (script := _script(package)) in placed.declared:
+            env = common | {"PKG_NAME": package.name, "PKG_VERSION": package.version}
+            env["PKG_BUILDNUM"] = str(package.build_number)
+            argv = ["bash", "-c", _ACTIVATED, f"{runtime}/{script}"]
+            steps[package.name] = Step(f"run the post-link script of {package.name}", argv, env)
     return steps
 
 
-def run_post_link(reporter: Reporter, steps: dict[str, Step], prefix: Prefix) -> None:
-    """Run them, and record what they changed so that `verify` does not take it for damage."""
-    if not steps:
-        return
-    before = _snapshot(prefix.path)
-    messages = prefix.path / ".messages.txt"
-    with reporter.progress("Running post-link scripts", len(steps)) as advance:
+def _declared_variables(prefix: Path) -> dict[str, str]:
+    files = sorted(prefix.glob("etc/conda/env_vars.d/*.json"))
+    pairs = (pair for file in files for pair in read_cached_json(file).items())
+    return {name: str(value) for name, value in pairs if is_settable(name)}
+
+
+def run_post_link(reporter: Reporter, steps: dict[str, Step], prefix: Path, guard: Guard) -> None:
+    messages = prefix / ".messages.txt"
+    with guard.recording(), reporter.progress("Running post-link scripts", len(steps)) as advance:
         for name, step in steps.items():
             try:
-                reporter.detail(run_step(step, prefix.path))
+                reporter.detail(run_step(step, prefix, guard.run))
             except InstallFailed as error:
                 error.message += f"\n{_take(messages)}".rstrip()
                 raise
             if text := _take(messages):
                 reporter.notice(f"{name} says:\n{text}")
             advance(1)
-    after = _snapshot(prefix.path)
-    for path in before.keys() | after.keys():
-        if before.get(path) != after.get(path):
-            file = prefix.path / path
-            digest = hash_file(file) if file.is_file() else ""
-            prefix.record.post_link_changes[path] = digest if path in after else None
 
 
 def _take(messages: Path) -> str:
     text = last_lines(messages.read_text(errors="replace")) if messages.is_file() else ""
     remove(messages)
     return text
-
-
-def _snapshot(root: Path) -> dict[str, tuple[int, int]]:
-    return {
-        relative: ((facts := entry.stat(follow_symlinks=False)).st_size, facts.st_mtime_ns)
-        for relative, entry in walk(root)
-        if not entry.is_dir(follow_symlinks=False)
-        and not relative.endswith(".pyc")
-        and not relative.startswith(STATE_DIRECTORY)
-    }

@@ -10,6 +10,8 @@ from envbuild.prefix import BUILD_DIRECTORY, FORMAT, PROGRAM_LIST, STATE_DIRECTO
 from envbuild.util.files import json_text, read_cached_json, stamp, stamp_files, write_file
 
 OWNER_FILE = f"{STATE_DIRECTORY}/made-by-envbuild"
+# Programs such as fontconfig rewrite these as they run.
+_CACHES = ["var/cache/"]
 
 
 def is_ours(path: Path) -> bool:
@@ -35,18 +37,27 @@ class Seal:
     def is_verified(self) -> bool:
         return bool(self._facts.get("verified"))
 
+    def files(self) -> list[str]:
+        """The paths that it covers. Raises `OSError` before the seal is closed."""
+        return os.fsdecode(self._list.read_bytes()).split("\0")
+
     def is_whole(self) -> bool:
         """Whether each file has its size, time and execute bit, and has not moved."""
         try:
-            paths = os.fsdecode(self._list.read_bytes()).split("\0")
+            paths = self.files()
             has_moved = not self._prefix.path.samefile(self._facts["prefix"])
         except (OSError, KeyError):
             return False
         if has_moved:
             return False
+        paths = self._stamped(paths)
         if stamp_files(self._prefix.path, paths) == self._facts.get("stamp"):
             return True
         return self._prefix.is_finished and self._was_only_finished(paths)
+
+    def _stamped(self, paths: list[str]) -> list[str]:
+        caches = tuple(self._facts.get("caches", ()))
+        return [path for path in paths if not path.startswith(caches)]
 
     def _was_only_finished(self, paths: list[str]) -> bool:
         """finish.sh may edit files after the seal was made. Nothing else may."""
@@ -66,7 +77,8 @@ class Seal:
         passing = (f"{STATE_DIRECTORY}/.", f"{BUILD_DIRECTORY}/")
         paths = [p for p in files if not p.endswith(".pyc") and not p.startswith(passing)]
         self._facts = {"format": FORMAT, "digest": digest, "prefix": str(self._prefix.path)}
-        self._facts["stamp"] = stamp(files[path] for path in paths)
+        self._facts["caches"] = _CACHES
+        self._facts["stamp"] = stamp(files[path] for path in self._stamped(paths))
         self._write(self._list, "\0".join(paths), settings)
         programs = (f"{path}\0" for path in paths if files[path].st_mode & stat.S_IXUSR)
         self._write(self._prefix.path / PROGRAM_LIST, "".join(programs), settings)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from envbuild.model.install import InstallSettings
 from envbuild.model.target import Target
 from envbuild.util import host
 from envbuild.util.versions import numbers
@@ -15,6 +16,18 @@ class Settings(NamedTuple):
     pyc: bool = True
     copy: bool = False
     accept_license: tuple[str, ...] = ()
+    # Unpack and build everything again.
+    rebuild: bool = False
+    # Tell conda not to change it.
+    frozen: bool = False
+    # The lock's conda packages that something else supplies, such as a base environment.
+    provided: frozenset[str] = frozenset()
+
+
+def needs_copies(install: InstallSettings) -> bool:
+    """Other modes or groups would reach the cache. The rest are shared or packed afterwards."""
+    has_own_modes = install.group is not None or install.umask != InstallSettings().umask
+    return has_own_modes and not install.read_only and not install.is_packed
 
 
 def why_foreign(target: Target) -> str | None:

@@ -3,12 +3,15 @@
 import json
 import os
 import stat
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from envbuild.errors import SPACE_HINT, InstallFailed
 from envbuild.fetch.cache import Cache
 from envbuild.fetch.fetcher import Fetcher
+from envbuild.install.contents import METADATA, Contents, read_contents
 from envbuild.lock.model import Lock, Package
 from envbuild.prefix import STATE_DIRECTORY
 from envbuild.util.directory_lock import directory_lock
@@ -16,78 +19,124 @@ from envbuild.util.files import (
     discard,
     hash_file,
     read_cached_json,
-    replacing,
+    remove,
+    scratch_beside,
     stamp_files,
     stays_inside,
     sweep,
     walk,
+    write_file,
 )
+from envbuild.util.sharing import is_shared, make_directories
+
+_FILES, _NOTE = "files", "note.json"
 
 
 class Unpacked(NamedTuple):
-    """`paths` are those that it installs, and `links` the symbolic links among them."""
+    """`links` are the symbolic links among its paths, to their targets."""
 
+    package: Package
     directory: Path
     sha256: str
-    paths: list[str]
+    contents: Contents
     links: dict[str, str]
 
 
-def unpack_all(fetcher: Fetcher, lock: Lock) -> dict[str, Unpacked]:
-    """Each conda package of the lock, by name."""
-    packages = list(lock.conda.values())
-    ready = {package.key: found for package in packages if (found := _stored(fetcher, package))}
+def unpack_all(
+    fetcher: Fetcher, lock: Lock, packages: Sequence[Package], *, scratch: Path, again: bool = False
+) -> list[Unpacked]:
+    """What this user may not unpack in the cache is unpacked in `scratch`."""
+    ready = {} if again else {p.key: found for p in packages if (found := _stored(fetcher, p))}
     if missing := [package for package in packages if package.key not in ready]:
         from envbuild.fetch.packages import fetch_and_then
 
-        ready |= fetch_and_then(fetcher, lock, missing, lambda p, file: _unpack(fetcher, p, file))
-    return {package.name: ready[package.key] for package in packages}
+        def unpack(package: Package, archive: Path) -> Unpacked:
+            cache = fetcher.cache
+            if cache.is_writable(cache.unpacked(package)) and cache.is_writable(archive.parent):
+                return _unpack_in_cache(fetcher, package, archive, again)
+            entry = scratch / package.key
+            return _as_unpacked(package, entry, _unpack(package, archive, entry))
+
+        ready |= fetch_and_then(fetcher, lock, missing, unpack)
+    return [ready[package.key] for package in packages]
 
 
 def evict(cache: Cache, package: Package) -> None:
-    discard(cache.unpacked(package))
+    """Have the package unpacked again. Its files stay, for the installs that are reading them."""
+    with suppress(OSError):
+        (cache.unpacked(package) / _NOTE).unlink()
 
 
 def _stored(fetcher: Fetcher, package: Package) -> Unpacked | None:
     """Environments share these files by hard links, so an edit in one shows up here."""
     entry = fetcher.cache.unpacked(package)
-    note = read_cached_json(entry / "note.json")
-    if not note.keys() >= {"stamp", "stamped", "sha256", "paths", "links"}:
+    note = read_cached_json(entry / _NOTE)
+    if not note.keys() >= {"stamp", "stamped", "sha256", "links"}:
         return None
-    if stamp_files(entry / "files", note["stamped"], with_modes=True) != note["stamp"]:
+    if stamp_files(entry / _FILES, note["stamped"], with_modes=True) != note["stamp"]:
         fetcher.reporter.detail(f"the cached files of {package} were changed: unpacking them again")
         return None
-    return Unpacked(entry / "files", note["sha256"], note["paths"], note["links"])
+    return _as_unpacked(package, entry, note)
 
 
-def _unpack(fetcher: Fetcher, package: Package, archive: Path) -> Unpacked:
+def _as_unpacked(package: Package, entry: Path, note: dict[str, Any]) -> Unpacked:
+    files = entry / _FILES
+    return Unpacked(package, files, note["sha256"], read_contents(files), note["links"])
+
+
+def _unpack_in_cache(fetcher: Fetcher, package: Package, archive: Path, again: bool) -> Unpacked:
     entry = fetcher.cache.unpacked(package)
     with directory_lock(archive.parent / ".claim"):
-        if found := _stored(fetcher, package):
+        if not again and (found := _stored(fetcher, package)):
             return found
         sweep(archive.parent)
-        with replacing(entry, scratch_in=archive.parent) as scratch:
-            files = scratch / "files"
-            _extract(package, archive, files)
-            note = _survey(package, files)
-            note["sha256"] = package.sha256 or hash_file(archive)
-            (scratch / "note.json").write_text(json.dumps(note))
-            discard(entry)
-    return Unpacked(entry / "files", note["sha256"], note["paths"], note["links"])
+        make_directories(entry.parent)
+        fresh = scratch_beside(archive)
+        try:
+            note = _unpack(package, archive, fresh)
+            if entry.exists():
+                _renew(entry, fresh)
+            else:
+                fresh.rename(entry)
+        finally:
+            remove(fresh)
+    return _as_unpacked(package, entry, note)
 
 
-def _extract(package: Package, archive: Path, folder: Path) -> None:
+def _renew(entry: Path, fresh: Path) -> None:
+    """Replace an entry file by file, so that other installs never find one missing."""
+    for derived in os.listdir(entry):
+        if derived not in (_FILES, _NOTE):
+            with suppress(OSError):
+                discard(entry / derived)
+    # The note comes last: until then, it does not vouch for the new files.
+    for path, new in sorted(walk(fresh), key=lambda item: item[0] == _NOTE):
+        old, is_directory = entry / path, new.is_dir(follow_symlinks=False)
+        if is_directory != (old.is_dir() and not old.is_symlink()):
+            remove(old)
+        if is_directory:
+            make_directories(old)
+        else:
+            os.replace(new.path, old)
+
+
+def _unpack(package: Package, archive: Path, entry: Path) -> dict[str, Any]:
     from rattler.package_streaming import extract
 
+    make_directories(entry)
     try:
-        extract(archive, folder)
+        extract(archive, entry / _FILES)
     except Exception as error:  # py-rattler's errors share no base class.
-        raise linker_error(f"cannot unpack {package.filename}", error, archive.parent) from None
+        raise _cannot_unpack(package, error, entry.parent) from None
+    note = _survey(package, entry / _FILES, 0o2775 if is_shared(entry) else 0o755)
+    note["sha256"] = package.sha256 or hash_file(archive)
+    write_file(entry / _NOTE, json.dumps(note))
+    return note
 
 
-def linker_error(what: str, error: Exception, where: Path) -> InstallFailed:
+def _cannot_unpack(package: Package, error: Exception, where: Path) -> InstallFailed:
     """py-rattler often drops the system's reason, so a full disk is looked for here."""
-    reason = " ".join(str(error).split())
+    what, reason = f"cannot unpack {package.filename}", " ".join(str(error).split())
     space = os.statvfs(where)
     if "No space left" in reason or "quota" in reason or space.f_bavail * space.f_frsize < 1 << 16:
         return InstallFailed(
@@ -96,64 +145,55 @@ def linker_error(what: str, error: Exception, where: Path) -> InstallFailed:
     return InstallFailed(f"{what}: {reason}")
 
 
-def _survey(package: Package, folder: Path) -> dict[str, Any]:
+def _survey(package: Package, folder: Path, directory_mode: int) -> dict[str, Any]:
     """Give the files plain modes, and refuse a package that reaches outside itself."""
     present, links = set(), {}
-    folder.chmod(0o755)
+    folder.chmod(directory_mode)
     for relative, entry in walk(folder):
         mode = entry.stat(follow_symlinks=False).st_mode
-        present.add(relative)
+        plain = directory_mode if stat.S_ISDIR(mode) else 0o755 if mode & 0o111 else 0o644
+        if not stat.S_ISDIR(mode):
+            present.add(relative)
         if stat.S_ISLNK(mode):
             links[relative] = os.readlink(entry.path)
         elif not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
             raise _refused(package, f"'{relative}' is a device or a pipe")
-        elif stat.S_IMODE(mode) != (
-            plain := 0o755 if stat.S_ISDIR(mode) or mode & 0o111 else 0o644
-        ):
+        elif stat.S_IMODE(mode) != plain:
             os.chmod(entry.path, plain)
-    if any(
-        link == "info" or (link.startswith("info/") and link.endswith(".json")) for link in links
-    ):
+    metadata = [f"info/{name}" for name in METADATA]
+    if not links.keys().isdisjoint(["info", *metadata]):
         raise _refused(package, "its metadata is a link")
-    try:
-        paths, others = _declared_paths(package, folder / "info")
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise _refused(package, f"its metadata is unreadable ({error})") from None
-    for path in (*paths, *others):
-        if not stays_inside(path) or os.path.normpath(path).split("/")[0] == STATE_DIRECTORY:
-            raise _refused(package, f"'{path}' leads outside the environment")
+    paths = _declared_paths(package, folder)
     for path in paths:
-        if path not in present and not Path(folder, path).resolve().is_relative_to(
-            folder.resolve()
-        ):
+        if path not in present and not (folder / path).resolve().is_relative_to(folder.resolve()):
             raise _refused(package, f"'{path}' leads outside the package")
-    metadata = (
-        "info/index.json",
-        "info/paths.json",
-        "info/link.json",
-        "info/files",
-        "info/has_prefix",
-    )
     stamped = [path for path in (*paths, *metadata) if path in present]
     stamp = stamp_files(folder, stamped, with_modes=True)
-    listed = set(paths)
-    links = {path: target for path, target in links.items() if path in listed}
-    return {"paths": paths, "links": links, "stamped": stamped, "stamp": stamp}
+    links = {path: links[path] for path in paths if path in links}
+    return {"links": links, "stamped": stamped, "stamp": stamp}
 
 
-def _declared_paths(package: Package, info: Path) -> tuple[list[str], list[str]]:
-    """The package's files, and the other paths that its metadata makes the linker write."""
-    index = json.loads((info / "index.json").read_bytes())
-    if index["name"].lower() != package.name:
-        raise ValueError(f"it holds {index['name']}")
-    others = [f"conda-meta/{index['name']}-{index['version']}-{index['build']}"]
-    others += filter(None, [index.get("python_site_packages_path")])
-    noarch = read_cached_json(info / "link.json").get("noarch") or {}
-    others += [line.partition("=")[0].strip() for line in noarch.get("entry_points") or []]
-    if (info / "paths.json").exists():
-        listed = json.loads((info / "paths.json").read_bytes())["paths"]
-        return [entry["_path"] for entry in listed], others
-    return (info / "files").read_text().splitlines(), others
+def _declared_paths(package: Package, folder: Path) -> list[str]:
+    """The package's files. They, and the others that it makes the linker write, must be inside."""
+    try:
+        contents = read_contents(folder)
+        record, paths = contents.record, [entry["_path"] for entry in contents.entries]
+        if record["name"].lower() != package.name:
+            raise ValueError(f"it holds {record['name']}")
+        if "/" in f"{record['version']}{record['build']}":
+            raise ValueError("its version or build holds a slash")
+        others = [point.command for point in contents.entry_points]
+        others += filter(None, [record.get("python_site_packages_path")])
+        outside = [path for path in (*paths, *others) if not _is_inside(path)]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise _refused(package, f"its metadata is unreadable ({error})") from None
+    if outside:
+        raise _refused(package, f"'{outside[0]}' leads outside the environment")
+    return paths
+
+
+def _is_inside(path: str) -> bool:
+    return stays_inside(path) and os.path.normpath(path).split("/")[0] != STATE_DIRECTORY
 
 
 def _refused(package: Package, reason: str) -> InstallFailed:

@@ -18,6 +18,10 @@ class InstallSettings:
     # Where activation records who uses which generation.
     usage: str | None = None
 
+    @property
+    def is_packed(self) -> bool:
+        return self.format == "squashfs"
+
 
 def read_install(node: Node) -> InstallSettings:
     fields = node.fields(["group", "umask", "read_only", "format", "usage"])

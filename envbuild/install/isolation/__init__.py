@@ -1,0 +1,1 @@
+"""Running packages' own scripts in a prefix whose files are hard links to the cache."""

@@ -1,0 +1,86 @@
+"""Private copies of a prefix's files, for the time that scripts run where no overlay can.
+
+Copies that no script touched go back to the cache as spares, so only the first install pays for
+them. A spare is taken by a rename: it has one owner at a time, and a killed install keeps its own.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuild.install.layout import Layout
+from envbuild.install.link import verbatim_files
+from envbuild.install.placing import copy_file, in_batches, in_parallel, link_or_copy
+from envbuild.util.sharing import make_directories
+
+
+class _File(NamedTuple):
+    path: str
+    source: str
+    spare: str
+
+
+def identity(facts: os.stat_result) -> tuple[int, ...]:
+    """Differs after any change: no program can set the ctime back."""
+    return facts.st_ino, facts.st_ctime_ns, facts.st_nlink, *_likeness(facts)
+
+
+def _likeness(facts: os.stat_result) -> tuple[int, ...]:
+    return facts.st_size, facts.st_mtime_ns, facts.st_mode, facts.st_uid, facts.st_gid
+
+
+class Spares:
+    def __init__(self, prefix: Path, layout: Layout) -> None:
+        self._prefix, self._layout = prefix, layout
+        self._taken: dict[_File, tuple[int, ...]] = {}
+
+    def take(self, skipped: set[str]) -> None:
+        """Replace each hard link to the cache by a file that nothing else shares."""
+        in_parallel(self._take, in_batches(list(self._files(skipped))))
+
+    def give_back(self) -> None:
+        for folder in {os.path.dirname(file.spare) for file in self._taken}:
+            with suppress(OSError):  # A read-only cache keeps no spares.
+                make_directories(Path(folder))
+        in_parallel(self._give_back, in_batches(list(self._taken)))
+
+    def _files(self, skipped: set[str]) -> Iterator[_File]:
+        for placed in self._layout.packages:
+            directory, entries = placed.unpacked.directory, placed.unpacked.contents.entries
+            folder = directory.with_name(f"spare-{os.geteuid()}")
+            numbers = {entry["_path"]: number for number, entry in enumerate(entries)}
+            for path, source in verbatim_files(placed).items():
+                if path not in skipped:
+                    spare = f"{folder}/{numbers[source]}"
+                    yield _File(f"{self._prefix}/{path}", f"{directory}/{source}", spare)
+
+    def _take(self, batch: Sequence[_File]) -> None:
+        for file in batch:
+            linked = os.lstat(file.path)
+            if linked.st_nlink == 1:
+                continue
+            os.unlink(file.path)  # A rename over it would make ext4 write the spare out first.
+            with suppress(OSError):
+                os.rename(file.spare, file.path)
+                facts = os.lstat(file.path)
+                if facts.st_nlink == 1 and _likeness(facts)[:3] == _likeness(linked)[:3]:
+                    self._taken[file] = identity(facts)
+                    continue
+                os.unlink(file.path)
+            copy_file(file.source, file.path)
+            self._taken[file] = identity(os.lstat(file.path))
+
+    def _give_back(self, batch: Sequence[_File]) -> None:
+        for file in batch:
+            try:
+                if identity(os.lstat(file.path)) != self._taken[file]:
+                    continue
+            except OSError:
+                continue
+            try:
+                os.rename(file.path, file.spare)
+            except OSError:
+                os.unlink(file.path)
+            link_or_copy(file.source, file.path)

@@ -1,0 +1,114 @@
+"""Read-only generations under one root hold each identical file once, by hard links.
+
+They link to each other and to no pool, so a file is freed with the last generation that has it.
+"""
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from envbuild.install.permissions import Modes
+from envbuild.install.placing import in_batches, in_parallel
+from envbuild.install.seal import Seal
+from envbuild.prefix import FINISH_SCRIPT, STATE_DIRECTORY, Prefix
+from envbuild.util.files import SCRATCH_PREFIX, walk
+
+# A path that names one version of one package.
+_PACKAGE_MARK = re.compile(r"conda-meta/.*\.json|.*\.dist-info/METADATA")
+_BLOCK = 1 << 18
+_YEAR_2020 = 1_577_836_800
+
+
+def date_by_content(prefix: Prefix) -> None:
+    """Bytecode holds its source's time, so wheels' sources get the same one in each generation."""
+    for path, (_, sha256) in prefix.record.pip_files.items():
+        if path.endswith(".py") and sha256:
+            moment = _YEAR_2020 + int(sha256[:6], 16)
+            os.utime(prefix.path / path, (moment, moment), follow_symlinks=False)
+
+
+def share_files(prefix: Prefix, root: Path) -> None:
+    """Call it after the checks, and before the seal. Every byte is compared first."""
+    install = prefix.stored_lock.stack.target.install
+    if not install.read_only or not _is_final(prefix):
+        return
+    modes = Modes(install)
+    gid = prefix.state.stat().st_gid if modes.gid is None else modes.gid
+    paths = [
+        path
+        for path, entry in walk(prefix.path)
+        if not entry.is_dir(follow_symlinks=False)
+        and not path.startswith(STATE_DIRECTORY)
+        and path not in prefix.record.post_link_changes
+    ]
+    donors = _covering(_marks(paths), dict(_candidates(root, modes, gid)))
+
+    def share(batch: Sequence[str]) -> None:
+        for path in batch:
+            for donor in donors:
+                with suppress(OSError):  # It lacks the file, or `gc` is removing it.
+                    if _is_alike(f"{prefix.path}/{path}", f"{donor}/{path}", modes, gid):
+                        _link_over(f"{donor}/{path}", f"{prefix.path}/{path}")
+                        break
+
+    if donors:
+        in_parallel(share, in_batches(paths))
+
+
+def _is_final(prefix: Prefix) -> bool:
+    """finish.sh changes modes and files in place."""
+    return not prefix.is_packed and not (prefix.path / FINISH_SCRIPT).exists()
+
+
+def _marks(paths: list[str]) -> set[str]:
+    return set(filter(_PACKAGE_MARK.fullmatch, paths))
+
+
+def _candidates(root: Path, modes: Modes, gid: int) -> Iterator[tuple[Path, set[str]]]:
+    """This user's generations with these modes: Linux refuses a link to another's files."""
+    for path in sorted(root.glob("*/*/*/")):
+        with suppress(OSError):
+            other = Prefix(path)
+            facts = other.record_file.stat()
+            found = (stat.S_IMODE(facts.st_mode), facts.st_uid, facts.st_gid)
+            if found == (modes.file, os.geteuid(), gid) and _is_final(other):
+                yield path, _marks([] if path.is_symlink() else Seal(other).files())
+
+
+def _covering(wanted: set[str], candidates: dict[Path, set[str]]) -> list[Path]:
+    """A few generations that between them hold every package that any holds."""
+    chosen = []
+    while candidates:
+        best = max(candidates, key=lambda path: len(wanted & candidates[path]))
+        if wanted.isdisjoint(candidates[best]):
+            break
+        wanted = wanted - candidates.pop(best)
+        chosen.append(best)
+    return chosen
+
+
+def _is_alike(ours: str, theirs: str, modes: Modes, gid: int) -> bool:
+    other, own = os.lstat(theirs), os.lstat(ours)
+    if (other.st_size, other.st_uid, other.st_gid) != (own.st_size, os.geteuid(), gid):
+        return False
+    if stat.S_ISLNK(own.st_mode):
+        return os.readlink(ours) == os.readlink(theirs)
+    mode = stat.S_IFREG | (modes.executable if own.st_mode & 0o111 else modes.file)
+    if not stat.S_ISREG(own.st_mode) or other.st_mode != mode:
+        return False
+    if ours.endswith(".py") and int(own.st_mtime) != int(other.st_mtime):
+        return False  # Our bytecode would no longer fit it.
+    with open(ours, "rb", buffering=0) as one, open(theirs, "rb", buffering=0) as two:
+        while (block := one.read(_BLOCK)) == two.read(_BLOCK):
+            if not block:
+                return True
+    return False
+
+
+def _link_over(source: str, path: str) -> None:
+    scratch = f"{os.path.dirname(path)}/{SCRATCH_PREFIX}{os.urandom(8).hex()}"
+    os.link(source, scratch, follow_symlinks=False)
+    os.rename(scratch, path)

@@ -1,0 +1,105 @@
+"""What packages' own scripts see, and where their edits may go."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from envbuild.install.isolation import overlay
+from tests.support.channel import script
+from tests.support.waiting import eventually
+
+FILES = {f"share/{name}": name for name in ("kept", "edited", "mode", "gone", "old/file")}
+
+
+@pytest.fixture(params=["overlay", "spare copies"])
+def method(request, monkeypatch):
+    if request.param != "overlay":
+        monkeypatch.setattr(overlay, "can_copy_up", lambda directories: False)
+
+
+def create(sandbox, workspace, name, files, **options):
+    sandbox.channel.add(name, depends=["base"] * (name != "base"), files=files)
+    sandbox.recipe(name, dependencies=[name])
+    return Path(workspace().create(name, **options).prefix)
+
+
+def state(prefix):
+    files = (path for path in (prefix / "share").rglob("*") if path.is_file())
+    return {str(f.relative_to(prefix)): (f.read_text(), f.stat().st_mode) for f in files}
+
+
+@pytest.mark.parametrize("where", ["bin/.alpha-post-link.sh", "etc/conda/activate.d/alpha.sh"])
+def test_edits_stay_in_their_environment(sandbox, workspace, method, where):
+    other = create(sandbox, workspace, "base", FILES)
+    (cached,) = sandbox.cache.glob("packages/*/files")
+    before = state(other)
+    text = f"""(
+        cd "$CONDA_PREFIX/share"
+        printf EDITED > edited; chmod +x mode; rm -rf gone old; mkdir old; echo new > old/new
+        cat {other}/share/edited > seen; find "$CONDA_PREFIX" > /dev/null || rm seen
+    )"""
+    prefix = create(sandbox, workspace, "alpha", {where: text})
+    assert state(other) == state(cached) == before
+    assert {path: text for path, (text, _) in state(prefix).items()} == {
+        "share/kept": "kept",
+        "share/edited": "EDITED",
+        "share/mode": "mode",
+        "share/old/new": "new\n",
+        "share/seen": "edited",
+    }
+    assert os.access(prefix / "share/mode", os.X_OK)
+    assert (prefix / "share/kept").samefile(cached / "share/kept")
+    assert {result.status for result in workspace().verify("alpha").results} == {"passed"}
+
+
+def test_spare_copies_are_made_once(sandbox, workspace, monkeypatch):
+    monkeypatch.setattr(overlay, "can_copy_up", lambda directories: False)
+    create(sandbox, workspace, "base", FILES)
+    text = "stat -c '%i %h' share/kept > inode; echo x >> share/edited"
+    first, second = (
+        create(sandbox, workspace, name, {f"bin/.{name}-post-link.sh": text})
+        for name in ("alpha", "beta")
+    )
+    (spare,) = (path for path in sandbox.cache.rglob("spare-*/*") if path.read_text() == "kept")
+    assert {(each / "inode").read_text() for each in (first, second)} == {
+        f"{spare.stat().st_ino} 1\n"
+    }
+    assert (second / "share/edited").read_text() == "editedx\n"
+
+
+def test_a_script_may_rename_a_directory(sandbox, workspace):
+    create(sandbox, workspace, "base", FILES)
+    text = """perl -e 'rename("share/old", "share/new") or die $!'"""
+    prefix = create(sandbox, workspace, "alpha", {"bin/.alpha-post-link.sh": text})
+    assert (prefix / "share/new/file").exists()
+
+
+def test_a_script_and_its_daemons_end_with_a_killed_install(sandbox, workspace):
+    other = create(sandbox, workspace, "base", FILES)
+    pid = sandbox.home / "pid"
+    text = f"echo x > share/edited; setsid sh -c 'echo $$ > {pid}; exec sleep 600' & wait"
+    sandbox.channel.add("alpha", depends=["base"], files={"bin/.alpha-post-link.sh": text})
+    sandbox.recipe(dependencies=["alpha"])
+    command = sandbox.command("create", "demo")
+    with subprocess.Popen(command, env=sandbox.env, cwd=sandbox.workspace) as install:
+        eventually(lambda: pid.exists() and pid.read_text(), "the script")
+        install.kill()
+    eventually(lambda: not Path("/proc", pid.read_text().strip()).exists(), "its end")
+    assert (other / "share/edited").read_text() == "edited"
+
+
+def test_post_link_scripts_run_activated_and_see_no_other_stack(sandbox, workspace, monkeypatch):
+    (stack := sandbox.path / "stack/bin").mkdir(parents=True)
+    (stack / "borrowed").touch(0o755)
+    monkeypatch.setenv("CONDA_PREFIX", str(stack.parent))
+    monkeypatch.setenv("PATH", f"{stack}:{os.environ['PATH']}")
+    base = {
+        "etc/conda/env_vars.d/base.json": '{"DATA": "/data"}',
+        "etc/conda/activate.d/base.sh": 'export BASE_HOME="$CONDA_PREFIX$DATA"',
+    }
+    create(sandbox, workspace, "base", base)
+    files = {"bin/.alpha-post-link.sh": script('echo "$BASE_HOME$(command -v borrowed)" > seen')}
+    prefix = create(sandbox, workspace, "alpha", files)
+    assert (prefix / "seen").read_text() == f"{prefix}/data\n"
