@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from envbuild.errors import InstallFailed
-from envbuild.install.layout import Layout, Placed
+from envbuild.install.layout import Layout, Placed, site_packages_of
 from envbuild.install.link import verbatim_files
 from envbuild.install.placing import in_parallel, link_or_copy
 from envbuild.install.steps import Step, run_step
@@ -53,7 +53,8 @@ sys.exit(any([os.wait()[1] for _ in range(workers)]))
 """
 
 
-def bytecode_step(runtime_prefix: str, python: Package, site_packages: str) -> Step:
+def bytecode_step(runtime_prefix: str, python: Package, site_packages: str | None = None) -> Step:
+    site_packages = site_packages or site_packages_of(python, [])
     version = minor_version(python.version)
     roots = [f"lib/python{version}", f"lib/python{version}t", f"lib/pypy{version}"]
     if not site_packages.startswith(tuple(f"{root}/" for root in roots)):

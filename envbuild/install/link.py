@@ -23,8 +23,13 @@ def link(reporter: Reporter, layout: Layout, prefix: Path, settings: Settings) -
         tasks = [task for placed in layout.packages for task in linker.tasks(placed)]
         label = f"Linking {counted(len(layout.packages), 'package')}"
         with reporter.progress(label, len(tasks)) as advance:
+
+            def perform(task: Callable[[], None]) -> None:
+                task()
+                advance(1)
+
             linker.make_directories(layout.directories)
-            in_parallel(lambda task: (task(), advance(1)), tasks)
+            in_parallel(perform, tasks)
             for placed in layout.packages:
                 write_record(prefix, placed, is_copy=settings.copy)
     write_history(prefix)

@@ -25,7 +25,7 @@ def prepare(prefix: Path) -> None:
 
 def merge(prefix: Path) -> set[str]:
     """Renaming a file over a hard link leaves the cache's file alone. Returns what changed."""
-    changed = set()
+    changed: set[str] = set()
     for path, entry in walk(prefix / SCRATCH / "upper"):
         target, facts = prefix / path, entry.stat(follow_symlinks=False)
         was_directory = target.is_dir() and not target.is_symlink()
