@@ -6,9 +6,9 @@ from envbuild.errors import CheckFailed, abridge
 from envbuild.install.seal import Seal, is_ours
 from envbuild.install.settings import can_run
 from envbuild.model.target import Target
+from envbuild.operations.packed_checks import run_checks
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
-from envbuild.verify.checks import run_checks
 from envbuild.verify.results import Result, Status
 
 
