@@ -100,5 +100,7 @@ def test_deepspeed_on_a_gpu_needs_an_nvcc(env, site):
     env.write(site / "bin/nvcc", script(""))
     assert status() == "passed"
     env.aim_at(externals=())
+    env.add("wrapper", {"bin/nvcc": script('exec "$CUDA_HOME/bin/nvcc" "$@"')})
+    assert status() == "warning"
     env.add("cuda-nvcc", {"bin/nvcc": script("")})
     assert status() == "passed"

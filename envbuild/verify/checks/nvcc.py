@@ -5,6 +5,7 @@ It is static, because the host that checks seldom has a GPU, and its own nvcc pr
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 
 from envbuild.activation.stored import search_path
 from envbuild.model.externals import External, external_cuda
@@ -48,7 +49,12 @@ def _of_external(external: External) -> tuple[Status, str, str]:
 
 
 def _has_nvcc(home: str) -> bool:
-    return os.access(f"{home}/bin/nvcc", os.X_OK)
+    """conda-forge's nvcc_linux-64 holds only a script around the nvcc of another toolkit."""
+    with suppress(OSError), open(f"{home}/bin/nvcc", "rb") as file:
+        start = file.read(4096)
+        is_wrapper = start.startswith(b"#!") and b"CUDA_HOME" in start
+        return os.access(file.name, os.X_OK) and not is_wrapper
+    return False
 
 
 def _applies(subject: Subject) -> bool:
