@@ -8,7 +8,7 @@ from envbuild.activation.oneapi import locate_oneapi
 from envbuild.errors import BadInput
 from envbuild.install.permissions import Modes
 from envbuild.install.seal import Seal, is_ours
-from envbuild.install.settings import Settings
+from envbuild.install.settings import Settings, needs_copies
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.context import Context
 from envbuild.prefix import FINISH_SCRIPT, FORMAT, Prefix
@@ -77,22 +77,32 @@ class Build:
     def fill(self, prefix: Prefix) -> None:
         from envbuild.install.assemble import assemble
         from envbuild.install.finish import finish_script
-        from envbuild.install.store import evict
-        from envbuild.operations.verify import check
+        from envbuild.install.shared_files import share_files
 
         options, fetcher = self.options, self._context.fetcher
-        for package in self.stored.lock.conda.values() if options.rebuild else ():
-            evict(fetcher.cache, package)
-        copy = not self.modes.are_default  # Other modes or owners would reach the cache.
         settings = Settings(
-            str(prefix.path), options.foreign, options.pyc, copy, options.accept_license
+            runtime_prefix=str(prefix.path),
+            foreign=options.foreign,
+            pyc=options.pyc,
+            copy=needs_copies(self._install),
+            accept_license=options.accept_license,
+            rebuild=options.rebuild,
+            frozen=options.prefix is None,
         )
         if pending := assemble(fetcher, self.stored, prefix, settings):
             script = finish_script(pending, str(prefix.path), self._install)
             write_file(prefix.path / FINISH_SCRIPT, script, 0o755)
+        if self._install.is_packed:
+            from envbuild.install.packed.generation import pack
+
+            pack(fetcher.reporter, prefix, pending)
         if options.verify:
+            from envbuild.operations.verify import check
+
             hint = "nothing was published; to look inside, add --no-verify --prefix DIR"
             self.results = check(fetcher.reporter, prefix, hint=hint)
+        if options.prefix is None:
+            share_files(prefix, self._context.root)
         Seal(prefix).close(self.digest, self._install, verified=options.verify)
 
 
