@@ -39,9 +39,10 @@ class Bench:
     @cached_property
     def work(self) -> Path:
         """A workspace that starts empty, with the channels SHARDED and WHOLE."""
+        # The port comes first, so that a second run fails before it removes the first one's files.
+        channels = {name: {"url": f"{self.url}/{name}"} for name in (SHARDED, WHOLE)}
         work = self.root / "work"
         remove(work)
-        channels = {name: {"url": f"{self.url}/{name}"} for name in (SHARDED, WHOLE)}
         write_file(work / "channels.yaml", json.dumps({"channels": channels}))
         write_file(work / "empty.json", "{}")
         write_file(work / "home/.condarc", f"channels: [{self.url}/{SHARDED}]\n")
