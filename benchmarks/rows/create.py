@@ -52,14 +52,6 @@ def _idle(words: str, bench: Bench) -> list[str]:
     return bench.contest(bench.envbuild(words), "pixi's warm lock", theirs, 0.3)
 
 
-def _activate(bench: Bench) -> list[str]:
-    prefix, env = _published(bench), bench.env()
-    by_conda = f'. {TOOLS}/conda/etc/profile.d/conda.sh && conda activate "$0"'
-    ours = Command(["bash", "-c", '. "$0/activate.sh"', prefix], bench.work, env)
-    theirs = Command(["bash", "-c", by_conda, prefix], bench.work, env)
-    return bench.contest(ours, "conda", theirs, 0.03)
-
-
 def _static_checks(bench: Bench) -> list[str]:
     prefix = _published(bench)
     size = sum(entry.stat(follow_symlinks=False).st_size for _, entry in walk(prefix))
@@ -83,6 +75,5 @@ ROWS = [
     Row("idle-check", "`lock --check`", partial(_idle, "lock torch --check")),
     Row("idle-lock", "`lock` with nothing to do", partial(_idle, "lock torch")),
     Row("idle-create", "`create` with nothing to do", partial(_idle, "create torch --no-verify")),
-    Row("activate", "Activate", _activate),
     Row("static-checks", "`verify --static`", _static_checks),
 ]
