@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from rattler import RepoDataRecord, Version
 
 from envbuild.errors import abridge
+from envbuild.knowledge.frameworks import framework_of
 from envbuild.lock.model import Lock, Package
 from envbuild.model.externals import external_mpi
 from envbuild.model.specs import spec_name
@@ -25,6 +26,7 @@ def warnings_about(indexes: Indexes, lock: Lock, updates: Sequence[str]) -> Iter
     for package in lock.conda.values():
         if site and is_real_mpi(package.name, package.build):
             yield f"{package} is a second MPI, beside the external '{site.name}'"
+    yield from _foreign_frameworks(lock)
     listed = problem.matching(f"{p.name} >={p.version}" for p in lock.conda.values())
     if gone := [str(p) for p in lock.conda.values() if not _is_listed(p, listed.get(p.name, []))]:
         yield (
@@ -38,6 +40,15 @@ def warnings_about(indexes: Indexes, lock: Lock, updates: Sequence[str]) -> Iter
         yield from _unreadable(lock, newer)
         if name in moving:
             yield from _held_by_date(problem, [r for r in newer if _would_do(lock, r, updates)])
+
+
+def _foreign_frameworks(lock: Lock) -> Iterator[str]:
+    """A dependency can pull in a framework that the release lacks, or has by another name."""
+    own = next(iter(lock.channels), None)
+    for package in lock.conda.values():
+        is_wanted = lock.source and framework_of(package.name) in lock.stack.frameworks
+        if is_wanted and package.channel != own:
+            yield f"{package} comes from {package.channel}, and is not Open-CE's"
 
 
 def _is_listed(package: Package, records: list[RepoDataRecord]) -> bool:

@@ -131,6 +131,15 @@ def test_a_cpu_build_is_never_taken_in_silence(sandbox, lock, heard):
     assert "A100" in heard.warnings[0]
 
 
+def test_a_framework_that_a_dependency_takes_from_elsewhere_is_named(sandbox, lock, heard):
+    add_osu_release(sandbox.served, "1.2.2", SMALL)
+    sandbox.channel.add("trainer", depends=["horovod"], subdir="noarch")
+    keys = {"channels": ["defaults", "main"], "dependencies": ["trainer"]}
+    sandbox.recipe(extends=NAME, **keys)
+    lock("demo", cuda="none")
+    assert heard.warnings == ["horovod 9.0 cpu_0 comes from defaults, and is not Open-CE's"]
+
+
 def test_a_stated_version_that_the_channel_lacks_is_named(sandbox, lock):
     add_osu_release(sandbox.served, "1.2.2", SMALL)
     sandbox.write("recipes/demo.yaml", f"extends: {NAME}\nframeworks: {{pytorch: '9.0'}}")
