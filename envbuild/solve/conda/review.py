@@ -9,10 +9,10 @@ from envbuild.knowledge.frameworks import framework_of
 from envbuild.lock.model import Lock, Package
 from envbuild.model.externals import external_mpi
 from envbuild.model.specs import spec_name
-from envbuild.solve.conda.explain.causes import exemption
+from envbuild.solve.conda.explain.failure import too_new
 from envbuild.solve.conda.external_mpi import is_real_mpi
 from envbuild.solve.conda.pool import Indexes
-from envbuild.solve.conda.problem import Problem
+from envbuild.solve.conda.problem import Need, Problem
 from envbuild.solve.conda.records import admits, parsed
 from envbuild.solve.conda.solver import stack_pool
 
@@ -69,13 +69,16 @@ def _unreadable(lock: Lock, newer: list[RepoDataRecord]) -> Iterator[str]:
 
 
 def _held_by_date(problem: Problem, newer: list[RepoDataRecord]) -> Iterator[str]:
-    if problem.cutoff and (late := list(filter(problem.is_too_new, newer))):
-        name, version = late[0].name.normalized, max(record.version for record in late)
-        exempt = [*problem.stack.exclude_newer_except, name]
-        yield (
-            f"{name} {version} is newer than exclude_newer ({problem.cutoff:%Y-%m-%d}): "
-            f"to allow it, write {exemption(problem.cutoff, exempt)}"
-        )
+    """The date holds an update back if it rules out the newest version, or what that needs."""
+    if not (problem.cutoff and newer):
+        return
+    newest = max(newer, key=lambda record: record.version)
+    name = newest.name.normalized
+    wanted = problem._replace(
+        needs=(Need(f"{name} =={newest.version}", f"{name} {newest.version}"),)
+    )
+    if not wanted.has_solution() and (cause := too_new(wanted)):
+        yield "; ".join(line.strip() for line in cause.lines())
 
 
 def _would_do(lock: Lock, record: RepoDataRecord, updates: Sequence[str]) -> bool:

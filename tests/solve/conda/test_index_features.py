@@ -70,7 +70,9 @@ def test_a_date_that_holds_a_package_back_is_named_and_can_be_waived(sandbox, ve
     with pytest.raises(envbuild.Unsatisfiable, match=r"(?s)2024-06-01.*except: \[openssl\]"):
         versions("numpy", update=["openssl>=3.5"], **dated)
     assert versions("numpy", update=["openssl"], **dated)["openssl"] == "3.3"
-    assert "openssl 3.5 is newer than exclude_newer (2024-06-01)" in heard.warnings[0]
+    assert (
+        "openssl 3.5 needs openssl to be newer than exclude_newer (2024-06-01)" in heard.warnings[0]
+    )
     waived = {"exclude_newer": {"date": "2024-06-01", "except": ["openssl"]}}
     expected = {"numpy": "1.0", "openssl": "3.5"}
     assert versions("numpy", update=["openssl"], **waived) == expected
@@ -78,6 +80,10 @@ def test_a_date_that_holds_a_package_back_is_named_and_can_be_waived(sandbox, ve
     sandbox.channel.add("zlib", **OLD)
     assert versions("numpy", "zlib", **waived) == expected | {"zlib": "1.0"}
     assert sandbox.locked()["openssl"]["url"].endswith("/openssl-3.5-0.tar.bz2")
+    sandbox.channel.add("libgcc", **NEW)
+    sandbox.channel.add("openssl", "3.7", ["libgcc"], **NEW)
+    assert versions("numpy", update=["openssl"], **waived)["openssl"] == "3.6"
+    assert "except: [openssl, libgcc]" in heard.warnings[-1]
     assert versions("numpy", **dated)["openssl"] == "3.3"
 
 

@@ -109,12 +109,13 @@ class TooNew(NamedTuple):
     labels: tuple[str, ...]
     names: tuple[str, ...]
     cutoff: datetime
+    exempt: tuple[str, ...] = ()
 
     def lines(self) -> list[str]:
         return [
-            f"{' with '.join(self.labels)} needs a build of {abridge(self.names)} that is newer "
+            f"{' with '.join(self.labels)} needs {abridge(self.names)} to be newer "
             f"than exclude_newer ({self.cutoff:%Y-%m-%d})",
-            f"  to allow it, write {exemption(self.cutoff, self.names)}",
+            f"  to allow it, write {exemption(self.cutoff, self.exempt + self.names)}",
         ]
 
 

@@ -30,8 +30,8 @@ def explain(problem: Problem, indexes: Indexes) -> list[Cause]:
         return [_missing(problem, need, indexes) for need in absent]
     core = _fewest(problem.needs, lambda rest: not problem._replace(needs=rest).has_solution())
     labels = tuple(dict.fromkeys(need.label for need in core))
-    if too_new := _too_new(problem._replace(needs=core), labels):
-        return [too_new]
+    if late := too_new(problem._replace(needs=core)):
+        return [late]
     cause = find_clash(problem, core)
     if cause is None:
         return [Incompatible(labels)]
@@ -58,12 +58,20 @@ def _missing(problem: Problem, need: Need, indexes: Indexes) -> Missing:
     )
 
 
-def _too_new(problem: Problem, labels: tuple[str, ...]) -> TooNew | None:
+def too_new(problem: Problem) -> TooNew | None:
+    """The cause, where a problem that has no solution would have one without its cutoff date."""
     stack, cutoff = problem.stack, problem.cutoff
     if cutoff is None:
         return None
+    required = tuple(need for need in problem.needs if not need.is_constraint)
+    blamed, in_time = problem.needs, []
+    with suppress(NoSolution):  # Staying near what the date allows keeps the exemptions few.
+        in_time = problem._replace(needs=required).solve()
+        blamed = tuple(need for need in problem.needs if need.is_constraint)
+    labels = tuple(dict.fromkeys(need.label for need in blamed))
     try:
-        records = problem._replace(stack=replace(stack, exclude_newer=None)).solve()
+        undated = problem._replace(stack=replace(stack, exclude_newer=None))
+        records = undated.solve(preferred=in_time)
     except NoSolution:
         return None
 
@@ -72,7 +80,7 @@ def _too_new(problem: Problem, labels: tuple[str, ...]) -> TooNew | None:
         return problem._replace(stack=exempt).has_solution()
 
     late = sorted(record.name.normalized for record in records if problem.is_too_new(record))
-    return TooNew(labels, _fewest(late, suffice), cutoff)
+    return TooNew(labels, _fewest(late, suffice), cutoff, stack.exclude_newer_except)
 
 
 def _elsewhere(problem: Problem, specs: Sequence[str], indexes: Indexes) -> tuple[str, ...]:
