@@ -9,7 +9,9 @@ from envbuild.activation.stored import read_steps
 from envbuild.prefix import Prefix
 
 _PLAIN = ["python 3.11.*", "libglib"]
-_HOOKED = [*_PLAIN, "gcc_linux-64 11.*", "gxx_linux-64 11.*", "libxml2 2.13.*", "openmpi"]
+_HOOKED = [*_PLAIN, "libxml2 2.13.*", "openmpi"]
+# These hooks start hundreds of processes, under conda too.
+_COMPILERS = [*_HOOKED, "gcc_linux-64 11.*", "gxx_linux-64 11.*"]
 
 
 def _activate(name: str, specs: Sequence[str], target: float, bench: Bench) -> list[str]:
@@ -17,7 +19,7 @@ def _activate(name: str, specs: Sequence[str], target: float, bench: Bench) -> l
     run(bench.envbuild(f"create {name} --no-verify --no-pyc"))
     prefix, env = next(bench.work.glob(f"envs/{name}/*/current")), bench.env()
     runs_hooks = any("capture_hooks" in str(step.value) for step in read_steps(Prefix(prefix)))
-    assert runs_hooks == (specs is _HOOKED), "the packages' hooks have changed"
+    assert runs_hooks == (specs is not _PLAIN), "the packages' hooks have changed"
     by_conda = f'. {TOOLS}/conda/etc/profile.d/conda.sh && conda activate "$0"'
     ours = Command(["bash", "-c", '. "$0/activate.sh"', prefix], bench.work, env)
     theirs = Command(["bash", "-c", by_conda, prefix], bench.work, env)
@@ -32,7 +34,12 @@ ROWS = [
     ),
     Row(
         "activate-hooks",
-        "Activate those with gcc, g++, libxml2 and Open MPI, whose hooks run",
+        "Activate those with libxml2 and Open MPI, whose hooks run",
         partial(_activate, "hooked", _HOOKED, 0.15),
+    ),
+    Row(
+        "activate-compilers",
+        "Activate those with gcc and g++ too",
+        partial(_activate, "compilers", _COMPILERS, 0.15),
     ),
 ]

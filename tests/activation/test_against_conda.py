@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+import subprocess
 
 import pytest
 
@@ -152,3 +154,15 @@ def test_leaving_the_stack_leaves_a_later_conda_environment_active(kind, tmp_pat
     (after,) = session.deactivate(prefix).look().run().looks
     assert after["CONDA_PREFIX"] == str(conda_root())
     assert str(prefix) not in after["PATH"]
+
+
+def test_the_owners_conda_cannot_edit_a_published_generation(sandbox):
+    sandbox.channel.add("alpha", files={"share/alpha": "kept"})
+    sandbox.recipe(dependencies=["alpha"])
+    sandbox.run("create", "demo")
+    channel = f"--override-channels -c {sandbox.server.url}/main"
+    remove = f"{conda_root()}/bin/conda remove -y {channel} alpha"
+    command = f". {shlex.quote(str(sandbox.current()))}/activate.sh; {remove}"
+    done = subprocess.run(["bash", "-c", command], env=sandbox.env, capture_output=True, text=True)
+    assert done.returncode and "frozen" in done.stderr + done.stdout
+    assert (sandbox.current() / "share/alpha").read_text() == "kept"
