@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from envbuild.errors import SPACE_HINT, InstallFailed
-from envbuild.fetch.cache import Cache
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.install.contents import METADATA, Contents, read_contents
 from envbuild.lock.model import Lock, Package
@@ -59,12 +58,6 @@ def unpack_all(
 
         ready |= fetch_and_then(fetcher, lock, missing, unpack)
     return [ready[package.key] for package in packages]
-
-
-def evict(cache: Cache, package: Package) -> None:
-    """Have the package unpacked again. Its files stay, for the installs that are reading them."""
-    with suppress(OSError):
-        (cache.unpacked(package) / _NOTE).unlink()
 
 
 def _stored(fetcher: Fetcher, package: Package) -> Unpacked | None:
