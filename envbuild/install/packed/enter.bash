@@ -77,13 +77,24 @@ _eb_mount_and_exec() {
     "$_eb_pipe" "$_eb_sleep" "$_eb_prefix" "$@"
 }
 
-# The host's own tree is the container. Apptainer sets these variables, so they are handed past it.
+# The container is an empty directory, with all of the host's tree bound into it.
 _eb_exec_in_apptainer() {
+  local _eb_name _eb_binds=() _eb_unset=() _eb_set=()
   [[ $_eb_prefix != *,* ]] || _eb_fail "Apptainer cannot mount at $_eb_prefix, which holds a comma"
-  local _eb_kept=(-u LD_LIBRARY_PATH -u APPTAINER_BIND -u SINGULARITY_BIND "PATH=$PATH")
-  [[ -z ${LD_LIBRARY_PATH+set} ]] || _eb_kept+=("LD_LIBRARY_PATH=$LD_LIBRARY_PATH")
-  exec "$_eb_apptainer" --silent exec --pwd "$PWD" --bind "$_eb_image:$_eb_prefix:image-src=/,ro" / \
-    /usr/bin/env "${_eb_kept[@]}" "$BASH" -pc 'exec -- "$@"' envbuild "$@"
+  for _eb_name in /*/; do
+    case $_eb_name in
+      /proc/ | /sys/ | /dev/ | /lost+found/ | *[,:]*) ;;
+      *) _eb_binds+=(--bind "${_eb_name%/}") ;;
+    esac
+  done
+  # Apptainer would change these.
+  for _eb_name in PATH LD_LIBRARY_PATH LD_PRELOAD HOME APPTAINER_BIND SINGULARITY_BIND; do
+    _eb_unset+=(-u $_eb_name)
+    [[ -z ${!_eb_name+set} ]] || _eb_set+=("$_eb_name=${!_eb_name}")
+  done
+  exec "$_eb_apptainer" --silent exec --pwd "$PWD" "${_eb_binds[@]}" \
+    --bind "$_eb_image:$_eb_prefix:image-src=/,ro" "$_eb_mount_point" \
+    /usr/bin/env "${_eb_unset[@]}" "${_eb_set[@]}" "$BASH" -pc 'exec -- "$@"' envbuild "$@"
 }
 
 if [[ ${1-} == --envbuild-unshared ]]; then
