@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from envbuild.image.sif import extract
 from tests.image.builders import build, buildah_base, call, described, statuses
 from tests.support.channel import PLACEHOLDER, script
 from tests.support.stacks import publish_stack
@@ -72,7 +73,7 @@ def test_apptainer_builds_for_power_without_running_anything(sandbox, apptainer,
     assert "alpha" in str(result["pending"])
     assert ("commands", "skipped") in statuses(result)
     assert statuses(sandbox.json("verify", "power.sif", "--runtime")) == {("commands", "skipped")}
-    call(sandbox, "apptainer", "build", "--sandbox", root := sandbox.path / "power", "power.sif")
+    extract(sandbox.workspace / "power.sif", root := sandbox.path / "power", [])
     assert (root / "opt/envbuild/demo/.envbuild/finish.sh").exists()
     assert not (root / "opt/envbuild/demo/linked").exists()
     assert CHECK_SCRIPT in (root / ".singularity.d/test").read_text()
