@@ -5,8 +5,6 @@ import tarfile
 
 import pytest
 
-from envbuild.image.launch import apptainer_exec
-from envbuild.image.sif import open_sif
 from envbuild.util.files import remove
 from tests.image.builders import (
     build,
@@ -129,17 +127,23 @@ def test_a_wheel_update_changes_little_of_a_real_layered_image(site):
 def test_real_mpi_in_a_sif_runs_two_ranks_on_two_nodes(site, base, running_cluster):
     site.env |= running_cluster.env
     install_apptainer(site, with_network=True)
-    site.run("lock", "ranks")
+    site.targets(node={"arch": "x86_64", "scratch": f"{site.path}/local/${{SLURM_JOB_ID}}"})
+    site.run("lock", "ranks", "--target", "node")
     result = build(site, "ranks", "apptainer", "ranks.sif", "--base", base, "--no-pyc")
     assert ("mpi", "passed") in statuses(result)
-    sif = open_sif(site.workspace / "ranks.sif")
     program = (
         "import os; from mpi4py.MPI import COMM_WORLD as world; "
-        "print(os.environ['SLURMD_NODENAME'], world.allreduce(world.rank + 1))"
+        "data = open(os.environ['ENVBUILD_STAGE'] + '/data/sample').read(); "
+        "print('ran on', os.environ['SLURMD_NODENAME'], world.allreduce(world.rank + 1), data)"
     )
-    launch = apptainer_exec(sif.path, sif.stored_lock.stack)
-    srun = ["srun", "--nodes=2", "--ntasks=2", "--mpi=pmi2", *launch, "python", "-c", program]
-    assert sorted(call(site, *srun, timeout=600).splitlines()) == [f"{node} 3" for node in NODES]
+    site.write("data/sample", "staged")
+    options = ["--nodes", "2", "--stage", "data", "--submit", "--", "python", "-c", program]
+    job_id = site.json("job", "ranks.sif", *options)["job_id"]
+    state = running_cluster.finish(job_id)
+    output = (site.workspace / f"slurm-{job_id}.out").read_text()
+    assert state == "COMPLETED", output
+    lines = sorted(line for line in output.splitlines() if line.startswith("ran on"))
+    assert lines == [f"ran on {node} 3 staged" for node in NODES]
     nodes = site.json("verify", "ranks.sif", "--slurm", "main")["nodes"]
     assert [(node["node"], node["status"]) for node in nodes] == [(n, "passed") for n in NODES]
     assert ("mpi", "passed") in statuses(nodes[0])
