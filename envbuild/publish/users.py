@@ -31,14 +31,14 @@ class Users:
     def _processes(self) -> list[Process]:
         return running_processes()
 
-    def reasons_to_spare(self, generation: Path) -> Iterator[str]:
+    def reasons_to_spare(self, generation: Path, usage: str | None = None) -> Iterator[str]:
         if who := holder(generation):
             yield f"it is held by {who}"
         for process in self._processes:
             if process.uses(generation):
                 who = user_name(process.uid)
                 yield f"process {process.pid} ({process.name}) of {who} uses it"
-        for record in self.records.of_generation(usage_directory(generation), generation):
+        for record in self.records.of_generation(usage or usage_directory(generation), generation):
             if reason := self._reason(record):
                 yield reason
 
