@@ -49,6 +49,9 @@ class InstallRecord:
     activation_files: dict[str, str] = field(default_factory=dict)
     # The absolute paths that activation names and that existed at create time, to their variable.
     activation_paths: dict[str, str] = field(default_factory=dict)
+    # For a layer: the generation that it is built on, and the links and scripts that come from it.
+    base: str | None = None
+    base_files: list[str] = field(default_factory=list)
 
 
 _FORMAT_1_KEYS = """runtime_prefix foreign skipped post_link_changes pip_files pip_clashes oneapi

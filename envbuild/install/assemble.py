@@ -78,8 +78,7 @@ class _Assembly:
 
     def _link(self) -> Layout:
         settings, lock = self._settings, self._lock
-        names = [p.name for p in lock.in_dependency_order(lock.conda.values())]
-        packages = [lock.conda[name] for name in names if name not in settings.provided]
+        packages = lock.in_dependency_order(lock.conda.values())
         unpacked = unpack_all(
             self._fetcher, lock, packages, scratch=self._own_store, again=settings.rebuild
         )

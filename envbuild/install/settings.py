@@ -20,8 +20,6 @@ class Settings(NamedTuple):
     rebuild: bool = False
     # Tell conda not to change it.
     frozen: bool = False
-    # The lock's conda packages that something else supplies, such as a base environment.
-    provided: frozenset[str] = frozenset()
 
 
 def needs_copies(install: InstallSettings) -> bool:
