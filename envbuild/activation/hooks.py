@@ -1,8 +1,9 @@
 """Packages' hooks: the variables of conda's env_vars.d, and the scripts of its activate.d."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,8 +23,11 @@ from envbuild.activation.subject import Subject
 from envbuild.activation.values import replaces
 from envbuild.model.variables import is_settable
 from envbuild.report import Reporter
-from envbuild.util.files import read_cached_json, stamp, walk
+from envbuild.util.files import read_cached_json, walk
+from envbuild.util.files import stamp as stamp_of
 
+# Returns something that differs once a script has written into the prefix.
+Stamp = Callable[[], object]
 _SCRIPTS = "etc/conda/activate.d"
 _WHAT = "the packages' activate.d scripts"
 
@@ -48,7 +52,9 @@ def hooks_at_activation(subject: Subject, recipe: list[Step]) -> Hooks:
     return Hooks(subject.if_it_has(["etc/conda/env_vars.d"], [read]) + scripts)
 
 
-def hooks_at_create(path: Path, recipe: list[Step], reporter: Reporter, run: Run | None) -> Hooks:
+def hooks_at_create(
+    path: Path, recipe: list[Step], reporter: Reporter, run: Run | None, stamp: Stamp | None
+) -> Hooks:
     """The scripts become steps if every one can be read. Else they all run at each activation."""
     declared, settled = _declared(path), _settled_values(recipe)
     texts = {
@@ -63,7 +69,7 @@ def hooks_at_create(path: Path, recipe: list[Step], reporter: Reporter, run: Run
         return None
 
     unread = [name for name, text in texts.items() if read(text) is None]
-    trial = _Trial(path, declared + recipe, reporter, run)
+    trial = _Trial(path, declared + recipe, reporter, run, stamp or partial(_stamp, path))
     observed, writers = trial.run(list(texts)) if unread else ([], [])
     writers += [name for name in unread if only_configures(texts[name], path)]
     quieted = {name: without_commands(texts[name]) for name in writers}
@@ -83,12 +89,13 @@ class _Trial(NamedTuple):
     variables: list[Step]
     reporter: Reporter
     start: Run | None
+    stamp: Stamp
 
     def run(self, names: list[str]) -> tuple[list[Step], list[str]]:
         """What they set, and the scripts that write into the prefix each time."""
-        before = self._stamp()
+        before = self.stamp()
         steps = self._call("run_hooks", names)
-        again = self._call("find_writers", names) if self._stamp() != before else []
+        again = self._call("find_writers", names) if self.stamp() != before else []
         return steps, [literal(step.value) or "" for step in again if step.name == "_eb_writer"]
 
     def _call(self, function: str, names: list[str]) -> list[Step]:
@@ -96,12 +103,10 @@ class _Trial(NamedTuple):
         command = bash_command(function, str(self.path), "", *scripts)
         return capture(_preview(self.variables) + command, _WHAT, self.reporter, self.start)
 
-    def _stamp(self) -> str:
-        return stamp(
-            entry.stat(follow_symlinks=False)
-            for relative, entry in walk(self.path)
-            if "__pycache__" not in relative
-        )
+
+def _stamp(path: Path) -> str:
+    files = (entry for relative, entry in walk(path) if "__pycache__" not in relative)
+    return stamp_of(entry.stat(follow_symlinks=False) for entry in files)
 
 
 def _run_at_activation(home: Value, recipe: list[Step], unsafe: Sequence[str] = ()) -> Step:

@@ -5,7 +5,13 @@ from collections.abc import Sequence
 
 from envbuild.activation import oneapi
 from envbuild.activation.capture import Run
-from envbuild.activation.hooks import Hooks, exposes_libcrypto, hooks_at_activation, hooks_at_create
+from envbuild.activation.hooks import (
+    Hooks,
+    Stamp,
+    exposes_libcrypto,
+    hooks_at_activation,
+    hooks_at_create,
+)
 from envbuild.activation.model import STACK, Reference, Step, capture_step, is_empty, literal
 from envbuild.activation.modulefiles import need_of, render_modulefiles
 from envbuild.activation.render.program import (
@@ -44,10 +50,13 @@ def lock_scripts(stored: StoredLock) -> dict[str, str]:
     return render_scripts(Program(steps, bash_library()))
 
 
-def write_activation(prefix: Prefix, reporter: Reporter, run: Run | None = None) -> None:
+def write_activation(
+    prefix: Prefix, reporter: Reporter, run: Run | None = None, stamp: Stamp | None = None
+) -> None:
     """Write the scripts and modulefiles, and note in `prefix.record` what they rely on.
 
     `run` starts the bash in which packages' scripts are tried, since they may write to the prefix.
+    `stamp` tells whether they did, more cheaply than a walk over all its files.
     """
     stored, record = prefix.stored_lock, prefix.record
     home = record.runtime_prefix
@@ -56,7 +65,7 @@ def write_activation(prefix: Prefix, reporter: Reporter, run: Run | None = None)
     recipe = variable_steps(stored.stack.activation.env, subject.home)
     if subject.is_complete:
         from_oneapi, record.oneapi = oneapi.steps_at_create(stored.stack, reporter)
-        hooks = _hooks_at_create(prefix, recipe, reporter, run)
+        hooks = _hooks_at_create(prefix, recipe, reporter, run, stamp)
     else:
         from_oneapi, record.oneapi = oneapi.steps_at_activation(stored.stack), {}
         hooks = hooks_at_activation(subject, recipe)
@@ -107,9 +116,9 @@ def _stack_steps(subject: Subject, recipe: list[Step]) -> list[Step]:
 
 
 def _hooks_at_create(
-    prefix: Prefix, recipe: list[Step], reporter: Reporter, run: Run | None
+    prefix: Prefix, recipe: list[Step], reporter: Reporter, run: Run | None, stamp: Stamp | None
 ) -> Hooks:
-    hooks = hooks_at_create(prefix.path, recipe, reporter, run)
+    hooks = hooks_at_create(prefix.path, recipe, reporter, run, stamp)
     if exposes_libcrypto(hooks, prefix.path):
         reporter.warning(
             "a package's activate.d script puts the prefix's lib on LD_LIBRARY_PATH, where its "
