@@ -105,7 +105,7 @@ class _Assembly:
 
     def _write_activation(self, guard: Guard) -> None:
         with guard.recording():
-            write_activation(self._prefix, self._reporter, guard.run)
+            write_activation(self._prefix, self._reporter, guard.run, guard.count_writes)
 
     def _compile(self, layout: Layout, edited: set[str]) -> None:
         if not (self._settings.pyc and self._python and layout.site_packages):

@@ -28,18 +28,17 @@ class Guard:
         self._spares: Spares | None = None
         self._before: _Snapshot | None = None
         self._unrecorded: set[str] = set()
-        # Every path that a script wrote or removed.
+        self._writes = 0
+        # Every path that a script wrote or removed. A directory's ends in a slash.
         self.changed: set[str] = set()
 
     @contextmanager
     def recording(self) -> Iterator[None]:
         """Note what the block's scripts change, so that `verify` does not take it for damage."""
         yield
-        if self._before is not None:
-            before, after = self._before, self._snapshot()
-            self._unrecorded |= {p for p in before | after if before.get(p) != after.get(p)}
+        self._note_changes_to_copies()
         for path in sorted(self._unrecorded):
-            if not path.endswith(".pyc") and not path.startswith(_OUR_FILES):
+            if not path.endswith((".pyc", "/")) and not path.startswith(_OUR_FILES):
                 self._prefix.record.post_link_changes[path] = _digest(self._prefix.path / path)
         self.changed |= self._unrecorded
         self._before, self._unrecorded = None, set()
@@ -55,10 +54,24 @@ class Guard:
             self._before = self._snapshot()
         return self._supervised(argv, "", **options)
 
+    def count_writes(self) -> int:
+        """Grows whenever a script has changed more than bytecode."""
+        self._note_changes_to_copies()
+        return self._writes
+
     def release(self) -> None:
         """Call after the last script."""
         if self._spares:
             self._spares.give_back()
+
+    def _note_changes_to_copies(self) -> None:
+        if (before := self._before) is not None:
+            self._before = after = self._snapshot()
+            self._note({path for path in before | after if before.get(path) != after.get(path)})
+
+    def _note(self, paths: set[str]) -> None:
+        self._unrecorded |= paths
+        self._writes += any("__pycache__" not in p and not p.startswith(_OUR_FILES) for p in paths)
 
     def _run_over_overlay(self, argv: Sequence[str], options: dict[str, Any]) -> Finished | None:
         path = self._prefix.path
@@ -74,7 +87,7 @@ class Guard:
             if not was_mounted or os.strerror(errno.EXDEV) in said:
                 self._reporter.detail(f"running scripts on copies\n{said}")
                 return None
-            self._unrecorded |= overlay.merge(path)
+            self._note(overlay.merge(path))
             return done
         finally:
             remove(path / overlay.SCRATCH)
@@ -90,9 +103,8 @@ class Guard:
 
     def _snapshot(self) -> _Snapshot:
         return {
-            path: identity(entry.stat(follow_symlinks=False))
+            path + "/" * entry.is_dir(follow_symlinks=False): identity(os.lstat(entry))
             for path, entry in walk(self._prefix.path)
-            if not entry.is_dir(follow_symlinks=False)
         }
 
 

@@ -30,6 +30,7 @@ def merge(prefix: Path) -> set[str]:
         target, facts = prefix / path, entry.stat(follow_symlinks=False)
         was_directory = target.is_dir() and not target.is_symlink()
         if stat.S_ISDIR(facts.st_mode):
+            changed.add(f"{path}/")
             os.chmod(entry.path, 0o700)
             if not was_directory or _hides_the_old_one(entry.path):
                 changed.update(_cleared(prefix, path, was_directory))
