@@ -14,6 +14,7 @@ from typing import IO, cast
 import zstandard
 
 from envbuild.fetch import http
+from envbuild.fetch.cache import Cache
 from envbuild.fetch.download import download
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import Failure
@@ -61,15 +62,18 @@ def distributions(
     fetcher: Fetcher, package: Package, locations: Iterable[str]
 ) -> dict[str, str] | None:
     """Each distribution's version by name, or None where the archive is not to be had."""
-    note = fetcher.cache.listing(package)
-    if "distributions" in (known := read_cached_json(note)):
+    if "distributions" in (known := read_cached_json(fetcher.cache.listing(package))):
         return dict(known["distributions"])
     paths = _paths(fetcher, package, list(locations))
-    if paths is None:
-        return None
+    return None if paths is None else note_distributions(fetcher.cache, package, paths)
+
+
+def note_distributions(cache: Cache, package: Package, paths: Iterable[str]) -> dict[str, str]:
+    """The distributions among a package's `paths`, which the cache remembers if it can."""
+    note = cache.listing(package)
     matches = (match for path in paths if (match := _DISTRIBUTION.match(path)))
     found = {canonical_name(match[1]): match[2].replace("_", "+") for match in matches}
-    if fetcher.cache.is_writable(note.parent):
+    if cache.is_writable(note.parent):
         write_file(note, json_text({"distributions": found}))
     return found
 
