@@ -101,7 +101,9 @@ def _read_source(file: Path) -> tuple[list[ast.stmt], bool]:
     for source in (_outline(text), text):
         with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(source).body, any(opener in text for opener in _OPENERS)
+            return _without_dead_branches(ast.parse(source)), any(
+                opener in text for opener in _OPENERS
+            )
     return [], True
 
 
@@ -111,6 +113,31 @@ def _outline(text: str) -> str:
     last = max(outline.rfind(word) for word in ("import", *_OPENERS))
     end = _NEXT_STATEMENT.search(outline, last) if last >= 0 else None
     return outline[: end.end()] if end else ""
+
+
+def _without_dead_branches(module: ast.Module) -> list[ast.stmt]:
+    """All of numpy's imports stand in the `else` of a flag that only its own build sets."""
+    statements: list[ast.stmt] = []
+    for statement in module.body:
+        match statement:
+            case ast.If(test=ast.Name(id=flag), orelse=[_, *_]) if _is_always_false(flag, module):
+                statements += statement.orelse
+            case _:
+                statements.append(statement)
+    return statements
+
+
+def _is_always_false(flag: str, module: ast.Module) -> bool:
+    bindings = falsehoods = 0
+    for node in ast.walk(module):
+        match node:
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=False)):
+                falsehoods += name == flag
+            case ast.Name(id=name, ctx=ast.Store()):
+                bindings += name == flag
+            case ast.alias(name=name, asname=alias):
+                bindings += (alias or name) == flag
+    return 0 < falsehoods == bindings
 
 
 def _certain(statements: Sequence[ast.stmt], package: str) -> Iterator[tuple[bool, str]]:

@@ -194,6 +194,8 @@ def extension(cc, name, *options):
         ("import ctypes\nctypes.CDLL(__path__[0] + '/_fast.abi3.so')", False),
         ("try:\n from . import _fast\nexcept ImportError:\n pass", True),
         ("def later():\n from . import _fast", True),
+        ("BUILDING = False\nif BUILDING:\n pass\nelse:\n from . import _fast", False),
+        ("SLOW = False\nSLOW = True\nif SLOW:\n pass\nelse:\n from . import _fast", True),
         ("if 0:\n from . import _fast", True),
         ('"""\nfrom . import _fast\n"""', True),
     ],
