@@ -54,6 +54,8 @@ class Inspection:
                 "it was so when installed: choose another build of the package, waive this if it "
                 "does no harm, or empty the cache if files there were edited"
             )
+        if self.subject.base:
+            return f"run `envbuild extend {self.subject.path.parent}`"
         if self.subject.lock is None:
             return "reinstall the package with the tool that made this environment"
         return "run `envbuild create --rebuild` to build a clean generation"

@@ -18,6 +18,7 @@ from envbuild.prefix import STATE_DIRECTORY
 from envbuild.util.files import stays_inside, walk
 from envbuild.verify.subject import Subject
 
+BASE = "the base"
 POST_LINK = "a post-link script"
 _OURS = (f"{STATE_DIRECTORY}/", "activate.", "deactivate.")
 # What conda, micromamba and pixi keep in a prefix for themselves.
@@ -135,6 +136,8 @@ class Inventory:
             self.claims.pop(path, None)
             if sha256 is not None:
                 self._add(path, FileOwner(owner, sha256, path in self.links))
+        for path in record.base_files:
+            self._add(path, FileOwner(BASE, None))
         for path, (wheel, sha256) in record.pip_files.items():
             self._add(path, FileOwner(wheel, sha256))
 

@@ -1,8 +1,6 @@
 """The environment under test, whether envbuild or another installer made it."""
 
 import os
-import re
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -109,18 +107,19 @@ class Subject:
 
     @cached_property
     def base(self) -> Path | None:
-        """The environment that this one is a virtual environment of, and may link into."""
-        with suppress(OSError):
-            text = (self.path / "pyvenv.cfg").read_text(errors="replace")
-            home = re.search(r"^home *= *(/.*)/bin$", text, re.M)
-            if home and Path(home[1], "conda-meta").is_dir():
-                return Path(home[1])
-        return None
+        """The generation that a layer lies over, and links into."""
+        return Path(self.record.base) if self.record.base else None
+
+    @cached_property
+    def base_packages(self) -> set[str]:
+        return (
+            {record["name"] for record in Prefix(self.base).conda_records()} if self.base else set()
+        )
 
     @property
     def has_mpi(self) -> bool:
         return (
-            any(name in self.packages for name in MPI_PACKAGES)
+            any(name in self.packages or name in self.base_packages for name in MPI_PACKAGES)
             or "mpi" in self.record.oneapi
             or "horovod" in self.framework_modules
             or external_mpi(self.externals) is not None
@@ -136,7 +135,8 @@ class Subject:
         return self.lock is None or self.record.foreign or not self.is_in_place
 
     def in_site_packages(self, pattern: str) -> bool:
-        return any(any(folder.glob(pattern)) for folder in self.site_packages)
+        below = self.base.glob("lib/python*/site-packages") if self.base else ()
+        return any(any(folder.glob(pattern)) for folder in [*self.site_packages, *below])
 
     def locate(self, absolute: str) -> Path:
         """Where a path that the environment names lies now. An image's tree is elsewhere."""

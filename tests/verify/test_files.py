@@ -204,3 +204,17 @@ def test_creating_again_is_no_remedy_for_what_create_has_just_found(env):
 def test_a_cache_that_a_program_left_under_var_is_a_note(env):
     env.write("var/cache/fonts/index", "")
     assert {result.status for result in env.check()} == {"passed"}
+
+
+def test_a_layer_holds_only_links_to_its_base_and_what_its_owner_adds(env, tmp_path):
+    env.add("alpha", {"bin/tool": "a"})
+    env.path.rename(base := tmp_path / "base")
+    (env.path / "conda-meta").mkdir(parents=True)
+    env.write("bin/tool", link(str(base / "bin/tool")))
+    env.record.base, env.record.base_files = str(base), ["bin/tool"]
+    pip_install(env, "einops", {"einops.py": ""})
+    assert {result.status for result in env.check()} == {"passed"}
+    (env.path / "bin/tool").unlink()
+    (failure,) = having(env.check(), "failed")
+    assert failure.message == "bin/tool of the base is missing"
+    assert "envbuild extend" in failure.remedy

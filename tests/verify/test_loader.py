@@ -172,7 +172,7 @@ def test_links_into_a_base_environment_are_followed(env, cc, tmp_path):
             "lib/libend.so": link(str(base / "libend.so")),
         },
     )
-    env.write("pyvenv.cfg", f"home = {base}/bin\n")
+    env.record.base = str(base)
     assert agrees_with_the_loader(env)
 
 

@@ -58,10 +58,11 @@ def check_files(inspection: Inspection) -> list[Result]:
         owner = by_pip.get(path, "")
         origin = f"was added by pip's {owner}" if owner else "was added: no package owns it"
         finding = Result("files", Status.WARNING, f"{path} {origin}", _DECLARE, path, owner)
-        is_run_time_data = path.startswith("var/") and not owner
-        findings.append(
-            finding.as_note("programs keep their caches there") if is_run_time_data else finding
-        )
+        if owner and subject.base:
+            finding = finding.as_note("a layer is its owner's to add to")
+        elif path.startswith("var/") and not owner:
+            finding = finding.as_note("programs keep their caches there")
+        findings.append(finding)
     summary = f"{counted(len(hashes), 'file')} as installed"
     return [*or_passed("files", findings, summary), *_unfinished(subject)]
 
@@ -191,7 +192,7 @@ def _clashes(subject: Subject, inventory: Inventory) -> Iterator[Result]:
 def _against_lock(subject: Subject, restore: str) -> Iterator[Result]:
     if subject.lock is None:
         return
-    for name in sorted(subject.lock.conda.keys() | subject.packages.keys()):
+    for name in sorted(subject.lock.conda.keys() - subject.base_packages | subject.packages.keys()):
         locked, record = subject.lock.conda.get(name), subject.packages.get(name)
         path = f"conda-meta/{name}"
         if locked is None:
