@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from envbuild.install.permissions import Modes
-from envbuild.install.placing import in_batches, in_parallel
+from envbuild.install.placing import copy_file, in_batches, in_parallel
 from envbuild.install.seal import Seal
 from envbuild.prefix import FINISH_SCRIPT, STATE_DIRECTORY, Prefix
 from envbuild.util.files import SCRATCH_PREFIX, walk
@@ -53,9 +53,10 @@ def share_files(prefix: Prefix, root: Path) -> None:
                     if _is_alike(f"{prefix.path}/{path}", f"{donor}/{path}", modes, gid):
                         _link_over(f"{donor}/{path}", f"{prefix.path}/{path}")
                         break
+            else:
+                _part_from_cache(f"{prefix.path}/{path}")
 
-    if donors:
-        in_parallel(share, in_batches(paths))
+    in_parallel(share, in_batches(paths))
 
 
 def _is_final(prefix: Prefix) -> bool:
@@ -108,7 +109,20 @@ def _is_alike(ours: str, theirs: str, modes: Modes, gid: int) -> bool:
     return False
 
 
+def _part_from_cache(path: str) -> None:
+    """Renaming a copy over it would make ext4 write each one out at once."""
+    facts = os.lstat(path)
+    if stat.S_ISREG(facts.st_mode) and facts.st_nlink > 1:
+        os.rename(path, scratch := _beside(path))
+        copy_file(scratch, path)
+        os.unlink(scratch)
+
+
+def _beside(path: str) -> str:
+    return f"{os.path.dirname(path)}/{SCRATCH_PREFIX}{os.urandom(8).hex()}"
+
+
 def _link_over(source: str, path: str) -> None:
-    scratch = f"{os.path.dirname(path)}/{SCRATCH_PREFIX}{os.urandom(8).hex()}"
+    scratch = _beside(path)
     os.link(source, scratch, follow_symlinks=False)
     os.rename(scratch, path)
