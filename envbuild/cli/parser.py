@@ -43,7 +43,7 @@ def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
         None,
     )
     if at is None:
-        _overview().parse_args(argv)
+        _overview(with_commands=argv != ["--version"]).parse_args(argv)
         raise BadInput("no command was given", hint="see `envbuild --help`")
     name, words = argv[at], argv[:at] + argv[at + 1 :]
     command = commands.load(name)
@@ -71,10 +71,10 @@ def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
     return name, vars(options) | ({"argv": rest} if command.takes_command else {})
 
 
-def _overview() -> _Parser:
-    rows = "\n".join(
-        f"  {name:<12}{command.summary}" for name, command in commands.load_all().items()
-    )
+def _overview(*, with_commands: bool) -> _Parser:
+    """Listing the commands means importing each of them."""
+    listed = commands.load_all() if with_commands else {}
+    rows = "\n".join(f"  {name:<12}{command.summary}" for name, command in listed.items())
     parser = _Parser(
         prog="envbuild",
         usage="%(prog)s COMMAND [options]",

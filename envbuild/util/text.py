@@ -1,6 +1,7 @@
 """Reading a user's text file, however their editor saved it."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from envbuild.errors import BadInput, Place
@@ -29,7 +30,10 @@ def read_text(path: Path, limit: int = CONFIG_LIMIT) -> str:
 
 
 def _decode(data: bytes) -> str | None:
-    from charset_normalizer import from_bytes
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in data:
+            return data.decode()
+    from charset_normalizer import from_bytes  # Slow to load, and most files do without it.
 
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
     # Its own ranking goes by language, and takes a short UTF-8 file with symbols for UTF-16.

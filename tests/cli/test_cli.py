@@ -75,7 +75,16 @@ def test_a_command_with_nothing_to_do_loads_no_heavy_library(box, words):
     imports = box.run(*words, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "yaml" in loaded
-    assert not loaded & {"rattler", "requests", "rich", "asyncio"}
+    assert not loaded & {"rattler", "requests", "rich", "asyncio", "charset_normalizer"}
+
+
+def test_the_version_is_printed_without_loading_a_command():
+    done = subprocess.run(
+        [sys.executable, "-v", "-m", "envbuild", "--version"], capture_output=True, text=True
+    )
+    assert done.stdout.startswith("envbuild ")
+    assert "import 'envbuild.cli.commands'" in done.stderr
+    assert "import 'envbuild.cli.commands." not in done.stderr
 
 
 def test_candidates(box):
