@@ -35,10 +35,6 @@ def read_targets(paths: list[Path]) -> Targets:
     return Targets(targets, targets[name])
 
 
-def load_targets(paths: list[Path]) -> dict[str, Target]:
-    return read_targets(paths).by_name
-
-
 def _target(name: str, node: Node, origin: Origin) -> Target:
     stated = node.fields(["arch", *key_names(Target)])
     if "arch" not in stated:

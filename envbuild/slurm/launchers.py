@@ -73,11 +73,6 @@ def find_launcher(command: list[str]) -> Launcher | None:
     return None
 
 
-def job_launcher(command: list[str]) -> str | None:
-    found = find_launcher(command)
-    return found.name if found and found.runs_once else None
-
-
 def _program(word: str) -> str:
     return "" if re.match(r"\w+=|-", word) else PurePosixPath(word).name
 

@@ -1,6 +1,6 @@
 import pytest
 
-from envbuild.config.targets import load_targets
+from envbuild.config.targets import read_targets
 from envbuild.errors import BadInput
 from envbuild.model.fit import caution, incompatibility
 from envbuild.model.target import Target
@@ -51,7 +51,7 @@ def test_a_newer_minor_cuda_is_only_a_caution():
 def test_bad_targets(tmp_path, entry, words):
     (tmp_path / "targets.yaml").write_text(f"targets:\n  ours: {entry}\n")
     with pytest.raises(BadInput) as caught:
-        load_targets([tmp_path / "targets.yaml"])
+        read_targets([tmp_path / "targets.yaml"])
     assert words in caught.value.message + caught.value.hint
     assert caught.value.place.line == 2
 
@@ -68,7 +68,7 @@ def test_probe_prints_a_target_that_can_be_locked_for(sandbox):
     )
     fake.chmod(0o755)
     printed = sandbox.run("probe", "--name", "ours", env={"PATH": f"{fake.parent}:/usr/bin:/bin"})
-    target = load_targets([sandbox.write("targets.yaml", printed.stdout)])["ours"]
+    target = read_targets([sandbox.write("targets.yaml", printed.stdout)]).by_name["ours"]
     assert (target.arch, target.glibc) == (host.arch(), host.glibc())
     assert (target.cuda_driver, target.gpus) == ("12.2", ("7.0",))
     sandbox.channel.add("alpha")

@@ -1,7 +1,7 @@
 import yaml
 
 import envbuild
-from envbuild.config.targets import load_targets
+from envbuild.config.targets import read_targets
 from tests.support.tools import require
 
 
@@ -28,7 +28,7 @@ def test_probe_proposes_the_clusters_mpi_and_cuda_and_not_a_conda_environments(
     probed = envbuild.Workspace(tmp_path).probe(name="node")
     assert yaml.safe_load(probed.yaml)["targets"]["node"] == probed.target
     (tmp_path / "targets.yaml").write_text(probed.yaml)
-    found_cuda, mpi = load_targets([tmp_path / "targets.yaml"])["node"].externals
+    found_cuda, mpi = read_targets([tmp_path / "targets.yaml"]).by_name["node"].externals
     assert (mpi.kind, mpi.module, mpi.prefix) == ("mpich", "mpi/mpich/4", f"{tmp_path}/mpich")
     assert mpi.version[0].isdigit()
     assert (found_cuda.version, found_cuda.module) == ("12.2", "CUDA/12.2")

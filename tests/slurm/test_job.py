@@ -12,7 +12,7 @@ from envbuild.model.slurm import SlurmDefaults
 from envbuild.model.stack import Stack
 from envbuild.model.target import Target
 from envbuild.slurm.batch import Batch, batch_script, mpi_plugin
-from envbuild.slurm.launchers import find_launcher, job_launcher
+from envbuild.slurm.launchers import find_launcher
 from envbuild.slurm.rendezvous import spanning
 from envbuild.slurm.resources import Resources, directives
 
@@ -71,7 +71,8 @@ def test_launchers_run_once_and_ddlrun_is_refused(sandbox):
     ],
 )
 def test_a_launcher_is_found_behind_wrappers(command, launcher):
-    assert job_launcher(shlex.split(command)) == launcher
+    found = find_launcher(shlex.split(command))
+    assert (found.name if found and found.runs_once else None) == launcher
 
 
 def test_a_launcher_of_one_node_runs_once_on_each(sandbox):
