@@ -41,11 +41,12 @@ class CheckMethods(WorkspaceBase):
     def verify_slurm(self, env: Where, partition: str, **variant: Option) -> list[NodeResult]:
         from envbuild.operations.sif_references import find_sif
         from envbuild.operations.verify_slurm import verify_slurm
+        from envbuild.verify.results import Status
 
         subject = find_sif(self._context, env, Selection(**variant)) or self._prefix(env, variant)
         nodes = verify_slurm(self._context.reporter, subject, partition)
-        if failed := [node.node for node in nodes if node.status == "failed"]:
+        if failed := [node.node for node in nodes if node.status is Status.FAILED]:
             raise CheckFailed(f"checks failed on {abridge(failed)}", result=nodes)
-        if all(node.status == "skipped" for node in nodes):
+        if all(node.status is Status.SKIPPED for node in nodes):
             raise CheckFailed(f"no node of {partition} could be checked", result=nodes)
         return nodes

@@ -13,6 +13,7 @@ from envbuild.knowledge.gpus import CPU
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
 from envbuild.slurm import client
+from envbuild.verify.results import Status
 
 WAIT_VARIABLE = "ENVBUILD_SLURM_WAIT"
 _DEFAULT_WAIT_SECONDS = 120
@@ -20,10 +21,10 @@ _JOBS_AT_ONCE = 32
 
 
 class NodeResult(NamedTuple):
-    """`status` is "passed", "failed" or "skipped". `results` are the node's own checks."""
+    """`status` is never a warning. `results` are the node's own checks."""
 
     node: str
-    status: str
+    status: Status
     message: str
     results: list[dict[str, Any]]
 
@@ -36,11 +37,13 @@ def verify_slurm(reporter: Reporter, prefix: Prefix | Sif, partition: str) -> li
 
     def check(node: client.Node) -> NodeResult:
         if not node.takes_jobs:
-            return NodeResult(node.name, "skipped", f"the node is {node.state}", [])
+            return NodeResult(node.name, Status.SKIPPED, f"the node is {node.state}", [])
         with_gpu = is_cuda and node.has_gpus
         done = client.run_on_node(partition, node.name, command, with_gpu=with_gpu, wait=wait)
         if reason := client.never_started(done):
-            return NodeResult(node.name, "skipped", f"not granted within {wait} s: {reason}", [])
+            return NodeResult(
+                node.name, Status.SKIPPED, f"not granted within {wait} s: {reason}", []
+            )
         return _judge(node.name, done.returncode, done.stdout, done.stderr)
 
     rows = []
@@ -67,15 +70,15 @@ def _judge(node: str, code: int | None, stdout: str, stderr: str) -> NodeResult:
     if results is None:
         said = [line for line in stderr.splitlines() if line and not line.startswith("srun: ")]
         cause = (said or stderr.strip().splitlines() or stdout.strip().splitlines() or [""])[-1]
-        return NodeResult(node, "failed", f"the checks did not run (exit {code}): {cause}", [])
+        return NodeResult(node, Status.FAILED, f"the checks did not run (exit {code}): {cause}", [])
     failed = [f"{r['check']}: {r['message']}" for r in results if r["status"] == "failed"]
     if failed or code:
-        return NodeResult(node, "failed", abridge(failed, 3) or f"exit {code}", results)
+        return NodeResult(node, Status.FAILED, abridge(failed, 3) or f"exit {code}", results)
     counts = Counter(result["status"] for result in results)
     if set(counts) == {"skipped"}:
-        return NodeResult(node, "skipped", results[0]["message"], results)
+        return NodeResult(node, Status.SKIPPED, results[0]["message"], results)
     summary = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-    return NodeResult(node, "passed", summary or "no runtime check applies", results)
+    return NodeResult(node, Status.PASSED, summary or "no runtime check applies", results)
 
 
 def _results_in(stdout: str) -> list[dict[str, Any]] | None:
