@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from envbuild.cli import commands
 from envbuild.cli.arguments import Argument
 from envbuild.cli.shared_arguments import SHARED
-from envbuild.errors import BadInput, suggest
+from envbuild.errors import BadInput, nearest
 from envbuild.version import VERSION
 
 
@@ -61,12 +61,13 @@ def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
     options, unknown = parser.parse_known_intermixed_args(words)
     if unknown:
         flags = [flag for argument in (*command.arguments, *SHARED) for flag in argument.flags]
-        hint = suggest(unknown[0].partition("=")[0], flags) if unknown[0].startswith("--") else ""
+        meant = unknown[0].startswith("--") and nearest(unknown[0].partition("=")[0], flags)
         usual = (
             "put the command after `--`" if command.takes_command else f"see `{parser.prog} --help`"
         )
         raise BadInput(
-            f"unexpected argument '{unknown[0]}'", hint=hint if "did you" in hint else usual
+            f"unexpected argument '{unknown[0]}'",
+            hint=f"did you mean '{meant}'?" if meant else usual,
         )
     return name, vars(options) | ({"argv": rest} if command.takes_command else {})
 
