@@ -1,15 +1,17 @@
 """How an argument is declared. Its `dest` is its keyword in the Python API."""
 
 from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 class CompletionContext(NamedTuple):
     """What a completer may use. `words` are those before the one that is being completed."""
 
     words: list[str]
-    directory: Path
+    directory: "Path"
     recipes: Callable[[], Iterable[str]]
     targets: Callable[[], Iterable[str]]
     architectures: Callable[[], Iterable[str]]
