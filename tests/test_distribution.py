@@ -13,6 +13,10 @@ from tests.support.opence import build_channels
 from tests.support.tools import REPOSITORY, require
 
 
+def files_in(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+
+
 @pytest.mark.parametrize("form", ["wheel", "git"])
 def test_an_installed_copy_works_in_an_empty_directory(sandbox, form):
     def run(*command, **options):
@@ -43,6 +47,8 @@ def test_an_installed_copy_works_in_an_empty_directory(sandbox, form):
         package = f"git+{source.as_uri()}"
     run(uv, "venv", "-q", "--python", sys.executable, venv)
     run(uv, "pip", "install", "-q", "--system-certs", "--python", venv, package)
+    (installed,) = venv.glob("lib/*/site-packages/envbuild")
+    assert files_in(source / "envbuild") - files_in(installed) == set()
     shutil.rmtree(source)
     build_channels(sandbox.served)
     for words in (["lock", "opence-1.2.2", "--target", "x86-p100"], ["create"]):
