@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -28,8 +29,9 @@ def box(sandbox):
 @pytest.mark.parametrize("name", commands.names())
 def test_each_help_has_an_example_that_parses(name, capsys):
     assert main([name, "--help"]) == 0
-    example = capsys.readouterr().out.partition("example:")[2].partition(">")[0]
-    assert parse(shlex.split(example)[1:])[0] == name
+    words = shlex.split(capsys.readouterr().out.partition("example:")[2])
+    before_redirection = takewhile(lambda word: not word.startswith(">"), words[1:])
+    assert parse(list(before_redirection))[0] == name
 
 
 @pytest.mark.parametrize(
