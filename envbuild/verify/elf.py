@@ -49,10 +49,6 @@ class Elf:
     defined_versions: set[str] = field(default_factory=set)
     gpu_code: set[GpuCode] = field(default_factory=set)
 
-    @property
-    def needed_versions(self) -> set[str]:
-        return {version for versions in self.versions_from.values() for version in versions}
-
 
 def read_elf(path: str) -> Elf | None:
     """None for anything but a CPU's program or shared library."""

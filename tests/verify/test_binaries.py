@@ -296,8 +296,9 @@ def test_the_reader_agrees_with_pyelftools(program):
         tags = theirs.get_section_by_name(".dynamic").iter_tags("DT_NEEDED")
         assert ours.needed == [tag.needed for tag in tags]
         needs = theirs.get_section_by_name(".gnu.version_r").iter_versions()
-        assert ours.needed_versions == {v.name for _, versions in needs for v in versions}
-    assert ours.needed_versions
+        expected = {library.name: {v.name for v in versions} for library, versions in needs}
+        assert ours.versions_from == expected
+    assert ours.versions_from
 
 
 def test_damage_anywhere_is_either_harmless_or_named(cc, tmp_path):
