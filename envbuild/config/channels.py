@@ -11,6 +11,7 @@ from envbuild.model.locations import read_location
 from envbuild.model.specs import without_fragment
 from envbuild.util import nodes, urls
 from envbuild.util.files import digest_of, safe_name
+from envbuild.util.importing import IMPORTING_RATTLER
 from envbuild.util.nodes import Node
 
 RELEASE = "{release}"
@@ -99,7 +100,8 @@ class Channels:
 
 
 def usual_url(name: str) -> str:
-    from rattler import Channel as RattlerChannel
+    with IMPORTING_RATTLER:
+        from rattler import Channel as RattlerChannel
 
     return RattlerChannel(name).base_url.rstrip("/")
 

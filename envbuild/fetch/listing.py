@@ -23,6 +23,7 @@ from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import canonical_name
 from envbuild.util import urls
 from envbuild.util.files import json_text, read_cached_json, write_file
+from envbuild.util.importing import IMPORTING_RATTLER
 from envbuild.util.rattler_async import run_coroutine
 
 _DISTRIBUTION = re.compile(
@@ -118,7 +119,8 @@ def _read_local(archive: Path) -> list[str]:
 
 
 def _read_member(archive: Path, path: str) -> bytes | None:
-    from rattler.package_streaming import PackageArchive
+    with IMPORTING_RATTLER:
+        from rattler.package_streaming import PackageArchive
 
     async def read() -> bytes | None:
         return await (await PackageArchive.from_path(archive)).read_file(path)

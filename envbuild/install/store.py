@@ -26,6 +26,7 @@ from envbuild.util.files import (
     walk,
     write_file,
 )
+from envbuild.util.importing import IMPORTING_RATTLER
 from envbuild.util.sharing import is_shared, make_directories
 
 _FILES, _NOTE = "files", "note.json"
@@ -114,7 +115,8 @@ def _renew(entry: Path, fresh: Path) -> None:
 
 
 def _unpack(package: Package, archive: Path, entry: Path) -> dict[str, Any]:
-    from rattler.package_streaming import extract
+    with IMPORTING_RATTLER:
+        from rattler.package_streaming import extract
 
     make_directories(entry)
     try:

@@ -6,12 +6,14 @@ from typing import Any
 
 from envbuild.errors import BadInput
 from envbuild.lock.model import Package
+from envbuild.util.importing import IMPORTING_RATTLER
 from envbuild.util.rattler_async import run_coroutine
 
 
 def index_json(archive: Path) -> dict[str, Any]:
     """As the package states it, with the keys that py-rattler's own record would drop."""
-    from rattler.package_streaming import PackageArchive
+    with IMPORTING_RATTLER:
+        from rattler.package_streaming import PackageArchive
 
     async def read() -> bytes | None:
         return await (await PackageArchive.from_path(archive)).read_file("info/index.json")

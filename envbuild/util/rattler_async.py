@@ -12,6 +12,8 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from envbuild.util.importing import IMPORTING_RATTLER
+
 if TYPE_CHECKING:
     import rattler
 
@@ -48,7 +50,8 @@ def unused_client() -> "rattler.Client":
 
     py-rattler's default one fails on a bad certificate setting, or with no home directory.
     """
-    import rattler
+    with IMPORTING_RATTLER:
+        import rattler
 
     settings = 'tls-no-verify = true\nauthentication-override-file = "/nonexistent/auth.json"'
     return rattler.Client.from_config(rattler.Config.from_toml(settings))
