@@ -45,6 +45,6 @@ def write_history(prefix: Path) -> None:
     write_file(prefix / "conda-meta" / "history", "# Installed by envbuild from a lock.\n")
 
 
-def freeze(prefix: Path) -> None:
+def freeze(prefix: Path, message: str = _FROZEN_MESSAGE) -> None:
     """Make conda refuse to change the environment (CEP 22)."""
-    write_file(prefix / FROZEN, json_text({"message": _FROZEN_MESSAGE}))
+    write_file(prefix / FROZEN, json_text({"message": message}))

@@ -70,11 +70,15 @@ def _padded(data: bytes, placeholder: bytes, prefix: bytes) -> Iterator[bytes]:
 
 
 def entry_point_script(point: EntryPoint, python: bytes) -> Iterator[bytes]:
-    line = b"#!" + python
     name = point.function.partition(".")[0]
     text = _ENTRY_POINT.format(module=point.module, name=name, function=point.function)
-    shebang = line if _kernel_can_read(line, python) else _indirect_shebang(python, b"")
-    yield shebang + b"\n" + text.encode()
+    yield with_interpreter(python, b"", text.encode())
+
+
+def with_interpreter(program: bytes, options: bytes, body: bytes) -> bytes:
+    line = b"#!" + program + (options and b" " + options)
+    shebang = line if _kernel_can_read(line, program) else _indirect_shebang(program, options)
+    return shebang + b"\n" + body
 
 
 def _kernel_can_read(line: bytes, program: bytes) -> bool:

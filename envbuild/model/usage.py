@@ -12,6 +12,8 @@ from envbuild.util.enums import StrEnum
 from envbuild.util.files import digest_of, write_file
 
 FORMAT = 1
+# A layer keeps the records of its own generations in this directory, which also marks it as one.
+LAYER_USAGE = ".envbuild-layer"
 
 
 class Use(StrEnum):

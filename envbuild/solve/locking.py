@@ -24,11 +24,13 @@ def make_lock(
     kept = list(previous.conda.values()) if previous else []
     request = Request(stack, sources, kept, conda_updates)
     solved = solve_conda(indexes, request)
-    lock = _hashed(indexes, solved.lock)
+    lock = with_all_hashes(indexes, solved.lock)
     if stack.pip:
         from envbuild.solve.pip.locking import add_pip_packages
 
-        lock = _hashed(indexes, add_pip_packages(indexes, request, lock, previous, pip_updates))
+        lock = with_all_hashes(
+            indexes, add_pip_packages(indexes, request, lock, previous, pip_updates)
+        )
     if previous is None:
         _by_manager(updates, lock)  # Only now can a name that is not there be told.
     if faults := [*closure.conda_faults(lock, stack), *closure.missing_dependencies(lock)]:
@@ -36,7 +38,7 @@ def make_lock(
     return solved._replace(lock=lock)
 
 
-def _hashed(indexes: Indexes, lock: Lock) -> Lock:
+def with_all_hashes(indexes: Indexes, lock: Lock) -> Lock:
     """Fill in the hashes that a channel's index lacks."""
     lacking = {
         package.url for package in lock.conda.values() if not (package.sha256 and package.md5)

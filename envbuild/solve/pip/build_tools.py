@@ -22,7 +22,7 @@ from envbuild.solve.pip.resolver import Resolved
 from envbuild.solve.pip.versions import MAX_ROUNDS, VersionChooser, parse_pins
 
 # Code must be compiled against the very copies of these that it will run with.
-_SHAPE_THE_ABI = frozenset({"numpy", "torch", "tensorflow"})
+SHAPE_THE_ABI = frozenset({"numpy", "torch", "tensorflow"})
 _ALIASES = {"oldest-supported-numpy": "numpy"}
 
 
@@ -49,7 +49,7 @@ def with_build_tools(
                 + " ".join(str(refusal).split()),
                 hint=f"take {name}, or these tools, from conda under `dependencies`",
             ) from None
-        shared = _SHAPE_THE_ABI & pins.keys() & (chooser.provided.keys() | lock.pip.keys())
+        shared = SHAPE_THE_ABI & pins.keys() & (chooser.provided.keys() | lock.pip.keys())
         tools[name] = tuple(pins[tool] for tool in sorted(pins.keys() - shared))
         if own.isolation:
             isolated[name] = tuple(sorted((borrowed | shared) - {name}))
@@ -84,7 +84,7 @@ def _requirements(
         system = build_system(source, tree)
         early = applicable([*system.requires, *settings.requires])
         # A framework is too large to install for one question.
-        light = [str(r) for r in early if canonical_name(r.name) not in _SHAPE_THE_ABI - {"numpy"}]
+        light = [str(r) for r in early if canonical_name(r.name) not in SHAPE_THE_ABI - {"numpy"}]
         late = late_requirements(
             fetcher,
             resolved.chooser.uv,
@@ -107,7 +107,7 @@ def _lender(requirement: Requirement, resolved: Resolved, building: str) -> str 
     if not version or name == building:
         return None
     is_met = requirement.specifier.contains(version, prereleases=True) and not requirement.extras
-    return name if is_met or name in _SHAPE_THE_ABI else None
+    return name if is_met or name in SHAPE_THE_ABI else None
 
 
 def _choose(
