@@ -27,6 +27,7 @@ _LAZY = {
     "operations.create": ["CreateStatus", "Created"],
     "operations.diff": ["DiffStatus", "LockDiff"],
     "operations.export": ["Exported"],
+    "operations.extend": ["ExtendStatus", "Extended"],
     "operations.gc": ["Collected", "Spared"],
     "operations.hold": ["Held"],
     "operations.image_install": ["Imaged"],
@@ -65,6 +66,8 @@ if TYPE_CHECKING:
     from envbuild.operations.diff import DiffStatus as DiffStatus
     from envbuild.operations.diff import LockDiff as LockDiff
     from envbuild.operations.export import Exported as Exported
+    from envbuild.operations.extend import Extended as Extended
+    from envbuild.operations.extend import ExtendStatus as ExtendStatus
     from envbuild.operations.gc import Collected as Collected
     from envbuild.operations.gc import Spared as Spared
     from envbuild.operations.hold import Held as Held

@@ -5,6 +5,7 @@ from envbuild.api.checks import CheckMethods
 from envbuild.api.cluster import ClusterMethods
 from envbuild.api.environments import EnvironmentMethods
 from envbuild.api.importing import ImportMethods
+from envbuild.api.layers import LayerMethods
 from envbuild.api.locks import LockMethods
 from envbuild.api.reports import ReportMethods
 from envbuild.api.running import RunMethods
@@ -17,6 +18,7 @@ class Workspace(
     ClusterMethods,
     EnvironmentMethods,
     ImportMethods,
+    LayerMethods,
     LockMethods,
     ReportMethods,
     RunMethods,

@@ -16,7 +16,7 @@ from envbuild.lock.model import Lock
 from envbuild.model.externals import external_mpi
 from envbuild.model.slurm import SlurmDefaults
 from envbuild.model.target import Target
-from envbuild.model.usage import Use, record_path, remove_record, write_record
+from envbuild.model.usage import LAYER_USAGE, Use, record_path, remove_record, write_record
 from envbuild.operations.context import Context
 from envbuild.outputs import output_file
 from envbuild.prefix import Prefix
@@ -52,7 +52,9 @@ def job(
         stack, environment, usage = lock.stack, env.runtime_prefix, None
     else:
         stack, environment = latest_stack(env), env.record.runtime_prefix
-        usage = stack.target.install.usage
+        usage = (
+            str(env.path.parent / LAYER_USAGE) if env.record.base else stack.target.install.usage
+        )
     subject = f"job {asked.name or stack.name}, written {datetime.now().isoformat(' ')}"
     batch = Batch(
         lock=lock,

@@ -1,5 +1,7 @@
 """`envbuild verify`, and the same checks before `create` publishes."""
 
+import shlex
+from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.errors import CheckFailed, abridge
@@ -29,7 +31,7 @@ def check(
     """Raises `CheckFailed`, with a `Verified` as its result, if any check fails."""
     runs_here = not prefix.record_file.exists() or can_run(prefix.stored_lock.stack.target)
     is_new = is_ours(prefix.path) and not Seal(prefix).exists
-    results = run_checks(
+    results = _lost_base(prefix) or run_checks(
         prefix,
         reporter,
         static=static,
@@ -47,3 +49,12 @@ def check(
             result=Verified(str(prefix.path), results),
         )
     return results
+
+
+def _lost_base(prefix: Prefix) -> list[Result]:
+    """Without its base, every other check of a layer would fail too."""
+    base = prefix.record.base if prefix.record_file.exists() else None
+    if base is None or Prefix(Path(base)).record_file.exists():
+        return []
+    remedy = f"run `envbuild extend {shlex.quote(str(prefix.path.parent))} --rebase`"
+    return [Result("paths", Status.FAILED, f"the layer's base, {base}, is gone", remedy, base)]

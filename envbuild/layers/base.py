@@ -1,0 +1,107 @@
+"""The environment under a layer, and how to reach its channels with no workspace."""
+
+import os
+from dataclasses import replace
+from functools import cached_property
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any
+
+from envbuild.config.channels import RELEASE, ChannelEntry, Channels, load_channels
+from envbuild.config.workspace import bundled_directory
+from envbuild.errors import BadInput, Unsatisfiable
+from envbuild.install.python_layout import python_layout
+from envbuild.install.settings import why_foreign
+from envbuild.model.requirements import canonical_name
+from envbuild.prefix import FINISH_SCRIPT, Prefix
+from envbuild.publish.deployment import Deployment, Slot
+from envbuild.publish.named_modules import deployments_named
+
+
+class Base:
+    def __init__(self, prefix: Prefix) -> None:
+        if not prefix.record_file.exists():
+            raise BadInput(f"envbuild did not create {prefix.path}, so it has no lock to build on")
+        self.prefix = Prefix(Path(prefix.record.runtime_prefix))
+        self.path = self.prefix.path
+        if not (self.path.exists() and self.path.samefile(prefix.path)):
+            raise BadInput(f"{prefix.path} was built to run at {self.path}, and is not there")
+        self.stored = self.prefix.stored_lock
+        self._refuse_unusable()
+
+    def _refuse_unusable(self) -> None:
+        record = self.prefix.record
+        if record.base:
+            raise BadInput(
+                f"{self.path.parent} is itself a layer",
+                hint=f"start from a copy of it: `envbuild extend DIR --from {self.path.parent}`",
+            )
+        if self.prefix.is_packed:
+            raise Unsatisfiable(
+                f"{self.path} is a squashfs image, whose files a layer cannot link to",
+                hint="ask the site for a target with `install: {format: directory}`",
+            )
+        if reason := why_foreign(self.stored.stack.target):
+            raise Unsatisfiable(f"cannot make a layer here: {reason}", hint="run this on a node")
+        if record.skipped and not self.prefix.is_finished:
+            raise Unsatisfiable(f"the base is not finished: its owner must run {FINISH_SCRIPT}")
+
+    @cached_property
+    def site_packages(self) -> str | None:
+        """Relative to the base, and to the layer."""
+        lock = self.stored.lock
+        return python_layout(lock, self.prefix).library if "python" in lock.conda else None
+
+    @cached_property
+    def conda_records(self) -> dict[str, dict[str, Any]]:
+        return {record["name"]: record for record in self.prefix.conda_records()}
+
+    @cached_property
+    def requirements(self) -> dict[str, list[str]]:
+        """What each Python distribution states that it needs."""
+        found = distributions(path=[f"{self.path}/{self.site_packages}"])
+        return {canonical_name(each.metadata["Name"] or ""): each.requires or [] for each in found}
+
+    def channels(self, stated: Channels) -> Channels:
+        """Each of the base's channels where it came from, unless the user's files say otherwise."""
+        bundled = load_channels([bundled_directory() / "channels.yaml"]).entries
+        entries = dict(stated.entries)
+        for reference, url in self.stored.lock.channels.items():
+            name, _, release = reference.partition("/")
+            if "://" in reference or stated.entries.get(name) != bundled.get(name):
+                continue
+            if url := self._installed_from(reference) if "${" in url else url:
+                head, found, tail = url.rpartition(release) if release else ("", "", url)
+                entry = entries.get(name, ChannelEntry())
+                entries[name] = replace(entry, url=head + (found and RELEASE) + tail)
+        return replace(stated, entries=entries)
+
+    def _installed_from(self, channel: str) -> str:
+        """A portable lock names no URL, and the installed packages do."""
+        ours = (p.name for p in self.stored.lock.conda.values() if p.channel == channel)
+        url = str(self.conda_records.get(next(ours, ""), {}).get("channel", ""))
+        return "" if ".invalid" in url else url
+
+
+def is_same_stack(one: Path, other: Path) -> bool:
+    """Whether the two are one prefix, or generations of one variant."""
+    first, second = (Path(os.path.realpath(path)) for path in (one, other))
+    return first == second or (first.parent == second.parent and _is_generation(second))
+
+
+def _is_generation(path: Path) -> bool:
+    return path in Deployment(path.parent).generations()
+
+
+def successor(generation: Path, name: str | None, target: str) -> Prefix:
+    """What is published today in place of a base, which may itself be gone."""
+    named = deployments_named(generation.parents[2], name, Slot.CURRENT) if name else {}
+    deployment = named.get(target) or Deployment(generation.parent)
+    if current := deployment.current:
+        return Prefix(current)
+    if Prefix(generation).record_file.exists() and not deployment.history():
+        return Prefix(generation)  # It was made with --prefix.
+    raise Unsatisfiable(
+        f"{name or deployment.name} is no longer published",
+        hint="name another base: `envbuild extend BASE DIR --rebase`",
+    )

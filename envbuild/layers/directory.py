@@ -1,0 +1,100 @@
+"""A layer's directory: its generations, and the fixed names that lead to the current one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from envbuild.errors import BadInput, EnvbuildError
+from envbuild.install.permissions import Modes
+from envbuild.layers.wishes import Wishes
+from envbuild.lock.stored import SCRIPT_FILES
+from envbuild.model.install import InstallSettings
+from envbuild.model.usage import LAYER_USAGE, Use, remove_record, write_record
+from envbuild.prefix import Prefix
+from envbuild.publish.deployment import Deployment, Slot
+from envbuild.publish.users import Users, usage_directory
+from envbuild.report import Reporter
+from envbuild.util.files import discard
+
+# With these, DIR/bin/python works in an editor that activates nothing.
+_FIXED_NAMES = (*SCRIPT_FILES, "bin", "lib", "pyvenv.cfg", "conda-meta")
+
+
+class Layer:
+    """Each change makes a new generation, so a failure leaves the current one as it was."""
+
+    def __init__(self, path: Path) -> None:
+        is_inside = (path.parent / LAYER_USAGE).is_dir() and (path / "activate.sh").exists()
+        self.path = path.parent if is_inside else path
+        self.deployment = Deployment(self.path)
+        self.usage = self.path / LAYER_USAGE
+
+    @property
+    def current(self) -> Prefix | None:
+        path = self.deployment.current if self.usage.is_dir() else None
+        return Prefix(path) if path else None
+
+    @contextmanager
+    def claimed(self, reporter: Reporter) -> Iterator[None]:
+        """Make the directory, and leave none behind if no generation comes of it."""
+        existed = self.path.exists()
+        if existed and not self.usage.is_dir() and (self.path.is_file() or os.listdir(self.path)):
+            raise BadInput(
+                f"{self.path} is not a layer, and is not empty",
+                hint=f"name a new directory, such as {self.path / 'env'}",
+            )
+        self.usage.mkdir(parents=True, exist_ok=True)
+        try:
+            with self.deployment.locked(reporter):
+                yield
+        finally:
+            with suppress(OSError):
+                if os.listdir(self.path) == [LAYER_USAGE]:
+                    self.usage.rmdir()
+                    if not existed:
+                        self.path.rmdir()
+
+    @contextmanager
+    def new_generation(self, digest: str, base: Path) -> Iterator[Prefix]:
+        """Publish what the block builds. The base's `gc` is told first, so that it cannot race."""
+        write_record(usage_directory(base), base, Use.LAYER, str(self.path))
+        prefix = None
+        try:
+            prefix = self.deployment.new_generation(digest)
+            yield prefix
+            for name in _FIXED_NAMES:
+                if not os.path.lexists(self.path / name):
+                    (self.path / name).symlink_to(f"{Slot.CURRENT}/{name}")
+            self.deployment.publish(prefix.path, Modes(InstallSettings()))
+        except BaseException:
+            if prefix and prefix.path != self.deployment.current:
+                discard(prefix.path)
+            if base not in map(_base_of, self.deployment.generations()):
+                self._release(base)
+            raise
+
+    def tidy(self, reporter: Reporter, previous: Prefix | None) -> None:
+        """Drop what nothing uses. An idle shell leaves no trace, so the `previous` one stays."""
+        users, bases, needed = Users(reporter), set(), set()
+        active = os.environ.get("ENVBUILD_PREFIX")
+        for path in self.deployment.generations():
+            bases.add(base := _base_of(path))
+            if path == self.deployment.current or any(
+                users.reasons_to_spare(path, str(self.usage))
+            ):
+                needed.add(base)
+            elif str(path) != active and not (previous and path == previous.path):
+                discard(path)
+        for base in filter(None, bases - needed):
+            self._release(base)
+        users.records.remove_outdated()
+
+    def _release(self, base: Path) -> None:
+        remove_record(usage_directory(base), base, Use.LAYER, str(self.path))
+
+
+def _base_of(generation: Path) -> Path | None:
+    with suppress(EnvbuildError):
+        return Path(Wishes.read(Prefix(generation)).base)
+    return None

@@ -1,0 +1,47 @@
+"""A Jupyter kernel that activates its layer, so the server needs to know nothing of envbuild."""
+
+import os
+import re
+from pathlib import Path
+
+from envbuild.activation.run import activated
+from envbuild.errors import BadInput
+from envbuild.layers.directory import Layer
+from envbuild.util.files import json_text, read_cached_json, write_file
+
+
+def kernel_directory(name: str) -> Path:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.A):
+        raise BadInput(
+            f"'{name}' cannot be a kernel's name", hint="use letters, digits, '.', '_' and '-'"
+        )
+    shared = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    data = os.environ.get("JUPYTER_DATA_DIR") or f"{shared}/jupyter"
+    return Path(data).absolute() / "kernels" / name.lower()
+
+
+def refuse_taken(name: str, layer: Layer) -> None:
+    folder = kernel_directory(name)
+    owner = read_cached_json(folder / "kernel.json").get("metadata", {}).get("envbuild_layer")
+    is_free = owner and (owner == str(layer.path) or Layer(Path(owner)).current is None)
+    if (folder / "kernel.json").exists() and not is_free:
+        raise BadInput(
+            f"the kernel '{name}' exists, and belongs to {owner or 'another program'}",
+            hint=f"choose another name, or remove {folder}",
+        )
+
+
+def write_kernel(name: str, layer: Layer) -> Path:
+    """It names the link to the current generation, and so follows every change."""
+    start = ["python", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    spec = {
+        "argv": activated(layer.deployment.link, start),
+        "display_name": name,
+        "language": "python",
+        # The server's own would reach the kernel.
+        "env": {"PYTHONPATH": ""},
+        "metadata": {"debugger": True, "envbuild_layer": str(layer.path)},
+    }
+    folder = kernel_directory(name)
+    write_file(folder / "kernel.json", json_text(spec))
+    return folder

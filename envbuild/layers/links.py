@@ -1,0 +1,132 @@
+"""Making the base's files appear in a layer, where its programs and libraries look for them."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from envbuild.install.relocate import with_interpreter, write_hashed
+from envbuild.lock.stored import SCRIPT_FILES
+from envbuild.prefix import STATE_DIRECTORY
+from envbuild.util.files import walk
+from envbuild.verify.elf import DamagedElf, read_elf
+
+# The layer has its own of these, or they are found through the base's own place on PATH.
+_NOT_LINKED = re.compile(
+    "|".join(map(re.escape, (STATE_DIRECTORY, *SCRIPT_FILES)))
+    + r"|conda-meta|etc/conda|lib/py(thon|py)[\d.]+t?|(share/)?(man|doc|info)|.*/__pycache__"
+)
+# pip cannot write through a link to a directory, so the places where wheels put files are real.
+_ALWAYS_REAL = ("bin", "etc", "include", "lib", "share")
+_REAL_IF_SMALL = re.compile(r"(etc|share)(/[^/]+){1,2}")
+_SMALL = 24
+_SHARED_LIBRARY = re.compile(r"\.so(\.|$)")
+
+
+class Links:
+    """`made` lists what now stands in the layer for a file or directory of the base."""
+
+    def __init__(self, base: Path, layer: Path) -> None:
+        self._base, self._layer = str(base), str(layer)
+        self.made: list[str] = []
+        python = re.escape(os.fsencode(base)) + rb"/bin/(?P<name>(python|pypy)[\d.]*t?)"
+        self._shebang = re.compile(
+            rb"#! ?%s(?P<options>[ \t].*)?\n" % python
+            + rb"""|#!/bin/sh\n'''exec' ["']?%s["']? [^\n]*\n(' '''\n)?"""
+            % python.replace(b"?P<name>", b"?P<other>")
+        )
+
+    def add_programs(self) -> None:
+        """Enough for packages' scripts to run. No directory is linked, to be written through."""
+        for path in self._lacking("bin"):
+            if not os.path.isdir(f"{self._base}/{path}"):
+                self._link(path)
+        self._add_libraries("lib")
+
+    def add_the_rest(self, site_packages: str | None) -> None:
+        self._merge("")
+        if site_packages:
+            # A package that both have, such as `nvidia`, would else show only one half.
+            for name in os.listdir(f"{self._layer}/{site_packages}"):
+                if self._is_in_both(path := f"{site_packages}/{name}"):
+                    self._merge(path)
+            for folder in sorted(set(self._search_paths(site_packages))):
+                self._add_libraries(folder)
+
+    def _merge(self, folder: str) -> None:
+        for name in os.listdir(f"{self._base}/{folder}"):
+            path = posixpath.join(folder, name)
+            if _NOT_LINKED.fullmatch(path):
+                continue
+            if not os.path.lexists(f"{self._layer}/{path}"):
+                if not self._should_be_real(path):
+                    self._link(path)
+                    continue
+                os.mkdir(f"{self._layer}/{path}")
+            if self._is_in_both(path):
+                self._merge(path)
+
+    def _is_in_both(self, path: str) -> bool:
+        own = f"{self._layer}/{path}"
+        return (
+            os.path.isdir(own)
+            and not os.path.islink(own)
+            and os.path.isdir(f"{self._base}/{path}")
+            and not _NOT_LINKED.fullmatch(path)
+        )
+
+    def _should_be_real(self, path: str) -> bool:
+        theirs = f"{self._base}/{path}"
+        if not os.path.isdir(theirs):
+            return False
+        may_be = _REAL_IF_SMALL.fullmatch(path)
+        return path in _ALWAYS_REAL or bool(may_be and len(os.listdir(theirs)) <= _SMALL)
+
+    def _search_paths(self, site_packages: str) -> Iterator[str]:
+        """The directories of site-packages that the layer's RPATHs name, as in `../torch/lib`."""
+        for relative, entry in walk(Path(self._layer, site_packages)):
+            if _SHARED_LIBRARY.search(entry.name) and entry.is_file(follow_symlinks=False):
+                origin = posixpath.dirname(f"{site_packages}/{relative}")
+                with suppress(DamagedElf):
+                    elf = read_elf(entry.path)
+                    for stated in (*elf.rpath, *elf.runpath) if elf else ():
+                        folder = posixpath.normpath(re.sub(r"^\$\{?ORIGIN\}?", origin, stated))
+                        if folder.startswith("lib/"):
+                            yield folder
+
+    def _add_libraries(self, folder: str) -> None:
+        own = f"{self._layer}/{folder}"
+        if os.path.realpath(own) != os.path.join(os.path.realpath(self._layer), folder):
+            return  # It lies behind a link, and so in the base already.
+        for path in self._lacking(folder):
+            if _SHARED_LIBRARY.search(posixpath.basename(path)):
+                os.makedirs(own, exist_ok=True)
+                self._link(path)
+
+    def _lacking(self, folder: str) -> list[str]:
+        theirs = f"{self._base}/{folder}"
+        names = os.listdir(theirs) if os.path.isdir(theirs) else []
+        paths = (f"{folder}/{name}" for name in names)
+        return [path for path in paths if not os.path.lexists(f"{self._layer}/{path}")]
+
+    def _link(self, path: str) -> None:
+        source, link = f"{self._base}/{path}", f"{self._layer}/{path}"
+        if path.startswith("bin/"):
+            os.makedirs(os.path.dirname(link), exist_ok=True)
+        if path.startswith("bin/") and (script := self._for_the_layers_python(source)):
+            write_hashed(link, iter([script]), 0o755)
+        else:
+            os.symlink(source, link)
+        self.made.append(path)
+
+    def _for_the_layers_python(self, source: str) -> bytes | None:
+        """A script that names the base's Python would not see the layer's packages."""
+        with suppress(OSError), open(source, "rb") as file:
+            start = file.read(4096)
+            if found := self._shebang.match(start):
+                python = os.fsencode(self._layer) + b"/bin/" + (found["name"] or found["other"])
+                options = (found["options"] or b"").strip()
+                return with_interpreter(python, options, start[found.end() :] + file.read())
+        return None
