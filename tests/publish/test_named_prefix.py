@@ -1,7 +1,10 @@
 import os
 import signal
+import subprocess
 
 import pytest
+
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -34,11 +37,15 @@ def test_a_filled_directory_is_never_changed(box):
 
 
 def test_files_beside_a_killed_install_are_kept(box):
-    once = 'test -e "$HOME/died" || { touch "$HOME/died"; kill -9 $PPID; }'
+    once = 'test -e "$HOME/begun" || { touch "$HOME/begun"; sleep 600; }'
     box.channel.add("beta", files={"bin/.beta-post-link.sh": once})
     box.recipe(dependencies=["beta"])
     box.run("lock", "demo")
-    box.run("create", "--prefix", "ours", code=-signal.SIGKILL)
+    command = box.command("create", "--prefix", "ours")
+    with subprocess.Popen(command, env=box.env, cwd=box.workspace) as install:
+        eventually((box.home / "begun").exists, "the script")
+        install.kill()
+    assert install.returncode == -signal.SIGKILL
     box.write("ours/results/thesis.tex", "mine")
     assert "ours.kept-" in box.run("create", "--prefix", "ours").stderr
     assert [path.read_text() for path in box.workspace.rglob("thesis.tex")] == ["mine"]
