@@ -8,6 +8,7 @@ _NETWORK_FAULT = re.compile(
     "Failed to (fetch|download)(?! and build)|error sending request|Git operation failed"
     "|[Nn]etwork (connectivity is|was) disabled|could not be queried"
 )
+_STUB_IN_BUILD = re.compile("Failed to install requirements from .* Missing `RECORD` file")
 
 
 class Refusal(Exception):
@@ -39,7 +40,9 @@ class Refusal(Exception):
 
 
 def is_network_fault(said: str) -> bool:
-    return bool(_NETWORK_FAULT.search(" ".join(said.split())))
+    """uv also says that it "failed to download" a wheel that arrived and cannot be installed."""
+    text = " ".join(said.split())
+    return bool(_NETWORK_FAULT.search(text)) and not _STUB_IN_BUILD.search(text)
 
 
 def passing_status(said: str) -> int | None:

@@ -17,7 +17,9 @@ from envbuild.solve.pip.inspection import Inspected
 from envbuild.solve.pip.provided import as_version
 
 
-def stated_metadata(fetcher: Fetcher, lock: Lock, item: Inspected) -> Metadata:
+def stated_metadata(
+    fetcher: Fetcher, lock: Lock, item: Inspected, *, quiet: bool = False
+) -> Metadata:
     package = item.package
     requires: list[str] | None = item.metadata.get_all("Requires-Dist", [])
     versions = [item.metadata["Version"], package.version]
@@ -27,7 +29,7 @@ def stated_metadata(fetcher: Fetcher, lock: Lock, item: Inspected) -> Metadata:
             requires = stated_requirements(tree)
             if package.version == "0":
                 versions.insert(1, setup_argument(tree, "metadata", "version"))
-    if requires is None:
+    if requires is None and not quiet:
         fetcher.reporter.warning(
             f"only its build can tell what {package.name} needs: list that under `pip`"
         )

@@ -63,7 +63,7 @@ class VersionChooser:
             try:
                 choice = self._compile(lines, limits, preferred, offers or {})
             except Refusal as refusal:
-                if self._learn_from(refusal, lines):
+                if self._learn_from(refusal, lines, among_stubs=any((offers or {}).values())):
                     continue
                 raise
             if not (self._read_extras(choice) or self._hold_to_driver(choice)):
@@ -106,7 +106,7 @@ class VersionChooser:
         """Whether uv might pass over a stub for an sdist."""
         return bool(offers) or any(x.startswith("--no-binary") for x in self._lock.stack.pip)
 
-    def _learn_from(self, refusal: Refusal, lines: Sequence[str]) -> bool:
+    def _learn_from(self, refusal: Refusal, lines: Sequence[str], *, among_stubs: bool) -> bool:
         """Whether another try may succeed."""
         unread = refusal.unreadable
         if refusal.unbuilt:
@@ -116,14 +116,17 @@ class VersionChooser:
             if not is_url and self.files.choose([refusal.unbuilt]) is None:
                 return len(self.files.unfit) > known
             # Such a build may need the environment or the cluster, which do not exist here.
-            if name in self._lock.stack.build or self._lock.stack.uses:
+            # Among offers, uv takes their stubs for build tools. A later solve builds it truly.
+            if among_stubs or name in self._lock.stack.build or self._lock.stack.uses:
                 named = (x for x in lines if canonical_name(re.split(r"[ @\[]", x)[0]) == name)
                 unread = [next(named, refusal.unbuilt) if is_url else refusal.unbuilt]
         new = [pin for pin in unread if pin not in self.uv.metadata]
         for pin in new:
             self.uv.metadata[pin] = Metadata(re.split(r"[=@ \[]", pin)[0], _version_in(pin))
             for item in (self.files.choose([pin], checked=False) or {}).values():
-                self.uv.metadata[pin] = stated_metadata(self._fetcher, self._lock, item)
+                self.uv.metadata[pin] = stated_metadata(
+                    self._fetcher, self._lock, item, quiet=among_stubs
+                )
         return bool(new)
 
     def _read_extras(self, choice: Choice) -> bool:
