@@ -152,6 +152,13 @@ def test_pyproject(bring):
     assert result.outcomes("gamma") == result.outcomes("sphinx") == ["dropped"]
 
 
+def test_an_optional_dependency_is_reported_under_its_own_extras(bring):
+    extras = '{test = ["Py_Test>=6", "zarr"], docs = ["zarr"]}'
+    result = bring(PEP_621.replace('{docs = ["sphinx"]}', extras), "pyproject.toml")
+    assert result.said("py-test") == "dropped: it is optional (test)"
+    assert result.said("zarr") == "dropped: it is optional (test, docs)"
+
+
 def test_pyproject_of_poetry(bring):
     text = """\
         [tool.poetry.dependencies]

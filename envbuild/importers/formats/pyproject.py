@@ -9,7 +9,7 @@ from typing import Any
 
 from envbuild.errors import BadInput
 from envbuild.importers.conda_spec import EVERY_ARCH
-from envbuild.importers.draft import Draft
+from envbuild.importers.draft import Draft, pip_name
 from envbuild.importers.format import Format, Sample
 from envbuild.importers.package_names import CONDA_NAMES
 from envbuild.importers.pip_lines import add_pip
@@ -40,12 +40,13 @@ def read_pyproject(draft: Draft, text: str) -> None:
     if python := at("project.requires-python", str):
         draft.add_spec(f"python {python}", draft.place())
     poetry = {canonical_name(k): v for k, v in at("tool.poetry.dependencies", dict).items()}
+    extras = at("project.optional-dependencies", dict)
     for entry in entries:
         entry.markers = _with_poetry_conditions(
             entry.markers, poetry.get(canonical_name(entry.name))
         )
         if entry.category != "main":
-            draft.note(entry.name, "dropped", f"it is optional ({entry.category})")
+            draft.note(entry.name, "dropped", f"it is optional ({_group(entry, extras)})")
         elif arches := _marked_arches(draft, entry.markers):
             is_conda_name = entry.name in at("tool.conda-lock.dependencies", dict)
             _add(draft, entry, arches, is_conda_name=is_conda_name)
@@ -58,6 +59,17 @@ def read_pyproject(draft: Draft, text: str) -> None:
     if any(spec.name != "python" for spec in draft.specs):
         detail = "they are taken from conda, as conda-lock does; move any that it lacks to `pip:`"
         draft.note("dependencies", "note", detail)
+
+
+def _group(entry: Any, extras: dict[str, Any]) -> str:
+    """The extras that list an entry. conda-lock's parser calls the `test` extra `dev`."""
+    name = canonical_name(entry.name)
+    listing = (
+        extra
+        for extra, lines in extras.items()
+        if isinstance(lines, list) and name in (pip_name(str(line)) for line in lines)
+    )
+    return ", ".join(listing) or str(entry.category)
 
 
 def _with_poetry_conditions(marker: str | None, stated: object) -> str | None:
