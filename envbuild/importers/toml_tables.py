@@ -1,5 +1,6 @@
 """A TOML file whose values are checked as they are taken."""
 
+import re
 import sys
 from typing import Any
 
@@ -22,7 +23,8 @@ class Table:
         try:
             return cls(tomllib.loads(text), place)
         except tomllib.TOMLDecodeError as error:
-            raise BadInput(f"this is not valid TOML: {error}", place=place) from None
+            hint = _pasting_hint(text, str(error))
+            raise BadInput(f"this is not valid TOML: {error}", place=place, hint=hint) from None
 
     def at(self, path: str, kind: type[Any]) -> Any:
         """The value at a dotted path, or an empty one."""
@@ -42,3 +44,14 @@ class Table:
         if value is not None and not isinstance(value, kind):
             raise BadInput(f"{self._path}{path} must be a {_KINDS[kind]}", place=self._place)
         return value or kind()
+
+
+def _pasting_hint(text: str, error: str) -> str:
+    """What a web page or a chat left where the parser stopped, and is easily overlooked."""
+    stop = re.search(r"at line (\d+), column (\d+)", error)
+    rest = text.split("\n")[int(stop[1]) - 1][int(stop[2]) - 1 :] if stop else ""
+    if rest.startswith("```"):
+        return "the line is a Markdown code fence: remove it"
+    if rest[:1].isspace() and not rest[:1].isascii():
+        return "a non-breaking space stands there: type an ordinary one"
+    return ""

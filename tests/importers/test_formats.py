@@ -159,6 +159,20 @@ def test_an_optional_dependency_is_reported_under_its_own_extras(bring):
     assert result.said("zarr") == "dropped: it is optional (test, docs)"
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("```toml\n[workspace]\n```\n", "code fence"),
+        ('[workspace]\nname =\u00a0"demo"\n', "non-breaking space"),
+        ('[workspace]\n\u00a0name = "demo"\n', "non-breaking space"),
+    ],
+)
+def test_what_pasting_left_in_toml_is_named(bring, text, cause):
+    with pytest.raises(BadInput, match="not valid TOML") as refusal:
+        bring(text, "pixi.toml")
+    assert cause in refusal.value.hint
+
+
 def test_pyproject_of_poetry(bring):
     text = """\
         [tool.poetry.dependencies]
