@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="uses lin
 # With their dependencies, these bring more than fifteen packages that ship a hook.
 MANY = """nvcc_linux-64=11.8 libxml2=2.13 gcc_linux-64=11 gxx_linux-64=11 gfortran_linux-64=11
     openmpi openjdk r-base libgdal-core proj libglib udunits2 ruby ocl-icd"""
-# The differences that docs/reference/activation.md lists.
+# The differences that docs/reference/activation-hooks.md lists.
 ONLY_OURS = r"_ENVBUILD_.*|ENVBUILD_PREFIX|PYTHONNOUSERSITE|TORCH.*_DIR|(TRITON|CUPY)_CACHE_DIR"
 ONLY_CONDAS = (
     r"_?CONDA_(BACKUP_.*|SHLVL|DEFAULT_ENV|PROMPT_MODIFIER|PREFIX_\d|EXE|PYTHON_EXE|ROOT)"
