@@ -24,8 +24,15 @@ def stacks(tmp_path):
     }
 
 
-@pytest.mark.parametrize("initialised", [False, True])
-@pytest.mark.parametrize("kind", [*SYSTEMS, "lmod-tcsh", "tcl-tcsh", "lmod-fish", "tcl-zsh"])
+OTHER_SHELLS = ["lmod-tcsh", "tcl-tcsh", "lmod-fish", "tcl-zsh"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "initialised"),
+    [(kind, True) for kind in (*SYSTEMS, *OTHER_SHELLS)]
+    + [(kind, False) for kind in SYSTEMS]
+    + [pytest.param(kind, False, marks=pytest.mark.slow) for kind in OTHER_SHELLS],
+)
 def test_random_sequences_leave_no_mix_and_no_leftover(kind, initialised, stacks, tmp_path):
     choose = random.Random(f"{kind}{initialised}").choice
     session = Session(kind, tmp_path, initialised=initialised).look()

@@ -35,6 +35,7 @@ def test_the_example_has_fresh_portable_locks():
     assert not [p for p in EXAMPLE.glob("locks/*/*/conda-lock.yml") if "://" in p.read_text()]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="uses linux-64 packages")
 def test_the_guide_takes_the_example_from_lock_to_retirement(sandbox):
     lmod = TOOLS / "lmod/lmod/lmod/libexec/lmod"

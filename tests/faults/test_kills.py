@@ -29,17 +29,22 @@ def release(box, version):
     box.channel.add("alpha", version, [f"data {version}"], files=hook)
 
 
+# A command, its signal, and the number of points to try: in every run, and among the slow tests.
+KILLS = [
+    ("lock", signal.SIGKILL, 2, 10),
+    ("create", signal.SIGKILL, 6, 30),
+    ("create", signal.SIGINT, 3, 12),
+    ("prefix", signal.SIGKILL, 2, 10),
+    ("mirror", signal.SIGKILL, 3, 12),
+    ("gc", signal.SIGKILL, 3, 12),
+    ("rollback", signal.SIGKILL, 2, 6),
+]
+
+
 @pytest.mark.parametrize(
     ("name", "sent", "points"),
-    [
-        ("lock", signal.SIGKILL, 10),
-        ("create", signal.SIGKILL, 30),
-        ("create", signal.SIGINT, 12),
-        ("prefix", signal.SIGKILL, 10),
-        ("mirror", signal.SIGKILL, 12),
-        ("gc", signal.SIGKILL, 12),
-        ("rollback", signal.SIGKILL, 6),
-    ],
+    [(name, sent, few) for name, sent, few, _ in KILLS]
+    + [pytest.param(name, sent, many, marks=pytest.mark.slow) for name, sent, _, many in KILLS],
 )
 def test_a_kill_at_any_point_loses_nothing(sandbox, name, sent, points):
     box = sandbox

@@ -111,6 +111,7 @@ def test_a_sif_over_one_of_envbuilds_has_its_own_labels_and_files(sandbox, appta
     assert "an input of this command" in str(over_itself)
 
 
+@pytest.mark.slow
 def test_a_container_over_one_of_envbuilds_has_its_own_labels_and_files(sandbox, buildah, base):
     lock(sandbox, name="old")
     lock(sandbox)

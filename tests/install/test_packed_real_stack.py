@@ -19,6 +19,7 @@ print(os.environ["SLURMD_NODENAME"], total, sys.executable)
 """
 
 
+@pytest.mark.slow
 def test_a_packed_stack_passes_its_checks_and_runs_on_two_nodes(sandbox, cluster):
     require("mksquashfs"), require("squashfuse")
     sandbox.set_channels(**{"conda-forge": {}})

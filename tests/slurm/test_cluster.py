@@ -247,6 +247,7 @@ with open(os.environ["SLURMD_NODENAME"], "w") as file:
 """
 
 
+@pytest.mark.slow
 def test_horovod_runs_as_one_job_of_two_ranks(cluster, site):
     site.set_channels(**{"conda-forge": {}})
     site.run("create", "quickstart", "--target", "node", "--no-verify", "--no-pyc")
