@@ -3,12 +3,14 @@
 import argparse
 import os
 import pkgutil
+import sys
 from fnmatch import fnmatch
 from importlib import import_module
 from pathlib import Path
 
 from benchmarks import rows
 from benchmarks.bench import Bench, Row
+from benchmarks.timing import CommandFailed
 
 
 def main() -> None:
@@ -31,8 +33,10 @@ def main() -> None:
         chosen += [row for row in matching if row not in chosen]
     if options.list:
         print(*(f"{row.name:20}{row.work}" for row in chosen), sep="\n")
-    else:
-        _print_tables(chosen, Bench(options.directory.resolve(), options.rounds, options.cpu))
+        return
+    bench = Bench(options.directory.resolve(), options.rounds, options.cpu)
+    if failed := _print_tables(chosen, bench):
+        sys.exit(f"these rows failed: {', '.join(failed)}")
 
 
 def _all_rows() -> list[Row]:
@@ -40,14 +44,20 @@ def _all_rows() -> list[Row]:
     return [row for module in modules for row in import_module(module.name).ROWS]
 
 
-def _print_tables(chosen: list[Row], bench: Bench) -> None:
+def _print_tables(chosen: list[Row], bench: Bench) -> list[str]:
+    """Returns the names of the rows that failed. One that fails does not stop the others."""
+    failed = []
     for columns in dict.fromkeys(row.columns for row in chosen):
         print()
         _print_cells(*columns)
         _print_cells(*["---"] * len(columns))
-        for row in chosen:
-            if row.columns == columns:
+        for row in (row for row in chosen if row.columns == columns):
+            try:
                 _print_cells(row.work, *row.measure(bench))
+            except CommandFailed as error:
+                print(f"{row.name}: {error}", file=sys.stderr, flush=True)
+                failed.append(row.name)
+    return failed
 
 
 def _print_cells(*cells: str) -> None:

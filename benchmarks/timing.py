@@ -21,6 +21,10 @@ sys.exit(bool(status))
 """
 
 
+class CommandFailed(Exception):
+    pass
+
+
 class Command(NamedTuple):
     """`before` runs untimed, ahead of each round."""
 
@@ -47,7 +51,7 @@ def run(command: Command, *, by_cpu: bool = False) -> Timing:
     argv = [sys.executable, "-S", "-c", _STOPWATCH, *map(str, command.argv)]
     done = subprocess.run(argv, cwd=command.cwd, env=command.env, capture_output=True, text=True)
     if done.returncode:
-        raise SystemExit(f"{command.argv} failed:\n{done.stderr}")
+        raise CommandFailed(f"{command.argv} failed:\n{done.stderr}")
     wall, cpu, kibibytes = done.stdout.split()
     return Timing(float(cpu if by_cpu else wall), int(kibibytes) / 1024)
 
