@@ -18,6 +18,7 @@ from envbuild.fetch import trust
 from envbuild.version import VERSION
 
 _per_thread = threading.local()
+_looking_up = threading.Lock()
 # The user asked for it, with --trusted-host.
 warnings.filterwarnings("ignore", category=InsecureRequestWarning)
 
@@ -37,7 +38,8 @@ def send(
     session: _Session = _per_thread.session
     session.adapter.trusted_hosts = trusted_hosts
     origin = f"{address.scheme}://{host}"
-    proxies, from_netrc = _settings(origin, int(time.monotonic()))
+    with _looking_up:  # Or every thread would miss the cache at the same moment.
+        proxies, from_netrc = _settings(origin, int(time.monotonic()))
     request = requests.PreparedRequest()
     request.prepare(
         method,
