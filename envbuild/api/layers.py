@@ -35,7 +35,8 @@ class LayerMethods(WorkspaceBase):
         """With one path, that is the layer, and it keeps its base."""
         from envbuild.layers.wishes import Editable, split_extras
         from envbuild.model.specs import tidy_spec
-        from envbuild.operations.extend import ExtendOptions, extend
+        from envbuild.operations.extend import extend
+        from envbuild.operations.extend_plan import ExtendOptions
 
         projects = (split_extras(str(each)) for each in as_tuple(editable))
         is_name = layer is not None and isinstance(base, str) and not as_path(base).exists()

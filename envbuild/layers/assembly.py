@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from envbuild.errors import abridge
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.install.conda_meta import freeze
 from envbuild.install.isolation.guard import Guard
@@ -42,7 +43,7 @@ class Assembly:
         self._fetcher, self._base, self._stored, self._prefix = fetcher, base, stored, prefix
         self._lock, self._reporter = stored.lock, fetcher.reporter
         self._own = additions(self._lock, base)
-        self._links = Links(base.path, prefix.path)
+        self._links = Links(base, prefix.path)
 
     def run(self, wishes: Wishes, wheels: Mapping[str, Path], old: Prefix | None) -> None:
         """`wheels` has the directories of the editable projects that need no new build."""
@@ -51,6 +52,8 @@ class Assembly:
         layout = self._link_conda()
         pip_lock = self._pip_lock()
         builds = install_wheels(fetcher, pip_lock, prefix) if pip_lock.pip else {}
+        if rivals := self._links.drop_rival_libraries():
+            self._reporter.warning(f"the base's {abridge(rivals)} serve in place of the layer's")
         self._links.add_programs()
         self._run_scripts(layout)
         if builds:  # An earlier wheel may name another generation of the base.
@@ -63,8 +66,8 @@ class Assembly:
                 editables.build_wheel(fetcher, project, prefix, self._lock)
             editables.install(fetcher, project, prefix, self._lock)
         if old:
-            by_hand.carry_over(self._reporter, old, prefix, self._lock)
-        self._links.add_the_rest(self._base.site_packages)
+            by_hand.carry_over(self._reporter, old, prefix, self._base)
+        self._links.add_the_rest()
         freeze(prefix.path, _FROZEN_MESSAGE)
         prefix.record.base_files = sorted(self._links.made)
         prefix.save(prefix.record)

@@ -57,6 +57,16 @@ class Base:
         return {record["name"]: record for record in self.prefix.conda_records()}
 
     @cached_property
+    def python_files(self) -> list[str]:
+        """Every file of each wheel, and of each conda package that has a part in site-packages."""
+        files = list(self.prefix.record.pip_files)
+        for name, record in self.conda_records.items():
+            own = record.get("files", ())
+            if name != "python" and any("site-packages/" in path for path in own):
+                files += own
+        return files
+
+    @cached_property
     def requirements(self) -> dict[str, list[str]]:
         """What each Python distribution states that it needs."""
         found = distributions(path=[f"{self.path}/{self.site_packages}"])

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from envbuild.errors import abridge
 from envbuild.install.relocate import relocated_text, write_hashed
-from envbuild.lock.model import Lock
+from envbuild.layers.base import Base
 from envbuild.model.requirements import canonical_name
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
+from envbuild.util.files import walk
 
 
 class Installed(NamedTuple):
@@ -25,9 +26,28 @@ class Installed(NamedTuple):
 
 
 def installed_by_hand(generation: Prefix) -> list[Installed]:
-    owned = {path for record in generation.conda_records() for path in record.get("files", ())}
-    owned |= generation.record.pip_files.keys()
+    owned = _owned(generation)
     return [each for record, each in _distributions(generation.path) if record not in owned]
+
+
+def _owned(generation: Prefix) -> set[str]:
+    record = generation.record
+    from_conda = (path for each in generation.conda_records() for path in each.get("files", ()))
+    return {*from_conda, *record.pip_files, *record.base_files, *record.post_link_changes}
+
+
+def _loose_files(generation: Prefix, site_packages: str) -> list[str]:
+    """What no RECORD lists: the links of an older `pip install -e`, or a user's .pth file."""
+    known = _owned(generation)
+    known.update(path for _, each in _distributions(generation.path) for path in each.files)
+    folders = (name for name in (site_packages, "bin") if (generation.path / name).is_dir())
+    paths = (
+        f"{folder}/{path}"
+        for folder in folders
+        for path, entry in walk(generation.path / folder)
+        if entry.is_file(follow_symlinks=False) and not path.endswith(".pyc")
+    )
+    return sorted(set(paths) - known)
 
 
 def _distributions(generation: Path) -> Iterator[tuple[str, Installed]]:
@@ -39,31 +59,42 @@ def _distributions(generation: Path) -> Iterator[tuple[str, Installed]]:
         yield str(record.relative_to(generation)), Installed(name, found.version, str(home), files)
 
 
-def carry_over(reporter: Reporter, old: Prefix, new: Prefix, lock: Lock) -> None:
+def carry_over(reporter: Reporter, old: Prefix, new: Prefix, base: Base) -> None:
     """Call it before any directory of the base is linked, so that nothing is written there."""
-    present = {each.name for _, each in _distributions(new.path)}
-    kept, left = [], []
+    locked = {each.name for _, each in _distributions(new.path)}
+    if old.record.base != new.record.base:
+        locked.update(base.requirements)
+    kept, left, files = [], [], []
     for each in installed_by_hand(old):
         label = f"{each.name}=={each.version}"
-        if each.name in present:
+        if each.name in locked:
             reporter.notice(f"the lock's {each.name} replaces {label}, which pip had installed")
         elif not (new.path / each.site_packages).is_dir():
             left.append(label)
         else:
             kept.append(label)
-            for path in each.files:
-                _copy(old.path, new.path, path)
+            files += each.files
+            if each.name in base.requirements:
+                reporter.warning(f"{label}, which pip installed, hides the base's {each.name}")
+    for folder in old.path.glob("lib/*/site-packages"):
+        site_packages = str(folder.relative_to(old.path))
+        if not folder.parent.is_symlink() and (loose := _loose_files(old, site_packages)):
+            is_same_python = (new.path / site_packages).is_dir()
+            (kept if is_same_python else left).append(abridge(map(os.path.basename, loose), 3))
+            files += loose if is_same_python else []
+    for path in files:
+        _copy(old, new, path)
     if kept:
-        reporter.notice(f"kept what pip installed, which only --pip would lock: {abridge(kept)}")
+        reporter.notice(f"kept what was installed by hand, and is in no lock: {abridge(kept)}")
     if left:
         reporter.warning(
-            f"the base has {lock.conda.get('python', 'no Python')} now, so install again what pip "
-            f"had installed in {old.path}: {' '.join(left)}"
+            "the base has another Python, so install again what was installed by hand in "
+            f"{old.path}: {' '.join(left)}"
         )
 
 
-def _copy(old: Path, new: Path, path: str) -> None:
-    source, target = old / path, new / path
+def _copy(old: Prefix, new: Prefix, path: str) -> None:
+    source, target = old.path / path, new.path / path
     if not source.is_file() or (target.exists() and not target.is_symlink()):
         return
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -71,7 +102,8 @@ def _copy(old: Path, new: Path, path: str) -> None:
     with source.open("rb") as file:
         is_script = path.startswith("bin/") and file.read(2) == b"#!"
     if is_script:
-        text = relocated_text(str(source), os.fsencode(old), os.fsencode(new))
+        homes = os.fsencode(old.record.runtime_prefix), os.fsencode(new.path)
+        text = relocated_text(str(source), *homes)
         write_hashed(str(target), text, 0o755)
     else:
         shutil.copy2(source, target)

@@ -26,7 +26,7 @@ class Layer:
 
     def __init__(self, path: Path) -> None:
         is_inside = (path.parent / LAYER_USAGE).is_dir() and (path / "activate.sh").exists()
-        self.path = path.parent if is_inside else path
+        self.path = _as_first_named(path.parent if is_inside else path)
         self.deployment = Deployment(self.path)
         self.usage = self.path / LAYER_USAGE
 
@@ -38,27 +38,38 @@ class Layer:
     @contextmanager
     def claimed(self, reporter: Reporter) -> Iterator[None]:
         """Make the directory, and leave none behind if no generation comes of it."""
-        existed = self.path.exists()
-        if existed and not self.usage.is_dir() and (self.path.is_file() or os.listdir(self.path)):
+        if not self.usage.is_dir() and (self.path.is_file() or self._contents()):
             raise BadInput(
                 f"{self.path} is not a layer, and is not empty",
                 hint=f"name a new directory, such as {self.path / 'env'}",
             )
-        self.usage.mkdir(parents=True, exist_ok=True)
+        made = [path for path in (self.path, *self.path.parents) if not os.path.lexists(path)]
         try:
             with self.deployment.locked(reporter):
-                yield
+                self.usage.mkdir(exist_ok=True)
+                try:
+                    yield
+                finally:
+                    if not self._contents():
+                        discard(self.usage)
         finally:
             with suppress(OSError):
-                if os.listdir(self.path) == [LAYER_USAGE]:
-                    self.usage.rmdir()
-                    if not existed:
-                        self.path.rmdir()
+                for path in made:
+                    path.rmdir()
+
+    def _contents(self) -> list[str]:
+        """Less the marks of an `extend` that has yet to make anything."""
+        names = os.listdir(self.path) if self.path.is_dir() else []
+        return [name for name in names if not name.startswith((LAYER_USAGE, ".claim"))]
+
+    def register(self, base: Path) -> bool:
+        """Tell the base's `gc` of this layer. Returns whether the site keeps such records."""
+        return write_record(usage_directory(base), base, Use.LAYER, str(self.path))
 
     @contextmanager
     def new_generation(self, digest: str, base: Path) -> Iterator[Prefix]:
         """Publish what the block builds. The base's `gc` is told first, so that it cannot race."""
-        write_record(usage_directory(base), base, Use.LAYER, str(self.path))
+        self.register(base)
         prefix = None
         try:
             prefix = self.deployment.new_generation(digest)
@@ -92,6 +103,15 @@ class Layer:
 
     def _release(self, base: Path) -> None:
         remove_record(usage_directory(base), base, Use.LAYER, str(self.path))
+
+
+def _as_first_named(path: Path) -> Path:
+    """Records of use and kernels know a layer by one path, whichever link leads to it today."""
+    with suppress(EnvbuildError, OSError):
+        first = Path(Prefix(path / Slot.CURRENT).record.runtime_prefix).parent
+        if first.samefile(path):
+            return first
+    return path
 
 
 def _base_of(generation: Path) -> Path | None:

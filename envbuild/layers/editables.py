@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, HookMissing
 
 from envbuild.activation.environment import without_stack
 from envbuild.activation.run import activated
-from envbuild.errors import BadInput, InstallFailed, Place, last_lines
+from envbuild.errors import BadInput, InstallFailed, Place, Unsatisfiable, last_lines
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.metadata import Metadata, readable_requirements
 from envbuild.fetch.packages import fetch_packages
@@ -24,6 +26,7 @@ from envbuild.fetch.pypi import parse_toml
 from envbuild.fetch.sources import build_system
 from envbuild.install.python_layout import PythonLayout, python_layout
 from envbuild.install.wheels import install_wheel, unpack_wheel
+from envbuild.layers.base import Base
 from envbuild.layers.solving import index_lines
 from envbuild.layers.wishes import Editable
 from envbuild.lock.model import Lock, Package
@@ -46,17 +49,14 @@ def check_project(path: Path) -> None:
         raise BadInput(f"{path} {lack}", hint="-e takes the top directory of a Python project")
 
 
-def described(fetcher: Fetcher, project: Editable, base: Prefix, lock: Lock) -> Editable:
+def described(fetcher: Fetcher, project: Editable, base: Base) -> Editable:
     """With its name and needs. Only if its files do not state them is its backend run."""
     check_project(Path(project.path))
+    lock = base.stored.lock
     if "python" not in lock.conda:
         raise BadInput(f"the base has no Python for {project.path}")
-    metadata = _stated(Path(project.path))
-    if metadata is None:
-        with _backend(fetcher, project, base, lock) as (hooks, scratch):
-            folder = hooks.prepare_metadata_for_build_editable(str(scratch))
-            found = PathDistribution(scratch / folder)
-            metadata = Metadata(found.metadata["Name"], found.version, tuple(found.requires or ()))
+    metadata, pythons = _stated(Path(project.path)) or _asked(fetcher, project, base)
+    _check_python(project, pythons, lock.conda["python"].version)
     name, known = canonical_name(metadata.name), set(map(canonical_name, metadata.extras))
     for extra in set(map(canonical_name, project.extras)) - known:
         fetcher.reporter.warning(f"{name} has no extra '{extra}', or it is empty")
@@ -64,7 +64,27 @@ def described(fetcher: Fetcher, project: Editable, base: Prefix, lock: Lock) -> 
     return project._replace(name=name, version=metadata.version, requires=requires)
 
 
-def _stated(path: Path) -> Metadata | None:
+def _check_python(project: Editable, wanted: str, version: str) -> None:
+    try:
+        fits = SpecifierSet(wanted).contains(version, prereleases=True)
+    except InvalidSpecifier:
+        raise BadInput(f"the requires-python of {project.path}, '{wanted}', is invalid") from None
+    if not fits:
+        raise Unsatisfiable(
+            f"{project.path} needs Python {wanted}, and the base has {version}",
+            hint="widen its `requires-python`, or build on another stack",
+        )
+
+
+def _asked(fetcher: Fetcher, project: Editable, base: Base) -> tuple[Metadata, str]:
+    with _backend(fetcher, project, base.prefix, base.stored.lock) as (hooks, scratch):
+        found = PathDistribution(scratch / hooks.prepare_metadata_for_build_editable(str(scratch)))
+        pythons = ",".join(found.metadata.get_all("Requires-Python") or ())
+        return Metadata(found.metadata["Name"], found.version, tuple(found.requires or ())), pythons
+
+
+def _stated(path: Path) -> tuple[Metadata, str] | None:
+    """The project, and the versions of Python that it runs on."""
     file = path / "pyproject.toml"
     try:
         table = parse_toml(read_text(file)).get("project", {}) if file.is_file() else {}
@@ -76,7 +96,8 @@ def _stated(path: Path) -> Metadata | None:
     for extra, needs in table.get("optional-dependencies", {}).items():
         for need, _, marker in (line.partition(";") for line in needs):
             lines.append(f'{need} ; {marker and f"({marker}) and "}extra == "{extra}"')
-    return Metadata(table["name"], table["version"], tuple(lines))
+    pythons = str(table.get("requires-python", ""))
+    return Metadata(table["name"], str(table["version"]), tuple(lines)), pythons
 
 
 def _needs(metadata: Metadata, extras: set[str], markers: Mapping[str, str]) -> tuple[str, ...]:
@@ -136,7 +157,9 @@ def _backend(
     with (
         tempfile.TemporaryDirectory(prefix="envbuild-editable-") as scratch,
         fetcher.reporter.progress(f"Preparing {tree}", 1),
+        warnings.catch_warnings(),
     ):
+        warnings.simplefilter("ignore")  # The backend's own are raised again in this process.
         tools = _Tools(fetcher, prefix, lock, Path(scratch))
 
         def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Any = None) -> None:

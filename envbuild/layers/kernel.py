@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from envbuild.activation.run import activated
-from envbuild.errors import BadInput
+from envbuild.errors import BadInput, InstallFailed
 from envbuild.layers.directory import Layer
 from envbuild.util.files import json_text, read_cached_json, write_file
 
@@ -20,7 +20,8 @@ def kernel_directory(name: str) -> Path:
     return Path(data).absolute() / "kernels" / name.lower()
 
 
-def refuse_taken(name: str, layer: Layer) -> None:
+def check_kernel(name: str, layer: Layer) -> None:
+    """The kernel is written last, so what would stop that must stop everything."""
     folder = kernel_directory(name)
     owner = read_cached_json(folder / "kernel.json").get("metadata", {}).get("envbuild_layer")
     is_free = owner and (owner == str(layer.path) or Layer(Path(owner)).current is None)
@@ -28,6 +29,12 @@ def refuse_taken(name: str, layer: Layer) -> None:
         raise BadInput(
             f"the kernel '{name}' exists, and belongs to {owner or 'another program'}",
             hint=f"choose another name, or remove {folder}",
+        )
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InstallFailed(
+            f"cannot write the kernel '{name}' in {nearest}",
+            hint="set JUPYTER_DATA_DIR to a directory of your own",
         )
 
 

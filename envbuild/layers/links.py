@@ -5,12 +5,14 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+from functools import cached_property
+from pathlib import Path, PurePath
 
 from envbuild.install.relocate import with_interpreter, write_hashed
+from envbuild.layers.base import Base
 from envbuild.lock.stored import SCRIPT_FILES
 from envbuild.prefix import STATE_DIRECTORY
-from envbuild.util.files import walk
+from envbuild.util.files import json_text, read_cached_json, walk, write_file
 from envbuild.verify.elf import DamagedElf, read_elf
 
 # The layer has its own of these, or they are found through the base's own place on PATH.
@@ -18,25 +20,45 @@ _NOT_LINKED = re.compile(
     "|".join(map(re.escape, (STATE_DIRECTORY, *SCRIPT_FILES)))
     + r"|conda-meta|etc/conda|lib/py(thon|py)[\d.]+t?|(share/)?(man|doc|info)|.*/__pycache__"
 )
-# pip cannot write through a link to a directory, so the places where wheels put files are real.
+# pip would follow a link to a directory into the base, so where wheels put files there is none.
 _ALWAYS_REAL = ("bin", "etc", "include", "lib", "share")
 _REAL_IF_SMALL = re.compile(r"(etc|share)(/[^/]+){1,2}")
 _SMALL = 24
+_KERNEL = re.compile(r"share/jupyter/kernels/[^/]+/kernel\.json")
 _SHARED_LIBRARY = re.compile(r"\.so(\.|$)")
+
+
+def is_merged(folder: str) -> bool:
+    """Whether a layer's directory of this name will also show all that the base's has."""
+    return not any(_NOT_LINKED.fullmatch(str(p)) for p in PurePath(folder, "any").parents)
 
 
 class Links:
     """`made` lists what now stands in the layer for a file or directory of the base."""
 
-    def __init__(self, base: Path, layer: Path) -> None:
-        self._base, self._layer = str(base), str(layer)
+    def __init__(self, base: Base, layer: Path) -> None:
+        self._base, self._layer = str(base.path), str(layer)
+        self._site_packages, self._python_files = base.site_packages, base.python_files
         self.made: list[str] = []
-        python = re.escape(os.fsencode(base)) + rb"/bin/(?P<name>(python|pypy)[\d.]*t?)"
+        python = re.escape(os.fsencode(base.path)) + rb"/bin/(?P<name>(python|pypy)[\d.]*t?)"
         self._shebang = re.compile(
             rb"#! ?%s(?P<options>[ \t].*)?\n" % python
             + rb"""|#!/bin/sh\n'''exec' ["']?%s["']? [^\n]*\n(' '''\n)?"""
             % python.replace(b"?P<name>", b"?P<other>")
         )
+
+    def drop_rival_libraries(self) -> list[str]:
+        """A process loads one library of a name, and the base's programs need the base's."""
+        own = f"{self._layer}/lib"
+        names = os.listdir(own) if os.path.isdir(own) else []
+        rivals = [
+            name
+            for name in sorted(names)
+            if _SHARED_LIBRARY.search(name) and os.path.isfile(f"{self._base}/lib/{name}")
+        ]
+        for name in rivals:
+            os.unlink(f"{own}/{name}")
+        return rivals
 
     def add_programs(self) -> None:
         """Enough for packages' scripts to run. No directory is linked, to be written through."""
@@ -45,12 +67,11 @@ class Links:
                 self._link(path)
         self._add_libraries("lib")
 
-    def add_the_rest(self, site_packages: str | None) -> None:
+    def add_the_rest(self) -> None:
         self._merge("")
-        if site_packages:
-            # A package that both have, such as `nvidia`, would else show only one half.
+        if site_packages := self._site_packages:
             for name in os.listdir(f"{self._layer}/{site_packages}"):
-                if self._is_in_both(path := f"{site_packages}/{name}"):
+                if self._is_split_package(path := f"{site_packages}/{name}"):
                     self._merge(path)
             for folder in sorted(set(self._search_paths(site_packages))):
                 self._add_libraries(folder)
@@ -77,12 +98,26 @@ class Links:
             and not _NOT_LINKED.fullmatch(path)
         )
 
+    def _is_split_package(self, path: str) -> bool:
+        """Python shows only one half of it, as of `nvidia`. It joins a namespace's by itself."""
+        markers = (f"{root}/{path}/__init__.py" for root in (self._layer, self._base))
+        return self._is_in_both(path) and any(map(os.path.exists, markers))
+
     def _should_be_real(self, path: str) -> bool:
         theirs = f"{self._base}/{path}"
         if not os.path.isdir(theirs):
             return False
-        may_be = _REAL_IF_SMALL.fullmatch(path)
-        return path in _ALWAYS_REAL or bool(may_be and len(os.listdir(theirs)) <= _SMALL)
+        if path in _ALWAYS_REAL or path in self._python_data:
+            return True
+        if path.startswith(f"{self._site_packages}/"):
+            return not os.path.islink(theirs)
+        return bool(_REAL_IF_SMALL.fullmatch(path)) and len(os.listdir(theirs)) <= _SMALL
+
+    @cached_property
+    def _python_data(self) -> set[str]:
+        """Where the base's Python packages keep data, as Jupyter's do. Others will add to it."""
+        files = (path for path in self._python_files if path.startswith(("etc/", "share/")))
+        return {str(folder) for path in files for folder in PurePath(path).parents}
 
     def _search_paths(self, site_packages: str) -> Iterator[str]:
         """The directories of site-packages that the layer's RPATHs name, as in `../torch/lib`."""
@@ -117,9 +152,20 @@ class Links:
             os.makedirs(os.path.dirname(link), exist_ok=True)
         if path.startswith("bin/") and (script := self._for_the_layers_python(source)):
             write_hashed(link, iter([script]), 0o755)
+        elif _KERNEL.fullmatch(path) and (spec := self._for_the_layers_programs(source)):
+            write_file(Path(link), spec)
         else:
             os.symlink(source, link)
         self.made.append(path)
+
+    def _for_the_layers_programs(self, kernel: str) -> str | None:
+        """Jupyter's default kernel may name the base's Python in full."""
+        spec = read_cached_json(Path(kernel))
+        program, *arguments = spec.get("argv") or [""]
+        if not program.startswith(f"{self._base}/bin/"):
+            return None
+        argv = [self._layer + program.removeprefix(self._base), *arguments]
+        return json_text(spec | {"argv": argv})
 
     def _for_the_layers_python(self, source: str) -> bytes | None:
         """A script that names the base's Python would not see the layer's packages."""

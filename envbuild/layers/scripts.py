@@ -22,6 +22,7 @@ from envbuild.activation.stored import read_steps
 from envbuild.activation.values import replaces
 from envbuild.install.isolation.guard import Guard
 from envbuild.layers.base import Base
+from envbuild.layers.links import is_merged
 from envbuild.model.usage import LAYER_USAGE, Use, record_stem
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.publish.deployment import Deployment, Slot
@@ -74,13 +75,25 @@ def _identity(prefix: Prefix) -> Iterator[Step]:
 
 
 def _beside(inherited: list[Step], base: Path, layer: Path) -> Iterator[Step]:
-    """Each search path that leads into the base leads to the same place in the layer first."""
+    """Each search path that leads into the base leads to the same place in the layer first.
+
+    A variable for one directory, such as PROJ_DATA, moves if the layer adds to that directory.
+    """
+    last = {step.name: step for step in inherited}
     for step in inherited:
         entry = literal(step.value) or ""
-        if step.action in ("prepend", "append") and entry.startswith(f"{base}/"):
-            own = f"{layer}{entry.removeprefix(str(base))}"
-            if own == f"{layer}/bin" or _is_own_directory(own):
-                yield step._replace(action="prepend", value=(own,))
+        if not entry.startswith(f"{base}/"):
+            continue
+        path = entry.removeprefix(f"{base}/")
+        own = f"{layer}/{path}"
+        if step.action in ("prepend", "append") and (path == "bin" or _is_own_directory(own)):
+            yield step._replace(action="prepend", value=(own,))
+        elif step.action == "set" and step is last[step.name] and _shows_both(own, path):
+            yield step._replace(value=(own,))
+
+
+def _shows_both(own: str, path: str) -> bool:
+    return "/" in path and _is_own_directory(own) and is_merged(path)
 
 
 def _is_own_directory(path: str) -> bool:

@@ -13,19 +13,21 @@ from envbuild.fetch.locations import with_channel_urls
 from envbuild.fetch.metadata import Metadata
 from envbuild.fetch.uv_messages import Refusal
 from envbuild.layers.base import Base
+from envbuild.layers.doubles import find_doubles, without_spare
 from envbuild.layers.wishes import Editable, Wishes, pip_name
-from envbuild.lock.model import Lock, Package
+from envbuild.lock.model import Lock
 from envbuild.model.install import InstallSettings
 from envbuild.model.requirements import LOCATION_OPTIONS
 from envbuild.model.specs import spec_name
 from envbuild.model.stack import Stack
 from envbuild.solve import closure
 from envbuild.solve.conda.pool import Indexes
+from envbuild.solve.conda.records import matcher, to_record
 from envbuild.solve.conda.solver import Request, solve_conda, stack_pool
 from envbuild.solve.locking import with_all_hashes
 from envbuild.solve.pip.advice import note_unused_index, review
 from envbuild.solve.pip.build_tools import with_build_tools
-from envbuild.solve.pip.provided import as_version, conda_distributions
+from envbuild.solve.pip.provided import conda_distributions
 from envbuild.solve.pip.resolver import Resolution
 
 _CLASH_HINT = (
@@ -89,39 +91,44 @@ class LayerSolver:
         return bool(stack_pool(self._indexes, self._open_stack((), ()), None).records(name))
 
     def _add_conda(self, lock: Lock, previous: Lock | None) -> Lock:
+        self._refuse_replacements(lock.stack.dependencies)
         request = Request(
             lock.stack,
             previous=list(previous.conda.values()) if previous else (),
             held=list(lock.conda.values()),
         )
         solved = solve_conda(self._indexes, request)
-        if doubles := self._doubles(solved.lock):
-            # conda knows nothing of the base's pip packages, and may settle for their versions.
-            pins = [f"{new.name} =={old.version}" for new, old in doubles]
+        doubles = find_doubles(self._fetcher, solved.lock, self._held)
+        pins: list[str] = []
+        while doubles.hiding:  # conda may settle for the versions that the base has from pip.
+            new, old = doubles.hiding[0]
+            clash = Unsatisfiable(
+                f"{new} comes with {abridge(lock.stack.dependencies)}, "
+                f"and would hide the base's {old} from pip",
+                hint=_CLASH_HINT,
+            )
+            if f"{new.name} =={old.version}" in pins:
+                raise clash
+            pins += [f"{each.conda.name} =={each.pip.version}" for each in doubles.hiding]
             try:
                 solved = solve_conda(self._indexes, request._replace(updates=pins, quick=True))
             except Unsatisfiable:
-                new, old = doubles[0]
-                message = f"{abridge(lock.stack.dependencies)} needs {new}, and the base has {old}"
-                raise Unsatisfiable(f"{message} from pip", hint=_CLASH_HINT) from None
+                raise clash from None
+            doubles = find_doubles(self._fetcher, solved.lock, self._held)
         for notice in solved.notices:
             self._fetcher.reporter.notice(notice)
-        added = with_all_hashes(self._indexes, solved.lock)
+        needed = without_spare(solved.lock, doubles.spare, self._held)
+        added = with_all_hashes(self._indexes, needed)
         return replace(
             lock, packages=(*added.packages, *lock.pip.values()), channels=added.channels
         )
 
-    def _doubles(self, lock: Lock) -> list[tuple[Package, Package]]:
-        """Each new conda package that would hide another version of a pip package of the base."""
-        new = tuple(p for p in lock.packages if p.name not in self._held.conda)
-        if not (new and self._held.pip):
-            return []
-        supplied = conda_distributions(self._fetcher, replace(lock, packages=new))
-        return [
-            (lock.conda[supplier], old)
-            for name, (supplier, version) in supplied.items()
-            if (old := self._held.pip.get(name)) and as_version(version) != as_version(old.version)
-        ]
+    def _refuse_replacements(self, specs: Sequence[str]) -> None:
+        for spec in specs:
+            held = self._held.conda.get(spec_name(spec))
+            if held and not matcher(spec).matches(to_record(held)):
+                message = f"you asked for {spec}, and the base has {held}"
+                raise Unsatisfiable(message, hint=_CLASH_HINT)
 
     def _add_pip(self, lock: Lock, editables: Sequence[Editable], previous: Lock | None) -> Lock:
         fetcher = self._fetcher
@@ -141,15 +148,18 @@ class LayerSolver:
             try:
                 resolved = resolution.solve()
             except Unsatisfiable as error:
-                raise self._naming_the_base(error) from None
+                raise self._naming_both(error, editables) from None
             review(fetcher, resolved, lock, folder)
             lock = with_build_tools(fetcher, resolved, previous, folder)
         return _without_needs_on(lock, {each.name for each in editables})
 
-    def _naming_the_base(self, error: Unsatisfiable) -> Unsatisfiable:
+    def _naming_both(self, error: Unsatisfiable, editables: Sequence[Editable]) -> Unsatisfiable:
         refusal = Refusal(error.details)
         held = {name: package.version for name, package in self._held.pip.items()}
         held |= {n: at for n, (_, at) in conda_distributions(self._fetcher, self._held).items()}
+        for project in editables:
+            if lines := [line for line in project.requires if refusal.limits(pip_name(line))]:
+                error.message += f"\n  {project.path} needs {abridge(lines)}"
         if blocking := [f"{name} {at}" for name, at in held.items() if refusal.limits(name)]:
             error.message += f"\n  the base has {abridge(blocking)}"
             error.hint = _CLASH_HINT

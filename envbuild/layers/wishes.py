@@ -52,6 +52,18 @@ class Wishes:
         stored = Schema({}).encode(self) | {"format": FORMAT}
         write_file(generation.state / _FILE, json_text(stored))
 
+    def has_base_of(self, other: "Wishes") -> bool:
+        return (self.base, self.base_sha256) == (other.base, other.base_sha256)
+
+    def covers(self, other: "Wishes") -> bool:
+        """Whether a lock that was solved for these wishes serves the other's too."""
+        ours, theirs = ({(e.name, e.requires) for e in w.editables} for w in (self, other))
+        return (
+            (self.base_sha256, self.conda, self.pip) == (other.base_sha256, other.conda, other.pip)
+            and theirs <= ours
+            and (bool(self.kernels) or not other.kernels)
+        )
+
     def adding(self, conda: Sequence[str], pip: Sequence[str]) -> "Wishes":
         """A new line for a package takes the place of the earlier ones."""
         return replace(

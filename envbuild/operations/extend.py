@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -17,36 +17,27 @@ from envbuild.layers.assembly import Assembly, additions
 from envbuild.layers.base import Base
 from envbuild.layers.directory import Layer
 from envbuild.layers.scripts import rebase_command
-from envbuild.layers.solving import LayerSolver, note_base_distributions
-from envbuild.layers.wishes import Editable, Wishes
+from envbuild.layers.wishes import Wishes
 from envbuild.lock.diff import Change, changes
 from envbuild.lock.model import Lock, Package
-from envbuild.lock.stored import StoredLock
 from envbuild.model.install import InstallSettings
 from envbuild.operations.build import check_path
 from envbuild.operations.context import Context
-from envbuild.operations.extend_start import Start, find_start
+from envbuild.operations.extend_plan import (
+    ExtendOptions,
+    Plan,
+    Start,
+    find_start,
+    make_plan,
+    not_a_layer,
+)
 from envbuild.operations.verify import check
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment
 from envbuild.publish.descriptions import latest_stack
 from envbuild.report import Reporter
-from envbuild.solve.conda.pool import Indexes
 from envbuild.util.enums import StrEnum
 from envbuild.util.files import digest_of
-
-
-class ExtendOptions(NamedTuple):
-    base: Prefix | None = None
-    base_name: str | None = None
-    conda: tuple[str, ...] = ()
-    pip: tuple[str, ...] = ()
-    editables: tuple[Editable, ...] = ()
-    remove: tuple[str, ...] = ()
-    kernel: str | None = None
-    source: Path | None = None
-    rebase: bool = False
-    verify: bool = True
 
 
 class ExtendStatus(StrEnum):
@@ -72,32 +63,32 @@ def extend(context: Context, directory: Path, options: ExtendOptions) -> Extende
     _check_arguments(layer, options, reporter)
     with layer.claimed(reporter):
         old = layer.current
-        start = find_start(
-            layer, options.base, options.base_name, options.source, rebase=options.rebase
-        )
-        start = start.asking(options.editables, context.files.channels_file, reporter)
+        start = find_start(layer, options, context.files.channels_file)
         with _fetcher(context, start) as fetcher:
-            wishes, stored = _lock(fetcher, start, options)
-            is_unchanged = old is not None and not options.editables and _has(old, wishes, stored)
-            if is_unchanged:
-                written = kernel.write_kernel(options.kernel, layer) if options.kernel else None
+            plan = make_plan(fetcher, start, options)
+            if old and not options.editables and _holds(old, plan):
+                status = ExtendStatus.UNCHANGED
             else:
-                written = _build(fetcher, layer, start, wishes, stored, options)
+                status = ExtendStatus.CHANGED if old else ExtendStatus.CREATED
+                _build(fetcher, layer, plan, verify=options.verify)
                 layer.tidy(reporter, old)
-    _advise(reporter, layer, start.base)
-    changed = ExtendStatus.CHANGED if old else ExtendStatus.CREATED
+        _register(reporter, layer, plan.base)
+        written = kernel.write_kernel(options.kernel, layer) if options.kernel else None
+    _advise(reporter, layer, plan.base)
     return Extended(
         prefix=str(layer.path),
-        base=str(start.base.path),
+        base=str(plan.base.path),
         activate=str(layer.path / "activate.sh"),
-        status=ExtendStatus.UNCHANGED if is_unchanged else changed,
-        changes=_own_changes(old, stored.lock, start.base),
-        editables=[each.path for each in wishes.editables],
+        status=status,
+        changes=_own_changes(old, plan.stored.lock, plan.base),
+        editables=[each.path for each in plan.wishes.editables],
         kernel=str(written) if written else None,
     )
 
 
 def _check_arguments(layer: Layer, options: ExtendOptions, reporter: Reporter) -> None:
+    if not (options.base or options.source or layer.usage.is_dir()):
+        raise not_a_layer(layer)
     check_path(layer.path, reporter)
     for parent in Path(os.path.realpath(layer.path)).parents:
         if Prefix(parent).record_file.exists():
@@ -105,7 +96,7 @@ def _check_arguments(layer: Layer, options: ExtendOptions, reporter: Reporter) -
     for project in options.editables:
         editables.check_project(Path(project.path))
     if options.kernel:
-        kernel.refuse_taken(options.kernel, layer)
+        kernel.check_kernel(options.kernel, layer)
 
 
 @contextmanager
@@ -114,57 +105,39 @@ def _fetcher(context: Context, start: Start) -> Iterator[Fetcher]:
     remembered = start.wishes.channels_file
     files = replace(context.files, channels_file=Path(remembered) if remembered else None)
     channels = start.base.channels(files.channels)
+    usual = context.fetcher.cache
+    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "envbuild")
     with tempfile.TemporaryDirectory(prefix="envbuild-cache-") as scratch:
-        own = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "envbuild")
-        caches = [context.fetcher.cache, Cache(own.absolute()), Cache(Path(scratch))]
-        cache = next(cache for cache in caches if context.offline or cache.is_writable())
+        if context.offline and not home.is_dir():
+            cache = usual  # Nothing was ever downloaded to another.
+        else:
+            caches = (usual, Cache(home.absolute()), Cache(Path(scratch)))
+            cache = next(cache for cache in caches if cache.is_writable())
         yield replace(context.fetcher, cache=cache, read_channels=lambda: channels)
 
 
-def _lock(fetcher: Fetcher, start: Start, options: ExtendOptions) -> tuple[Wishes, StoredLock]:
-    base = start.base
-    wishes = start.wishes.without(options.remove).adding(options.conda, options.pip)
-    if options.kernel and options.kernel not in wishes.kernels:
-        wishes = replace(wishes, kernels=(*wishes.kernels, options.kernel))
-    unread = [each for each in wishes.editables if each.name not in start.wheels]
-    if wishes.editables or options.editables:
-        note_base_distributions(fetcher, base)
-    wishes = wishes.with_editables(
-        editables.described(fetcher, each, base.prefix, base.stored.lock)
-        for each in (*unread, *options.editables)
+def _holds(generation: Prefix, plan: Plan) -> bool:
+    return (
+        Wishes.read(generation) == plan.wishes
+        and generation.stored_lock.text == plan.stored.text
+        and Seal(generation).is_whole()
     )
-    if start.stored and start.is_solved_for(wishes):
-        return wishes, start.stored
-    with closing(Indexes(fetcher)) as indexes:
-        lock = LayerSolver(indexes, base).solve(wishes, start.stored.lock if start.stored else None)
-    return wishes, StoredLock.of(lock)
 
 
-def _has(generation: Prefix, wishes: Wishes, stored: StoredLock) -> bool:
-    is_same = Wishes.read(generation) == wishes and generation.stored_lock.text == stored.text
-    return is_same and Seal(generation).is_whole()
-
-
-def _build(
-    fetcher: Fetcher,
-    layer: Layer,
-    start: Start,
-    wishes: Wishes,
-    stored: StoredLock,
-    options: ExtendOptions,
-) -> Path | None:
-    """Returns the kernel's directory, which is written before anything is published."""
-    digest = digest_of(stored.sha256, wishes.base)
-    named = {each.path for each in options.editables}
-    reusable = (e.name for e in wishes.editables if e.path not in named and e.name in start.wheels)
-    wheels = {name: start.wheels[name] for name in reusable}
-    with layer.new_generation(digest, start.base.path) as prefix:
-        Assembly(fetcher, start.base, stored, prefix).run(wishes, wheels, layer.current)
-        if options.verify:  # The base's imports were proven when it was published.
+def _build(fetcher: Fetcher, layer: Layer, plan: Plan, *, verify: bool) -> None:
+    digest = digest_of(plan.stored.sha256, plan.wishes.base)
+    with layer.new_generation(digest, plan.base.path) as prefix:
+        assembly = Assembly(fetcher, plan.base, plan.stored, prefix)
+        assembly.run(plan.wishes, plan.wheels, layer.current)
+        if verify:  # The base's imports were proven when it was published.
             hint = "the layer is as it was; to take the packages anyway, add --no-verify"
             check(fetcher.reporter, prefix, runtime=False, hint=hint)
-        Seal(prefix).close(digest, InstallSettings(), verified=options.verify)
-        return kernel.write_kernel(options.kernel, layer) if options.kernel else None
+        Seal(prefix).close(digest, InstallSettings(), verified=verify)
+
+
+def _register(reporter: Reporter, layer: Layer, base: Base) -> None:
+    if not layer.register(base.path) and Deployment(base.path.parent).current:
+        reporter.notice("the site's gc cannot see this layer: ask an admin to `hold` its base")
 
 
 def _own_changes(old: Prefix | None, lock: Lock, base: Base) -> list[Change]:
@@ -184,8 +157,6 @@ def _advise(reporter: Reporter, layer: Layer, base: Base) -> None:
         reporter.notice(f"the base has moved on; to follow it, run: {rebase_command(layer.path)}")
     if reason := latest_stack(base.prefix).end_of_life:
         reporter.warning(f"{base.stored.stack.name} is deprecated: {reason}")
-    if published.current and not base.stored.stack.target.install.usage:
-        reporter.notice("the site's gc cannot see this layer: ask an admin to `hold` its base")
     active = Path(os.environ.get("ENVBUILD_PREFIX", ""))
     if active.parent == layer.path and active != layer.deployment.current:
         reporter.notice("this shell keeps the layer as it was, until you activate it again")
