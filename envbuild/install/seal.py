@@ -18,6 +18,11 @@ def is_ours(path: Path) -> bool:
     return not path.is_symlink() and (path / OWNER_FILE).is_file()
 
 
+def _is_program(mode: int) -> bool:
+    """A symbolic link has every bit of its mode set, whatever it points to."""
+    return stat.S_ISREG(mode) and bool(mode & stat.S_IXUSR)
+
+
 class Seal:
     def __init__(self, prefix: Prefix) -> None:
         self._prefix = prefix
@@ -80,7 +85,7 @@ class Seal:
         self._facts["caches"] = _CACHES
         self._facts["stamp"] = stamp(files[path] for path in self._stamped(paths))
         self._write(self._list, "\0".join(paths), settings)
-        programs = (f"{path}\0" for path in paths if files[path].st_mode & stat.S_IXUSR)
+        programs = (f"{path}\0" for path in paths if _is_program(files[path].st_mode))
         self._write(self._prefix.path / PROGRAM_LIST, "".join(programs), settings)
         self.record_checks(settings, verified=verified)
 
