@@ -69,6 +69,8 @@ def install() -> None:
     folder = os.path.join(WORK, "wheel")
     wheels = [os.path.join(folder, name) for name in os.listdir(folder) if name.endswith(".whl")]
     pip = [sys.executable, "-m", "pip", "--isolated", "install", "--no-index", "--no-deps"]
+    # A later step compiles. pip's .pyc files record times, which packing an image changes.
+    pip.append("--no-compile")
     subprocess.check_call([*pip, "--prefix", os.environ["CONDA_PREFIX"], wheels[0]], cwd="/")
 
 
