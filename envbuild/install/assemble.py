@@ -78,7 +78,10 @@ class _Assembly:
 
     def _link(self) -> Layout:
         settings, lock = self._settings, self._lock
-        packages = lock.in_dependency_order(lock.conda.values())
+        # Of two unrelated packages with one path, the newer should win: an old build that still
+        # holds a library that was later split off would break all that needs the new library.
+        oldest_first = sorted(lock.conda.values(), key=lambda package: package.timestamp or 0)
+        packages = lock.in_dependency_order(oldest_first)
         unpacked = unpack_all(
             self._fetcher, lock, packages, scratch=self._own_store, again=settings.rebuild
         )

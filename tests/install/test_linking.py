@@ -47,6 +47,14 @@ def test_the_last_package_wins_a_clash_and_nothing_is_left_over(sandbox):
     assert not (sandbox.current() / "__clobbers__").exists()
 
 
+@pytest.mark.parametrize(("old", "new"), [("alpha", "beta"), ("beta", "alpha")])
+def test_of_two_unrelated_packages_the_newer_wins_a_clash(sandbox, workspace, old, new):
+    sandbox.channel.add(old, files={"lib/x.so": "old"}, timestamp=1_600_000_000_000)
+    sandbox.channel.add(new, files={"lib/x.so": "new"}, timestamp=1_700_000_000_000)
+    create(sandbox, workspace, "alpha", "beta")
+    assert (sandbox.current() / "lib/x.so").read_text() == "new"
+
+
 def test_a_link_behind_a_link_cannot_lead_outside(sandbox, workspace):
     sandbox.channel.add("alpha", files={"real/a": "", "view": File("real", link=True)})
     sandbox.channel.add("beta", files={"view/door": File("../..", link=True)})
