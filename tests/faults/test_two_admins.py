@@ -11,10 +11,10 @@ from envbuild.model.usage import Use, record_stem
 from tests.publish.site import snapshot
 from tests.support.sandbox import Sandbox
 from tests.support.users import (
-    ADA,
     ADMINS,
-    BEN,
-    CLEO,
+    FIRST_ADMIN,
+    RESEARCHER,
+    SECOND_ADMIN,
     Users,
     identity,
     public_directory,
@@ -69,36 +69,40 @@ def release(users, uid, box, version, *, code=0, **how):
 @pytest.mark.parametrize(("install", "umask"), MIXES)
 def test_each_admin_can_follow_the_other(users, box, install, umask):
     box.targets(nodes={"arch": "x86_64", "install": install})
-    release(users, ADA, box, "1", umask=umask)
+    release(users, FIRST_ADMIN, box, "1", umask=umask)
     first = box.current()
     before = snapshot(first)
-    assert "warning" not in release(users, BEN, box, "2", umask=umask).stderr
-    assert box.current().stat().st_uid == BEN
-    result = json.loads(users.run(BEN, box, "gc", "--keep", "1", "--json", umask=umask).stdout)
+    assert "warning" not in release(users, SECOND_ADMIN, box, "2", umask=umask).stderr
+    assert box.current().stat().st_uid == SECOND_ADMIN
+    result = json.loads(
+        users.run(SECOND_ADMIN, box, "gc", "--keep", "1", "--json", umask=umask).stdout
+    )
     if install["umask"] in ("002", "007") and not install["read_only"]:
         assert result["warnings"] == []
     else:  # No one but the owner can remove what lies in a directory that the group cannot write.
         assert snapshot(first) == before
         (warning,) = result["warnings"]
         assert f"chmod -R g+rwX {first}" in warning
-        assert "warning" not in users.run(ADA, box, "gc", "--keep", "1", umask=umask).stderr
+        assert "warning" not in users.run(FIRST_ADMIN, box, "gc", "--keep", "1", umask=umask).stderr
     assert not first.exists()
     assert not list(box.path.rglob(".envbuild-tmp-*"))
     assert not list(box.cache.rglob("alpha-1-*"))
-    users.run(ADA, box, "retire", "demo/1", umask=umask)
+    users.run(FIRST_ADMIN, box, "retire", "demo/1", umask=umask)
     lines = (box.workspace / "envs/log.jsonl").read_text().splitlines()
-    assert [json.loads(line)["user"] for line in lines] == [f"uid {u}" for u in (ADA, BEN, ADA)]
+    assert [json.loads(line)["user"] for line in lines] == [
+        f"uid {u}" for u in (FIRST_ADMIN, SECOND_ADMIN, FIRST_ADMIN)
+    ]
 
 
 @pytest.mark.parametrize("closed", ["", "demo/nodes-cpu", "modules/nodes/tcl/demo"])
 def test_modes_that_forbid_it_are_named_before_anything_is_touched(users, box, closed):
     box.targets(nodes={"arch": "x86_64"})
-    release(users, ADA, box, "1")
+    release(users, FIRST_ADMIN, box, "1")
     root = box.workspace / "envs"
     (root / "modules/nodes/tcl/demo/1").unlink()
     (root / closed).chmod(0o2755)
     before = snapshot(root)
-    assert f"chmod g+rwxs {root / closed}`" in release(users, BEN, box, "2", code=5).stderr
+    assert f"chmod g+rwxs {root / closed}`" in release(users, SECOND_ADMIN, box, "2", code=5).stderr
     assert snapshot(root) == before
 
 
@@ -106,17 +110,20 @@ def test_modes_that_forbid_it_are_named_before_anything_is_touched(users, box, c
 def test_what_is_closed_to_a_user_does_not_hide_the_rest(users, box, closed):
     for name in "ab":
         box.recipe(name, dependencies=["alpha"])
-    users.run(ADA, box, "create", "a", "b")
+    users.run(FIRST_ADMIN, box, "create", "a", "b")
     next(box.workspace.glob(closed)).chmod(0o700)
-    listed = json.loads(users.run(CLEO, box, "list", "--json").stdout)
+    listed = json.loads(users.run(RESEARCHER, box, "list", "--json").stdout)
     (recipe,) = (each for each in listed["recipes"] if each["name"] == "b")
     assert [each["current"] for each in recipe["generations"]] == [True]
     assert [each["status"] for each in recipe["locks"]] == ["fresh"]
-    published = json.loads(users.run(CLEO, box, "list", "--published", "--json").stdout)
+    published = json.loads(users.run(RESEARCHER, box, "list", "--published", "--json").stdout)
     assert published["published"][-1]["recipe"] == "b"
     assert len(published["warnings"]) == closed.startswith("envs")
     assert (
-        json.loads(users.run(BEN, box, "gc", "--keep", "0", "--json").stdout)["generations"] == []
+        json.loads(users.run(SECOND_ADMIN, box, "gc", "--keep", "0", "--json").stdout)[
+            "generations"
+        ]
+        == []
     )
 
 
@@ -125,15 +132,18 @@ def test_an_admin_without_root_spares_what_another_user_loaded_here(users, box):
     usage.mkdir()
     usage.chmod(0o1777)
     box.targets(nodes={"arch": "x86_64", "install": {"usage": str(usage)}})
-    release(users, ADA, box, "1")
+    release(users, FIRST_ADMIN, box, "1")
     first = box.current()
     script = '. "$0/activate.sh"; echo ready; exec sleep 600'
-    command = {"env": {"PATH": "/usr/bin:/bin", "USER": "cleo"}, "stdout": subprocess.PIPE}
-    with subprocess.Popen(["sh", "-c", script, first], **command, **identity(CLEO)) as job:
+    command = {"env": {"PATH": "/usr/bin:/bin", "USER": "researcher"}, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["sh", "-c", script, first], **command, **identity(RESEARCHER)) as job:
         try:
             assert job.stdout.readline() == b"ready\n"
             assert os.path.exists(f"{record_stem(str(usage), first, Use.LOAD)}cleo@{os.uname()[1]}")
-            release(users, ADA, box, "2")
-            assert f"uid {CLEO} loaded it" in users.run(ADA, box, "gc", "--keep", "1").stdout
+            release(users, FIRST_ADMIN, box, "2")
+            assert (
+                f"uid {RESEARCHER} loaded it"
+                in users.run(FIRST_ADMIN, box, "gc", "--keep", "1").stdout
+            )
         finally:
             job.kill()

@@ -7,7 +7,7 @@ import pytest
 
 from envbuild.util import host
 from tests.support.sandbox import Sandbox
-from tests.support.users import CLEO, Users, identity, public_directory
+from tests.support.users import RESEARCHER, Users, identity, public_directory
 
 pytestmark = pytest.mark.skipif(host.arch() != "x86_64", reason="these are x86 packages")
 
@@ -60,16 +60,18 @@ def test_from_a_first_layer_to_its_rebase(sandbox, cluster):
     (project / "setup.py").write_text(f"from setuptools import setup\n{setup}\n")
     (project / "mine.py").write_text("WORD = 'old'\n")
     for path in (sandbox.home, project, *project.iterdir()):
-        os.chown(path, CLEO, CLEO)
+        os.chown(path, RESEARCHER, RESEARCHER)
     users, layer = Users(sandbox.path / "code"), sandbox.home / "env"
     program = sandbox.write("program.py", PROGRAM)
 
     def envbuild(*arguments):
-        return users.run(CLEO, sandbox, *arguments, env=network)
+        return users.run(RESEARCHER, sandbox, *arguments, env=network)
 
     def output(*argv):
-        env = network | {"HOME": str(sandbox.home), "PATH": "/usr/bin:/bin", "USER": "cleo"}
-        return subprocess.check_output(argv, env=env, cwd=sandbox.home, text=True, **identity(CLEO))
+        env = network | {"HOME": str(sandbox.home), "PATH": "/usr/bin:/bin", "USER": "researcher"}
+        return subprocess.check_output(
+            argv, env=env, cwd=sandbox.home, text=True, **identity(RESEARCHER)
+        )
 
     def shell(command):
         return output("bash", "-c", f'. "$0/activate.sh" && {command}', layer)

@@ -13,8 +13,8 @@ from pathlib import Path
 from envbuild.util.files import remove
 from tests.support.tools import REPOSITORY, missing
 
-ADA, BEN, CLEO = 61001, 61002, 61003
-ADMINS = 61000  # The group of ADA and BEN.
+FIRST_ADMIN, SECOND_ADMIN, RESEARCHER = 61001, 61002, 61003
+ADMINS = 61000  # The group of FIRST_ADMIN and SECOND_ADMIN.
 
 
 @contextmanager
@@ -77,4 +77,8 @@ class Users:
 
 def identity(uid):
     """The arguments that make `subprocess` start a program as that user."""
-    return {"user": uid, "group": uid, "extra_groups": [ADMINS] if uid in (ADA, BEN) else []}
+    return {
+        "user": uid,
+        "group": uid,
+        "extra_groups": [ADMINS] if uid in (FIRST_ADMIN, SECOND_ADMIN) else [],
+    }
