@@ -104,8 +104,8 @@ class Session:
         looks.write_text("")
         usual = {
             "PATH": SYSTEM_PATH,
-            "HOME": f"{self.folder}/ada",
-            "USER": "ada",
+            "HOME": f"{self.folder}/user",
+            "USER": "user",
             "LANG": "C.UTF-8",
         }
         if self.system:

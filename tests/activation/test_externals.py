@@ -117,7 +117,7 @@ def test_cuda_home_is_never_the_prefix_of_a_wrapper(is_wrapper, beside_lock, tmp
     assert during["CUDA_HOME"] == ("/cuda" if is_wrapper else str(prefix))
 
 
-def recorded(tmp_path, user="ada"):
+def recorded(tmp_path, user="user"):
     target = Target(arch="x86_64", install=InstallSettings(usage=str(tmp_path / "use")))
     prefix = make_prefix(tmp_path / "env", target=target)
     stem = record_stem(str(tmp_path / "use"), prefix, Use.LOAD)

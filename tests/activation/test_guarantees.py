@@ -42,7 +42,7 @@ def assert_active(during, prefix):
     assert during["LD_LIBRARY_PATH"] == f"{prefix}/lib/alpha"
     assert during["CFLAGS"] == f"-I{prefix}/include -isystem /a -isystem /b -O2"
     assert (during["OMP_NUM_THREADS"], during["MKL_NUM_THREADS"]) == ("4", "16")
-    assert during["ALPHA_CACHE"] == f"{prefix.parent}/ada/alpha/{during['USER']}"
+    assert during["ALPHA_CACHE"] == f"{prefix.parent}/user/alpha/{during['USER']}"
     assert {name: during[name] for name in ENV} == ENV
 
 

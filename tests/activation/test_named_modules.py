@@ -76,7 +76,7 @@ def test_swapping_families_and_saved_collections(kind, generation, tmp_path):
         "tcl/python/3": "#%Module\nfamily python\nprepend-path PATH /sw/python",
     }
     write_files(session.modulefiles, site)
-    (tmp_path / "ada").mkdir()
+    (tmp_path / "user").mkdir()
     session.look().module("load python").module("load torch").look().module("save work")
     session.module("swap torch jax").look().module("load alias").look().module("load torch").look()
     # Modules refuses the site's second member of a family, which is the site's file's own doing.

@@ -108,7 +108,7 @@ def test_the_admins_own_copy_is_not_frozen_in(admin_home, tmp_path):
     prefix = make_prefix(tmp_path / "env", oneapi=OneApi(("mkl",), root="~/intel/oneapi"))
     assert str(admin_home) not in (prefix / "activate.sh").read_text()
     assert_round_trip(
-        "dash", prefix, prefix, component_layout(tmp_path / "ada/intel/oneapi", ["mkl"])
+        "dash", prefix, prefix, component_layout(tmp_path / "user/intel/oneapi", ["mkl"])
     )
 
 

@@ -88,13 +88,13 @@ def test_jit_caches_differ_by_user_architecture_cpu_and_lock(active, tmp_path):
         ]
     ]
     assert len(set(caches)) == len(caches)
-    assert all(cache.startswith(f"{tmp_path}/ada/.cache/") for cache in caches)
+    assert all(cache.startswith(f"{tmp_path}/user/.cache/") for cache in caches)
 
 
 @pytest.mark.parametrize(("env", "shadowed"), [({}, False), ({"PYTHONNOUSERSITE": ""}, True)])
 def test_the_user_site_is_hidden_unless_the_recipe_opts_out(env, shadowed, active, tmp_path):
     minor = "{}.{}".format(*sys.version_info)
-    write_files(tmp_path, {f"ada/.local/lib/python{minor}/site-packages/alpha.py": ""})
+    write_files(tmp_path, {f"user/.local/lib/python{minor}/site-packages/alpha.py": ""})
     # A virtual environment's interpreter would hide the user site by itself.
     command = [os.path.realpath(sys.executable), "-c", "import alpha"]
     done = subprocess.run(command, env=active(env=env), capture_output=True)
@@ -142,7 +142,7 @@ def test_nothing_of_the_admin_is_frozen_in(tmp_path, monkeypatch):
     hook = 'export A=~/a B="$SECRET" C=$(id -un) D=$LOGNAME'
     prefix = make_prefix(tmp_path / "env", {HOOK: hook})
     (during,) = Session("bash", tmp_path).activate(prefix).look().run().looks
-    assert [during[name] for name in "ABCD"] == [f"{tmp_path}/ada/a", "", "ada", "ada"]
+    assert [during[name] for name in "ABCD"] == [f"{tmp_path}/user/a", "", "user", "user"]
 
 
 def test_a_hook_that_ends_its_shell_stops_create_and_is_named(tmp_path):

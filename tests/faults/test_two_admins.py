@@ -139,7 +139,9 @@ def test_an_admin_without_root_spares_what_another_user_loaded_here(users, box):
     with subprocess.Popen(["sh", "-c", script, first], **command, **identity(RESEARCHER)) as job:
         try:
             assert job.stdout.readline() == b"ready\n"
-            assert os.path.exists(f"{record_stem(str(usage), first, Use.LOAD)}cleo@{os.uname()[1]}")
+            assert os.path.exists(
+                f"{record_stem(str(usage), first, Use.LOAD)}researcher@{os.uname()[1]}"
+            )
             release(users, FIRST_ADMIN, box, "2")
             assert (
                 f"uid {RESEARCHER} loaded it"

@@ -49,10 +49,10 @@ def site(tmp_path_factory, base):
 
 @pytest.mark.parametrize("way", ["exec", "run", "shell", "login"])
 def test_activation_inside_equals_activation_outside(site, way):
-    env = {"USER": "ada", "CFLAGS": "-O2 -DX='a b'", "OWN": "/mine\n*", "PYTHONHOME": "/other"}
+    env = {"USER": "user", "CFLAGS": "-O2 -DX='a b'", "OWN": "/mine\n*", "PYTHONHOME": "/other"}
     generation = site.current()
     outside = call(site, "bash", "-c", f". {generation}/activate.sh; {SHOWN}", env=env)
-    assert outside.startswith("/scratch/ada|/mine\n*|")
+    assert outside.startswith("/scratch/user|/mine\n*|")
     assert "-O2" in outside
     command = {
         "exec": ["exec", "demo.sif", "sh", "-c", SHOWN],

@@ -96,7 +96,7 @@ def test_a_job_keeps_its_generation(site, old, usage, end):
 
 def test_a_recent_load_counts_only_where_its_processes_cannot_be_seen(site, old, usage):
     here, there = (
-        f"{record_stem(usage, old, Use.LOAD)}ada@{host}" for host in (os.uname().nodename, "node7")
+        f"{record_stem(usage, old, Use.LOAD)}user@{host}" for host in (os.uname().nodename, "node7")
     )
     for path in (here, there):
         open(path, "w").close()
@@ -154,7 +154,7 @@ def test_a_users_files_in_a_generation_are_kept_and_reported(site, old):
 
 
 def test_a_strangers_files_in_the_cache_are_kept_and_reported(site, old):
-    names = ["thesis.tex", "users/ada.json", f"listings/{'a' * 32}.txt", "packages/notes/a.txt"]
+    names = ["thesis.tex", "users/user.json", f"listings/{'a' * 32}.txt", "packages/notes/a.txt"]
     names += [f"{kind}/{'b' * 64}/data.csv" for kind in ("archives", "packages", "builds")]
     theirs = [site.box.cache / name for name in names]
     for path in theirs:
