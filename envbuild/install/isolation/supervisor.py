@@ -32,17 +32,20 @@ def main(parent: str, prefix: str, scratch: str, *command: str) -> None:
         except OSError as error:
             sys.exit(f"no overlay: {error}")
         os.chdir(start)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    signal.signal(signal.SIGTERM, lambda *_: _leave(128 + signal.SIGTERM))
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
     if os.getppid() != int(parent):
         sys.exit(1)
-    try:
-        status = os.waitstatus_to_exitcode(os.waitpid(_start(command), 0)[1])
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        _end_descendants()
-    os._exit(status if status >= 0 else 128 - status)
+    status = os.waitstatus_to_exitcode(os.waitpid(_start(command), 0)[1])
+    _leave(status if status >= 0 else 128 - status)
+
+
+def _leave(status: int) -> None:
+    """SIGTERM comes once for each of envbuild's threads, so a second must not cut this short."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    _end_descendants()
+    os._exit(status)
 
 
 def _start(command: tuple[str, ...]) -> int:
