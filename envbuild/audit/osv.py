@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from envbuild.model.requirements import canonical_name
+from envbuild.solve.pip.provided import as_version
 
 # At one version, a range starts before it ends.
 _EVENTS = ("fixed", "introduced", "last_affected", "limit")
@@ -30,7 +31,7 @@ class Affected(NamedTuple):
         verdicts = [_judge_range(events, version) for events in self.ranges]
         if hits := [verdict for verdict in verdicts if verdict.is_affected]:
             return Verdict(True, latest_fix([verdict.fixed for verdict in hits]))
-        if version in map(_parsed, self.versions):
+        if version in map(as_version, self.versions):
             return Verdict(True)
         is_known = bool(self.versions or verdicts) and Verdict(None) not in verdicts
         return Verdict(False if is_known else None)
@@ -106,7 +107,7 @@ def _judge_range(events: tuple[tuple[str, str], ...], version: Version) -> Verdi
     for kind, text in events:
         if (kind, text) == ("limit", "*"):
             continue
-        if (at := _BEGINNING if (kind, text) == ("introduced", "0") else _parsed(text)) is None:
+        if (at := _BEGINNING if (kind, text) == ("introduced", "0") else as_version(text)) is None:
             return Verdict(None)
         points.append((at, _EVENTS.index(kind), kind, text))
     limits = [at for at, _, kind, _ in points if kind == "limit"]
@@ -118,10 +119,3 @@ def _judge_range(events: tuple[tuple[str, str], ...], version: Version) -> Verdi
             is_affected = kind == "introduced"
     later_fixes = (text for at, _, kind, text in sorted(points) if kind == "fixed" and at > version)
     return Verdict(is_affected, next(later_fixes, None) if is_affected else None)
-
-
-def _parsed(text: str) -> Version | None:
-    try:
-        return Version(text)
-    except InvalidVersion:
-        return None

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from envbuild.errors import InstallFailed
 from envbuild.install.contents import EntryPoint, PathEntry
+from envbuild.install.python_layout import versioned_name
 from envbuild.install.store import Unpacked
 from envbuild.lock.model import Package
 from envbuild.prefix import STATE_DIRECTORY
-from envbuild.util.versions import minor_version
 
 ENTRY_POINT = "unix_python_entry_point"
 _MAX_LINK_HOPS = 40
@@ -61,9 +61,7 @@ def site_packages_of(python: Package, packages: Sequence[Unpacked]) -> str:
     records = [each.contents.record for each in packages if each.package.name == python.name]
     stated = python.python_site_packages_path
     stated = stated or next((record.get("python_site_packages_path") for record in records), None)
-    version = minor_version(python.version)
-    threading = "t" if python.build.endswith(f"cp{version.replace('.', '')}t") else ""
-    return posixpath.normpath(stated or f"lib/python{version}{threading}/site-packages")
+    return posixpath.normpath(stated or f"lib/{versioned_name(python)}/site-packages")
 
 
 def _declared(unpacked: Unpacked, site_packages: str | None) -> dict[str, PathEntry]:
