@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from envbuild.errors import EnvbuildError
@@ -17,7 +19,7 @@ def set_user(box, user_info):
     box.set_channels(main={"url": box.server.url.replace("://", f"://{user_info}@") + "/main"})
 
 
-@pytest.mark.parametrize(
+each_form_of_credentials = pytest.mark.parametrize(
     ("user_info", "secret", "sent"),
     [
         ("me:right", "", "me:right"),
@@ -28,6 +30,9 @@ def set_user(box, user_info):
         ("me:${SECRET}", "a#b?c/d@e f€", "me:a#b?c/d@e f€"),
     ],
 )
+
+
+@each_form_of_credentials
 def test_the_urls_credentials_win_over_netrc(box, workspace, monkeypatch, user_info, secret, sent):
     (box.home / ".netrc").write_text("default login anonymous password guest\n")
     monkeypatch.setenv("SECRET", secret)
@@ -36,6 +41,27 @@ def test_the_urls_credentials_win_over_netrc(box, workspace, monkeypatch, user_i
     box.server.faults["linux-64/repodata"] = [(302, "/main/linux-64/repodata.json?again")]
     workspace().create("demo", verify=False)
     assert (box.current() / "share/alpha/version").exists()
+
+
+@each_form_of_credentials
+def test_a_python_index_gets_the_same_credentials(
+    box, workspace, monkeypatch, user_info, secret, sent
+):
+    (box.home / ".netrc").write_text("default login anonymous password guest\n")
+    monkeypatch.setenv("SECRET", secret)
+    box.channel.add_python()
+    box.index.add("beta")
+    box.server.credentials = sent
+    url = box.server.url.replace("://", f"://{user_info}@")
+    channels = {
+        "channels": {"main": {"url": f"{url}/main"}},
+        "pypi": {"index": f"{url}/pypi/simple"},
+    }
+    box.channels_file.write_text(json.dumps(channels))
+    box.recipe(pip=["beta"])
+    workspace().lock("demo")
+    workspace(cache=box.path / "empty").create("demo", verify=False)
+    assert list(box.current().glob("lib/*/site-packages/beta.py"))
 
 
 def test_netrc_serves_a_url_without_credentials(box, workspace):
