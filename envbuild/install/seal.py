@@ -46,16 +46,21 @@ class Seal:
         """The paths that it covers. Raises `OSError` before the seal is closed."""
         return os.fsdecode(self._list.read_bytes()).split("\0")
 
-    def is_whole(self) -> bool:
-        """Whether each file has its size, time and execute bit, and has not moved."""
+    @property
+    def is_where_it_was_made(self) -> bool:
         try:
-            paths = self.files()
-            has_moved = not self._prefix.path.samefile(self._facts["prefix"])
+            return self._prefix.path.samefile(self._facts["prefix"])
         except (OSError, KeyError):
             return False
-        if has_moved:
+
+    def is_whole(self) -> bool:
+        """Whether each file has its size, time and execute bit, and has not moved."""
+        if not self.is_where_it_was_made:
             return False
-        paths = self._stamped(paths)
+        try:
+            paths = self._stamped(self.files())
+        except OSError:
+            return False
         if stamp_files(self._prefix.path, paths) == self._facts.get("stamp"):
             return True
         return self._prefix.is_finished and self._was_only_finished(paths)

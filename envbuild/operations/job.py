@@ -11,6 +11,7 @@ from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, Unsatisfiable
 from envbuild.image.launch import apptainer_exec
 from envbuild.image.sif import Sif
+from envbuild.install.seal import Seal
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.model import Lock
 from envbuild.model.externals import external_mpi
@@ -51,7 +52,7 @@ def job(
     if isinstance(env, Sif):
         stack, environment, usage = lock.stack, env.runtime_prefix, None
     else:
-        stack, environment = latest_stack(env), env.record.runtime_prefix
+        stack, environment = latest_stack(env), _path_on_the_nodes(env)
         usage = (
             str(env.path.parent / LAYER_USAGE) if env.record.base else stack.target.install.usage
         )
@@ -80,6 +81,17 @@ def job(
             remove_record(usage, environment, Use.JOB, subject)
         raise
     return Job(script, str(output) if output else None, job_id)
+
+
+def _path_on_the_nodes(env: Prefix) -> str:
+    """An image's tree is made away from that path, which may exist on the nodes alone."""
+    path, seal = env.record.runtime_prefix, Seal(env)
+    if seal.exists and not seal.is_where_it_was_made and not Prefix(Path(path)).state.is_dir():
+        raise BadInput(
+            f"{env.path} was built to run at {path}, which is not there",
+            hint=f"mount or move it to {path}, or create it again in its new place",
+        )
+    return path
 
 
 def _checked_launcher(command: list[str]) -> Launcher | None:

@@ -43,6 +43,26 @@ def test_the_locked_mpi_decides_the_plugin_and_the_tasks(sandbox, package, plugi
     assert str(sandbox.current()) in done.stdout
 
 
+def test_a_job_of_a_moved_environment_stops_before_its_command(sandbox):
+    create(sandbox, "alpha")
+    generation = sandbox.current()
+    script = sandbox.run("job", "demo", "--", "mpirun", "train").stdout
+    for program, says in {"mpirun": "launched", "scontrol": "n1"}.items():
+        sandbox.write(f"bin/{program}", f"#!/bin/sh\necho {says}\n").chmod(0o755)
+    env = sandbox.env | {"PATH": f"{sandbox.workspace}/bin:/usr/bin:/bin", "SLURM_JOB_ID": "1"}
+    env |= {"SLURM_JOB_NODELIST": "n1", "SLURM_JOB_NUM_NODES": "1"}
+
+    def start():
+        return subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True)
+
+    assert start().stdout == "launched\n"
+    moved = generation.rename(sandbox.path / "moved")
+    stopped = start()
+    assert (stopped.returncode, stopped.stdout) == (1, "")
+    assert str(generation) in stopped.stderr
+    assert str(generation) in sandbox.run("job", moved, "--", "train", code=2).stderr
+
+
 def test_launchers_run_once_and_ddlrun_is_refused(sandbox):
     create(sandbox, "horovod")
     assert "--mpi" in sandbox.run("job", "demo", "--", "train").stderr
