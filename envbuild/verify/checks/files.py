@@ -15,6 +15,7 @@ from envbuild.util.files import hash_file
 from envbuild.verify.check import Check, Inspection
 from envbuild.verify.inventory import FileOwner, Inventory
 from envbuild.verify.results import Result, Status, or_passed
+from envbuild.verify.stray_files import stray_clashes
 from envbuild.verify.subject import Subject
 
 _DECLARE = "list what you need in the recipe, so that the next generation has it"
@@ -176,9 +177,11 @@ def _pip_claims(inventory: Inventory, faults: dict[str, str]) -> dict[str, str]:
 
 
 def _clashes(subject: Subject, inventory: Inventory) -> Iterator[Result]:
+    owners = {path: inventory.owner(path) for path in subject.record.pip_clashes}
+    stray = stray_clashes(subject, owners)
     for path, wheel in sorted(subject.record.pip_clashes.items()):
-        owner = inventory.owner(path)
-        yield Result(
+        owner = owners[path]
+        finding = Result(
             "files",
             # PyPI's ninja and cmake wrap the very program that conda's package has.
             Status.WARNING if wheel == owner and path.startswith("bin/") else Status.FAILED,
@@ -187,6 +190,7 @@ def _clashes(subject: Subject, inventory: Inventory) -> Iterator[Result]:
             path,
             owner,
         )
+        yield finding.as_note("neither package runs it") if path in stray else finding
 
 
 def _against_lock(subject: Subject, restore: str) -> Iterator[Result]:

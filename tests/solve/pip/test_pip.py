@@ -178,6 +178,34 @@ def test_a_wheel_never_overwrites_a_conda_file(box):
     assert imported(box, "shared") == "conda"
 
 
+NAMESPACE = "__path__ = __import__('pkgutil').extend_path(__path__, __name__)"
+
+
+@pytest.mark.parametrize(
+    ("shared", "condas", "wheels_code", "is_published"),
+    [
+        ("docs/conf.py", "", "", True),
+        ("tests/__init__.py", "", "import testsuite", True),
+        ("LICENSE", "", "", True),
+        ("backports/__init__.py", NAMESPACE, "from backports import alpha", True),
+        ("helpers/__init__.py", "", "from helpers import x", False),
+        ("owner/core.py", "", "", False),
+        ("alpha/core.py", "", "", False),
+        ("start.pth", "", "", False),
+    ],
+)
+def test_only_a_shared_file_that_a_package_runs_stops_publication(
+    box, shared, condas, wheels_code, is_published
+):
+    own = {"owner/__init__.py": "", shared: f"{condas}  # conda's"}
+    box.channel.add("owner", files={f"{site_packages()}/{p}": text for p, text in own.items()})
+    box.index.add("alpha", files={"alpha/__init__.py": wheels_code, shared: "# pip's"})
+    box.recipe(dependencies=["owner"], pip=["alpha"])
+    results = box.json("create", "demo", code=0 if is_published else 1)["results"]
+    (finding,) = (result for result in results if result["path"].endswith(shared))
+    assert finding["status"] == ("passed" if is_published else "failed")
+
+
 def test_a_wheel_stays_inside_the_environment(box):
     box.index.add("alpha", files={"../../../../escaped.py": ""})
     box.recipe(pip=["alpha"])
