@@ -4,7 +4,7 @@ import json
 import re
 import zlib
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from envbuild.util.sharing import make_directories, share_like_parent
 # Raise it when the content of a derived file changes. Older files are then made again.
 _FORMAT = 1
 _NAME = re.compile(r"[\w.+-]+", re.ASCII)
+_as_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class NameTable:
@@ -24,10 +25,11 @@ class NameTable:
         self._lines = data.split(b"\n")
 
     @classmethod
-    def of(cls, info: object, entries: Mapping[str, object]) -> "NameTable":
-        encode = json.JSONEncoder(separators=(",", ":")).encode
+    def of(
+        cls, info: object, entries: Mapping[str, object], encode: Callable[[Any], str] = _as_json
+    ) -> "NameTable":
         lines = [f"{name}\t{encode(v)}" for name, v in entries.items() if _NAME.fullmatch(name)]
-        lines.append(f"\t{encode(info if isinstance(info, dict) else {})}")
+        lines.append(f"\t{_as_json(info if isinstance(info, dict) else {})}")
         return cls("\n".join(sorted(lines)).encode())
 
     def get(self, name: str) -> Any:

@@ -30,7 +30,7 @@ def _scan(path: Path) -> NameTable:
         index = unpack(path.read_bytes())
         hashes = {name.lower(): _hex(digest) for name, digest in index["shards"].items()}
         if index.get("version", 1) == 1 and all(map(_HASH.fullmatch, hashes.values())):
-            return NameTable.of(index.get("info"), hashes)
+            return NameTable.of(index.get("info"), hashes, encode='"{}"'.format)
     except (ValueError, KeyError, TypeError, AttributeError):
         pass
     raise Failure("it is not a shard index of version 1")
