@@ -54,10 +54,10 @@ def write_derived(path: Path, data: bytes) -> None:
     share_like_parent(path)
 
 
-def read_derived(path: Path) -> bytes | None:
+def read_derived(path: Path | str) -> bytes | None:
     """None for a file that is missing, damaged or of another format."""
-    with suppress(OSError):
-        header, _, data = path.read_bytes().partition(b"\n")
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
+        header, _, data = file.read().partition(b"\n")
         if header == _header(data):
             return data
     return None

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import os
 import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
@@ -52,17 +54,18 @@ class ShardedIndex:
         self.folder, self.table = folder, table
         self._fetcher, self._fall_back = fetcher, fall_back
         self._directory = fetcher.cache.shards(urls.without_secrets(folder))
+        self._digest_of = cache(table.get)
         self._lock = threading.Lock()
         self._instead: WholeIndex | Exception | None = None
 
     def is_at_hand(self, name: str) -> bool:
-        digest = self.table.get(name)
-        return not digest or (self._directory / digest).exists()
+        digest = self._digest_of(name)
+        return not digest or os.path.exists(f"{self._directory}/{digest}")
 
     def read(self, name: str) -> bytes | None:
-        if not (digest := self.table.get(name)):
+        if not (digest := self._digest_of(name)):
             return None
-        if (cached := read_derived(self._directory / digest)) is not None:
+        if (cached := read_derived(f"{self._directory}/{digest}")) is not None:
             return cached
         with self._lock:  # While the whole index is on its way, no more shards are asked for.
             has_failed = self._instead is not None

@@ -15,6 +15,8 @@ _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]*")
 def split_channel(spec: str) -> tuple[str | None, str]:
     """The channel of `channel::name` or `name[channel=...]`, and the spec without it."""
     channel, _, rest = spec.rpartition("::")
+    if not channel and "channel" not in rest:
+        return None, rest.strip()
     if "channel" in rest and (found := _CHANNEL_KEY.search(rest)):
         channel = found["channel"]
         rest = re.sub(r",?\s*\]$", "]", rest.replace(found[0], "")).removesuffix("[]")

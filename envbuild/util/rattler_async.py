@@ -27,12 +27,13 @@ class _Visit:
 class _WatchfulLoop(asyncio.SelectorEventLoop):
     def __init__(self) -> None:
         super().__init__()
+        self._home = threading.get_ident()
         self._local = threading.local()
         self._visits: list[weakref.ref[_Visit]] = []
         self._departures: queue.SimpleQueue[object] = queue.SimpleQueue()
 
     def call_soon_threadsafe(self, *args: Any, **options: Any) -> asyncio.Handle:  # type: ignore[override]
-        if not hasattr(self._local, "visit") and not _is_started_by_python():
+        if threading.get_ident() != self._home and not hasattr(self._local, "visit"):
             self._local.visit = _Visit()
             # The callback is a C function, so the visitor cannot lose the GIL inside it.
             self._visits.append(weakref.ref(self._local.visit, self._departures.put))
@@ -42,12 +43,6 @@ class _WatchfulLoop(asyncio.SelectorEventLoop):
         with suppress(queue.Empty):
             for _ in self._visits:
                 self._departures.get(timeout=5)
-
-
-def _is_started_by_python() -> bool:
-    """Such a thread is no danger at exit, and one of a pool would never be seen to leave."""
-    ident = threading.get_ident()
-    return any(t.ident == ident and type(t) is threading.Thread for t in threading.enumerate())
 
 
 def unused_client() -> "rattler.Client":

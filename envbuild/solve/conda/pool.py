@@ -1,27 +1,27 @@
 """The indexes that a solve may draw on.
 
-py-rattler asks for one name's records at a time, and knows each channel by an alias, so it never
-meets a secret, a mirror or the network. Solves share the records that have been parsed.
+py-rattler is handed records, and knows each channel by an alias, so it never meets a secret, a
+mirror or the network. Solves share the records that have been parsed.
 """
 
 import tempfile
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, compress, product
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
 
 import rattler
-from rattler.exceptions import GatewayError, SolverError
 
 from envbuild.config.channels import Channel
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.index import fetch_index
 from envbuild.solve.conda.directory import Directory, Records
+from envbuild.solve.conda.reach import reachable
 from envbuild.util.files import digest_of
-from envbuild.util.rattler_async import run_coroutine, unused_client
+from envbuild.util.rattler_async import unused_client
 
-T = TypeVar("T")
 _Key = tuple[Channel, str]
 PARALLEL_REQUESTS = 16
 
@@ -60,25 +60,31 @@ class Indexes:
 
 
 class _Source:
-    """A channel as py-rattler's `RepoDataSource`. It keeps an error, of which that keeps words."""
+    """Some names of a channel, as py-rattler's `RepoDataSource`."""
 
-    def __init__(self, directories: dict[str, Directory]) -> None:
-        self._directories = directories
-        self.error: Exception | None = None
+    def __init__(self, directories: dict[str, Directory], names: Collection[str]) -> None:
+        self._directories, self._names = directories, names
 
     async def fetch_package_records(
         self, platform: rattler.Subdir, name: rattler.PackageName
     ) -> Records:
         directory = self._directories.get(str(platform))
-        try:
-            return await directory.records_soon(name.normalized) if directory else []
-        except Exception as error:
-            self.error = self.error or error
-            raise
+        is_served = directory and name.normalized in self._names
+        return directory.records(name.normalized) if directory and is_served else []
 
     def package_names(self, platform: rattler.Subdir) -> list[str]:
-        directory = self._directories.get(str(platform))
-        return directory.names() if directory else []
+        return list(self._names)
+
+
+class Candidates(NamedTuple):
+    """What a solve chooses among. The `sources` serve the `ranked` names, by channel priority.
+
+    Asking a source for every name takes as long as the solve, so the rest are plain `records`.
+    """
+
+    sources: list[_Source]
+    ranked: list[str]
+    records: Records
 
 
 class Pool:
@@ -89,12 +95,8 @@ class Pool:
     ) -> None:
         self.channels, self.subdir, self.present = channels, subdir, list(present)
         self.alias = indexes.alias
-        self.sources = [
-            _Source({folder: found for (owner, folder), found in present.items() if owner == c})
-            for c in channels
-        ]
         self.platforms = [rattler.Subdir(subdir), rattler.Subdir("noarch")]
-        self._gateway = indexes.gateway
+        self.gateway = indexes.gateway
         self._directories = present
         self._by_alias = {f"{self.alias(channel.name)}/": channel for channel in channels}
 
@@ -105,16 +107,26 @@ class Pool:
     def has(self, channel: Channel) -> bool:
         return any(other == channel for other, _ in self.present)
 
-    def ask(self, question: Callable[[rattler.Gateway], Awaitable[T]]) -> T:
-        """Run a query or a solve over `sources`."""
+    def candidates(self, specs: Sequence[str], more: Iterable[str]) -> Candidates:
+        """All that `specs`, and any record of the names in `more`, can lead to."""
+        owners = [channel.name for channel, _ in self._directories]
+        ranked, records = [], Records()
+        for name, held in sorted(reachable([*self._directories.values()], specs, more).items()):
+            # The solver adds pip only to a Python that comes from a source.
+            if name == "python" or len(set(compress(owners, held))) > 1:
+                ranked.append(name)
+            else:
+                records.extend(chain(*held))
+        sources = [
+            _Source({f: found for (o, f), found in self._directories.items() if o == c}, {*ranked})
+            for c in self.channels
+        ]
+        return Candidates(sources, ranked, records)
 
-        async def answer() -> T:
-            return await question(self._gateway)
-
-        try:
-            return run_coroutine(answer(), writes=False)
-        except (GatewayError, SolverError) as error:
-            raise next((s.error for s in self.sources if s.error), error) from None
+    def prefetch(self, names: Iterable[str]) -> None:
+        """Start to fetch the records of many names side by side."""
+        for name, directory in product(names, self._directories.values()):
+            directory.start_fetching(name)
 
     def names(self) -> set[str]:
         return {name for directory in self._directories.values() for name in directory.names()}

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from functools import partial
 from typing import NamedTuple
 
 from rattler import (
@@ -22,8 +21,10 @@ from envbuild.knowledge.cpus import archspec_name
 from envbuild.knowledge.gpus import CPU
 from envbuild.model.specs import spec_name, split_channel
 from envbuild.model.stack import Stack
+from envbuild.solve.conda.directory import needed_names
 from envbuild.solve.conda.pool import Pool
 from envbuild.solve.conda.records import as_conda_reads, matcher
+from envbuild.util.rattler_async import run_coroutine
 from envbuild.util.versions import minor_version, numbers
 
 _UNDATED = "#undated"
@@ -88,15 +89,22 @@ class Problem(NamedTuple):
         def shown(records: list[RepoDataRecord]) -> list[RepoDataRecord]:
             return [_undated(r) if r.url + _UNDATED in dated else r for r in records]
 
-        solving = partial(
-            solve,
-            pool.sources,
-            [self._aliased(need.spec) for need in self.needs if not need.is_constraint],
+        specs = [need.spec for need in self.needs if not need.is_constraint]
+        candidates = pool.candidates(specs, needed_names([*pinned, *liked]))
+        named = {spec_name(spec) for spec in specs if not matcher(spec).condition}
+        unnamed = [name for name in candidates.ranked if name not in named]
+        solving = solve(
+            candidates.sources,
+            [*map(self._aliased, specs), *map(_only_fetched, unnamed)],
+            pool.gateway,
             platforms=pool.platforms,
             constraints=[matcher(need.spec) for need in self.needs if need.is_constraint],
             pinned_packages=shown(pinned),
             locked_packages=shown(liked),
-            additional_packages=shown([r for r in exempt if dated[r.url + _UNDATED] is r]),
+            additional_packages=[
+                *candidates.records,
+                *shown([r for r in exempt if dated[r.url + _UNDATED] is r]),
+            ],
             virtual_packages=[
                 GenericVirtualPackage(PackageName(name), Version(at), BuildString(build))
                 for name, (at, build) in virtual_packages(self.stack).items()
@@ -108,7 +116,7 @@ class Problem(NamedTuple):
             add_pip_as_python_dependency=bool(pool.records("pip")),
         )
         try:
-            solution = pool.ask(lambda gateway: solving(gateway=gateway))
+            solution = run_coroutine(solving, writes=False)
         except SolverError as error:
             raise NoSolution(pool.with_names(str(error))) from None
         return [dated.get(record.url, record) for record in solution]
@@ -138,17 +146,10 @@ class Problem(NamedTuple):
             return None
 
     def matching(self, specs: Iterable[str]) -> dict[str, list[RepoDataRecord]]:
-        """The records of many specs, by name, for the price of one query."""
-        pool, wanted = self.pool, {spec_name(spec): matcher(spec) for spec in specs}
-        answers = pool.ask(
-            lambda gateway: gateway.query(
-                pool.sources, pool.platforms, list(wanted.values()), False, "disabled"
-            )
-        )
-        found: dict[str, list[RepoDataRecord]] = {}
-        for record in (record for records in answers for record in records):
-            found.setdefault(record.name.normalized, []).append(record)
-        return found
+        """The records of many specs, by name."""
+        wanted = {spec_name(spec): matcher(spec) for spec in specs}
+        self.pool.prefetch(wanted)
+        return {n: list(filter(spec.matches, self.pool.records(n))) for n, spec in wanted.items()}
 
     def _exempt_records(self) -> list[RepoDataRecord]:
         names = self.stack.exclude_newer_except if self.cutoff else ()
@@ -166,6 +167,11 @@ class Problem(NamedTuple):
             if channel
             else matcher(spec)
         )
+
+
+def _only_fetched(name: str) -> MatchSpec:
+    """Makes the solver ask its sources for the name, and never asks for the package itself."""
+    return matcher(f'{name}[when="__envbuild_never"]')
 
 
 def _undated(record: RepoDataRecord) -> RepoDataRecord:

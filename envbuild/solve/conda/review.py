@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from rattler import RepoDataRecord, Version
+from rattler import RepoDataRecord
 
 from envbuild.errors import abridge
 from envbuild.knowledge.frameworks import framework_of
@@ -11,7 +11,7 @@ from envbuild.model.externals import external_mpi
 from envbuild.model.specs import spec_name
 from envbuild.solve.conda.explain.failure import too_new
 from envbuild.solve.conda.external_mpi import is_real_mpi
-from envbuild.solve.conda.pool import Indexes
+from envbuild.solve.conda.pool import Indexes, Pool
 from envbuild.solve.conda.problem import Need, Problem
 from envbuild.solve.conda.records import admits, parsed
 from envbuild.solve.conda.solver import stack_pool
@@ -27,16 +27,15 @@ def warnings_about(indexes: Indexes, lock: Lock, updates: Sequence[str]) -> Iter
         if site and is_real_mpi(package.name, package.build):
             yield f"{package} is a second MPI, beside the external '{site.name}'"
     yield from _foreign_frameworks(lock)
-    listed = problem.matching(f"{p.name} >={p.version}" for p in lock.conda.values())
-    if gone := [str(p) for p in lock.conda.values() if not _is_listed(p, listed.get(p.name, []))]:
+    problem.pool.prefetch(lock.conda)
+    if gone := [str(p) for p in lock.conda.values() if not _is_listed(p, problem.pool)]:
         yield (
             f"the lock keeps {abridge(gone)}, which the channel has removed from its index: "
             "`envbuild lock --update NAME` moves on"
         )
     moving = {spec_name(spec) for spec in updates}
-    for name, records in sorted(listed.items()):
-        locked = Version(lock.conda[name].version)
-        newer = [record for record in records if record.version > locked]
+    later = problem.matching(f"{p.name} >{p.version}" for p in lock.conda.values())
+    for name, newer in sorted(later.items()):
         yield from _unreadable(lock, newer)
         if name in moving:
             yield from _held_by_date(problem, [r for r in newer if _would_do(lock, r, updates)])
@@ -51,9 +50,10 @@ def _foreign_frameworks(lock: Lock) -> Iterator[str]:
             yield f"{package} comes from {package.channel}, and is not Open-CE's"
 
 
-def _is_listed(package: Package, records: list[RepoDataRecord]) -> bool:
-    """Where a build has both archive formats, a query shows only one."""
-    return any((str(r.version), str(r.build)) == (package.version, package.build) for r in records)
+def _is_listed(package: Package, pool: Pool) -> bool:
+    """Where a build has both archive formats, the pool has only one."""
+    records = reversed(pool.records(package.name))  # The locked one is most often among the last.
+    return any(str(r.build) == package.build and str(r.version) == package.version for r in records)
 
 
 def _unreadable(lock: Lock, newer: list[RepoDataRecord]) -> Iterator[str]:
