@@ -1,5 +1,6 @@
 """Installing one lock at one path, and checking it. Publishing is another module's job."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -45,7 +46,13 @@ class Build:
             FORMAT, stored.sha256, stored.fingerprint, self._oneapi, self.options.foreign, pyc
         )
 
-    def existing(self, deployment: Deployment, *, any_bytecode: bool = False) -> Prefix | None:
+    def existing(
+        self,
+        deployment: Deployment,
+        *,
+        any_bytecode: bool = False,
+        known_whole: Collection[Path] = (),
+    ) -> Prefix | None:
         """The whole generation that this build would make again."""
         if self.options.rebuild:
             return None
@@ -60,7 +67,7 @@ class Build:
         ):
             return current
         others = [self._digest(not self.options.pyc)] if any_bytecode else []
-        return deployment.whole_generation(self.digest, *others)
+        return deployment.whole_generation(self.digest, *others, known_whole=known_whole)
 
     def is_damaged_in(self, deployment: Deployment) -> bool:
         """Call it where nothing exists: whether an earlier build of the same lock is there."""

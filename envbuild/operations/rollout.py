@@ -1,6 +1,7 @@
 """Bringing locks into a root together: all are built and checked before any is published."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 
 from envbuild.errors import BadInput, CheckFailed, EnvbuildError, from_os_error
 from envbuild.install.permissions import require_writable
@@ -16,7 +17,7 @@ from envbuild.publish.named_modules import refuse_clashes_among
 from envbuild.publish.site import Site
 from envbuild.util.enums import StrEnum
 from envbuild.util.files import discard
-from envbuild.verify.results import Result
+from envbuild.verify.results import Result, Status
 
 
 class Need(StrEnum):
@@ -30,7 +31,13 @@ class Item:
     """One lock of a rollout. `prefix` is its generation, if there is one yet."""
 
     def __init__(
-        self, context: Context, build: Build, stack: Stack, *, any_bytecode: bool = False
+        self,
+        context: Context,
+        build: Build,
+        stack: Stack,
+        *,
+        any_bytecode: bool = False,
+        known_whole: Collection[Path] = (),
     ) -> None:
         if stack.name == MODULE_TREE:
             raise BadInput(f"a recipe cannot be named '{MODULE_TREE}'")
@@ -38,11 +45,13 @@ class Item:
         self.deployment = Deployment(context.root / stack.name / build.stored.variant)
         check_path(self.deployment.path, context.reporter)
         self.error: EnvbuildError | None = None
-        self.survey()
+        self.survey(known_whole)
 
-    def survey(self) -> None:
+    def survey(self, known_whole: Collection[Path] = ()) -> None:
         deployment = self.deployment
-        self.prefix = self.build.existing(deployment, any_bytecode=self._any_bytecode)
+        self.prefix = self.build.existing(
+            deployment, any_bytecode=self._any_bytecode, known_whole=known_whole
+        )
         path = self.prefix.path if self.prefix else None
         is_live = path is not None and path == deployment.current
         self.slot = Slot.CURRENT if self.build.options.publish or is_live else Slot.STAGED
@@ -177,4 +186,4 @@ def failed_checks(item: Item) -> list[Result]:
 
     verified = item.error.result if item.error else None
     results = verified.results if isinstance(verified, Verified) else []
-    return [result for result in results if result.status == "failed"]
+    return [result for result in results if result.status is Status.FAILED]

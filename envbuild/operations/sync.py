@@ -1,10 +1,13 @@
 """`envbuild sync`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.config.selection import Selection
-from envbuild.errors import BadInput, CheckFailed, abridge, counted
+from envbuild.errors import BadInput, CheckFailed, EnvbuildError, abridge, counted
+from envbuild.install.seal import Seal
 from envbuild.install.settings import why_foreign
 from envbuild.lock.stored import StoredLock
 from envbuild.model.stack import Stack
@@ -16,11 +19,15 @@ from envbuild.operations.lock_references import resolve_lock
 from envbuild.operations.retire import withdrawals
 from envbuild.operations.rollout import Item, Need, Rollout, failed_checks, joined_failure
 from envbuild.operations.stale_locks import stale_reasons
+from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
 from envbuild.publish.entries import Entry
 from envbuild.publish.named_modules import refuse_clashes_among
+from envbuild.util import host
 from envbuild.util.enums import StrEnum
 from envbuild.verify.results import Result
+
+_MOST_PROCESSES = 8
 
 
 class Action(StrEnum):
@@ -50,11 +57,6 @@ def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) 
     stacks = {name: _described(context, stored) for name, stored in locks.items()}
     foreign = {name: why for name, stack in stacks.items() if (why := why_foreign(stack.target))}
     _refuse_clashes(context, stacks)
-    items = {
-        name: Item(context, Build(context, stored, options), stacks[name], any_bytecode=True)
-        for name, stored in locks.items()
-        if name not in foreign
-    }
     unlocked = [
         each
         for each in deployments(context.root, reporter=context.reporter)
@@ -63,7 +65,8 @@ def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) 
         and not (context.files.locks / each.name).exists()
     ]
     retiring = [entry for each in unlocked if prune for entry in withdrawals(each)]
-    rollout = Rollout(context, list(items.values()), retiring)
+    builds = {n: Build(context, stored, options) for n, stored in locks.items() if n not in foreign}
+    items, rollout = _survey(context, builds, stacks, retiring)
     planned = {name: _planned(item) for name, item in items.items()}
     planned |= {name: _action(name, Action.SKIP, why) for name, why in foreign.items()}
     planned |= {each.name: _for_unlocked(each, prune) for each in unlocked}
@@ -78,6 +81,31 @@ def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) 
             )
         raise joined_failure(failed, list(actions.values()))
     return list(actions.values())
+
+
+def _survey(
+    context: Context, builds: dict[str, Build], stacks: dict[str, Stack], retiring: list[Entry]
+) -> tuple[dict[str, Item], Rollout]:
+    """Looking at each published file is most of an idle sync, so other cores do that meanwhile."""
+
+    def survey(whole: Collection[Path]) -> tuple[dict[str, Item], Rollout]:
+        items = {
+            name: Item(context, build, stacks[name], any_bytecode=True, known_whole=whole)
+            for name, build in builds.items()
+        }
+        return items, Rollout(context, list(items.values()), retiring)
+
+    published = [path for name in builds if (path := Deployment(context.root / name).current)]
+    if len(published) < 2:
+        return survey(())
+    from envbuild.util.processes import confirming
+
+    copies = min(host.cores(), _MOST_PROCESSES)
+    with confirming(lambda path: Seal(Prefix(path)).is_whole(), published, copies) as whole:
+        hopeful = None
+        with suppress(EnvbuildError, OSError):  # It may come of trusting a damaged generation.
+            hopeful = survey(published)
+    return hopeful if hopeful and whole == set(published) else survey(whole)
 
 
 def _workspace_locks(context: Context) -> dict[str, StoredLock]:

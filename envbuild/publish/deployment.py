@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, suppress
 from itertools import count, takewhile
 from pathlib import Path
@@ -107,11 +107,12 @@ class Deployment:
         names = read_cached_json(self._history).get("rejected")
         return set(map(str, names)) if isinstance(names, list) else set()
 
-    def whole_generation(self, *digests: str) -> Prefix | None:
+    def whole_generation(self, *digests: str, known_whole: Collection[Path] = ()) -> Prefix | None:
         names = tuple(digest[:DIGEST_LENGTH] for digest in digests)
         candidates = [path for path in self.generations() if path.name.startswith(names)]
         for path in sorted(candidates, key=lambda p: (p != self.current, p != self.staged)):
-            if (seal := Seal(Prefix(path))).digest in digests and seal.is_whole():
+            seal = Seal(Prefix(path))
+            if seal.digest in digests and (path in known_whole or seal.is_whole()):
                 return Prefix(path)
         return None
 

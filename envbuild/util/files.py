@@ -8,6 +8,7 @@ import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -156,7 +157,7 @@ def stamp_files(root: Path, paths: list[str], *, with_modes: bool = False) -> st
     except OSError:
         return ""
     try:
-        return stamp((os.lstat(path, dir_fd=folder) for path in paths), with_modes=with_modes)
+        return stamp(map(partial(os.lstat, dir_fd=folder), paths), with_modes=with_modes)
     except OSError:
         return ""
     finally:

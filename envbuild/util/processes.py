@@ -1,16 +1,22 @@
 """Finding and running other programs. No other module starts a child process."""
 
+import mmap
 import os
 import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import compress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, TypeVar
 
 from envbuild.errors import Unsatisfiable
+
+T = TypeVar("T")
 
 
 class Finished(NamedTuple):
@@ -79,6 +85,44 @@ def run_attached(argv: Sequence[str], *, keep_stdout: bool = False) -> tuple[int
     stdout = subprocess.PIPE if keep_stdout else None
     done = subprocess.run(argv, stdout=stdout, text=True, errors="replace")
     return done.returncode if done.returncode >= 0 else 128 - done.returncode, done.stdout or ""
+
+
+@contextmanager
+def confirming(test: Callable[[T], bool], items: Sequence[T], copies: int) -> Iterator[set[T]]:
+    """Copies of this process test the items meanwhile. Afterwards, the set has those that passed.
+
+    It is for a test that only reads, and that threads would slow down. An item that could not be
+    tested is left out too.
+    """
+    confirmed = set(items)
+    # Another thread's lock would stay held in a copy.
+    copies = min(copies, len(items)) if threading.active_count() == 1 else 0
+    with mmap.mmap(-1, len(items) + 1) as passed:  # Shared memory, with a byte for each item.
+
+        def take_share(first: int) -> None:
+            for position in range(first, len(items), copies):
+                passed[position] = test(items[position])
+
+        pids = []
+        try:
+            for first in range(copies):
+                with suppress(OSError):  # The user has reached a limit on processes.
+                    pids.append(_fork(partial(take_share, first)))
+            yield confirmed
+        finally:
+            for pid in pids:
+                with suppress(ChildProcessError):  # The caller ignores SIGCHLD.
+                    os.waitpid(pid, 0)
+        confirmed.intersection_update(compress(items, passed[:]))
+
+
+def _fork(work: Callable[[], None]) -> int:
+    if pid := os.fork():
+        return pid
+    try:
+        work()
+    finally:
+        os._exit(0)
 
 
 def _feed(child: subprocess.Popen[bytes], stdin: str | Callable[[IO[bytes]], None]) -> None:

@@ -25,6 +25,20 @@ def test_sync_builds_what_changed_and_keeps_the_rest(site):
     assert site.version("b") == "2"
 
 
+def test_each_damaged_stack_among_several_is_found(site):
+    names = "abcde"
+    for name in names:
+        site.stack(name)
+    site.sync()
+    for name in "bc":
+        (site.box.current(name) / "activate.csh").unlink()
+    expected = {name: "create" if name in "bc" else "keep" for name in names}
+    # The command has no other thread, so unlike the API here it shares the work among processes.
+    by_command = site.box.json("sync", "--check", code=1)["actions"]
+    assert {each["recipe"]: each["action"] for each in by_command} == expected
+    assert site.sync() == expected
+
+
 def test_sync_never_solves(site):
     site.stack("a")
     site.recipe("a", "2")
