@@ -1,13 +1,14 @@
 """Packages' hooks: the variables of conda's env_vars.d, and the scripts of its activate.d."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.activation.capture import Run, capture
+from envbuild.activation.hook_filters import answered, is_answer, recording
 from envbuild.activation.hook_reader import MustRun, only_configures, read_hook, without_commands
 from envbuild.activation.model import (
     Step,
@@ -70,7 +71,9 @@ def hooks_at_create(
 
     unread = [name for name, text in texts.items() if read(text) is None]
     trial = _Trial(path, declared + recipe, reporter, run, stamp or partial(_stamp, path))
-    observed, writers = trial.run(list(texts)) if unread else ([], [])
+    recorders = {name: text for name in unread if (text := recording(name, texts[name]))}
+    printed, writers = trial.run(list(texts), recorders) if unread else ([], [])
+    observed = [step for step in printed if not is_answer(step)]
     writers += [name for name in unread if only_configures(texts[name], path)]
     quieted = {name: without_commands(texts[name]) for name in writers}
     stand_ins = {name: text for name, text in quieted.items() if read(text) is not None}
@@ -78,6 +81,7 @@ def hooks_at_create(
         reporter.detail(f"activation will run the packages' scripts, for {', '.join(running)}")
         unsafe = [name for name in writers if name not in stand_ins]
         step = _run_at_activation((str(path),), recipe, unsafe)
+        stand_ins |= {n: answered(n, texts[n], printed) for n in recorders if n not in writers}
         return Hooks([*declared, step], observed, list(stand_ins.items()))
     return Hooks(declared + [s for text in (texts | stand_ins).values() for s in read(text) or ()])
 
@@ -91,16 +95,24 @@ class _Trial(NamedTuple):
     start: Run | None
     stamp: Stamp
 
-    def run(self, names: list[str]) -> tuple[list[Step], list[str]]:
-        """What they set, and the scripts that write into the prefix each time."""
-        before = self.stamp()
-        steps = self._call("run_hooks", names)
-        again = self._call("find_writers", names) if self.stamp() != before else []
+    def run(self, names: list[str], copies: dict[str, str]) -> tuple[list[Step], list[str]]:
+        """What they set, and the scripts that write into the prefix each time.
+
+        The texts in `copies` are tried in place of the scripts of those names.
+        """
+        import tempfile
+
+        before, scripts = self.stamp(), {name: self.path / _SCRIPTS / name for name in names}
+        with tempfile.TemporaryDirectory(prefix="envbuild-hooks-") as folder:
+            for name, text in copies.items():
+                Path(folder, name).write_bytes(os.fsencode(text))
+            tried = scripts | {name: Path(folder, name) for name in copies}
+            steps = self._call("try_hooks", tried.values())
+        again = self._call("find_writers", scripts.values()) if self.stamp() != before else []
         return steps, [literal(step.value) or "" for step in again if step.name == "_eb_writer"]
 
-    def _call(self, function: str, names: list[str]) -> list[Step]:
-        scripts = [f"{self.path}/{_SCRIPTS}/{name}" for name in names]
-        command = bash_command(function, str(self.path), "", *scripts)
+    def _call(self, function: str, scripts: Iterable[Path]) -> list[Step]:
+        command = bash_command(function, str(self.path), "", *map(str, scripts))
         return capture(_preview(self.variables) + command, _WHAT, self.reporter, self.start)
 
 

@@ -22,6 +22,13 @@ READ = [
     'export A="/x${A:+:$A}"; export B="${B:+$B:}/y"',
     "export A=~/a\nexport B=$A/b",
 ]
+FILTERS = r"""
+for thing in "A,-O2 ${A:-}" "B,it's ]\$(a) \\ @ *"; do
+  value=$(echo "${thing}" | sed "s,^[^\,]*\,\(.*\),\1,")
+  value=$(echo "$value" | tr 'a-z' 'A-Z')
+  export "${thing%%,*}=$value"
+done
+"""
 RUN = [
     "export A=$(uname -n)",
     "export A=`uname -s` B=$HOSTNAME",
@@ -38,6 +45,11 @@ RUN = [
     "A=changed",
     "set_it() { export B=$1; }; set_it $A",
     '[ -n "$A" ] && export B=1',
+    FILTERS,
+    'x=a\n[ -n "$A" ] &&\n  x=$(echo "$x" | tr a b)\nexport B=$x',
+    'x=a\nB=$(cat <<"END"\nx=$(echo "$x" | tr a b)\nEND\n)\nexport B',
+    'x=a\nx=$(echo "$x" | sed "s/a/$A/")\nexport B=$x',
+    'x=a\nx=$(echo "$x" | tr a b)\nexport B=$(dirname "${BASH_SOURCE[0]}")/$x',
 ]
 
 
@@ -54,6 +66,19 @@ def test_a_hook_does_what_it_does_in_bash(hook, tmp_path):
         plain = Session("bash", tmp_path).do(f"set +eu; . {prefix / HOOK}").look()
         (theirs,) = plain.run(**mine, CONDA_PREFIX=prefix).looks
         assert [ours.get(name) for name in "AB"] == [theirs.get(name) for name in "AB"], mine
+
+
+def test_a_filter_runs_only_for_text_that_create_did_not_see(tmp_path):
+    prefix = make_prefix(tmp_path / "env", {HOOK: FILTERS})
+    for name in ("sed", "tr"):
+        spy = f'#!/bin/sh\necho {name} >>{tmp_path}/started\nexec {require(name)} "$@"\n'
+        (write_files(tmp_path / "spies", {name: spy}) / name).chmod(0o755)
+    for mine, started in (({}, ""), ({"A": "mine"}, "sed\ntr\n")):
+        (tmp_path / "started").write_text("")
+        session = Session("bash", tmp_path).activate(prefix).look()
+        (seen,) = session.run(**mine, PATH=f"{tmp_path}/spies:{SYSTEM_PATH}").looks
+        assert seen["A"] == f"-O2 {mine.get('A', '').upper()}"
+        assert (tmp_path / "started").read_text() == started
 
 
 @pytest.mark.parametrize("kind", EVERYWHERE)

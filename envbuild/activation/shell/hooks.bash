@@ -61,12 +61,15 @@ run_hooks() {
   return 0
 }
 
+# The same, for scripts that print steps of their own to descriptor 6.
+try_hooks() { run_hooks "$@" 6>&1; }
+
 _eb_sum_files() {
   local PATH=/usr/bin:/bin
   find "$1/" -name __pycache__ -prune -o -printf '%p %s %T@\n' | cksum
 }
 
-# The same, but it also names each script that writes into the prefix, as a value of _eb_writer.
+# As run_hooks, but it also names each script that writes into the prefix, as a value of _eb_writer.
 find_writers() {
   local _eb_sum=$(_eb_sum_files "$1")
   _eb_run_hook() {
