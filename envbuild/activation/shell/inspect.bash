@@ -52,8 +52,3 @@ offer_cuda_home() {
   IFS= read -rd '' -n 4096 start <"$1/bin/nvcc"
   [[ $start == '#!'*CUDA_HOME* ]] || _eb_print set CUDA_HOME "$1"
 }
-
-# Arguments: a link such as `current`, the generation that it led to, and a notice.
-notice_if_moved() {
-  [ "$1" -ef "$2" ] || echo "envbuild: $3" >&2
-}
