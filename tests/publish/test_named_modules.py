@@ -1,5 +1,7 @@
 """Named modules under the real Lmod and Environment Modules."""
 
+import shlex
+
 import pytest
 
 from envbuild import BadInput
@@ -161,3 +163,25 @@ def test_a_name_that_no_module_system_could_load_is_refused_at_its_line(site, mo
     with pytest.raises(BadInput) as refusal:
         site.api.lock("a")
     assert refusal.value.place.line == 6
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_a_stack_replaces_one_whose_module_is_gone(site, system):
+    for name in "ab":
+        site.stack(name, module=named(f"{name}/1"), activation={"env": {f"ONLY_{name}": "1"}})
+    site.sync()
+    retire = shlex.join(site.box.command("retire", "a", "-C", site.box.workspace, "-q"))
+    session = site.session(system).look().module("load a").do(retire)
+    outcome = session.module("load b").look().module("unload b").look().run(quiet=False)
+    before, during, after = outcome.looks
+    assert {name for name in during if name.startswith("ONLY_")} == {"ONLY_b"}
+    assert during["PATH"] == f"{site.box.current('b')}/bin:{before['PATH']}"
+    assert after == before
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_of_several_stacks_in_one_command_the_last_stays(site, system):
+    for name in "abc":
+        site.stack(name, module=named(f"{name}/1"))
+    site.sync()
+    assert site.load(system, "a b c")[0] == site.box.current("c")

@@ -27,18 +27,9 @@ local function change(action, name, value)
   table.insert(record, name)
 end
 
-local function quoted(text)
-  return "'" .. text:gsub("'", "'\\''") .. "'"
-end
-
 local function take_output_of(command)
   if mode() ~= "load" then return end
-  -- Lmod gives its children a library path of its own.
-  local path = os.getenv("LD_LIBRARY_PATH")
-  local start = path and "LD_LIBRARY_PATH=" .. quoted(path) .. " " or "unset LD_LIBRARY_PATH; "
-  local bash = isFile("/bin/bash") and "/bin/bash" or "bash"
-  local output = subprocess(start .. bash .. " --norc -p -c " .. quoted(command))
-  for value, action, name in output:gmatch("=([^\n]*)\n(%a+) ([%w_]+)") do
+  for value, action, name in steps_from_bash(command) do
     change(action, name, (value:gsub("\2", " ")))
   end
 end

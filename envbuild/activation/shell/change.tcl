@@ -9,11 +9,6 @@ proc word_for {name kind text} {
   return $name$kind
 }
 
-# During a switch or a reload, what the unload has just unset is still there, empty.
-proc is_set {name} {
-  return [expr {[info exists ::env($name)] && ([info commands getenv] eq "" || [env $name] ne "" || [getenv $name unset] eq "")}]
-}
-
 # pushenv came with Modules 5.1. It loses a value that holds a colon, that it gets twice, or whose
 # stack the same command has emptied. With no earlier value, it leaves its own to the next load.
 proc can_push {name value} {
@@ -61,16 +56,8 @@ proc change {action name value} {
 }
 
 proc take_output_of {command} {
-  set bash [expr {[file executable /bin/bash] ? "/bin/bash" : "bash"}]
   if {![module-info mode load]} return
-  set unset {}
-  foreach name [array names ::env] {
-    if {[env $name] eq "" && ![is_set $name]} { lappend unset -u $name }
-  }
-  if {[catch {exec /usr/bin/env {*}$unset $bash --norc -p -c $command 2>@stderr} output]} return
-  foreach {- value action name} [regexp -all -inline {=([^\n]*)\n(\w+) (\w+)} $output] {
-    change $action $name [string map {\x02 " "} $value]
-  }
+  foreach {- value action name} [steps_from_bash $command] { change $action $name $value }
 }
 
 proc need_module {name} {

@@ -57,11 +57,37 @@ local function leave_script()
   unsetenv("_ENVBUILD_CHANGED")
 end
 
+local function quoted(text)
+  return "'" .. text:gsub("'", "'\\''") .. "'"
+end
+
+local function steps_from_bash(command)
+  -- Lmod gives its children a library path of its own.
+  local path = os.getenv("LD_LIBRARY_PATH")
+  local start = path and "LD_LIBRARY_PATH=" .. quoted(path) .. " " or "unset LD_LIBRARY_PATH; "
+  local bash = isFile("/bin/bash") and "/bin/bash" or "bash"
+  return subprocess(start .. bash .. " --norc -p -c " .. quoted(command)):gmatch("=([^\n]*)\n(%a+) ([%w_]+)")
+end
+
+local function leave_module(other)
+  unload(other)
+  -- Lmod fails a command that asked for a module by its short name, unless it is unloaded by that too.
+  local short = other:match("(.*)/")
+  if short and short ~= myModuleName() then unload(short) end
+  if env("_ENVBUILD_MODULE_RECORD") == "" then return end
+  -- Its file is gone, since it was retired or renamed, so Lmod has undone nothing.
+  for value, action, name in steps_from_bash(". " .. quoted(needed .. "/capture.bash") .. " && leave_lost_module") do
+    if name ~= "LOADEDMODULES" and name ~= "_LMFILES_" then
+      if action == "put" then setenv(name, (value:gsub("\2", " "))) else unsetenv(name) end
+    end
+  end
+end
+
 if mode() == "load" then
   if not isDir(needed) then LmodError("envbuild: " .. if_gone) end
   if env("_ENVBUILD_CHANGED") ~= "" then leave_script() end
   local other = os.getenv("_ENVBUILD_MODULE") or os.getenv("LMOD_FAMILY_ENVBUILD")
-  if other and other ~= myModuleFullName() and other ~= myModuleName() then unload(other) end
+  if other and other ~= myModuleFullName() and other ~= myModuleName() then leave_module(other) end
   setenv("_ENVBUILD_MODULE", myModuleFullName())
 end
 family("envbuild")

@@ -64,13 +64,38 @@ proc leave_script {} {
   unsetenv _ENVBUILD_CHANGED
 }
 
+# During a switch or a reload, what the unload has just unset is still there, empty.
+proc is_set {name} {
+  return [expr {[info exists ::env($name)] && ([info commands getenv] eq "" || [env $name] ne "" || [getenv $name unset] eq "")}]
+}
+
+proc steps_from_bash {command} {
+  set bash [expr {[file executable /bin/bash] ? "/bin/bash" : "bash"}]
+  set unset {}
+  foreach name [array names ::env] {
+    if {[env $name] eq "" && ![is_set $name]} { lappend unset -u $name }
+  }
+  if {[catch {exec /usr/bin/env {*}$unset $bash --norc -p -c $command 2>@stderr} output]} return
+  return [regexp -all -inline {=([^\n]*)\n(\w+) (\w+)} [string map {\x02 " "} $output]]
+}
+
+# Modules cannot unload one whose file is gone, since it was retired or renamed.
+proc leave_module {other} {
+  set file [lindex [split [env _LMFILES_] :] [lsearch -exact [split [env LOADEDMODULES] :] $other]]
+  if {$file eq "" || [file exists $file]} { module unload $other; return }
+  set library [string map {' '\\''} $::needed/capture.bash]
+  foreach {- value action name} [steps_from_bash ". '$library' && leave_lost_module"] {
+    if {$action eq "put"} { setenv $name $value } else { unsetenv $name }
+  }
+}
+
 if {[module-info mode load]} {
   if {![file isdirectory $needed]} {
     puts stderr "envbuild: $if_gone"
     break
   }
   if {[env _ENVBUILD_CHANGED] ne ""} leave_script
-  if {[env _ENVBUILD_MODULE] ni [list "" [module-info name]]} { module unload [env _ENVBUILD_MODULE] }
+  if {[env _ENVBUILD_MODULE] ni [list "" [module-info name]]} { leave_module [env _ENVBUILD_MODULE] }
   setenv _ENVBUILD_MODULE [module-info name]
 }
 join_family $own_family

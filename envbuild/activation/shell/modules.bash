@@ -102,3 +102,9 @@ leave_module() {
   unload_stack
   _eb_for_each_change _eb_print_for_good
 }
+
+# The same, for a modulefile to call when the module system cannot unload another.
+leave_lost_module() {
+  local LMOD_CMD= MODULES_CMD=
+  leave_module
+}
