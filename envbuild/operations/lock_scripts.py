@@ -1,6 +1,6 @@
 """The scripts beside a lock, and telling a damaged one from one that another release wrote.
 
-Each ends in a checksum of its text and of the settings that it serves. The first release wrote
+Each ends in a checksum of its name, its text and the settings that it serves. The first release wrote
 none, so its scripts are known by their fixed text, which is what remains without the steps.
 """
 
@@ -36,19 +36,19 @@ _FIRST_RELEASE_DIGESTS = {
 def scripts_of(stored: StoredLock) -> dict[str, str]:
     from envbuild.activation.scripts import lock_scripts
 
-    return {name: _with_checksum(text, stored) for name, text in lock_scripts(stored).items()}
+    return {name: _with_checksum(name, text, stored) for name, text in lock_scripts(stored).items()}
 
 
 def is_intact_script(name: str, text: str, stored: StoredLock) -> bool:
     body, found, _ = text.rpartition(_CHECKSUM)
-    if found and text == _with_checksum(body, stored):
+    if found and text == _with_checksum(name, body, stored):
         return True
     fixed = re.sub(_FIRST_RELEASE_STEPS[name.rpartition(".")[2]], "", text, flags=re.M | re.S)
     return hashlib.sha256(fixed.encode()).hexdigest().startswith(_FIRST_RELEASE_DIGESTS[name])
 
 
-def _with_checksum(body: str, stored: StoredLock) -> str:
+def _with_checksum(name: str, body: str, stored: StoredLock) -> str:
     """No package's version enters it, so that two branches' updates do not conflict here."""
     stack = stored.stack
     settings = stored_form([stack.name, stack.target.arch, stack.cuda, stack.activation])
-    return f"{body}{_CHECKSUM}{digest_of(body, settings)[:32]}\n"
+    return f"{body}{_CHECKSUM}{digest_of(name, body, settings)[:32]}\n"

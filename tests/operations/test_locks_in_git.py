@@ -155,6 +155,12 @@ def test_damaged_files_are_stale_and_mended_with_no_channel(repository, name, da
     assert file.read_bytes() == whole
 
 
+def test_one_script_cannot_pass_for_another(repository):
+    directory = repository.box.lock_directory()
+    (directory / "activate.sh").write_bytes((directory / "deactivate.sh").read_bytes())
+    assert "activate.sh was changed" in repository.reasons()
+
+
 def test_an_lfs_pointer_is_never_replaced(repository):
     pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 12\n"
     file = repository.box.lock_directory() / "conda-lock.yml"
