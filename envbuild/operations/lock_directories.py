@@ -1,5 +1,6 @@
 """Lock directories in a workspace: finding a variant's, and writing one."""
 
+import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -8,6 +9,7 @@ from envbuild.config.selection import Variant
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput
 from envbuild.knowledge.gpus import CPU
+from envbuild.lock.condalock import HEADER
 from envbuild.lock.schema import FORMAT
 from envbuild.lock.stored import PACKAGES_FILE, SCRIPT_FILES, STACK_FILE, StoredLock
 from envbuild.operations.lock_scripts import is_intact_script, scripts_of
@@ -77,11 +79,18 @@ def _matching_locks(
     files: WorkspaceFiles, variant: Variant, read: Reader
 ) -> dict[Path, StoredLock]:
     paths = matching_directories(files.locks / variant.recipe.name, variant)
-    return {path: read(path) for path in paths if (path / STACK_FILE).exists()}
+    return {path: read(path) for path in paths if _holds_lock(path)}
 
 
 def all_lock_directories(files: WorkspaceFiles, recipe: str = "*") -> list[Path]:
-    return sorted(file.parent for file in files.locks.glob(f"{recipe}/[!.]*/{STACK_FILE}"))
+    return sorted(filter(_holds_lock, files.locks.glob(f"{recipe}/[!.]*")))
+
+
+def _holds_lock(directory: Path) -> bool:
+    """One that has lost its stack.json is damaged, and must not pass for one that was never made."""
+    if os.path.exists(directory / STACK_FILE):
+        return True
+    return (_text(directory / PACKAGES_FILE) or "").startswith(HEADER)
 
 
 def damaged_files(stored: StoredLock, directory: Path) -> dict[str, str]:

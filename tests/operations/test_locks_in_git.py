@@ -161,6 +161,17 @@ def test_one_script_cannot_pass_for_another(repository):
     assert "activate.sh was changed" in repository.reasons()
 
 
+def test_a_lock_without_its_stack_json_is_never_replaced_unasked(repository):
+    (repository.box.lock_directory() / "stack.json").unlink()
+    assert "stack.json" in repository.reasons()
+    with pytest.raises(envbuild.BadInput, match=r"stack\.json") as failure:
+        repository.workspace.lock("demo")
+    assert "restore" in failure.value.hint
+    assert repository.box.versions()["alpha"] == "1.0"
+    repository.workspace.lock("demo", update=True)
+    assert repository.box.versions()["alpha"] == "2.0"
+
+
 def test_an_lfs_pointer_is_never_replaced(repository):
     pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 12\n"
     file = repository.box.lock_directory() / "conda-lock.yml"
