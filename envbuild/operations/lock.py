@@ -11,7 +11,13 @@ from envbuild.lock.schema import fingerprint
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.context import Context
 from envbuild.operations.lock_check import check_variants, check_workspace
-from envbuild.operations.lock_directories import as_locked, is_written, remember_last, write_lock
+from envbuild.operations.lock_directories import (
+    as_locked,
+    is_written,
+    remember_last,
+    unmerged_directories,
+    write_lock,
+)
 from envbuild.operations.lock_tasks import Locked, LockOptions, LockStatus, Task
 from envbuild.operations.previous_locks import PreviousLocks
 
@@ -23,17 +29,23 @@ def lock(
         raise BadInput("--check writes nothing, so it cannot go with --update or --portable")
     if options.check and not recipes:
         return check_workspace(context.files, selection, options.source)
-    if not recipes:
+    previous = PreviousLocks(context, options)
+    if recipes:
+        variants = _variants(context, recipes, selection, options)
+    elif not (variants := previous.unmerged_variants(selection)):
         raise BadInput(
             "name a recipe to lock", hint="see `envbuild list` and `envbuild lock --help`"
         )
-    variants = _variants(context, recipes, selection, options)
-    previous = PreviousLocks(context, options)
     if options.every:
         variants = [each for v in variants for each in as_locked(context.files, v, previous.read)]
     if options.check:
         return check_variants(context.files, variants, options.source)
-    return _write(context, [Task(v, previous.find(v)) for v in variants], options, previous)
+    tasks = [Task(variant, previous.find(variant)) for variant in variants]
+    results = _write(context, tasks, options, previous)
+    if any(map(previous.is_mended, tasks)) and (left := unmerged_directories(context.files)):
+        names = abridge("/".join(directory.parts[-2:]) for directory in left)
+        context.reporter.warning(f"{names} must be merged too: run `envbuild lock` with no recipe")
+    return results
 
 
 def _variants(

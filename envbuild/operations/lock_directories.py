@@ -13,6 +13,7 @@ from envbuild.lock.condalock import HEADER
 from envbuild.lock.schema import FORMAT
 from envbuild.lock.stored import PACKAGES_FILE, SCRIPT_FILES, STACK_FILE, StoredLock
 from envbuild.operations.lock_scripts import is_intact_script, scripts_of
+from envbuild.util import git
 from envbuild.util.files import (
     discard,
     json_text,
@@ -91,6 +92,14 @@ def _holds_lock(directory: Path) -> bool:
     if os.path.exists(directory / STACK_FILE):
         return True
     return (_text(directory / PACKAGES_FILE) or "").startswith(HEADER)
+
+
+def unmerged_directories(files: WorkspaceFiles) -> list[Path]:
+    return [
+        directory
+        for directory in all_lock_directories(files)
+        if any(git.has_conflict(_text(directory / n) or "") for n in (STACK_FILE, PACKAGES_FILE))
+    ]
 
 
 def damaged_files(stored: StoredLock, directory: Path) -> dict[str, str]:

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from envbuild.config.selection import Variant
+from envbuild.config.selection import Selection, Variant
 from envbuild.errors import BadInput, NewerFormat, abridge
 from envbuild.lock.diff import changes
 from envbuild.lock.stored import NotCheckedOut, StoredLock, Unmerged
 from envbuild.operations.context import Context
-from envbuild.operations.lock_directories import find_lock
+from envbuild.operations.lock_directories import find_lock, unmerged_directories
 from envbuild.operations.lock_mending import (
     Mending,
     given_up,
@@ -15,6 +15,7 @@ from envbuild.operations.lock_mending import (
     mending_of_merge,
     trusted_wish,
 )
+from envbuild.operations.lock_selection import is_selected
 from envbuild.operations.lock_tasks import Locked, LockOptions, LockStatus, Task
 
 
@@ -33,6 +34,17 @@ class PreviousLocks:
         if stored.unrecorded:
             self._mendings[directory] = mending_of_edit(stored)
         return stored
+
+    def unmerged_variants(self, selection: Selection) -> list[Variant]:
+        """Those whose locks hold a merge conflict."""
+        files, variants = self._context.files, []
+        for stored in map(self.read, unmerged_directories(files)):
+            if is_selected(stored, selection):
+                stack = stored.stack
+                target = files.targets.get(stack.target.name or "", stack.target)
+                recipe = files.recipes.load(stack.name)
+                variants.append(Variant(recipe, target, stack.python, stack.cuda))
+        return variants
 
     def find(self, variant: Variant) -> StoredLock | None:
         """A lock that cannot be read is given up only where everything is to move."""

@@ -116,6 +116,28 @@ def test_updates_that_clash_give_a_closed_lock_and_a_warning(repository, capsys)
     assert versions["bystander"] == "1.0"
 
 
+def test_lock_with_no_recipe_merges_every_conflict(repository, capsys):
+    box, targets = repository.box, ["cpu", "gpu", "big"]
+    box.targets(**{name: {"arch": "x86_64"} for name in targets})
+    box.recipe(dependencies=[f"{name} 1.0" for name in NAMES])
+    repository.workspace.lock("demo", target=targets)
+    box.recipe(dependencies=list(NAMES))
+    repository.workspace.lock("demo", target=targets)
+    repository.commit()
+    for branch, name in (("one", "alpha"), ("two", "beta")):
+        repository.git("checkout", "-q", "-B", branch, "start")
+        repository.workspace.lock("demo", target=targets, update=[name])
+        repository.commit()
+    repository.git("merge", "one", code=1)
+    said = repository.cli(capsys, "lock", "demo", "--target", "cpu").err
+    assert "demo/big-cpu, demo/gpu-cpu must be merged too" in said.replace(" and", ",")
+    repository.cli(capsys, "lock")
+    for name in targets:
+        expected = {"alpha": "2.0", "beta": "2.0", "bystander": "1.0"}
+        assert box.versions(variant=f"{name}-*") == expected
+    repository.cli(capsys, "lock", code=2)
+
+
 def test_other_commands_name_the_conflict_and_its_remedy(repository):
     repository.branch("one", "alpha")
     repository.branch("two", "beta")
