@@ -43,6 +43,8 @@ class StoredLock:
         self.text = text
         self.document = document
         self.directory = directory
+        # Read from another tool's file, which has packages and no settings.
+        self.is_adopted = False
         self._place = Place(str((directory or Path()) / STACK_FILE))
         with reading(self._place, _REPAIR_HINT):
             header = schema.read_header(document)

@@ -31,10 +31,9 @@ class LockDiff(NamedTuple):
 
 
 def diff(reporter: Reporter, old: StoredLock, new: StoredLock) -> list[Change]:
-    """Another tool's file has no directory, since it has no stack.json."""
-    if old.directory and new.directory:
+    if not (old.is_adopted or new.is_adopted):
         return changes(old.lock, new.lock)
-    side = "neither side has" if old.directory == new.directory else "one side has no"
+    side = "neither side has" if old.is_adopted == new.is_adopted else "one side has no"
     reporter.notice(f"{side} settings (stack.json), so only the packages are compared")
     return changes(old.lock, new.lock, with_settings=False)
 

@@ -142,7 +142,9 @@ def _at_path(context: Context, path: Path, selection: Selection) -> StoredLock:
     lock = adopt(path / PACKAGES_FILE if path.is_dir() else path, target, context.reporter)
     if (selection.arch or selection.target) and lock.stack.target.arch != target.arch:
         raise BadInput(f"{path} locks {lock.stack.target.subdir} only")
-    return StoredLock.of(lock)
+    stored = StoredLock.of(lock)
+    stored.is_adopted = True
+    return stored
 
 
 def _target_to_adopt_for(files: WorkspaceFiles, selection: Selection) -> Target:

@@ -102,6 +102,11 @@ def test_verify_checks_its_files_and_runs_its_checks(site):
 def test_its_lock_serves_diff_why_and_export(site):
     renamed = shutil.copy(site.workspace / "demo.sif", site.path / "no suffix")
     assert site.json("diff", renamed, site.lock_directory())["changes"] == []
+    edited = shutil.copytree(site.lock_directory(), site.path / "edited")
+    document = json.loads((edited / "stack.json").read_text())
+    document["stack"]["description"] = "Other words"
+    (edited / "stack.json").write_text(json.dumps(document))
+    assert [c["name"] for c in site.json("diff", renamed, edited)["changes"]] == ["description"]
     assert "alpha" in site.run("why", "demo.sif", "beta").stdout
     explicit = [
         site.run("export", lock, "--format", "explicit").stdout
