@@ -148,4 +148,6 @@ class ImageInstall:
             self.context.reporter.warning(
                 f"run {final}/{FINISH_SCRIPT} on the target, to {abridge(pending)}"
             )
+        elif built or self.finish:  # The static checks ran before the steps were taken.
+            results = [result for result in results if result.path != FINISH_SCRIPT]
         return Imaged(format, str(output), final, built, pending, results)

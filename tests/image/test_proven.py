@@ -133,6 +133,7 @@ def test_finish_takes_every_step_at_the_final_path(sandbox):
     final, result = unpack(sandbox, "--finish")
     assert result["pending"] == []
     assert ("imports", "passed") in statuses(result)
+    assert ("files", "skipped") not in statuses(result)
     assert (final / "linked").read_text() == f"{final} {final}\n"
     assert list(final.glob("lib/*/site-packages/__pycache__/trainer.*.pyc"))
     assert not {"skipped", "failed"} & {s for _, s in statuses(sandbox.json("verify", final))}
