@@ -56,8 +56,8 @@ def read_database(path: Path) -> Database:
 
 def _files(path: Path) -> Iterator[tuple[str, _Opener]]:
     if path.is_dir():
-        for file in sorted(path.rglob("*")):
-            if _is_wanted(str(file.relative_to(path)), ".zip") and not file.is_dir():
+        for file in sorted(_below(path, set())):
+            if _is_wanted(str(file.relative_to(path)), ".zip"):
                 yield from _members(file) if file.suffix == ".zip" else [_opened(file)]
     elif not path.exists():
         raise BadInput("there are no advisories here", place=Place(str(path)))
@@ -65,6 +65,15 @@ def _files(path: Path) -> Iterator[tuple[str, _Opener]]:
         yield _opened(path)
     else:
         yield from _members(path)
+
+
+def _below(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Links are followed, and a closed directory is an error: no record may go unread."""
+    if folder.resolve() not in seen:
+        seen.add(folder.resolve())
+        for entry in folder.iterdir():
+            if not entry.name.startswith("."):
+                yield from _below(entry, seen) if entry.is_dir() else [entry]
 
 
 def _opened(file: Path) -> tuple[str, _Opener]:

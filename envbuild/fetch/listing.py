@@ -6,7 +6,7 @@ import re
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, cast
@@ -32,10 +32,17 @@ _DISTRIBUTION = re.compile(
 _WHOLE_BELOW = 1 << 20
 
 
-def lock_distributions(fetcher: Fetcher, lock: Lock) -> dict[str, dict[str, str] | None]:
-    """`distributions` for each of a lock's conda packages, by its name."""
+def lock_distributions(
+    fetcher: Fetcher, lock: Lock, installed: Mapping[str, Iterable[str]]
+) -> dict[str, dict[str, str] | None]:
+    """`distributions` for each of a lock's conda packages, by its name.
+
+    `installed` has the paths of those whose archives need not be read.
+    """
 
     def read(package: Package) -> dict[str, str] | None:
+        if package.name in installed:
+            return distributions_among(installed[package.name])
         return distributions(fetcher, package, locations_of(fetcher, lock, package))
 
     with ThreadPoolExecutor(8) as pool:
@@ -69,11 +76,15 @@ def distributions(
     return None if paths is None else note_distributions(fetcher.cache, package, paths)
 
 
+def distributions_among(paths: Iterable[str]) -> dict[str, str]:
+    matches = (match for path in paths if (match := _DISTRIBUTION.match(path)))
+    return {canonical_name(match[1]): match[2].replace("_", "+") for match in matches}
+
+
 def note_distributions(cache: Cache, package: Package, paths: Iterable[str]) -> dict[str, str]:
     """The distributions among a package's `paths`, which the cache remembers if it can."""
     note = cache.listing(package)
-    matches = (match for path in paths if (match := _DISTRIBUTION.match(path)))
-    found = {canonical_name(match[1]): match[2].replace("_", "+") for match in matches}
+    found = distributions_among(paths)
     if cache.is_writable(note.parent):
         write_file(note, json_text({"distributions": found}))
     return found

@@ -15,6 +15,7 @@ from envbuild.model.audit import AuditSettings
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import all_lock_directories
 from envbuild.operations.lock_selection import is_selected
+from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.publish.published import publications
 from envbuild.solve.pip.provided import conda_distributions
 
@@ -88,8 +89,11 @@ def _settings_of_recipe(context: Context, name: str) -> AuditSettings | None:
 
 
 def _shipped(fetcher: Fetcher, stored: StoredLock) -> dict[str, tuple[str, str]]:
-    """A node with no network still has the cache, and else goes by names and says so."""
+    """A node with no network still has the files or the cache, and else goes by names and says so."""
+    home = stored.directory or Path()
+    records = Prefix(home.parent).conda_records() if home.name == STATE_DIRECTORY else []
+    installed = {record["name"]: record["files"] for record in records if "files" in record}
     try:
-        return conda_distributions(fetcher, stored.lock)
+        return conda_distributions(fetcher, stored.lock, installed)
     except DownloadFailed:
-        return conda_distributions(replace(fetcher, offline=True), stored.lock)
+        return conda_distributions(replace(fetcher, offline=True), stored.lock, installed)

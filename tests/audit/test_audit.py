@@ -114,3 +114,18 @@ def test_an_audit_of_nothing_is_refused(site):
     for options in ({"advisories": site.home}, {"advisories": site.records, "published": True}):
         with pytest.raises(envbuild.BadInput, match=r"no OSV record|nothing to audit"):
             site.api.audit(**options)
+
+
+def test_records_behind_a_link_are_read(site):
+    linked = site.workspace / "linked"
+    linked.mkdir()
+    (linked / "pypi").symlink_to(site.records)
+    (linked / "again").symlink_to(linked)
+    assert len(site.json("audit", "--advisories", linked, code=1)["findings"]) == 1
+
+
+def test_a_published_stack_is_audited_with_no_cache_and_no_network(site):
+    site.api.create("demo", verify=False)
+    options = ["--published", "--offline", "--advisories", site.records]
+    empty = {"ENVBUILD_CACHE_DIR": str(site.path / "empty")}
+    assert len(site.json("audit", *options, env=empty, code=1)["findings"]) == 1

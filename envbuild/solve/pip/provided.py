@@ -1,5 +1,7 @@
 """The Python distributions that conda's packages supply."""
 
+from collections.abc import Iterable, Mapping
+
 from packaging.version import InvalidVersion, Version
 
 from envbuild.errors import abridge
@@ -25,9 +27,11 @@ _USUAL_NAMES = {
 }
 
 
-def conda_distributions(fetcher: Fetcher, lock: Lock) -> dict[str, tuple[str, str]]:
+def conda_distributions(
+    fetcher: Fetcher, lock: Lock, installed: Mapping[str, Iterable[str]] | None = None
+) -> dict[str, tuple[str, str]]:
     """Each distribution's name, to the conda package that supplies it and its version."""
-    listings = lock_distributions(fetcher, lock)
+    listings = lock_distributions(fetcher, lock, installed or {})
     guessed, listed = {}, {}
     for package in lock.conda.values():
         listing = listings[package.name] or {}
