@@ -1,5 +1,7 @@
 """CPUs: a target names its own as gcc does, and conda packages as archspec does (CEP 30)."""
 
+import re
+
 # Where archspec has no entry for a CPU, this gives the newest one whose code the CPU runs.
 _GCC_NAMES = {
     "nehalem": "corei7",
@@ -30,6 +32,7 @@ _GCC_NAMES = {
     "power10le": "power11",
 }
 _ARCHSPEC_NAMES = {gcc: name for name, names in _GCC_NAMES.items() for gcc in names.split()}
+_WITH_AVX512 = "x86_64_v4 skylake_avx512 cascadelake cannonlake icelake sapphirerapids zen4 zen5"
 
 
 def archspec_name(arch: str, cpu: str | None) -> str:
@@ -43,3 +46,12 @@ def archspec_name(arch: str, cpu: str | None) -> str:
     if name.startswith("armv"):
         return {"armv8-a": "aarch64", "armv9-a": "armv9.0a"}.get(name, name.replace("-", ""))
     return name.replace("znver", "zen").replace("-", "_")
+
+
+def is_beyond(arch: str, cpu: str | None, level: str | None) -> bool:
+    """Whether code for `cpu` certainly needs more than a host of that `cpu_level` has."""
+    name = archspec_name(arch, cpu)
+    wanted, present = (re.match(r"power(\d+)", text or "") for text in (name, level))
+    if wanted and present:
+        return int(wanted[1]) > int(present[1])
+    return name in _WITH_AVX512.split() and level not in (None, "x86-64-v4")

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from envbuild.config.selection import Selection
 from envbuild.errors import BadInput, CheckFailed, EnvbuildError, abridge, counted
 from envbuild.install.seal import Seal
-from envbuild.install.settings import why_foreign
 from envbuild.lock.stored import StoredLock
 from envbuild.model.stack import Stack
 from envbuild.operations.build import Build, CreateOptions
@@ -19,13 +18,14 @@ from envbuild.operations.lock_references import resolve_lock
 from envbuild.operations.retire import withdrawals
 from envbuild.operations.rollout import Item, Need, Rollout, failed_checks, joined_failure
 from envbuild.operations.stale_locks import stale_reasons
+from envbuild.operations.sync_skips import why_skipped
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
 from envbuild.publish.entries import Entry
 from envbuild.publish.named_modules import refuse_clashes_among
 from envbuild.util import host
 from envbuild.util.enums import StrEnum
-from envbuild.verify.results import Result
+from envbuild.verify.results import Result, Status
 
 _MOST_PROCESSES = 8
 
@@ -55,7 +55,7 @@ def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) 
         raise BadInput("--prune changes what users see, so it cannot go with --no-publish")
     locks = _workspace_locks(context)
     stacks = {name: _described(context, stored) for name, stored in locks.items()}
-    foreign = {name: why for name, stack in stacks.items() if (why := why_foreign(stack.target))}
+    foreign = {name: why for name, stored in locks.items() if (why := why_skipped(stored))}
     _refuse_clashes(context, stacks)
     unlocked = [
         each
@@ -80,6 +80,9 @@ def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) 
                 error=str(item.error), failed_checks=failed_checks(item)
             )
         raise joined_failure(failed, list(actions.values()))
+    for name, item in items.items():
+        if unproven := {r.check for r in item.build.results if r.status is Status.SKIPPED}:
+            context.reporter.notice(f"{name}: not proven here: {', '.join(sorted(unproven))}")
     return list(actions.values())
 
 

@@ -39,6 +39,27 @@ def test_each_damaged_stack_among_several_is_found(site):
     assert site.sync() == expected
 
 
+def test_a_stack_waits_for_a_host_that_sees_its_external(site):
+    prefix = site.box.path / "only-on-gpu-nodes"
+    site.box.targets(gpu={"arch": "x86_64", "externals": {"fabric": {"prefix": str(prefix)}}})
+    site.stack("a", target="gpu", uses=["fabric"])
+    site.stack("b", target="gpu")
+    assert site.sync() == {"a": "skip", "b": "create"}
+    prefix.mkdir()
+    assert site.sync() == {"a": "create", "b": "keep"}
+
+
+def test_only_code_for_a_later_cpu_waits_for_a_host_that_has_it(site, monkeypatch):
+    site.box.targets(new={"arch": "x86_64", "cpu": "icelake-server"})
+    site.box.channel.add("a", "1", depends=["__archspec 1 icelake"])
+    for name in "ab":
+        site.stack(name, target="new")
+    monkeypatch.setattr("envbuild.util.host.cpu_level", lambda: "x86-64-v3")
+    assert site.sync() == {"a": "skip", "b": "create"}
+    monkeypatch.setattr("envbuild.util.host.cpu_level", lambda: "x86-64-v4")
+    assert site.sync() == {"a": "create", "b": "keep"}
+
+
 def test_sync_never_solves(site):
     site.stack("a")
     site.recipe("a", "2")
