@@ -30,6 +30,17 @@ def installed_by_hand(generation: Prefix) -> list[Installed]:
     return [each for record, each in _distributions(generation.path) if record not in owned]
 
 
+def stranded(earlier: Prefix, successor: Prefix, current: Prefix) -> list[str]:
+    """What a shell that still had `earlier` installed there, after it was replaced."""
+    replaced_at = successor.record_file.stat().st_mtime
+    present = {each.name for _, each in _distributions(current.path)}
+    return [
+        f"{each.name}=={each.version}"
+        for record, each in _distributions(earlier.path)
+        if each.name not in present and (earlier.path / record).lstat().st_mtime > replaced_at
+    ]
+
+
 def _owned(generation: Prefix) -> set[str]:
     record = generation.record
     from_conda = (path for each in generation.conda_records() for path in each.get("files", ()))

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from envbuild.install.seal import Seal
 from envbuild.layers import editables, kernel
 from envbuild.layers.assembly import Assembly, additions
 from envbuild.layers.base import Base
+from envbuild.layers.by_hand import stranded
 from envbuild.layers.directory import Layer
 from envbuild.layers.scripts import rebase_command
 from envbuild.layers.wishes import Wishes
@@ -66,6 +68,7 @@ def extend(context: Context, directory: Path, options: ExtendOptions) -> Extende
         start = find_start(layer, options, context.files.channels_file)
         with _fetcher(context, start) as fetcher:
             plan = make_plan(fetcher, start, options)
+            _warn_of_stranded(reporter, layer)
             if old and not options.editables and _holds(old, plan):
                 status = ExtendStatus.UNCHANGED
             else:
@@ -116,6 +119,17 @@ def _fetcher(context: Context, start: Start) -> Iterator[Fetcher]:
         yield replace(context.fetcher, cache=cache, read_channels=lambda: channels)
 
 
+def _warn_of_stranded(reporter: Reporter, layer: Layer) -> None:
+    generations = [Prefix(path) for path in layer.deployment.generations()]
+    whole = [generation for generation in generations if Seal(generation).exists]
+    for earlier, successor in pairwise(whole):
+        if layer.current and (lost := stranded(earlier, successor, layer.current)):
+            reporter.warning(
+                f"pip put {' '.join(lost)} in an earlier state of the layer, from a shell that "
+                "was not activated again: activate the layer, and install that once more"
+            )
+
+
 def _holds(generation: Prefix, plan: Plan) -> bool:
     return (
         Wishes.read(generation) == plan.wishes
@@ -159,4 +173,6 @@ def _advise(reporter: Reporter, layer: Layer, base: Base) -> None:
         reporter.warning(f"{base.stored.stack.name} is deprecated: {reason}")
     active = Path(os.environ.get("ENVBUILD_PREFIX", ""))
     if active.parent == layer.path and active != layer.deployment.current:
-        reporter.notice("this shell keeps the layer as it was, until you activate it again")
+        reporter.notice(
+            "this shell keeps the layer as it was: activate it again before `pip install`"
+        )

@@ -1,6 +1,7 @@
 """What users put in a layer without envbuild, and where they can put it."""
 
 import json
+import shutil
 
 from tests.support.channel import PLACEHOLDER, File, site_packages
 
@@ -40,6 +41,17 @@ def test_it_outlives_a_change_until_a_new_base_has_it(site, sandbox):
     assert "replaces bonus==0.1" in sandbox.run("extend", site.layer, "--rebase").stderr
     assert not (own / "bonus.py").exists()
     assert (own / "easy-install.pth").read_text() == "/my/project\n"
+
+
+def test_what_a_stale_shell_installed_is_named(site, sandbox):
+    site.extend()
+    earlier = (site.layer / "current").resolve()
+    install_by_hand(earlier, "dropped", "1")
+    site.extend("--conda", "extra")
+    shutil.rmtree(site.layer / site_packages() / "dropped-1.dist-info")
+    install_by_hand(earlier, "late", "2")
+    (warning,) = site.extend("--conda", "tool")["warnings"]
+    assert "pip put late==2 in an earlier state" in warning
 
 
 def test_another_python_takes_the_lock_along_and_names_the_rest(site, sandbox):
