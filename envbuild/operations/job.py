@@ -19,6 +19,7 @@ from envbuild.model.slurm import SlurmDefaults
 from envbuild.model.target import Target
 from envbuild.model.usage import LAYER_USAGE, Use, record_path, remove_record, write_record
 from envbuild.operations.context import Context
+from envbuild.operations.verify import lost_base
 from envbuild.outputs import output_file
 from envbuild.prefix import Prefix
 from envbuild.publish.descriptions import latest_stack
@@ -91,6 +92,8 @@ def _path_on_the_nodes(env: Prefix) -> str:
             f"{env.path} was built to run at {path}, which is not there",
             hint=f"mount or move it to {path}, or create it again in its new place",
         )
+    for lost in lost_base(env):
+        raise BadInput(lost.message, hint=lost.remedy)
     return path
 
 

@@ -31,7 +31,7 @@ def check(
     """Raises `CheckFailed`, with a `Verified` as its result, if any check fails."""
     runs_here = not prefix.record_file.exists() or can_run(prefix.stored_lock.stack.target)
     is_new = is_ours(prefix.path) and not Seal(prefix).exists
-    results = _lost_base(prefix) or run_checks(
+    results = lost_base(prefix) or run_checks(
         prefix,
         reporter,
         static=static,
@@ -51,7 +51,7 @@ def check(
     return results
 
 
-def _lost_base(prefix: Prefix) -> list[Result]:
+def lost_base(prefix: Prefix) -> list[Result]:
     """Without its base, every other check of a layer would fail too."""
     base = prefix.record.base if prefix.record_file.exists() else None
     if base is None or Prefix(Path(base)).record_file.exists():

@@ -42,6 +42,7 @@ def test_a_lost_base_is_named_with_the_command_that_mends_it(site, sandbox):
     assert done.returncode and f"envbuild extend {site.layer} --rebase" in done.stderr
     assert "--rebase" in sandbox.run("extend", site.layer, "--conda", "extra", code=3).stderr
     assert "--rebase" in sandbox.run("verify", site.layer, code=1).stdout
+    assert "--rebase" in sandbox.run("job", site.layer, "--", "tool", code=2).stderr
     sandbox.run("extend", site.layer, "--rebase")
     assert site.shell("tool").stdout == "two\n"
 
