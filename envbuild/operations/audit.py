@@ -89,7 +89,7 @@ def _settings_of_recipe(context: Context, name: str) -> AuditSettings | None:
 
 
 def _shipped(fetcher: Fetcher, stored: StoredLock) -> dict[str, tuple[str, str]]:
-    """A node with no network still has the files or the cache, and else goes by names and says so."""
+    """With no network, the installed files or the cache tell, or else only the names."""
     home = stored.directory or Path()
     records = Prefix(home.parent).conda_records() if home.name == STATE_DIRECTORY else []
     installed = {record["name"]: record["files"] for record in records if "files" in record}

@@ -88,7 +88,7 @@ def all_lock_directories(files: WorkspaceFiles, recipe: str = "*") -> list[Path]
 
 
 def _holds_lock(directory: Path) -> bool:
-    """One that has lost its stack.json is damaged, and must not pass for one that was never made."""
+    """One that has lost its stack.json is damaged, and must not pass for absent."""
     if os.path.exists(directory / STACK_FILE):
         return True
     return (_text(directory / PACKAGES_FILE) or "").startswith(HEADER)

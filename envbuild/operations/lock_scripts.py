@@ -1,7 +1,7 @@
 """The scripts beside a lock, and telling a damaged one from one that another release wrote.
 
-Each ends in a checksum of its name, its text and the settings that it serves. The first release wrote
-none, so its scripts are known by their fixed text, which is what remains without the steps.
+Each ends in a checksum of its name, its text and the settings that it serves. The first release
+wrote none, so its scripts are known by their fixed text, which is what remains without the steps.
 """
 
 import hashlib

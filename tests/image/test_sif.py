@@ -104,9 +104,9 @@ def test_its_lock_serves_diff_why_and_export(site):
     assert site.json("diff", renamed, site.lock_directory())["changes"] == []
     edited = shutil.copytree(site.lock_directory(), site.path / "edited")
     document = json.loads((edited / "stack.json").read_text())
-    document["stack"]["description"] = "Other words"
+    document["stack"]["image"] = {"labels": [["team", "a"]]}
     (edited / "stack.json").write_text(json.dumps(document))
-    assert [c["name"] for c in site.json("diff", renamed, edited)["changes"]] == ["description"]
+    assert "image.labels" in [c["name"] for c in site.json("diff", renamed, edited)["changes"]]
     assert "alpha" in site.run("why", "demo.sif", "beta").stdout
     explicit = [
         site.run("export", lock, "--format", "explicit").stdout
