@@ -10,6 +10,7 @@ from envbuild.importers.conda_spec import EVERY_ARCH, Spec, parse_spec
 from envbuild.importers.secrets import with_placeholders
 from envbuild.knowledge.platforms import SUBDIRS, known_arch
 from envbuild.model.requirements import canonical_name
+from envbuild.util import urls
 from envbuild.util.enums import StrEnum
 
 
@@ -63,6 +64,8 @@ class Draft:
             self.notes.append(note)
 
     def without_secrets(self, text: str) -> str:
+        if "://" in text and "@" in text:  # A password with #, ? or \ can still be replaced.
+            urls.refuse_broken(re.sub(r"[#?\\]", "_", text), self.place())
         clean, variables = with_placeholders(text)
         for variable in variables:
             self.note(clean, "changed", f"a recipe holds no secret: set {variable} to it")

@@ -4,7 +4,9 @@ import re
 
 _URL = re.compile(r"(https?://)(?:([^/\s]*)@)?([^/\s]*)(\S*)", re.I)
 _REFERENCE = re.compile(r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.A)
-_IN_PATH = re.compile(r"(/t/)([^/]+)(?=/)|([?&]\w*(?:token|password|secret|key)=)([^&#]+)", re.I)
+_IN_PATH = re.compile(
+    r"(/t/)([^/]+(?=/)|[\w-]+(?=$|::))|([?&]\w*(?:token|password|secret|key)=)([^&#]+)", re.I
+)
 
 
 def with_placeholders(text: str) -> tuple[str, list[str]]:

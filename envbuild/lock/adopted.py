@@ -27,6 +27,7 @@ def adopt(file: Path, target: Target, reporter: Reporter) -> Lock:
         stated = {p.subdir for p in packages if p.manager == "conda"} - {"noarch"}
         subdir = _choose(sorted(stated) or [stated_platform(text) or target.subdir], target, file)
     else:
+        urls.refuse_broken_lines(text, str(file))
         parsed = CondaLockFile(text, str(file))
         subdir = _choose(parsed.platforms, target, file)
         packages = parsed.packages(subdir)

@@ -5,6 +5,7 @@ import re
 from envbuild.errors import BadInput, Place
 from envbuild.lock.condalock import checked, conda_package
 from envbuild.lock.model import Package
+from envbuild.util import urls
 
 
 def is_explicit(text: str) -> bool:
@@ -17,6 +18,7 @@ def stated_platform(text: str) -> str | None:
 
 
 def parse_explicit(text: str, file: str) -> list[Package]:
+    urls.refuse_broken_lines(text, file)
     packages: dict[tuple[str, str], Package] = {}
 
     def add(package: Package, place: Place) -> None:

@@ -16,6 +16,10 @@ _BROKEN_AUTHORITY = re.compile(
       | (?<!git\+)https?://[^/@\s]*:\d*/[^@\s]*[^/@\s]@      # me:12/34@host
       | https?://[^/@\s]*[#?\\][^/\s]*@                      # me:pa#ss@host
       | https?://[^/@\s]*:(?!\d+\s)[^/@\s]*\s[^/@]*[^/@\s]@  # me:pa ss@host
+      | (?<!git\+)https?://[^/\s]*:(?!\$\{?\w+\}?@)[^/\s]*@(   # me:p@ss/word@host
+            (?!localhost/)[^/@\s.:$]*/\S*[^/@\s]@
+          | [^/@\s]*/\S*[^/@\s]@(localhost|[\w.-]+(\.[a-z]+|:\d+)|\d+(\.\d+){3})(/|$)
+        )
     """,
     re.I | re.X,
 )
@@ -25,13 +29,15 @@ _NO_SCHEME = re.compile(
           [^/:@\s]+:\S*@[\w\[$]                              # me:pass@host
         | [^/:\s]+:[^/\s]*@[\w\[$]                           # me@site.org:pass@host
         | [^/@\s]+@[\w-]+(\.[\w-]+)+(:\d+)?/                 # token@host.org/
-        | [\w-]+(\.[\w-]+)+(:\d+)?/t/\S+/                    # host.org/t/token/
+        | [\w-]+(\.[\w-]+)+(:\d+)?/t/(\S+/|[\w-]+$)          # host.org/t/token/
     )""",
     re.X,
 )
 _PASSWORD = re.compile(r"(://[^/:\s]*:)(?!\$\{\w+\}@)\S*[^/\s]@")
 _QUERY_SECRET = re.compile(r"[?&]\w*(token|key|sig|signature|password|secret)=(?!\$\{)", re.I)
 _TOKEN = re.compile(r"(?<=[^/])/t/[^/\s]+(?=/)")
+# A channel's URL may also end with its token. A file's name or a repository's is none.
+_LAST_TOKEN = re.compile(r"""^(https?://\S*[^/])/t/[\w-]+(?=[.:,;'")]*$)""")
 _REMOTE = re.compile(r"https?://[^\s]+")
 
 
@@ -60,13 +66,13 @@ def without_secrets(url: str) -> str:
         secret = found[0].rpartition(":")[2]
         return found[0] if VARIABLE.search(secret) or "ssh://" in url else ""
 
-    url = _USER_INFO.sub(user_info, url)
+    url = _LAST_TOKEN.sub(r"\1", _USER_INFO.sub(user_info, url))
     return _TOKEN.sub(lambda found: found[0] if VARIABLE.search(found[0]) else "", url)
 
 
 def anonymous(url: str) -> str:
     """The address alone, with no credentials and no placeholder for them."""
-    return url if is_local(url) else _TOKEN.sub("", _USER_INFO.sub("", url))
+    return url if is_local(url) else without_secrets(_TOKEN.sub("", _USER_INFO.sub("", url)))
 
 
 def masked(text: str) -> str:
@@ -90,6 +96,13 @@ def refuse_broken(text: str, place: Place | None) -> None:
             place=place,
             hint="start it with https://, or with ./ if it is a path",
         )
+
+
+def refuse_broken_lines(text: str, file: str) -> None:
+    """For another tool's lock, before any part of a URL in it can be quoted."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if "@" in line and ("://" in line or not line.lstrip().startswith("#")):
+            refuse_broken(line.strip(), Place(file, number))
 
 
 def refuse_secrets(text: str, place: Place) -> None:

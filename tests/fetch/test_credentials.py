@@ -78,6 +78,8 @@ BROKEN = [
     "http://me:S3CRET 1@{}/site",
     "http://{0}/S3CRET@{0}/site",
     "http://me:S3CRET/a@{}/site",
+    "http://me:a@S3CRET/x@{}/site",
+    "http://{}/t/S3CRET",
     "http://me:S3CRET[@{}/site",
     "http://me:S3CRET@{}/site",
     "http://S3CRET@{}/site",

@@ -288,3 +288,12 @@ def test_what_conda_would_read_otherwise_is_reported(bring):
     assert "conda ignores [execute]" in result.said("nbconvert")
     assert "loosened" in result.said("python")
     assert "loosened" not in bring("dependencies: [python=3.11, a]").said("python")
+
+
+def test_no_form_of_secret_reaches_the_recipe_or_the_report(bring):
+    text = "channels: ['{}']\ndependencies: [a]\n".format
+    for url in ("http://127.0.0.1/t/S3CRET", "http://me:S3CRET#1@127.0.0.1/main"):
+        result = bring(text(url), "a.yml")
+        assert "S3CRET" not in result.text + result.said("")
+    with pytest.raises(BadInput, match="its password"):
+        bring(text("http://me:a@S3CRET/x@127.0.0.1/main"))

@@ -95,3 +95,16 @@ def test_an_environment_keeps_the_path_that_the_shell_shows(sandbox, workspace, 
     assert here.create("demo", verify=False).prefix.startswith(f"{link}/envs/")
     monkeypatch.setenv("PWD", str(sandbox.home))
     assert envbuild.Workspace().directory == sandbox.workspace
+
+
+@pytest.mark.parametrize("password", ["S3CRET#1", "S3CRET/1", "a@S3CRET/x", "a@S3CRET.b/x"])
+@pytest.mark.parametrize("command", ["why {} base", "import {}"])
+def test_another_tools_lock_leaks_no_password(sandbox, workspace, capsys, password, command):
+    broken = sandbox.server.url.replace("://", f"://me:{password}@")
+    lock = (sandbox.lock_directory() / "conda-lock.yml").read_text()
+    explicit = f"@EXPLICIT\n{broken}/main/linux-64/base-1.0-0.tar.bz2"
+    for text in (explicit, lock.replace(sandbox.server.url, broken)):
+        file = sandbox.write("theirs.txt", text)
+        options = ["--channels", str(sandbox.channels_file)]
+        assert main([*command.format(file).split(), *options]) == 2
+        assert "S3CRET" not in "".join(capsys.readouterr())

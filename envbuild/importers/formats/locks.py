@@ -33,6 +33,7 @@ def read_explicit(draft: Draft, text: str) -> None:
 
 
 def read_conda_lock(draft: Draft, text: str) -> None:
+    urls.refuse_broken_lines(text, str(draft.file))
     lock = CondaLockFile(text, str(draft.file))
     draft.set_platforms(lock.platforms)
     draft.channels = lock.channels
