@@ -72,9 +72,9 @@ class Draft:
         return clean
 
     def add_spec(self, text: str, place: Place, arches: tuple[str, ...] = EVERY_ARCH) -> None:
-        if extras := re.search(r"\[[\w\s,.-]*\]", text):
-            self.note(text, "changed", f"conda ignores {extras[0]}: list what you need of it")
-            text = text.replace(extras[0], "")
+        if extras := re.match(r"[^\[]*(\[[\w\s,.-]*\])", text):
+            self.note(text, "changed", f"conda ignores {extras[1]}: list what you need of it")
+            text = text.replace(extras[1], "", 1)
         spec = parse_spec(self.without_secrets(text), place)
         for index, other in enumerate(self.specs):
             if other.text == spec.text:

@@ -72,7 +72,8 @@ def _everywhere(draft: Draft) -> list[Spec]:
 
 
 def _report_key(draft: Draft, spec: Spec, key: str, value: str) -> None:
-    says_no_more = spec.pinned == value and not spec.build and not spec.channel
+    has_more = spec.build or spec.channel or re.search("build_number|when|extras|flags", spec.text)
+    says_no_more = spec.pinned == value and not has_more
     if spec.name in ("python", "cuda-version") and says_no_more:
         draft.specs.remove(spec)
         is_exact = bool(re.fullmatch(r"(==)?[\d.]+", spec.version))

@@ -83,3 +83,17 @@ def test_a_pyproject_for_pixi_takes_its_own_dependencies_from_pypi(bring):
 def test_a_value_of_the_wrong_kind_is_named(bring, text):
     with pytest.raises(BadInput, match="must be a"):
         bring(text, "pixi.toml")
+
+
+def test_an_entrys_conditions_are_kept_or_reported(bring):
+    text = """
+        [dependencies]
+        a = {version = ">=1", build-number = ">=2", extras = ["x", "y"], when = "python>=3.9"}
+        b = {version = "*", license = "MIT"}
+        [pypi-dependencies]
+        c = {version = "*", env-markers = "sys_platform == 'win32'"}
+    """
+    result = bring(text, "pixi.toml")
+    assert 'a >=1[build_number=">=2", extras=[x,y], when="python>=3.9"]' in result.specs
+    assert result.outcomes("b.license") == ["dropped"]
+    assert result.pip == ["c ; sys_platform == 'win32'"]

@@ -21,6 +21,7 @@ _LEFT_OUT = {
     "build-dependencies": "they only build the package",
     "constraints": "add those that you need under `dependencies`",
 }
+_BRACKET_KEYS = ("build-number", "when", "extras", "flags")
 _INDEX_OPTIONS = {"index-url": "-i", "extra-index-urls": "--extra-index-url", "find-links": "-f"}
 
 
@@ -76,7 +77,8 @@ def _add_feature(draft: Draft, feature: Table) -> None:
         draft.note("system-requirements.cuda", "key", f'cuda: "{draft.cuda[0]}"')
     for key, parse in (("dependencies", _conda_spec), ("pypi-dependencies", _pip_line)):
         for name, stated, arches in _entries(draft, feature, key):
-            text = parse(name, stated if isinstance(stated, dict) else {"version": stated})
+            details = stated if isinstance(stated, dict) else {"version": stated}
+            text = parse(draft, name, details)
             if text is None:
                 draft.note(name, "dropped", "it is built from a source that conda cannot name")
             elif key == "dependencies":
@@ -115,30 +117,42 @@ def _entries(draft: Draft, feature: Table, key: str) -> Iterator[tuple[str, Any,
             yield name, stated, tuple(arch for arch in EVERY_ARCH if by_arch.get(arch) == stated)
 
 
-def _conda_spec(name: str, stated: dict[str, Any]) -> str | None:
+def _conda_spec(draft: Draft, name: str, stated: dict[str, Any]) -> str | None:
     if stated.keys() & {"path", "git"}:
         return None
     if "url" in stated:
         return str(stated["url"])
     version, build = stated.get("version", "*"), stated.get("build", "")
     channel = f"{stated['channel']}::" if "channel" in stated else ""
-    return f"{channel}{name} {version if build or version != '*' else ''} {build}".strip()
+    pairs = []
+    for key, value in stated.items():
+        if key in _BRACKET_KEYS and not isinstance(value, dict):
+            written = f"[{','.join(map(str, value))}]" if isinstance(value, list) else f'"{value}"'
+            pairs.append(f"{key.replace('-', '_')}={written}")
+        elif key not in ("version", "build", "channel"):
+            draft.note(f"{name}.{key}", "dropped", f"{name} is kept without this condition")
+    spec = f"{channel}{name} {version if build or version != '*' else ''} {build}".strip()
+    return f"{spec}[{', '.join(pairs)}]" if pairs else spec
 
 
-def _pip_line(name: str, stated: dict[str, Any]) -> str:
+def _pip_line(draft: Draft, name: str, stated: dict[str, Any]) -> str:
+    marker = f" ; {stated['env-markers']}" if stated.get("env-markers") else ""
     extras = f"[{','.join(map(str, stated['extras']))}]" if stated.get("extras") else ""
     if "path" in stated:
+        if marker:
+            draft.note(f"{name}.env-markers", "dropped", "a path cannot have a marker")
         path = str(stated["path"])
         return path if path.startswith(("/", ".")) else f"./{path}"
     if "git" in stated:
         revision = "".join(f"@{stated[key]}" for key in ("rev", "tag", "branch") if key in stated)
         folder = f"#subdirectory={stated['subdirectory']}" if "subdirectory" in stated else ""
-        return f"{name}{extras} @ git+{str(stated['git']).removeprefix('git+')}{revision}{folder}"
+        repository = str(stated["git"]).removeprefix("git+")
+        return f"{name}{extras} @ git+{repository}{revision}{folder}{marker}"
     if "url" in stated:
-        return f"{name}{extras} @ {stated['url']}"
+        return f"{name}{extras} @ {stated['url']}{marker}"
     version = str(stated.get("version", "*"))
     index = f" --extra-index-url {stated['index']}" if "index" in stated else ""
-    return f"{name}{extras}{'' if version == '*' else version}{index}"
+    return f"{name}{extras}{'' if version == '*' else version}{marker}{index}"
 
 
 def _add_index_options(draft: Draft, options: Table) -> None:
