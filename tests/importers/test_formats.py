@@ -257,6 +257,7 @@ def test_without_the_extra_the_error_says_how_to_get_it(bring, monkeypatch, text
         ("-e .\n", "requirements.txt", "the directory"),
         ("a==1\n<<<<<<< HEAD\nb==1\n=======\nb==2\n>>>>>>> x\n", "a.txt", ":2: .* merge conflict"),
         ("[project]\ndependencies = ['a; platform_machine ~= \"x86\"']\n", "a.toml", "no meaning"),
+        ("[project]\ndependencies = ['a; os_name ~= \"posix\"']\n", "a.toml", "no meaning"),
         ("[project\n", "pyproject.toml", "not valid TOML"),
         ("project.dependencies = ['a b c']\n", "pyproject.toml", "conda-lock cannot read it"),
         ("project.name = 1\n", "pyproject.toml", "project.name must be a string"),
@@ -297,3 +298,16 @@ def test_no_form_of_secret_reaches_the_recipe_or_the_report(bring):
         assert "S3CRET" not in result.text + result.said("")
     with pytest.raises(BadInput, match="its password"):
         bring(text("http://me:a@S3CRET/x@127.0.0.1/main"))
+
+
+def test_each_of_poetrys_listed_constraints_keeps_its_condition(bring):
+    text = """
+        [tool.poetry.dependencies]
+        a = [{version = "1.0", platform = "linux"}, {version = "2.0", platform = "darwin"}]
+        b = [{version = "1.0", python = "<3.9"}, {version = "2.0", python = ">=3.9"}]
+        c = {version = "*", markers = "platform_machine == 's390x'"}
+    """
+    result = bring(text, "pyproject.toml")
+    assert result.specs == ["a ==1.0"]
+    assert result.pip == ['b==1.0 ; python_version < "3.9"', 'b==2.0 ; python_version >= "3.9"']
+    assert result.outcomes("a") == result.outcomes("c") == ["dropped"]

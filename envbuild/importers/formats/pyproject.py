@@ -4,8 +4,10 @@ import logging
 import re
 import tempfile
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from envbuild.errors import BadInput
 from envbuild.importers.conda_spec import EVERY_ARCH
@@ -14,10 +16,7 @@ from envbuild.importers.format import Format, Sample
 from envbuild.importers.package_names import CONDA_NAMES
 from envbuild.importers.pip_lines import add_pip
 from envbuild.importers.toml_tables import Table
-from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.model.requirements import Line, canonical_name
-
-_OTHER_PLATFORMS = ("osx-64", "osx-arm64", "win-64")
 
 
 def missing_extra(draft: Draft) -> BadInput:
@@ -30,7 +29,7 @@ def missing_extra(draft: Draft) -> BadInput:
 
 def read_pyproject(draft: Draft, text: str) -> None:
     at = Table.parse(text, draft.place()).at
-    entries = _parse(draft, text)
+    entries = _entries(draft, text)
     draft.name = at("project.name", str) or at("tool.poetry.name", str)
     draft.set_platforms([*map(str, at("tool.conda-lock.platforms", list))])
     draft.channels = [*map(str, at("tool.conda-lock.channels", list))] or ["conda-forge"]
@@ -39,12 +38,8 @@ def read_pyproject(draft: Draft, text: str) -> None:
         add_pip(draft, Line(f"--extra-index-url {url}", draft.place()))
     if python := at("project.requires-python", str):
         draft.add_spec(f"python {python}", draft.place())
-    poetry = {canonical_name(k): v for k, v in at("tool.poetry.dependencies", dict).items()}
     extras = at("project.optional-dependencies", dict)
     for entry in entries:
-        entry.markers = _with_poetry_conditions(
-            entry.markers, poetry.get(canonical_name(entry.name))
-        )
         if entry.category != "main":
             draft.note(entry.name, "dropped", f"it is optional ({_group(entry, extras)})")
         elif arches := _marked_arches(draft, entry.markers):
@@ -59,6 +54,43 @@ def read_pyproject(draft: Draft, text: str) -> None:
     if any(spec.name != "python" for spec in draft.specs):
         detail = "they are taken from conda, as conda-lock does; move any that it lacks to `pip:`"
         draft.note("dependencies", "note", detail)
+
+
+def _entries(draft: Draft, text: str) -> list[Any]:
+    entries = []
+    for variant in _poetry_variants(draft, text):
+        stated = Table.parse(variant, draft.place()).at("tool.poetry.dependencies", dict)
+        poetry = {canonical_name(name): value for name, value in stated.items()}
+        for entry in _parse(draft, variant):
+            own = poetry.get(canonical_name(entry.name))
+            entry.markers = _with_poetry_conditions(entry.markers, own)
+            entries.append(entry)
+    return list({repr(entry): entry for entry in entries}.values())
+
+
+def _poetry_variants(draft: Draft, text: str) -> Iterator[str]:
+    """conda-lock's parser refuses a list of constraints, so it is given one of each at a time."""
+    document = Table.parse(text, draft.place())
+    poetry = document.table("tool", "poetry")
+    tables = [poetry.table("dependencies"), poetry.table("dev-dependencies")]
+    tables += [poetry.table("group", g, "dependencies") for g in poetry.table("group").entries]
+    lists = [
+        (table.entries, name, choices)
+        for table in tables
+        for name, choices in table.entries.items()
+        if isinstance(choices, list) and choices
+    ]
+    if not lists:
+        yield text
+        return
+    try:
+        import tomlkit  # It comes with conda-lock.
+    except ImportError:
+        raise missing_extra(draft) from None
+    for index in range(max(len(choices) for _, _, choices in lists)):
+        for entries, name, choices in lists:
+            entries[name] = choices[index % len(choices)]
+        yield tomlkit.dumps(document.entries)
 
 
 def _group(entry: Any, extras: dict[str, Any]) -> str:
@@ -99,12 +131,13 @@ def _marked_arches(draft: Draft, marker: str | None) -> tuple[str, ...]:
     """A marker that speaks of Python is left for pip to judge."""
     from packaging.markers import Marker
 
-    if not marker or "python" in marker:
+    if not marker:
         return EVERY_ARCH
     linux = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
     try:
         holds = Marker(marker).evaluate
-        return tuple(arch for arch in EVERY_ARCH if holds(linux | {"platform_machine": arch}))
+        arches = tuple(arch for arch in EVERY_ARCH if holds(linux | {"platform_machine": arch}))
+        return EVERY_ARCH if "python" in marker else arches
     except (ValueError, KeyError) as error:
         reason = str(error).partition("\n")[0]
         raise BadInput(
@@ -128,14 +161,15 @@ def _parse(draft: Draft, text: str) -> list[Any]:
         names.write_text("{}")  # Without a table of names, conda-lock downloads one.
         logging.disable(logging.WARNING)
         try:
-            platforms = [*SUBDIRS.values(), *_OTHER_PLATFORMS]
-            parsed = parse_pyproject_toml(copy, platforms=platforms, mapping_url=str(names))
+            # It would leave out, in silence, each entry whose marker it finds false or meaningless.
+            with patch(f"{parse_pyproject_toml.__module__}.evaluate_marker", lambda *_: True):
+                parsed = parse_pyproject_toml(copy, platforms=["linux-64"], mapping_url=str(names))
         except Exception as error:  # The parser checks little, and fails in many ways.
             reason = draft.without_secrets(str(error).partition("\n")[0])
             raise BadInput(f"conda-lock cannot read it: {reason}", place=draft.place()) from None
         finally:
             logging.disable(was_disabled)
-    return list({repr(e): e for entries in parsed.dependencies.values() for e in entries}.values())
+    return list(parsed.dependencies["linux-64"])
 
 
 def _add(draft: Draft, entry: Any, arches: tuple[str, ...], *, is_conda_name: bool) -> None:
