@@ -9,7 +9,9 @@ from envbuild.knowledge.platforms import known_arch
 from envbuild.model.recipe import Recipe
 from envbuild.util.text import CONFIG_LIMIT, read_text
 
-_COMMENT = re.compile(r"^\s*[^#\s].*\s#[^\[]*\[([^\[\]]+)\]\s*$")
+# The brackets start the comment or end it.
+SELECTOR = r"\s#(?:\s*|[^\[\]]*(?=\[[^\[\]]+\]\s*$))\[([^\[\]]+)\](?!\()"
+_COMMENT = re.compile(rf"^\s*[^#\s].*{SELECTOR}")
 _FACT = re.compile(r"(linux|osx|win)(32|64)?|unix|x86|py\d*k?|python|cuda\w*|\w+_(type|platform)")
 
 

@@ -3,11 +3,12 @@
 import ast
 import re
 
+from envbuild.config.selector_comments import SELECTOR
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
 from envbuild.knowledge.platforms import SUBDIRS
 
-_SELECTOR = re.compile(r"\s#[^\[\]]*\[([^\[\]]+)\]\s*$")
+_SELECTOR = re.compile(SELECTOR)
 _TRUE = {
     "x86_64": {"linux", "unix", "py3k", "linux64", "x86", "x86_64"},
     "ppc64le": {"linux", "unix", "py3k", "ppc64le"},

@@ -66,6 +66,8 @@ def test_too_many_variants_are_refused(sandbox, labels):
         ("dependencies:\n  - gamma  # [ppc64le]", True),
         ("dependencies:\r\n  - gamma #[linux and py<39]\r\n", True),
         ("pip:\n  - gamma  # [not win]", True),
+        ("dependencies:\n  - gamma  # [ppc64le] only POWER", True),
+        ("dependencies:\n  - gamma  # as the [python] docs say", False),
         ("dependencies:\n  - gamma  # see [1]", False),
         ("dependencies: [a]\n#  - gamma  # [ppc64le]", False),
     ],

@@ -311,3 +311,7 @@ def test_each_of_poetrys_listed_constraints_keeps_its_condition(bring):
     assert result.specs == ["a ==1.0"]
     assert result.pip == ['b==1.0 ; python_version < "3.9"', 'b==2.0 ; python_version >= "3.9"']
     assert result.outcomes("a") == result.outcomes("c") == ["dropped"]
+
+
+def test_a_selector_may_be_followed_by_words(bring):
+    assert bring("dependencies:\n- a\n- b  # [win] only there\n").specs == ["a"]
