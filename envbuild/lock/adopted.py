@@ -1,7 +1,7 @@
 """Another tool's conda-lock or explicit file, taken as a lock as it stands."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from envbuild.errors import Place, Unsatisfiable, abridge
@@ -11,6 +11,8 @@ from envbuild.knowledge.platforms import SUBDIRS, known_arch
 from envbuild.lock.condalock import CondaLockFile
 from envbuild.lock.explicit import is_explicit, parse_explicit, stated_platform
 from envbuild.lock.model import Lock, Package
+from envbuild.model.requirements import canonical_name
+from envbuild.model.specs import spec_name
 from envbuild.model.stack import Stack
 from envbuild.model.target import DEFAULT_GLIBC, Target
 from envbuild.report import Reporter
@@ -69,6 +71,34 @@ def _choose(platforms: list[str], target: Target, file: Path) -> str:
         place=Place(str(file)),
         hint="choose one with --arch" if usable else "`envbuild import` makes a recipe of it",
     )
+
+
+def unmet_by_archives(
+    lock: Lock, depends: dict[str, list[str]], paths: Iterable[str]
+) -> Iterator[str]:
+    """What an adopted lock lacks, given each conda archive's `depends` and all their `paths`."""
+    if not any(package.dependencies for package in lock.packages):  # As in an explicit file.
+        stated = {
+            name: {spec_name(spec): "" for spec in specs if not re.search(r"when\s*=", spec)}
+            for name, specs in depends.items()
+        }
+        yield from _unmet_needs([p._replace(dependencies=stated[n]) for n, p in lock.conda.items()])
+    if not lock.pip:
+        return
+    metadata = re.compile(r"site-packages/([^/-]+)(-[^/]*)?\.(dist-info|egg-info|egg)(/|$)")
+    shipped = {found[1] for path in paths if (found := metadata.search(path))}
+    # Some conda packages ship no metadata, so a like name counts too.
+    present = {*lock.pip, *map(canonical_name, shipped)}
+    alike = set(map(_stem, lock.conda))
+    for package in lock.pip.values():
+        for name in package.dependencies:
+            if name not in present and _stem(name) not in alike:
+                yield f"{package.name} needs {name}, which it lacks"
+
+
+def _stem(name: str) -> str:
+    affixes = r"^(python-|py-?)|(-(python|base|core|cpu|gpu|binary|headless))+$"
+    return re.sub(affixes, "", canonical_name(name))
 
 
 def _unmet_needs(packages: list[Package]) -> Iterator[str]:

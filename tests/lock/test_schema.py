@@ -7,6 +7,10 @@ import yaml
 
 import envbuild
 from envbuild.cli.main import main
+from envbuild.lock.adopted import unmet_by_archives
+from envbuild.lock.model import Lock, Package
+from envbuild.model.stack import Stack
+from envbuild.model.target import Target
 
 
 @pytest.fixture
@@ -108,3 +112,19 @@ def test_another_tools_lock_leaks_no_password(sandbox, workspace, capsys, passwo
         options = ["--channels", str(sandbox.channels_file)]
         assert main([*command.format(file).split(), *options]) == 2
         assert "S3CRET" not in "".join(capsys.readouterr())
+
+
+def test_an_explicit_file_that_lacks_a_dependency_gets_a_warning(sandbox, workspace):
+    lines = [f"{sandbox.server.url}/main/linux-64/{n}-1.0-0.tar.bz2" for n in ("alpha", "base")]
+    for count in (1, 2):
+        file = sandbox.write("theirs.txt", "\n".join(["@EXPLICIT", *lines[:count]]))
+        assert ("alpha needs base" in sandbox.run("create", file).stderr) == (count == 1)
+
+
+def test_a_pip_entrys_need_is_missed_only_if_conda_does_not_supply_it():
+    needs = dict.fromkeys(["gone", "tables", "opencv-python", "other-name", "wheel"], "")
+    pip = [Package("top", "1", "pip", "", needs), Package("wheel", "1", "pip", "", {})]
+    conda = [Package(name, "1", "conda", "", {}) for name in ("pytables", "py-opencv", "odd")]
+    lock = Lock(stack=Stack(name="a", target=Target(arch="x86_64")), packages=(*pip, *conda))
+    paths = ["lib/python3.9/site-packages/Other_Name-1.dist-info/METADATA"]
+    assert list(unmet_by_archives(lock, {}, paths)) == ["top needs gone, which it lacks"]
