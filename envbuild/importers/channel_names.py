@@ -7,10 +7,9 @@ from envbuild.config.channels import Channels
 from envbuild.errors import BadInput
 from envbuild.importers.draft import Draft
 from envbuild.model.locations import read_channel_reference
+from envbuild.model.specs import SUBDIR
 from envbuild.util import urls
 from envbuild.util.nodes import Node
-
-_SUBDIR = re.compile(r"/(noarch|(linux|osx|win)-(64|32|arm64|aarch64|ppc64le))$")
 
 
 def name_channels(draft: Draft, site: Channels, bundled: Channels) -> None:
@@ -50,7 +49,7 @@ class _Namer:
     def reference(self, stated: str) -> str | None:
         draft = self._draft
         typed = draft.without_secrets(stated.strip())
-        channel = _SUBDIR.sub("", typed.rstrip("/"))
+        channel = SUBDIR.sub("", typed.rstrip("/"))
         if channel.startswith("pkgs/"):  # How `conda list` names the parts of defaults.
             channel = self._bundled.resolve("defaults").url.removesuffix("pkgs/main") + channel
         if channel.endswith("pkgs/msys2"):

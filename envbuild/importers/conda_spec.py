@@ -6,7 +6,14 @@ from typing import NamedTuple
 from envbuild.errors import BadInput, Place
 from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.lock.condalock import conda_package
-from envbuild.model.specs import SPEC_HINT, spec_condition, spec_name, split_channel, tidy_spec
+from envbuild.model.specs import (
+    SPEC_HINT,
+    as_conda_reads,
+    spec_condition,
+    spec_name,
+    split_channel,
+    tidy_spec,
+)
 
 EVERY_ARCH = tuple(SUBDIRS)
 
@@ -49,7 +56,7 @@ def parse_spec(typed: str, place: Place) -> Spec:
         package = conda_package(text.partition("#")[0], place)
         text = f"{package.url.rsplit('/', 2)[0]}::{package.name}={package.version}={package.build}"
     text = tidy_spec(text, place)
-    condition, _, bracket = spec_condition(text).partition("[")
+    condition, _, bracket = spec_condition(as_conda_reads(split_channel(text)[1])).partition("[")
     condition = re.sub(r"(?<=[<>=!~,|]) | (?=[,|])", "", condition.strip())
     parts = re.fullmatch(r"(.*?[^<>=!~,|])[ =]([^ <>=!~,|]+)", condition)
     version, build = parts.groups() if parts else (condition, "")
@@ -72,7 +79,7 @@ def _require_valid(text: str, place: Place) -> None:
     from rattler.exceptions import InvalidMatchSpecError
 
     try:
-        MatchSpec(split_channel(text)[1])
+        MatchSpec(as_conda_reads(split_channel(text)[1]))
     except InvalidMatchSpecError as error:
         message = f"'{text}' is not a conda spec: {error}"
         raise BadInput(message, place=place, hint=SPEC_HINT) from None

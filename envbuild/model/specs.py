@@ -6,6 +6,7 @@ from functools import lru_cache
 from envbuild.errors import BadInput, Place
 
 SPEC_HINT = "write it like `numpy`, `numpy >=1.19,<2` or `numpy=1.19=py38*`"
+SUBDIR = re.compile(r"/(noarch|(linux|osx|win)-(64|32|arm64|aarch64|ppc64le))$")
 _CHANNEL_KEY = re.compile(
     r"""(?<=[\[, ])channel\s*=\s*(['"]?)(?P<channel>[^'",\]\s]+)\1\s*(,\s*|(?=\]))"""
 )
@@ -14,6 +15,17 @@ _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]*")
 
 def split_channel(spec: str) -> tuple[str | None, str]:
     """The channel of `channel::name` or `name[channel=...]`, and the spec without it."""
+    channel, rest = _split(spec)
+    return channel and SUBDIR.sub("", channel), rest
+
+
+def spec_subdir(spec: str) -> str | None:
+    """The platform of `channel/linux-64::name`."""
+    found = SUBDIR.search(_split(spec)[0] or "")
+    return found[1] if found else None
+
+
+def _split(spec: str) -> tuple[str | None, str]:
     channel, _, rest = spec.rpartition("::")
     if not channel and "channel" not in rest:
         return None, rest.strip()
@@ -43,6 +55,15 @@ def spec_extras(spec: str) -> list[str]:
     """Those of `name[extras=[a, b]]` (CEP 44)."""
     found = re.search(r"""[\[, ]extras\s*=\s*['"]?(\[[^\]]*|[\w.+-]+)""", spec)
     return re.findall(r"[\w.+-]+", found[1]) if found else []
+
+
+def as_conda_reads(spec: str) -> str:
+    """Conda takes `a=>1` for `a>=1`, `a=<1` for `a<1` and `a===1` for `a==1`. Rattler does not."""
+    return re.sub(
+        r"^([\w.+-]+ ?)(=>|=<|===)(?=[\w.*+! =]+$)",
+        lambda found: found[1] + {"=>": ">=", "=<": "<", "===": "=="}[found[2]],
+        spec,
+    )
 
 
 def tidy_spec(text: str, place: Place | None) -> str:

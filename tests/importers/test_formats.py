@@ -315,3 +315,8 @@ def test_each_of_poetrys_listed_constraints_keeps_its_condition(bring):
 
 def test_a_selector_may_be_followed_by_words(bring):
     assert bring("dependencies:\n- a\n- b  # [win] only there\n").specs == ["a"]
+
+
+def test_signs_that_only_conda_reads_are_imported(bring):
+    result = bring("dependencies: ['python=>3.9', 'a===1.2']\n")
+    assert (result.specs, result.recipe.python) == (["python=>3.9", "a===1.2"], ())

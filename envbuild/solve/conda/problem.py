@@ -19,11 +19,11 @@ from rattler.solver import solve
 
 from envbuild.knowledge.cpus import archspec_name
 from envbuild.knowledge.gpus import CPU
-from envbuild.model.specs import spec_name, split_channel
+from envbuild.model.specs import as_conda_reads, spec_name, split_channel
 from envbuild.model.stack import Stack
 from envbuild.solve.conda.directory import needed_names
 from envbuild.solve.conda.pool import Pool
-from envbuild.solve.conda.records import as_conda_reads, matcher
+from envbuild.solve.conda.records import matcher
 from envbuild.util.rattler_async import run_coroutine
 from envbuild.util.versions import minor_version, numbers
 

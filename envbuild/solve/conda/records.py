@@ -13,22 +13,13 @@ from envbuild.config.channels import Channel
 from envbuild.errors import BadInput, Place
 from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.lock.model import Package
-from envbuild.model.specs import SPEC_HINT, spec_condition, spec_name, split_channel
+from envbuild.model.specs import SPEC_HINT, as_conda_reads, spec_condition, spec_name, split_channel
 
 
 @lru_cache(maxsize=1 << 16)
 def matcher(spec: str) -> MatchSpec:
     """A spec without its channel."""
     return MatchSpec(as_conda_reads(split_channel(spec)[1]))
-
-
-def as_conda_reads(spec: str) -> str:
-    """Conda takes `a=>1` for `a>=1`, `a=<1` for `a<1` and `a===1` for `a==1`. Rattler does not."""
-    return re.sub(
-        r"^([\w.+-]+ ?)(=>|=<|===)(?=[\w.*+! =]+$)",
-        lambda found: found[1] + {"=>": ">=", "=<": "<", "===": "=="}[found[2]],
-        spec,
-    )
 
 
 @lru_cache(maxsize=1 << 16)

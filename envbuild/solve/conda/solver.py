@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from rattler import PackageRecord, RepoDataRecord
 
-from envbuild.errors import BadInput, DownloadFailed
+from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.opence import SOURCES
 from envbuild.lock.model import Lock, Package
-from envbuild.model.specs import agree, spec_name, split_channel
+from envbuild.model.specs import agree, spec_name, spec_subdir, split_channel
 from envbuild.model.stack import Stack
 from envbuild.solve.conda import needs as asking
 from envbuild.solve.conda.conditions import applied_dependencies
@@ -201,6 +201,12 @@ def stack_pool(indexes: Indexes, stack: Stack, source: str | None) -> Pool:
     known = indexes.fetcher.channels
     places = {name: stack.places.get(name) for name in stack.channels}
     for spec in stack.dependencies:
+        if spec_subdir(spec) not in (None, "noarch", stack.target.subdir):
+            raise Unsatisfiable(
+                f"'{spec}' is for another platform than {stack.target.subdir}",
+                place=stack.places.get(spec),
+                hint="leave the platform out, or give the entry a `when: {arch: ...}`",
+            )
         if (name := split_channel(spec)[0]) and spec_name(spec):
             places.setdefault(name, stack.places.get(spec))
     channels = [known.resolve(name, place) for name, place in places.items()]

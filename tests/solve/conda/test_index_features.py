@@ -216,3 +216,11 @@ def test_a_locked_package_that_was_removed_stays_with_a_warning(sandbox, version
     assert versions("alpha", "six")["alpha"] == "2.0"
     assert ["alpha 2.0" in warning and "removed" in warning for warning in heard.warnings] == [True]
     assert versions("alpha", "six", update=["alpha"])["alpha"] == "1.0"
+
+
+def test_a_specs_channel_may_name_the_platform(sandbox):
+    sandbox.channel.add("alpha")
+    sandbox.recipe(dependencies=["main/linux-64::alpha"])
+    sandbox.run("lock", "demo", "--arch", "x86_64")
+    assert sandbox.versions() == {"alpha": "1.0"}
+    assert "another platform" in sandbox.run("lock", "demo", "--arch", "ppc64le", code=3).stderr
