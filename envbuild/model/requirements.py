@@ -80,6 +80,9 @@ def logical_lines(text: str, file: str) -> Iterator[Line]:
     for number, raw in enumerate([*text.split("\n"), ""], 1):
         start = start if pending else number
         content = re.sub(r"(^|\s)#.*", "", raw).strip()
+        # As with pip, a word may span lines. Other joins keep the blanks that locks have hashed.
+        if re.search(r"\S $", pending) and re.match(r"(?!--)\S", raw):
+            pending = pending[:-1]
         pending += content.removesuffix("\\") + " "
         if not content.endswith("\\"):
             if pending.strip():

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from envbuild.model.requirements import logical_lines
+
 
 def with_pip(*lines):
     return json.dumps({"dependencies": ["python", {"pip": lines}]}, indent=1)
@@ -80,3 +82,9 @@ def test_a_pip_pin_over_condas_is_pointed_out(bring):
     result = bring("dependencies: [numpy-base=1.21.5, six=1.15.0, pip: [numpy==1.19, six==1.15.0]]")
     assert "numpy-base=1.21.5" in result.said("numpy==1.19")
     assert not result.said("six")
+
+
+def test_a_continued_line_is_joined_as_pip_joins_it():
+    text = "a==1.\\\n0\nb==1 \\\n    --hash=x\nc\\\n  ==2\n"
+    lines = [line.text for line in logical_lines(text, "r.txt")]
+    assert lines == ["a==1.0", "b==1  --hash=x", "c ==2"]
