@@ -8,6 +8,7 @@ import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.lock.model import Lock, Package
 from envbuild.model.activation import ActivationSettings, OneApi
@@ -93,6 +94,7 @@ def read_header(document: dict[str, Any]) -> Header:
         raise ValueError("activation.env has a name that is not a variable's")
     if stack.target.arch not in SUBDIRS or not re.fullmatch("[0-7]{3}", stack.target.install.umask):
         raise ValueError("the target's architecture or umask is unknown")
+    _require_versions(stack)
     return Header(
         stack,
         document["variant"],
@@ -117,6 +119,19 @@ def read_lock(document: dict[str, Any], stack: Stack, packages: list[Package]) -
 
 def recorded_files(document: dict[str, Any]) -> set[str]:
     return set(document["packages"])
+
+
+def _require_versions(stack: Stack) -> None:
+    target = stack.target
+    stated = [
+        ("glibc", target.glibc),
+        ("cuda_driver", target.cuda_driver),
+        ("python", stack.python),
+    ]
+    stated += [("cuda", None if stack.cuda == CPU else stack.cuda)]
+    for key, value in (*stated, *(("gpus", gpu) for gpu in target.gpus or ())):
+        if value is not None and not re.fullmatch(r"\d+(\.\d+)*", value, re.A):
+            raise ValueError(f"'{key}' is not a version")
 
 
 def _lock_fields(document: dict[str, Any]) -> dict[str, Any]:

@@ -51,6 +51,11 @@ def test_a_newer_releases_lock_asks_for_an_upgrade_and_is_kept(sandbox, workspac
     ("path", "value"),
     [
         (["stack", "target", "glibc"], 2.28),
+        (["stack", "target", "glibc"], "x"),
+        (["stack", "target", "cuda_driver"], "new"),
+        (["stack", "target", "gpus"], ["big"]),
+        (["stack", "cuda"], "x"),
+        (["stack", "python"], ""),
         (["stack", "target", "install", "read_only"], "false"),
         (["stack", "dependencies"], "alpha"),
         (["stack", "checks", "timeout"], True),
