@@ -88,7 +88,7 @@ def refuse_broken(text: str, place: Place | None) -> None:
             "this URL's port is not a number, or its password has a character that ends a host",
             place=place,
             hint="write the password as ${VAR}, or write its '/' as %2F, '#' as %23, '?' as %3F "
-            "and ' ' as %20",
+            "and ' ' as %20; write any other '@' as %40",
         )
     if _NO_SCHEME.search(text):
         raise BadInput(
