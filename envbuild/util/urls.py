@@ -36,8 +36,8 @@ _NO_SCHEME = re.compile(
 _PASSWORD = re.compile(r"(://[^/:\s]*:)(?!\$\{\w+\}@)\S*[^/\s]@")
 _QUERY_SECRET = re.compile(r"[?&]\w*(token|key|sig|signature|password|secret)=(?!\$\{)", re.I)
 _TOKEN = re.compile(r"(?<=[^/])/t/[^/\s]+(?=/)")
-# A channel's URL may also end with its token. A file's name or a repository's is none.
-_LAST_TOKEN = re.compile(r"""^(https?://\S*[^/])/t/[\w-]+(?=[.:,;'")]*$)""")
+# It may also end the URL. Deeper in a path, such as `/wheels/t/torch`, that is just a directory.
+_LAST_TOKEN = re.compile(r"""^(https?://[^/\s]+)/t/[\w-]+(?=[.:,;'")]*$)""")
 _REMOTE = re.compile(r"https?://[^\s]+")
 
 
