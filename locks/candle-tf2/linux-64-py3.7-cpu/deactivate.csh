@@ -162,4 +162,4 @@ while ( $#_envbuild_words )
   if ( $_envbuild_action == unset ) unsetenv $_envbuild_name
 end
 unset _envbuild_*
-# checksum: 0c8248ec562e0eed8f414083ffcce2fb
+# checksum: 8ac1667f667fd85ecc5cbb5dd189a998

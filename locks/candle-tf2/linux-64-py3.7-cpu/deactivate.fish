@@ -52,4 +52,4 @@ set -e _envbuild_value
 set -e _envbuild_word
 functions -e _envbuild_remove _envbuild_undo
 true
-# checksum: b58a70bc1b39991c1943f75f830c1e56
+# checksum: 58331e5d3af892f4f0ca74d08c23fff9

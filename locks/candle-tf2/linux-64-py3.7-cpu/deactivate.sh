@@ -54,4 +54,4 @@ unset _ENVBUILD_CHANGED
 
 unset -f _envbuild_remove _envbuild_undo
 unset _envbuild_count _envbuild_entry _envbuild_is_set _envbuild_left _envbuild_rest _envbuild_value
-# checksum: 4749e59a7903bcd332f4bcacd0c24c72
+# checksum: 99dae92b0e79c4f9c6400cac5c4b8aa1

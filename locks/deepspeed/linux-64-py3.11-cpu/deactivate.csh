@@ -162,4 +162,4 @@ while ( $#_envbuild_words )
   if ( $_envbuild_action == unset ) unsetenv $_envbuild_name
 end
 unset _envbuild_*
-# checksum: d87b3ff62b1c389ff5e8a8d9a7216331
+# checksum: 0494363282c0c19da817376bcf0f501b

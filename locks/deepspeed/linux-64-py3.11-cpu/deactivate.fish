@@ -52,4 +52,4 @@ set -e _envbuild_value
 set -e _envbuild_word
 functions -e _envbuild_remove _envbuild_undo
 true
-# checksum: e9ffdc278cbfa0981d9818a46c03042f
+# checksum: acd3fc939acb86924e0de3f69cc38b82

@@ -54,4 +54,4 @@ unset _ENVBUILD_CHANGED
 
 unset -f _envbuild_remove _envbuild_undo
 unset _envbuild_count _envbuild_entry _envbuild_is_set _envbuild_left _envbuild_rest _envbuild_value
-# checksum: af44d0ad788dc33f4fc4b7236678297a
+# checksum: 892ed1209b667e36fb793e65cd9bef42

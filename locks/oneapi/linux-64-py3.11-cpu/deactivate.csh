@@ -162,4 +162,4 @@ while ( $#_envbuild_words )
   if ( $_envbuild_action == unset ) unsetenv $_envbuild_name
 end
 unset _envbuild_*
-# checksum: 4244eabd846e40541e02dd45830a3fe2
+# checksum: 34bdc30139a55a3db942d6374fecc330

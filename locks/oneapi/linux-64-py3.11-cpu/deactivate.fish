@@ -52,4 +52,4 @@ set -e _envbuild_value
 set -e _envbuild_word
 functions -e _envbuild_remove _envbuild_undo
 true
-# checksum: d0517c1207e991e4576da56d002dd6a1
+# checksum: 1dabf5c16e3bae1e7953e9ffecfb3a33

@@ -162,4 +162,4 @@ while ( $#_envbuild_words )
   if ( $_envbuild_action == unset ) unsetenv $_envbuild_name
 end
 unset _envbuild_*
-# checksum: 02154f763833bd4b3f910afa8446a6f2
+# checksum: 6dfca207136d1a97e9ae8a71036dffd5

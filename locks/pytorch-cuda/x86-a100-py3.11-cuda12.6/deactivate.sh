@@ -54,4 +54,4 @@ unset _ENVBUILD_CHANGED
 
 unset -f _envbuild_remove _envbuild_undo
 unset _envbuild_count _envbuild_entry _envbuild_is_set _envbuild_left _envbuild_rest _envbuild_value
-# checksum: 72eef35edbdd7a6f1efff02ff22bc982
+# checksum: 58c59bf75780ae7ed536fd94f11f469e

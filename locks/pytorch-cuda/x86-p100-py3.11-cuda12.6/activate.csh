@@ -181,12 +181,15 @@ run_hooks() {\
   return 0\
 }\
 \
+# The same, for scripts that print steps of their own to descriptor 6.\
+try_hooks() { run_hooks "$@" 6>&1; }\
+\
 _eb_sum_files() {\
   local PATH=/usr/bin:/bin\
   find "$1/" -name __pycache__ -prune -o -printf '\''%p %s %T@'\\'n'\'' | cksum\
 }\
 \
-# The same, but it also names each script that writes into the prefix, as a value of _eb_writer.\
+# As run_hooks, but it also names each script that writes into the prefix, as a value of _eb_writer.\
 find_writers() {\
   local _eb_sum=$(_eb_sum_files "$1")\
   _eb_run_hook() {\
@@ -518,6 +521,12 @@ leave_module() {\
   _eb_for_each_change _eb_print_for_good\
 }\
 \
+# The same, for a modulefile to call when the module system cannot unload another.\
+leave_lost_module() {\
+  local LMOD_CMD= MODULES_CMD=\
+  leave_module\
+}\
+\
 # Questions about a prefix that only activation can answer.\
 \
 # Arguments: the prefix.\
@@ -571,11 +580,6 @@ offer_cuda_home() {\
   local start\
   IFS= read -rd '\'''\'' -n 4096 start <"$1/bin/nvcc"\
   [[ $start == '\''#'\!''\''*CUDA_HOME* ]] || _eb_print set CUDA_HOME "$1"\
-}\
-\
-# Arguments: a link such as `current`, the generation that it led to, and a notice.\
-notice_if_moved() {\
-  [ "$1" -ef "$2" ] || echo "envbuild: $3" >&2\
 }\
 \
 # Leaves a usage record: an empty file, whose name is $1 and this host'\''s. Others share its directory.\
@@ -815,4 +819,4 @@ while ( $#_envbuild_words )
   if ( $_envbuild_action == unset ) unsetenv $_envbuild_name
 end
 unset _envbuild_*
-# checksum: d23a18ba57284a6e40c34991eaeb1912
+# checksum: faa75b1e2aa82390bf6a4b518fb49985

@@ -52,4 +52,4 @@ set -e _envbuild_value
 set -e _envbuild_word
 functions -e _envbuild_remove _envbuild_undo
 true
-# checksum: 3e2015609bb98f7544246bde64afae69
+# checksum: 3ccaeb6be1ea23010cac3cbe82e89155

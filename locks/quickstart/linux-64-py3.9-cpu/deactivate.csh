@@ -162,4 +162,4 @@ while ( $#_envbuild_words )
   if ( $_envbuild_action == unset ) unsetenv $_envbuild_name
 end
 unset _envbuild_*
-# checksum: e215ee5dfcd7f323fc21d9e49e585435
+# checksum: 8bfd468d8e4f35a958f112d258c58b05

@@ -52,4 +52,4 @@ set -e _envbuild_value
 set -e _envbuild_word
 functions -e _envbuild_remove _envbuild_undo
 true
-# checksum: be937b1bb06baac5572d4e8535656589
+# checksum: 8026fb420e8807c9820491e3c540a10a

@@ -54,4 +54,4 @@ unset _ENVBUILD_CHANGED
 
 unset -f _envbuild_remove _envbuild_undo
 unset _envbuild_count _envbuild_entry _envbuild_is_set _envbuild_left _envbuild_rest _envbuild_value
-# checksum: acdad1d0a363d5d4ab90c345eaa50996
+# checksum: f3ac4992bb25ec35a3e0b39737844509

@@ -162,4 +162,4 @@ while ( $#_envbuild_words )
   if ( $_envbuild_action == unset ) unsetenv $_envbuild_name
 end
 unset _envbuild_*
-# checksum: ee6266b5b10a835510c0a83dad5a4938
+# checksum: 96ae3b91b9f95022c4a4a064cc1135ce

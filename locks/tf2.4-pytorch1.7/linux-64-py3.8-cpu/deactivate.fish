@@ -52,4 +52,4 @@ set -e _envbuild_value
 set -e _envbuild_word
 functions -e _envbuild_remove _envbuild_undo
 true
-# checksum: 672ac586fe675991a0abd8d92ddb8d1a
+# checksum: 4bc73548cb45f14286a071f6740b9384

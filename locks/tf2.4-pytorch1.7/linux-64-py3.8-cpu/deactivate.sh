@@ -54,4 +54,4 @@ unset _ENVBUILD_CHANGED
 
 unset -f _envbuild_remove _envbuild_undo
 unset _envbuild_count _envbuild_entry _envbuild_is_set _envbuild_left _envbuild_rest _envbuild_value
-# checksum: 8dbba46a7a5088917d023cc83365f802
+# checksum: d536ad6c4c012d7315f31759068873be

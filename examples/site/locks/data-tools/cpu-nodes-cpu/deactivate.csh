@@ -162,4 +162,4 @@ while ( $#_envbuild_words )
   if ( $_envbuild_action == unset ) unsetenv $_envbuild_name
 end
 unset _envbuild_*
-# checksum: e877df06894f6c569c417cf7c1454065
+# checksum: ffd807bb7adf15ce669dc66c953b4462

@@ -52,4 +52,4 @@ set -e _envbuild_value
 set -e _envbuild_word
 functions -e _envbuild_remove _envbuild_undo
 true
-# checksum: 580f666458af2f4c6052318dee545125
+# checksum: bc178f03ddee9a67577b0793ec874499

@@ -54,4 +54,4 @@ unset _ENVBUILD_CHANGED
 
 unset -f _envbuild_remove _envbuild_undo
 unset _envbuild_count _envbuild_entry _envbuild_is_set _envbuild_left _envbuild_rest _envbuild_value
-# checksum: 2d34707dc9bf28f439716081cb7fb01c
+# checksum: e8f7567b3418d3ca890d2b11780439c8

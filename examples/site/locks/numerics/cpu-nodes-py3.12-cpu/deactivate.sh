@@ -54,4 +54,4 @@ unset _ENVBUILD_CHANGED
 
 unset -f _envbuild_remove _envbuild_undo
 unset _envbuild_count _envbuild_entry _envbuild_is_set _envbuild_left _envbuild_rest _envbuild_value
-# checksum: 67c5a2aa8756f0ced0fc0e08a28a2c60
+# checksum: cd96276d4280ab91d5fed0ace2bb8b8b

@@ -162,4 +162,4 @@ while ( $#_envbuild_words )
   if ( $_envbuild_action == unset ) unsetenv $_envbuild_name
 end
 unset _envbuild_*
-# checksum: c2d33b8e378209f2a9ae85661effdc59
+# checksum: f0c079943d6905e62374ccb1c1762748

@@ -52,4 +52,4 @@ set -e _envbuild_value
 set -e _envbuild_word
 functions -e _envbuild_remove _envbuild_undo
 true
-# checksum: bea0ff27576971846768330e1f960a29
+# checksum: e5742a3afc14ef2555b20fdedcc5bd76

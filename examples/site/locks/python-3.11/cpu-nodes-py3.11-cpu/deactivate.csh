@@ -162,4 +162,4 @@ while ( $#_envbuild_words )
   if ( $_envbuild_action == unset ) unsetenv $_envbuild_name
 end
 unset _envbuild_*
-# checksum: 672ce131effb372d18e55b892b1d0799
+# checksum: 490243764c0df5b093b7f930007c7d38

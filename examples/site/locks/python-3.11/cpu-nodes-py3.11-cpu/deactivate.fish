@@ -52,4 +52,4 @@ set -e _envbuild_value
 set -e _envbuild_word
 functions -e _envbuild_remove _envbuild_undo
 true
-# checksum: 6830607a51fff260ea3ce9c5b5324149
+# checksum: f308cc97218259125dfc9ae096cd8c1d

@@ -54,4 +54,4 @@ unset _ENVBUILD_CHANGED
 
 unset -f _envbuild_remove _envbuild_undo
 unset _envbuild_count _envbuild_entry _envbuild_is_set _envbuild_left _envbuild_rest _envbuild_value
-# checksum: 89109866b7690d8cac23365142fa966b
+# checksum: 171aa7908a8528a0b49cd6b9c37f6600

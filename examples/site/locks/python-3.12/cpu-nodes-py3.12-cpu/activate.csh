@@ -106,8 +106,12 @@ _eb_print_change() {\
   if [[ -n ${first//:/}${last//:/} && ($1 == *PATH || $1 == *_DIRS || ($new == *:* && $first:$last =~ $paths)) ]]; then\
     _eb_print_entries prepend "$1" "$first"\
     _eb_print_entries append "$1" "$last"\
-  elif [[ $1 == *FLAGS && -n ${new// /} && (-z $old || $new == *" $old") ]]; then\
-    new=${new%"$old"} new=${new#"${new%%['\!' ]*}"}\
+  elif [[ $1 == *FLAGS && -n ${new// /} && (-z $old || "$new " == *['\!''\\' ]*" $old "*) ]]; then\
+    if [ -n "$old" ]; then\
+      last="$new " new=${last%" $old "*} last=${last#"$new "}\
+      [ "$last" = "$old " ] || _eb_print set "$1" "${last% }"\
+    fi\
+    new=${new#"${new%%['\!' ]*}"}\
     _eb_print flags "$1" "${new%"${new##*['\!' ]}"}"\
   else\
     _eb_print set "$1" "$new"\
@@ -148,6 +152,18 @@ _eb_protect() {\
   fi\
 }\
 \
+# Hooks such as nvcc'\''s make links in the prefix each time. They pass for done, which spares users\
+# the errors, and protects the prefix where it cannot be mounted read-only.\
+_eb_skip_writing() {\
+  local program\
+  _eb_spared=$1\
+  for program in ln cp install touch chmod mkdir rmdir rm mv; do\
+    eval "$program() { [[ '\\'${'\!'#}/ == '\\'"'\\'$_eb_spared'\\'"/* ]] || command $program '\\'"'\\'$@'\\'"; }"\
+  done\
+}\
+\
+_eb_run_hook() { _eb_source "$1"; }\
+\
 # Arguments: the prefix, the variables that the recipe settles, then the scripts.\
 run_hooks() {\
   local _eb_prefix=$1 _eb_settled=$2 _eb_hook\
@@ -160,9 +176,29 @@ run_hooks() {\
   recipe_variables\
   _eb_remember\
   # conda ignores a hook'\''s status too.\
-  for _eb_hook; do _eb_source "$_eb_hook"; done\
+  for _eb_hook; do _eb_run_hook "$_eb_hook"; done\
   _eb_for_each_change _eb_print_hook_change >&3\
   return 0\
+}\
+\
+# The same, for scripts that print steps of their own to descriptor 6.\
+try_hooks() { run_hooks "$@" 6>&1; }\
+\
+_eb_sum_files() {\
+  local PATH=/usr/bin:/bin\
+  find "$1/" -name __pycache__ -prune -o -printf '\''%p %s %T@'\\'n'\'' | cksum\
+}\
+\
+# As run_hooks, but it also names each script that writes into the prefix, as a value of _eb_writer.\
+find_writers() {\
+  local _eb_sum=$(_eb_sum_files "$1")\
+  _eb_run_hook() {\
+    local _eb_sum_before=$_eb_sum\
+    _eb_source "$1"\
+    _eb_sum=$(_eb_sum_files "$_eb_prefix")\
+    [ "$_eb_sum" = "$_eb_sum_before" ] || _eb_print set _eb_writer "${1##*/}" >&3\
+  }\
+  run_hooks "$@"\
 }\
 \
 _eb_list_hooks() {\
@@ -176,6 +212,7 @@ capture_hooks() {\
   _eb_list_hooks "$1"\
   [ -e "${_eb_all[0]}" ] || [ ${#_eb_all[@]} '\!'= 1 ] || return 0\
   _eb_protect "$1" || _eb_unsafe=${3-}\
+  [ '\!' -d "$1/.envbuild" ] || _eb_skip_writing "$1"\
   for _eb_hook in "${_eb_all[@]}"; do\
     if [ -f "$1/.envbuild/hooks/${_eb_hook##*/}" ]; then\
       _eb_hooks+=("$1/.envbuild/hooks/${_eb_hook##*/}")\
@@ -415,9 +452,9 @@ _eb_drop_entry() {\
 _eb_pop() {\
   local _eb_lmod=__LMOD_STACK_$1 _eb_tcl=__MODULES_PUSHENV_$1 _eb_value\
   if [[ ${'\!'_eb_lmod-} == *:* ]]; then\
-    export "$_eb_lmod=${'\!'_eb_lmod%:*}"\
-    _eb_value=$(PATH=/usr/bin:/bin base64 -d <<<"${'\!'_eb_lmod##*:}")\
-    if [ "$_eb_value" = false ]; then unset "$1"; else export "$1=$_eb_value"; fi\
+    export "$_eb_lmod=${'\!'_eb_lmod#*:}"\
+    _eb_value=${'\!'_eb_lmod%%:*}\
+    if [ "$_eb_value" = false ]; then unset "$1"; else export "$1=$(PATH=/usr/bin:/bin base64 -d <<<"$_eb_value")"; fi\
     [[ ${'\!'_eb_lmod} == *:* ]] || unset "$_eb_lmod"\
   elif [[ ${'\!'_eb_tcl-} == *:* ]]; then\
     export "$_eb_tcl=${'\!'_eb_tcl#*:}"\
@@ -484,6 +521,12 @@ leave_module() {\
   _eb_for_each_change _eb_print_for_good\
 }\
 \
+# The same, for a modulefile to call when the module system cannot unload another.\
+leave_lost_module() {\
+  local LMOD_CMD= MODULES_CMD=\
+  leave_module\
+}\
+\
 # Questions about a prefix that only activation can answer.\
 \
 # Arguments: the prefix.\
@@ -537,11 +580,6 @@ offer_cuda_home() {\
   local start\
   IFS= read -rd '\'''\'' -n 4096 start <"$1/bin/nvcc"\
   [[ $start == '\''#'\!''\''*CUDA_HOME* ]] || _eb_print set CUDA_HOME "$1"\
-}\
-\
-# Arguments: a link such as `current`, the generation that it led to, and a notice.\
-notice_if_moved() {\
-  [ "$1" -ef "$2" ] || echo "envbuild: $3" >&2\
 }\
 \
 # Leaves a usage record: an empty file, whose name is $1 and this host'\''s. Others share its directory.\
@@ -775,4 +813,4 @@ while ( $#_envbuild_words )
   if ( $_envbuild_action == unset ) unsetenv $_envbuild_name
 end
 unset _envbuild_*
-# checksum: d923089db2b1b7c894c4cbb14ec63e7b
+# checksum: 0ca30c315fff9985735fa9fcaf55d200

@@ -52,4 +52,4 @@ set -e _envbuild_value
 set -e _envbuild_word
 functions -e _envbuild_remove _envbuild_undo
 true
-# checksum: 613f8dce474fd010e286b0cb8b04b2be
+# checksum: 97dd97ef1948f5b4febc23eef0c12cd1

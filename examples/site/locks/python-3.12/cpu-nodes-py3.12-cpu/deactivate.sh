@@ -54,4 +54,4 @@ unset _ENVBUILD_CHANGED
 
 unset -f _envbuild_remove _envbuild_undo
 unset _envbuild_count _envbuild_entry _envbuild_is_set _envbuild_left _envbuild_rest _envbuild_value
-# checksum: 2a4872c0f565431c19e5de5577ce557f
+# checksum: 361d1fd294723e2a053665adae1bd3a2

@@ -162,4 +162,4 @@ while ( $#_envbuild_words )
   if ( $_envbuild_action == unset ) unsetenv $_envbuild_name
 end
 unset _envbuild_*
-# checksum: 5fa0f58d6429f0b1a7d32aa51a0cffe0
+# checksum: 67971cde621a6add6a350da19bffeeeb
