@@ -88,7 +88,10 @@ class Resolution:
         kept = (p for p in self._kept.packages.values() if p.name not in self.chooser.given)
         pins, limits = [f"{p.name}=={p.version}" for p in kept], list(self._updates)
         if self._moving and pins:
-            furthest = self.chooser.choose(self._lines, limits, [], offers)
+            # uv takes a yanked release only where it is preferred. Any other would hold it back.
+            yanked = self.chooser.choose(self._lines, limits, pins, offers).yanked
+            allowed = [pin for pin in pins if pin.partition("==")[0] in yanked]
+            furthest = self.chooser.choose(self._lines, limits, allowed, offers)
             limits += [furthest.pins[name] for name in self._moving if furthest.version(name)]
         if pins:
             with suppress(Refusal):

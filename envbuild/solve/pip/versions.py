@@ -31,6 +31,7 @@ class Choice(NamedTuple):
     pins: dict[str, str]
     needs: dict[str, list[str]]
     absent_extras: list[tuple[str, str]]
+    yanked: Collection[str]
 
     def version(self, name: str) -> str:
         """Empty for what is named by URL."""
@@ -100,7 +101,11 @@ class VersionChooser:
         if index and "--no-index" in self._lock.stack.pip:
             options.append("--find-links=offers/files")
         answer = self.uv.compile(self._folder, lines, *options, first_index=index)
-        return Choice(*parse_pins(answer.output), uv_messages.absent_extras(answer.messages))
+        return Choice(
+            *parse_pins(answer.output),
+            uv_messages.absent_extras(answer.messages),
+            uv_messages.yanked(answer.messages),
+        )
 
     def _bars_wheels(self, offers: Offers) -> bool:
         """Whether uv might pass over a stub for an sdist."""

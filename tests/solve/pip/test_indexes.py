@@ -66,6 +66,21 @@ def test_a_yanked_release_is_kept_with_a_warning(box, line):
     assert box.versions()["alpha"] == "1.0"
 
 
+@pytest.mark.parametrize("has_older", [False, True])
+def test_a_yanked_release_does_not_stop_an_update_of_another(box, has_older):
+    box.index.add("alpha")
+    box.index.add("beta")
+    box.recipe(pip=["alpha", "beta"])
+    box.run("lock", "demo")
+    page = box.index.path / "simple/alpha/index.html"
+    page.write_text(page.read_text().replace("<a ", '<a data-yanked="eats data" '))
+    if has_older:
+        box.index.add("alpha", "0.9")
+    box.index.add("beta", "2.0", ["alpha>=1"])
+    assert "alpha 1.0 was yanked" in box.run("lock", "demo", "--update", "beta").stderr
+    assert (box.versions()["alpha"], box.versions()["beta"]) == ("1.0", "2.0")
+
+
 @pytest.mark.parametrize("source", ["PIP_INDEX_URL", "pip.conf"])
 def test_pips_own_index_is_not_used_and_a_notice_says_so(box, source):
     url = f"{box.server.url}/unused/simple"
