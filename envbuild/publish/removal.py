@@ -8,8 +8,10 @@ from pathlib import Path
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.util.files import discard, remove, walk
 
-# What Python and envbuild themselves add after the install.
-_DERIVED = re.compile(rf"{re.escape(STATE_DIRECTORY)}/.*|(.*/)?__pycache__/.*|.*\.pyc", re.S)
+# What envbuild, Python and Numba add after the install. A killed Python leaves a numbered file.
+_DERIVED = re.compile(
+    rf"{re.escape(STATE_DIRECTORY)}/.*|(.*/)?__pycache__/[^/]+\.[^/]+\.(pyc(\.\d+)?|nb[ic])", re.S
+)
 
 
 def added_files(generation: Path) -> list[str]:
@@ -25,6 +27,7 @@ def added_files(generation: Path) -> list[str]:
         if not entry.is_dir(follow_symlinks=False)
         and path not in installed
         and not _DERIVED.fullmatch(path)
+        and not (path.endswith(".pyc") and os.path.exists(generation / path[:-1]))
         and not (prefix.is_finished and prefix.was_changed_by_finishing(path))
     )
 

@@ -153,6 +153,15 @@ def test_a_users_files_in_a_generation_are_kept_and_reported(site, old):
     assert site.heard.warnings == []
 
 
+def test_only_what_can_be_made_again_passes_for_bytecode(site, old):
+    theirs = [old / "mine" / name for name in ("__pycache__/notes.txt", "a.py", "only_copy.pyc")]
+    for path in (*theirs, old / "mine/a.pyc", old / "mine/__pycache__/a.cpython-311.opt-1.pyc"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    assert site.api.gc(keep=1).kept_files == list(map(str, theirs))
+    assert sorted(path for path in old.rglob("*") if path.is_file()) == theirs
+
+
 def test_a_strangers_files_in_the_cache_are_kept_and_reported(site, old):
     names = ["thesis.tex", "users/user.json", f"listings/{'a' * 32}.txt", "packages/notes/a.txt"]
     names += [f"{kind}/{'b' * 64}/data.csv" for kind in ("archives", "packages", "builds")]
