@@ -1,10 +1,14 @@
 """Packages' post-link scripts, which run in the activated environment, as they do under conda."""
 
+import shlex
 from pathlib import Path
 
+from envbuild.activation.model import Value
+from envbuild.activation.values import variable_steps
 from envbuild.errors import InstallFailed, last_lines
 from envbuild.install.isolation.guard import Guard
 from envbuild.install.layout import Layout
+from envbuild.install.licenses import WMLCE_VARIABLE
 from envbuild.install.steps import Step, run_step
 from envbuild.lock.model import Package
 from envbuild.model.variables import is_settable
@@ -16,14 +20,18 @@ from envbuild.util.files import read_cached_json, remove
 # here for that reason, and may change the shell's options, arguments and directory.
 _ACTIVATED = """\
 _eb_script=$0 _eb_prefix=$PREFIX
-for _eb_hook in "$PREFIX"/etc/conda/activate.d/*.sh; do
+{before}for _eb_hook in "$PREFIX"/etc/conda/activate.d/*.sh; do
   trap 'echo "$_eb_hook ended the shell that sourced it" >&2; exit 1' EXIT
   if [ -f "$_eb_hook" ]; then . "$_eb_hook" || :; fi
   trap - EXIT
   set +eu
 done
-cd "$_eb_prefix" && PREFIX=$_eb_prefix exec bash "$_eb_script"
+{after}cd "$_eb_prefix" && PREFIX=$_eb_prefix exec bash "$_eb_script"
 """
+_NOT_THE_RECIPES = {
+    *("PREFIX", "ROOT_PREFIX", "CONDA_PREFIX", "PKG_NAME", "PKG_VERSION", "PKG_BUILDNUM"),
+    *("PYTHONDONTWRITEBYTECODE", WMLCE_VARIABLE),
+}
 
 
 def has_scripts(layout: Layout) -> bool:
@@ -48,9 +56,42 @@ def post_link_steps(layout: Layout, prefix: Prefix, consent: dict[str, str]) -> 
         if (script := _script(package)) in placed.declared:
             env = common | {"PKG_NAME": package.name, "PKG_VERSION": package.version}
             env["PKG_BUILDNUM"] = str(package.build_number)
-            argv = ["bash", "-c", _ACTIVATED, f"{runtime}/{script}"]
+            argv = ["bash", "-c", _launcher(prefix), f"{runtime}/{script}"]
             steps[package.name] = Step(f"run the post-link script of {package.name}", argv, env)
     return steps
+
+
+def _launcher(prefix: Prefix) -> str:
+    """Hooks see the recipe's variables, and do not have the last word on them."""
+    stack = Prefix(Path(prefix.record.base)) if prefix.record.base else prefix
+    known, before, after = _declared_variables(prefix.path), "", ""
+    variables = stack.stored_lock.stack.activation.env
+    for action, name, value, _ in variable_steps(variables, (stack.record.runtime_prefix,)):
+        if action == "say" or name in _NOT_THE_RECIPES or (text := _settled(value, known)) is None:
+            continue
+        word = shlex.quote(text)
+        if action == "prepend":
+            before += f'export {name}={word}"${{{name}:+:${name}}}"\n'
+        elif action == "append":
+            before += f'export {name}="${{{name}:+${name}:}}"{word}\n'
+        elif action == "set" or not known.get(name):
+            known[name], line = text, f"export {name}={word}\n"
+            before += line
+            after += line if action == "set" else ""
+    return _ACTIVATED.format(before=before, after=after)
+
+
+def _settled(value: Value, known: dict[str, str]) -> str | None:
+    """None if it needs a user's variable. The installing user's must not stand in for that."""
+    text = ""
+    for part in value:
+        if isinstance(part, str):
+            text += part
+        elif found := known.get(part.name) or _settled(part.fallback, known):
+            text += found
+        else:
+            return None
+    return text
 
 
 def _declared_variables(prefix: Path) -> dict[str, str]:

@@ -103,3 +103,22 @@ def test_post_link_scripts_run_activated_and_see_no_other_stack(sandbox, workspa
     files = {"bin/.alpha-post-link.sh": script('echo "$BASE_HOME$(command -v borrowed)" > seen')}
     prefix = create(sandbox, workspace, "alpha", files)
     assert (prefix / "seen").read_text() == f"{prefix}/data\n"
+
+
+@pytest.mark.parametrize("glibc", ["2.17", "2.99"])
+def test_post_link_scripts_see_the_recipes_variables(sandbox, glibc):
+    files = {
+        "etc/conda/activate.d/alpha.sh": 'export HOOKED="$DATA/hook" DATA=other',
+        "bin/.alpha-post-link.sh": 'echo "$DATA|$HOOKED|$OUT|$WORK|$PKG_NAME|${PATH%%:*}" > seen',
+    }
+    sandbox.channel.add("alpha", files=files)
+    sandbox.targets(nodes={"arch": "x86_64", "glibc": glibc})
+    env = {"DATA": "/it's", "OUT": "${MINE:?why}/out", "WORK": "${MINE:-${DATA}}/work"}
+    env |= {"PKG_NAME": "other", "PATH": "${CONDA_PREFIX}/tools:${PATH}"}
+    sandbox.recipe(dependencies=["alpha"], activation={"env": env})
+    mine = {"MINE": "/admin"}
+    sandbox.run("create", "demo", "--target=nodes", "--foreign", "--no-verify", env=mine)
+    prefix = sandbox.current().resolve()
+    if glibc == "2.99":
+        subprocess.run([prefix / ".envbuild/finish.sh"], env=sandbox.env | mine, check=True)
+    assert (prefix / "seen").read_text() == f"/it's|/it's/hook||/it's/work|alpha|{prefix}/tools\n"
