@@ -46,13 +46,21 @@ def list_published(context: Context, package: str | None) -> list[Published]:
         deployment, stack = each.deployment, each.stack
         usages = {usage_directory(path) for path in deployment.generations()} - {None}
         uses = [use for usage in usages for use in records.of_deployment(usage, deployment.path)]
+        try:
+            behind = _is_behind(context.files, each)
+        except PermissionError as error:
+            behind = False
+            context.reporter.warning(
+                f"cannot tell whether {deployment.name} is behind its lock: "
+                f"{error.strerror} ({error.filename})"
+            )
         listed.append(
             Published(
                 recipe=deployment.recipe,
                 variant=deployment.variant,
                 prefix=str(each.prefix.path),
                 module=each.module,
-                behind=_is_behind(context.files, each),
+                behind=behind,
                 target=stack.target.label,
                 description=stack.description,
                 end_of_life=stack.end_of_life,
@@ -72,7 +80,9 @@ def _is_behind(files: WorkspaceFiles, published: Publication) -> bool:
         return any(_target_of(other) == published.stack.target.label for other in others)
     try:
         stored = StoredLock.read(directory)
-    except BadInput:
+    except BadInput as error:
+        if isinstance(error.__context__, PermissionError):  # Closed is not damaged.
+            raise error.__context__ from None
         return True
     return stored.text != published.stored_lock.text or published.stack not in (
         stored.stack,

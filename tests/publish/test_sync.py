@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 
@@ -220,3 +221,26 @@ def test_the_published_list_tells_what_is_behind_and_finds_packages(site):
     assert "a 1 0" in site.box.run("list", "--package", "a").stdout
     with pytest.raises(BadInput):
         site.api.published(package=">=1")
+
+
+@pytest.mark.parametrize("closed", ["locks/a", "locks/a/*"])
+def test_the_published_list_passes_a_lock_that_is_closed(site, closed):
+    site.stack("a")
+    site.stack("b")
+    site.sync(verify=False)
+    (folder,) = site.box.workspace.glob(closed)
+    # Without these, root too is held to the modes.
+    drop = "--bounding-set=-dac_override,-dac_read_search"
+    plain = [] if os.geteuid() else [require("setpriv"), drop]
+    folder.chmod(0)
+    done = subprocess.run(
+        [*plain, *site.box.command("list", "--published", "--json")],
+        cwd=site.box.workspace,
+        env=site.box.env,
+        capture_output=True,
+    )
+    folder.chmod(0o755)
+    assert done.returncode == 0, done.stdout
+    result = json.loads(done.stdout)
+    assert [(e["recipe"], e["behind"]) for e in result["published"]] == [("a", False), ("b", False)]
+    assert "cannot tell whether a/" in result["warnings"][0]
