@@ -2,16 +2,22 @@
 
 import errno
 import os
+import re
+import shlex
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from envbuild.config.workspace import WorkspaceFiles, bundled_directory
 from envbuild.errors import BadInput, InstallFailed, abridge
 from envbuild.lock.stored import PACKAGES_FILE, SCRIPT_FILES, STACK_FILE, StoredLock
+from envbuild.model.requirements import logical_lines
+from envbuild.util import nodes
 from envbuild.util.files import SCRATCH_PREFIX
+from envbuild.util.text import read_text
 
 _MAX_LINK_HOPS = 40
+_INCLUSION = re.compile(r"(?:^|\s)(?:-[rc]|--requirement|--constraint)[=\s]*(?=(.+))")
 _ELSEWHERE = "give -o another path"
 # Every environment that envbuild has installed holds this.
 _INSTALL_RECORD = ".envbuild/install.json"
@@ -46,6 +52,8 @@ def output_file(
             f"{path} is where the workspace keeps a recipe, its channels or its targets",
             hint=_ELSEWHERE,
         )
+    if files and file.exists() and file in _requirements_files(files):
+        raise BadInput(f"{path} is included by a recipe's `pip` lines", hint=_ELSEWHERE)
     if file in [each.resolve() for each in inputs]:
         raise BadInput(f"{path} is an input of this command", hint=_ELSEWHERE)
     return file
@@ -61,6 +69,27 @@ def _is_workspace_input(file: Path, files: WorkspaceFiles) -> bool:
             return True
         inputs += recipes.glob("*.y*ml")  # A recipe may be a link to another directory.
     return file in [each.resolve() for each in inputs]
+
+
+def _requirements_files(files: WorkspaceFiles) -> set[Path]:
+    """All that -r and -c reach. Loading the recipes would miss those of one that has a fault."""
+    found: set[Path] = set()
+
+    def follow(lines: Iterable[str], folder: Path) -> None:
+        options = (os.path.expandvars(line) for line in lines if line.lstrip().startswith("-"))
+        for rest in (rest for line in options for rest in _INCLUSION.findall(line)):
+            with suppress(BadInput, OSError, ValueError):
+                path = (folder / next(iter(shlex.split(rest.partition(" #")[0])), "")).resolve()
+                if path not in found and path.is_file():
+                    found.add(path)
+                    follow((line.text for line in logical_lines(read_text(path), "")), path.parent)
+
+    for recipe in files.directory.glob("recipes/*.y*ml"):
+        with suppress(BadInput, OSError, KeyError):
+            follow(
+                (item.text() for item in nodes.load(recipe).mapping()["pip"].items()), recipe.parent
+            )
+    return found
 
 
 def _names_a_stream(path: Path) -> bool:

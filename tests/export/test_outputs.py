@@ -50,6 +50,17 @@ def test_the_workspaces_own_files_are_never_replaced(sandbox, workspace):
         assert "alpha=1.0" in ordinary.read_text()
 
 
+def test_a_file_that_a_recipe_includes_is_never_replaced(sandbox, workspace):
+    texts = {"recipes/a.txt": "-c '../pins/b c.txt'\n", "pins/b c.txt": "--requirement=d.txt # x\n"}
+    texts["pins/d.txt"] = "-r../recipes/a.txt\n"
+    outputs = [sandbox.write(name, text) for name, text in texts.items()]
+    sandbox.recipe("other", pip=["-r a.txt"])
+    for output in outputs:
+        with pytest.raises(envbuild.BadInput, match="included by a recipe"):
+            write(workspace, "export", output)
+    write(workspace, "export", sandbox.write("pins/unused.txt", "old"))
+
+
 def test_nothing_is_written_inside_an_environment(sandbox, workspace):
     workspace.create("demo")
     generation = sandbox.current()
