@@ -63,7 +63,10 @@ class LenientWheel(WheelFile):
         if "RECORD" not in self.dist_info_filenames:
             return False
         text = self._zipfile.read(f"{self.dist_info_dir}/RECORD").decode(errors="replace")
-        return all(len(row) in (0, 3) for row in csv.reader(text.splitlines()))
+        try:
+            return all(len(row) in (0, 3) for row in csv.reader(text.splitlines()))
+        except csv.Error:
+            return False
 
     def get_contents(self) -> Iterator[WheelContentElement]:
         for member in self._zipfile.infolist():

@@ -66,9 +66,12 @@ def test_a_script_starts_under_any_prefix(tmp_path, folder):
     assert (done.stdout, done.stderr) == ("Help.\n", "")
 
 
-def test_a_malformed_record_is_a_warning_that_names_the_wheel(sandbox):
+@pytest.mark.parametrize(
+    "record", ["beta_d/a,b.json,,\n", '"' + "more.py,,\n" * 20_000], ids=["comma", "open quote"]
+)
+def test_a_malformed_record_is_a_warning_that_names_the_wheel(sandbox, record):
     sandbox.channel.add_python()
-    name, data = odd_wheel("beta_d/a,b.json,,\n")
+    name, data = odd_wheel(record)
     sandbox.write("wheels/README", "").with_name(name).write_bytes(data)
     sandbox.recipe(pip=["-f ../wheels", "beta"])
     assert any(name in warning for warning in sandbox.json("create", "demo")["warnings"])
