@@ -108,11 +108,12 @@ def last_lines(output: str, count: int = 15) -> str:
     return "\n".join(f"  {line}" for line in output.strip().splitlines()[-count:])
 
 
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 SPACE_HINT = "free some space (`envbuild gc`), or move ENVBUILD_CACHE_DIR or ENVBUILD_ROOT"
 
 
 def from_os_error(error: OSError) -> InstallFailed:
     where = f" ({error.filename})" if error.filename else ""
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if error.errno in NO_SPACE:
         return InstallFailed(f"out of disk space: {error.strerror}{where}", hint=SPACE_HINT)
     return InstallFailed(f"{error.strerror or error}{where}")

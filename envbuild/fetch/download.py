@@ -2,10 +2,11 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from envbuild.errors import NO_SPACE
 from envbuild.fetch import http
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import Failure
@@ -38,7 +39,7 @@ def download(
         advance(package.size or 0)
         return target
     fetcher.cache.require_writable(target.parent, f"{package.filename} is not cached")
-    with directory_lock(target.parent / ".claim"):
+    with _filling(target), directory_lock(target.parent / ".claim"):
         reasons: dict[str, Failure] = {}
         if target.exists():
             if not _mismatch(target, package):
@@ -51,6 +52,17 @@ def download(
             except Failure as failure:
                 reasons[url] = failure
     raise http.failed(f"cannot fetch {package.filename}:", reasons, _hint(fetcher, reasons))
+
+
+@contextmanager
+def _filling(target: Path) -> Iterator[None]:
+    """On a full disk, a failed write names no file, and a failed copy names its source."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_SPACE:
+            raise OSError(error.errno, error.strerror, str(target)) from None
+        raise
 
 
 def _hint(fetcher: Fetcher, reasons: dict[str, Failure]) -> str:

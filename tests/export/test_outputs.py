@@ -1,5 +1,6 @@
 """What `-o` of export, image and mirror refuses to replace, and which disk it blames."""
 
+import os
 import subprocess
 
 import pytest
@@ -89,3 +90,22 @@ def test_a_full_disk_is_named_and_the_cache_is_not_blamed(sandbox, workspace, ki
     assert done.returncode == 5, done.stderr
     assert f"the disk that holds {disk}/out" in done.stderr
     assert not [word for word in ("gc", "CACHE", str(sandbox.cache)) if word in done.stderr.split()]
+
+
+def test_a_mirror_names_the_cache_when_that_is_full(sandbox, workspace):
+    if subprocess.run([require("unshare"), "-rm", "true"]).returncode:
+        missing("user namespaces")
+    sandbox.channel.add("large", files={"share/large": os.urandom(300_000)})
+    sandbox.recipe("large", dependencies=["large"])
+    workspace.lock("large")
+    small = 'mount -t tmpfs -o size=64k none "$0"; exec "$@"'
+    command = sandbox.command("mirror", "large", "-o", "out")
+    done = subprocess.run(
+        ["unshare", "-rm", "sh", "-c", small, sandbox.cache, *command],
+        cwd=sandbox.workspace,
+        env=sandbox.env,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 5, done.stderr
+    assert f"No space left on device ({sandbox.cache}/" in done.stderr
