@@ -98,9 +98,9 @@ class PipRequest:
     def allowed_hashes(self, name: str) -> set[str]:
         return {digest.lower() for w in self.wanted if w.name == name for digest in w.hashes}
 
-    def applies(self, requirement: Requirement) -> bool:
+    def applies(self, requirement: Requirement, extra: str = "") -> bool:
         return requirement.marker is None or requirement.marker.evaluate(
-            self.markers | {"extra": ""}
+            self.markers | {"extra": extra}
         )
 
     def faults(self, locked_lines: tuple[str, ...]) -> list[str]:

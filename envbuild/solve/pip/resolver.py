@@ -1,6 +1,7 @@
 """The pip half of a lock. What conda supplies is fixed, and is never installed twice."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from envbuild.errors import Unsatisfiable
 from envbuild.fetch.fetcher import Fetcher
@@ -130,10 +132,13 @@ class Resolution:
         package = item.package
         stated = [m for m in self.chooser.uv.metadata.values() if m[:2] == package[:2]]
         lines = stated[0].requires if stated else item.metadata.get_all("Requires-Dist", [])
-        specifiers = {
-            canonical_name(requirement.name): str(requirement.specifier)
-            for requirement in readable_requirements(lines)
-            if self._request.applies(requirement)
-        }
+        specifiers: dict[str, SpecifierSet] = defaultdict(SpecifierSet)
+        requirements = readable_requirements(lines)
+        extras = ["", *choice.extras.get(package.name, ())]
+        for extra in extras:  # It grows, since uv omits the extras that another extra asks for.
+            for requirement in (r for r in requirements if self._request.applies(r, extra)):
+                name = canonical_name(requirement.name)
+                specifiers[name] &= requirement.specifier
+                extras += requirement.extras.difference(extras) if name == package.name else ()
         names = sorted(choice.needs.get(package.name, []))
-        return package._replace(dependencies={name: specifiers.get(name) or "*" for name in names})
+        return package._replace(dependencies={name: str(specifiers[name]) or "*" for name in names})

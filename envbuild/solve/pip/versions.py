@@ -22,6 +22,7 @@ from envbuild.solve.pip.stated_metadata import stated_metadata
 from envbuild.solve.pip.stubs import write_index, write_stub
 
 MAX_ROUNDS = 60
+_WITH_EXTRAS = re.compile(r"(?m)^([\w.-]+)\[([^]]*)\]")
 Offers = Mapping[str, Collection[Version]]
 
 
@@ -32,6 +33,7 @@ class Choice(NamedTuple):
     needs: dict[str, list[str]]
     absent_extras: list[tuple[str, str]]
     yanked: Collection[str]
+    extras: dict[str, list[str]]
 
     def version(self, name: str) -> str:
         """Empty for what is named by URL."""
@@ -95,6 +97,7 @@ class VersionChooser:
         for name, content in files.items():
             (self._folder / name).write_text("\n".join(content))
         options = ["-c", "constraints.txt", "-o", "pins.txt", "--excludes", "free.txt"]
+        options.append("--no-strip-extras")
         options += [f"--only-binary={name}" for name in self.given if self._bars_wheels(offers)]
         stubs = [self.given[n]._replace(version=str(v)) for n, at in offers.items() for v in at]
         index = write_index(self._folder / "offers", stubs) if stubs else None
@@ -105,6 +108,7 @@ class VersionChooser:
             *parse_pins(answer.output),
             uv_messages.absent_extras(answer.messages),
             uv_messages.yanked(answer.messages),
+            {name: extras.split(",") for name, extras in _WITH_EXTRAS.findall(answer.output)},
         )
 
     def _bars_wheels(self, offers: Offers) -> bool:
@@ -170,5 +174,5 @@ def parse_pins(output: str) -> tuple[dict[str, str], dict[str, list[str]]]:
                 needs.setdefault(user, []).append(name)
         elif line.strip() and not line.startswith("#"):
             name = canonical_name(re.split(r"[\s=@\[]", line)[0])
-            pins[name] = line.strip()
+            pins[name] = _WITH_EXTRAS.sub(r"\1", line.strip())
     return pins, needs

@@ -17,6 +17,17 @@ def test_a_condition_that_only_old_pips_read_is_let_pass(box):
     assert (box.versions()["zones"], box.versions()["dates"]) == ("2020.1", "2.6")
 
 
+def test_a_limit_that_comes_through_an_extra_is_locked(box):
+    needs = ["low>=1", "low<2; extra=='x-y'", "low<1; extra=='z'", "mid[x-y]; extra=='all'"]
+    box.index.add("mid", requires=needs, extras=["x-y", "z", "all"])
+    box.index.add("top", requires=["mid[all]"])
+    box.index.add("low", "1.5")
+    box.recipe(pip=["top"])
+    box.run("lock", "demo")
+    assert box.locked()["mid"]["dependencies"] == {"low": "<2,>=1"}
+    assert "mid 1.0 needs low<2,>=1" in box.run("why", "demo", "low").stdout
+
+
 def test_wheels_are_judged_by_the_exact_glibc(box):
     for version, minor in (("1.0", 17), ("2.0", 27), ("3.0", 28)):
         box.index.add("alpha", version, tag=f"cp311-cp311-manylinux_2_{minor}_x86_64")
