@@ -15,6 +15,7 @@ from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable, last_lines
 from envbuild.fetch import http, trust, uv_messages
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import OFFLINE_HINT, WAYS_ON
+from envbuild.fetch.target_python import is_free_threaded, target_markers
 from envbuild.fetch.uv_messages import Refusal
 from envbuild.lock.model import Lock, Package
 from envbuild.model.build import all_build_settings
@@ -54,6 +55,7 @@ class Uv:
         self._fetcher = fetcher
         self._stack = lock.stack
         self.python = ".".join(map(str, numbers(python or lock.conda["python"].version)[:3]))
+        self.is_free_threaded = is_free_threaded(lock)
         self.locations = list(self._index_options())
         # What to believe of these releases, in place of what uv would read or build.
         self.metadata: dict[str, Metadata] = {}
@@ -95,9 +97,9 @@ class Uv:
         (folder / "requirements.in").touch(0o600)
         filled = (urls.expand(urls.with_credentials(line, self._stack.pip)) for line in lines)
         (folder / "requirements.in").write_text("".join(f"{line}\n" for line in filled))
-        (folder / "uv.toml").write_text(self._settings())
+        env = self._environment(first_index) | self._configure(folder)
         argv = [_program(), "pip", command[0], *self._options(folder), *command[1:]]
-        done = _run_patiently(argv, folder, self._environment(first_index))
+        done = _run_patiently(argv, folder, env)
         said = urls.redact(done.stderr, self._stated_urls).replace(str(folder), ".")
         if self._cutoff and uv_messages.lacks_dates(said):
             self._fetcher.reporter.warning(
@@ -108,7 +110,7 @@ class Uv:
         if done.succeeded:
             self._fetcher.reporter.detail("\n".join(re.findall(r"(?m)^warning: .*", said)))
             return Answer(urls.unexpand(done.stdout, self._stated_urls), said)
-        refusal = Refusal(re.sub(r"(?m)^warning: .*\n", "", said))
+        refusal = Refusal(re.sub(r"(?m)^warning: .*\n| for split \(markers: .*\)", "", said))
         if self._fetcher.channels.pypi_mirror and refusal.lacks_build_tools and refusal.unbuilt:
             # A mirror lacks the build tools that conda supplies. envbuild's setuptools stands in.
             option = "--no-build-isolation-package=" + re.split("[= ]", refusal.unbuilt)[0]
@@ -154,6 +156,8 @@ class Uv:
 
     def _target_options(self) -> list[str]:
         """uv knows only some glibc versions. It gets the next, and callers check each file."""
+        if self.is_free_threaded:  # uv has no name for this ABI, so it gets every wheel.
+            return [f"--python-version={self.python}", "--universal"]
         target = self._stack.target
         later = [minor for minor in _MANYLINUX_MINORS if (2, minor) >= numbers(target.glibc)[:2]]
         minor = min(later, default=_MANYLINUX_MINORS[-1])
@@ -173,7 +177,8 @@ class Uv:
         cache = self._fetcher.cache
         is_private = is_secret or not cache.is_writable(cache.uv)
         options = [
-            *("--python", sys.executable, "--config-file=uv.toml"),
+            *("--python", sys.executable),
+            *(() if self.is_free_threaded else ["--config-file=uv.toml"]),
             *("--color=never", "--no-progress", "--system-certs"),
             f"--cache-dir={folder / 'uv' if is_private else cache.uv}",
             "--offline" if self._fetcher.offline else "--refresh",
@@ -185,6 +190,22 @@ class Uv:
             exempt = self._stack.exclude_newer_except
             options += [f"--exclude-newer-package={name}=false" for name in exempt]
         return options
+
+    def _configure(self, folder: Path) -> dict[str, str]:
+        """Write the settings, and return the variables that make uv read no others."""
+        if not self.is_free_threaded:
+            (folder / "uv.toml").write_text(self._settings())
+            return {}
+        # uv takes `environments` only from a project that it finds by itself.
+        markers = target_markers(self.python, self._stack.target.arch).items()
+        only = _toml([" and ".join(f"{name} == '{value}'" for name, value in markers)])
+        text = f"[tool.uv]\nenvironments = {only}\n{self._settings()}"
+        (folder / "pyproject.toml").write_text(text)
+        own = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
+        (config := folder / "config").mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            (config / "git").symlink_to(own / "git")
+        return {"XDG_CONFIG_HOME": str(config), "UV_NO_SYSTEM_CONFIG": "1"}
 
     def _settings(self) -> str:
         builds = all_build_settings(self._stack.build, self._stack.pip).items()

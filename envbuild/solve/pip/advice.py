@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from envbuild.errors import DownloadFailed, Unsatisfiable, abridge
 from envbuild.fetch.fetcher import Fetcher
+from envbuild.fetch.target_python import is_free_threaded
 from envbuild.fetch.uv_messages import Refusal
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.why import limits
@@ -126,4 +127,5 @@ def _why_built(package: Package, lock: Lock) -> str:
     if package.commit or is_barred_from_wheels(package.name, lock.stack.pip):
         return "the recipe asks for its source"
     target, python = lock.stack.target, lock.conda["python"].version
+    python += " (free-threaded)" if is_free_threaded(lock) else ""
     return f"there is no wheel for {target.arch}, glibc {target.glibc} and Python {python}"

@@ -27,10 +27,11 @@ def refuse_hopeless(request: PipRequest) -> None:
 
 def explain(refusal: Refusal, lock: Lock, chooser: VersionChooser) -> Unsatisfiable:
     target, python, names = lock.stack.target, chooser.uv.python, refusal.names
+    abi = " and a free-threaded Python" if chooser.uv.is_free_threaded else ""
     lines = [
         f"{pin} has Requires-Python {required}, and the lock has Python {python}"
         if required
-        else f"{pin} has no file for {target.arch} with glibc {target.glibc}"
+        else f"{pin} has no file for {target.arch} with glibc {target.glibc}{abi}"
         for pin, required in chooser.files.unfit.items()
         if pin.partition("==")[0] in names
     ][:3]

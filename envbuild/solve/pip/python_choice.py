@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from envbuild.errors import Unsatisfiable
 from envbuild.fetch.pypi import Uv
+from envbuild.fetch.target_python import is_free_threaded
 from envbuild.fetch.uv_messages import Refusal
 from envbuild.lock.model import Lock
 from envbuild.solve.conda.pool import Indexes
@@ -34,6 +35,8 @@ def python_with_wheels(
         except Refusal:
             return None
 
+    if is_free_threaded(lock):  # uv lists the wheels of every platform for it.
+        return None
     first = entries(None, lines) if lines else []
     if first is not None and not _unbuilt(first):
         return None

@@ -9,6 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag, compatible_tags, cpython_tags
 
+from envbuild.fetch.target_python import is_free_threaded, target_markers
 from envbuild.lock.model import Lock
 from envbuild.model.requirements import canonical_name, config_settings, split_hashes
 from envbuild.util.versions import numbers
@@ -51,20 +52,7 @@ class PipRequest:
 
     @cached_property
     def markers(self) -> dict[str, str]:
-        full = ".".join(map(str, self.python))
-        return {
-            "implementation_name": "cpython",
-            "implementation_version": full,
-            "os_name": "posix",
-            "platform_machine": self.lock.stack.target.arch,
-            "platform_python_implementation": "CPython",
-            "platform_release": "",
-            "platform_system": "Linux",
-            "platform_version": "",
-            "python_full_version": full,
-            "python_version": ".".join(map(str, self.python[:2])),
-            "sys_platform": "linux",
-        }
+        return target_markers(".".join(map(str, self.python)), self.lock.stack.target.arch)
 
     @cached_property
     def tag_ranks(self) -> dict[Tag, int]:
@@ -78,7 +66,7 @@ class PipRequest:
         platforms.append(f"linux_{target.arch}")
         version = self.python[:2]
         interpreter = "cp" + "".join(map(str, version))
-        threading = "t" if self.lock.conda["python"].build.endswith(f"{interpreter}t") else ""
+        threading = "t" if is_free_threaded(self.lock) else ""
         abi = interpreter + ("m" if version < (3, 8) else threading)
         tags = [
             *cpython_tags(version, [abi], platforms),

@@ -174,5 +174,5 @@ def parse_pins(output: str) -> tuple[dict[str, str], dict[str, list[str]]]:
                 needs.setdefault(user, []).append(name)
         elif line.strip() and not line.startswith("#"):
             name = canonical_name(re.split(r"[\s=@\[]", line)[0])
-            pins[name] = _WITH_EXTRAS.sub(r"\1", line.strip())
+            pins[name] = _WITH_EXTRAS.sub(r"\1", line.partition(" ; ")[0].strip())
     return pins, needs

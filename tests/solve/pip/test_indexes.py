@@ -39,6 +39,23 @@ def test_wheels_are_judged_by_the_exact_glibc(box):
     assert "no file for x86_64" in box.run("lock", "demo", "--target", "old", code=3).stderr
 
 
+def test_a_free_threaded_python_takes_its_own_wheels(sandbox):
+    sandbox.channel.add("python", "3.13.0", build="h_0_cp313t")
+    needs = ["beta[x]; sys_platform=='linux'", "absent; os_name=='nt' or python_version>'3.13'"]
+    for version, abi in (("1.0", "cp313"), ("1.0", "cp313t"), ("2.0", "cp313"), ("3.0", "abi3")):
+        sandbox.index.add("alpha", version, needs, tag=f"cp313-{abi}-manylinux_2_17_x86_64")
+    sandbox.index.add("alpha", "4.0", tag="cp313-cp313t-manylinux_2_17_aarch64")
+    sandbox.index.add("beta", extras=["x"])
+    (sandbox.home / ".config/uv").mkdir(parents=True)
+    (sandbox.home / ".config/uv/uv.toml").write_text("no-index = true")
+    sandbox.recipe(dependencies=["python"], pip=["alpha"])
+    sandbox.run("lock", "demo")
+    assert sandbox.locked()["alpha"]["url"].endswith("1.0-cp313-cp313t-manylinux_2_17_x86_64.whl")
+    assert sandbox.locked()["alpha"]["dependencies"] == {"beta": "*"}
+    sandbox.recipe(dependencies=["python"], pip=["alpha==2.0"])
+    assert "free-threaded" in sandbox.run("lock", "demo", code=3).stderr
+
+
 def test_variables_in_a_requirements_file_are_filled_in(box):
     for version in ("1.0", "2.0"):
         box.index.add("beta", version)
