@@ -48,6 +48,14 @@ class Answer(NamedTuple):
     messages: str
 
 
+def unseen_wheels(lock: Lock) -> str:
+    """What to add to "there is no wheel" where uv cannot see all that fit. Else it is empty."""
+    newest = _MANYLINUX_MINORS[-1]
+    if is_free_threaded(lock) or numbers(lock.stack.target.glibc)[:2] <= (2, newest):
+        return ""
+    return f"uv cannot choose a wheel that needs a glibc newer than 2.{newest}"
+
+
 class Uv:
     """`python` is a version to resolve for in place of the lock's."""
 

@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from envbuild.errors import DownloadFailed, Unsatisfiable, abridge
 from envbuild.fetch.fetcher import Fetcher
+from envbuild.fetch.pypi import unseen_wheels
 from envbuild.fetch.target_python import is_free_threaded
 from envbuild.fetch.uv_messages import Refusal
 from envbuild.lock.model import Lock, Package
@@ -128,4 +129,5 @@ def _why_built(package: Package, lock: Lock) -> str:
         return "the recipe asks for its source"
     target, python = lock.stack.target, lock.conda["python"].version
     python += " (free-threaded)" if is_free_threaded(lock) else ""
-    return f"there is no wheel for {target.arch}, glibc {target.glibc} and Python {python}"
+    text = f"there is no wheel for {target.arch}, glibc {target.glibc} and Python {python}"
+    return f"{text}, or none in reach: {unseen}" if (unseen := unseen_wheels(lock)) else text

@@ -1,6 +1,7 @@
 """Why a stack's pip packages cannot be locked."""
 
 from envbuild.errors import Unsatisfiable, last_lines
+from envbuild.fetch.pypi import unseen_wheels
 from envbuild.fetch.uv_messages import Refusal
 from envbuild.lock.model import Lock
 from envbuild.model.requirements import DEAD_NAMES
@@ -55,6 +56,8 @@ def explain(refusal: Refusal, lock: Lock, chooser: VersionChooser) -> Unsatisfia
         hints.append(
             f"the channels and the recipe's pins allow no version of {suppliers} that you need"
         )
+    if "platform" in names and (unseen := unseen_wheels(lock)):
+        hints.append(f"{unseen}: take another release, or build it with `--no-binary`")
     unbuilt = (refusal.unbuilt or "").replace("=", " ").partition(" ")[0]
     if unbuilt in DEAD_NAMES:
         hints.append(f"{unbuilt} is a dead name: use {DEAD_NAMES[unbuilt]}")

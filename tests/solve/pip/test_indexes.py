@@ -39,6 +39,15 @@ def test_wheels_are_judged_by_the_exact_glibc(box):
     assert "no file for x86_64" in box.run("lock", "demo", "--target", "old", code=3).stderr
 
 
+def test_a_glibc_that_uv_does_not_know_is_named(box):
+    box.index.add("alpha", tag="py3-none-manylinux_2_41_x86_64")
+    box.targets(new={"arch": "x86_64", "glibc": "2.41"})
+    box.recipe(pip=["alpha"])
+    assert "newer than 2.40" in box.run("lock", "demo", "--target", "new", code=3).stderr
+    box.index.add_sdist("alpha")
+    assert "newer than 2.40" in box.run("lock", "demo", "--target", "new").stderr
+
+
 def test_a_free_threaded_python_takes_its_own_wheels(sandbox):
     sandbox.channel.add("python", "3.13.0", build="h_0_cp313t")
     needs = ["beta[x]; sys_platform=='linux'", "absent; os_name=='nt' or python_version>'3.13'"]
