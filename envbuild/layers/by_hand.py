@@ -1,5 +1,6 @@
 """What a plain `pip install` put in a layer. It is in no lock, and must outlive each change."""
 
+import csv
 import os
 import shutil
 from collections.abc import Iterator
@@ -64,7 +65,11 @@ def _loose_files(generation: Prefix, site_packages: str) -> list[str]:
 def _distributions(generation: Path) -> Iterator[tuple[str, Installed]]:
     for record in sorted(generation.glob("lib/*/site-packages/*.dist-info/RECORD")):
         found, home = PathDistribution(record.parent), record.parents[1].relative_to(generation)
-        paths = (os.path.normpath(home / str(file)) for file in found.files or ())
+        try:
+            listed = found.files or []
+        except (csv.Error, TypeError, ValueError):  # Its files then count as loose ones.
+            listed = []
+        paths = (os.path.normpath(home / str(file)) for file in listed)
         files = [path for path in paths if not path.startswith("..") and not path.endswith(".pyc")]
         name = canonical_name(found.metadata["Name"] or "")
         yield str(record.relative_to(generation)), Installed(name, found.version, str(home), files)

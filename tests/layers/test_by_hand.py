@@ -54,6 +54,14 @@ def test_what_a_stale_shell_installed_is_named(site, sandbox):
     assert "pip put late==2 in an earlier state" in warning
 
 
+def test_a_package_with_a_malformed_record_is_kept(site):
+    site.extend()
+    install_by_hand(site.layer, "odd", "1")
+    (site.layer / site_packages() / "odd-1.dist-info/RECORD").write_text("a,b,c,d,e\n")
+    site.extend("--conda", "extra")
+    assert (site.layer / site_packages() / "odd.py").exists()
+
+
 def test_another_python_takes_the_lock_along_and_names_the_rest(site, sandbox):
     sandbox.index.add("trainer", "1.0")
     site.extend("--pip", "trainer")
