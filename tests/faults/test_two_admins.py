@@ -118,7 +118,7 @@ def test_what_is_closed_to_a_user_does_not_hide_the_rest(users, box, closed):
     assert [each["status"] for each in recipe["locks"]] == ["fresh"]
     published = json.loads(users.run(RESEARCHER, box, "list", "--published", "--json").stdout)
     assert published["published"][-1]["recipe"] == "b"
-    assert len(published["warnings"]) == closed.startswith("envs")
+    assert len(published["warnings"]) == 1
     assert (
         json.loads(users.run(SECOND_ADMIN, box, "gc", "--keep", "0", "--json").stdout)[
             "generations"
