@@ -12,6 +12,7 @@ from envbuild.model.build import BuildSettings, read_builds
 from envbuild.model.checks import Checks, merge_checks, read_checks
 from envbuild.model.externals import read_uses
 from envbuild.model.image import ImageSettings, merge_image, read_image
+from envbuild.model.indexes import IndexPins, read_index_pins
 from envbuild.model.keys import Effect, key, sentence, unique
 from envbuild.model.module import ModuleSettings, read_module
 from envbuild.model.requirements import Line
@@ -30,6 +31,7 @@ class Settings:
     exclude_newer_except: tuple[str, ...] = key((), values.read_exempt_names, name="exclude_newer")
     uses: tuple[str, ...] = key((), read_uses, merge=lambda old, new: unique(old + new))
     build: dict[str, BuildSettings] = key({}, read_builds, merge=or_)
+    indexes: IndexPins = key({}, read_paths=read_index_pins, merge=or_)
     module: ModuleSettings = key(ModuleSettings(), read_module, effect=Effect.DESCRIBES)
     image: ImageSettings = key(
         ImageSettings(), read_paths=read_image, merge=merge_image, effect=Effect.RELOCKS
