@@ -14,7 +14,6 @@ from pathlib import Path
 
 from tests.released import tour
 from tests.released.restore import (
-    ARCHIVE,
     HERE,
     LOCKS,
     NEUTRAL_PATH,
@@ -26,6 +25,13 @@ from tests.released.restore import (
 from tests.support.channel import PLACEHOLDER, Channel, File, script, site_packages
 from tests.support.opence import build_channels
 from tests.support.sandbox import Sandbox
+
+# The usual stand-in for Python names the interpreter of the machine that made it.
+_SEARCH_PATH = f'PYTHONPATH="{PLACEHOLDER}/{site_packages()}${{PYTHONPATH:+:$PYTHONPATH}}"'
+PYTHON = {
+    "bin/python3.11": script(f'{_SEARCH_PATH} exec python3 -S "$@"'),
+    "bin/python": File("python3.11", link=True),
+}
 
 # Run by the release's own Python, which is why it may read a private module.
 DESCRIBE = """
@@ -59,15 +65,12 @@ def released_sandbox(program):
 def publish_packages(box):
     build_channels(box.served)
     Channel(box.served / "extra").add("gamma")
-    # The usual stand-in for Python names the interpreter of the machine that made it.
-    launcher = script(f'PYTHONPATH="{PLACEHOLDER}/{site_packages()}" exec python3 -S "$@"')
-    python = {"bin/python3.11": launcher, "bin/python": File("python3.11", link=True)}
     alpha = {
         "bin/alpha": script(f"echo {PLACEHOLDER}"),
         "etc/conda/activate.d/alpha.sh": "export ALPHA_HOOK=ran\n",
     }
     for subdir in ("linux-64", "linux-ppc64le"):
-        box.channel.add("python", "3.11.0", subdir=subdir, files=python)
+        box.channel.add("python", "3.11.0", subdir=subdir, files=PYTHON)
         box.channel.add("alpha", "1.0", ["python"], subdir=subdir, files=alpha, extension=".conda")
     box.channel.add("libaio", "0.3.113")
     box.channel.add("beta", subdir="noarch", noarch="generic")
@@ -91,23 +94,26 @@ def fill_workspace(box):
     box.run("mirror", tour.OLD, tour.NEW, "-o", "mirror")
 
 
-def store(site):
+def store(site, name, members):
+    """Write the workspace as `name`: its locks as plain files, and `members` in an archive."""
     for folder in list(site.rglob("__pycache__")):
         shutil.rmtree(folder)
     relocate(site, str(site), NEUTRAL_PATH)
-    # conda-meta names the scratch directory that each package was linked from.
+    # conda-meta names the cache, or the scratch directory, that each package was linked from.
+    relocate(site, str(site.with_name("cache")), "/srv/cache")
     relocate(site, f"{tempfile.gettempdir()}/envbuild", "/srv/scratch/envbuild")
     local = f"{tempfile.gettempdir()}/".encode()
     if leaks := [file for file in plain_files(site) if local in file.read_bytes()]:
         sys.exit(f"these files name a path of this machine: {leaks}")
-    for name in ("conda-lock.yml", "stack.json"):
-        for file in site.glob(f"locks/*/*/{name}"):
-            kept = HERE / "site" / file.relative_to(site)
+    for filename in ("conda-lock.yml", "stack.json"):
+        for file in site.glob(f"locks/*/*/{filename}"):
+            kept = HERE / name / file.relative_to(site)
             kept.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(file, kept)
     options = ["--sort=name", "--numeric-owner", "--owner=0", "--group=0", "--hard-dereference"]
-    members = [".envbuild", "locks", "envs", "named", "mirror"]
-    subprocess.run(["tar", "-cJf", ARCHIVE, *options, *members], cwd=site, check=True)
+    options += ["--format=pax", "--pax-option=delete=atime,delete=ctime"]  # For exact times.
+    archive = HERE / f"{name}.tar.xz"
+    subprocess.run(["tar", "-cJf", archive, *options, *members], cwd=site, check=True)
 
 
 def describe(program):
@@ -139,7 +145,7 @@ def main(program):
         use_site(box)
         publish_packages(box)
         fill_workspace(box)
-        store(box.workspace)
+        store(box.workspace, "site", [".envbuild", "locks", "envs", "named", "mirror"])
     describe(program)
 
 

@@ -1,21 +1,22 @@
-"""Puts the released workspace into a sandbox, as if the release had written it there.
+"""Puts a released workspace into a sandbox, as if the release had written it there.
 
-The formulas here are the release's own. They must not follow changes to envbuild.
+The formulas here are the releases' own. They must not follow changes to envbuild.
 """
 
 import base64
 import hashlib
 import json
+import os
 import shutil
 import stat
 import subprocess
+import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).parent
-ARCHIVE = HERE / "site.tar.xz"
 NEUTRAL_PATH = "/srv/site"
 
-# Each lock, to the options that it was made with.
+# Each lock of the first release, to the options that it was made with.
 LOCKS = {
     "every-key/gpu-nodes-py3.8-cuda10.2": {"target": "gpu-nodes"},
     "opence-1.2.2/linux-ppc64le-py3.8-cuda10.2": {"arch": "ppc64le"},
@@ -27,9 +28,9 @@ LOCKS = {
 }
 
 
-def use_site(sandbox):
+def use_site(sandbox, name="site"):
     """Copy in the plain files, and send every request to the sandbox's server."""
-    shutil.copytree(HERE / "site", sandbox.workspace, dirs_exist_ok=True)
+    shutil.copytree(HERE / name, sandbox.workspace, dirs_exist_ok=True)
     sandbox.channels_file = sandbox.workspace / "channels.yaml"
     sandbox.env |= dict.fromkeys(("http_proxy", "https_proxy"), sandbox.server.url)
     # A proxy is asked for the whole URL, which the server takes as a path.
@@ -37,19 +38,30 @@ def use_site(sandbox):
     (sandbox.served / "http:/channels.invalid").symlink_to(sandbox.served)
 
 
-def restore(sandbox):
-    use_site(sandbox)
-    subprocess.run(["tar", "-xpf", ARCHIVE, "--no-same-owner"], cwd=sandbox.workspace, check=True)
+def restore(sandbox, name="site"):
+    use_site(sandbox, name)
+    unpack = ["tar", "-xpf", HERE / f"{name}.tar.xz", "--no-same-owner"]
+    subprocess.run(unpack, cwd=sandbox.workspace, check=True)
     relocate(sandbox.workspace, NEUTRAL_PATH, str(sandbox.workspace))
+    for record in sandbox.workspace.glob("usage/*"):
+        _renew_usage_record(record)
 
 
 def relocate(site, old, new):
+    """Replace a path in every file, link and squashfs image, and renew what covers those."""
+    for image in site.glob("envs/*/*/*/.envbuild/image.squashfs"):
+        # Without squashfs-tools, the tests that look into an image are skipped.
+        if not image.parents[1].is_symlink() and shutil.which("mksquashfs"):
+            _relocate_image(image, old, new)
+    for link in [path for path in site.rglob("*") if path.is_symlink()]:
+        if old in (target := os.readlink(link)):
+            link.unlink()
+            link.symlink_to(target.replace(old, new))
+    changes = {old.encode(): new.encode()}
+    while changes:  # A file that lists hashes has a hash of its own.
+        changes = _replace(site, changes)
     for seal in site.glob("**/.envbuild/seal.json"):
-        prefix = seal.parent.parent
-        if not prefix.is_symlink():
-            changes = _replace(prefix, {old.encode(): new.encode()})
-            while changes:  # A file that lists hashes has a hash of its own.
-                changes = _replace(prefix, changes)
+        if not seal.parents[1].is_symlink():
             _restamp(seal)
 
 
@@ -57,17 +69,43 @@ def plain_files(folder):
     return [path for path in folder.rglob("*") if path.is_file() and not path.is_symlink()]
 
 
-def _replace(prefix, changes):
+def _relocate_image(image, old, new):
+    with tempfile.TemporaryDirectory() as scratch:
+        tree = Path(scratch, "tree")
+        subprocess.check_output(["unsquashfs", "-dest", tree, image])
+        relocate(tree, old, new)
+        options = ["-noappend", "-all-root", "-no-xattrs", "-mem", "64M"]
+        subprocess.check_output(["mksquashfs", tree, image, *options])
+
+
+def _renew_usage_record(record):
+    """Make it today's. A layer's is named by a digest of its owner and the layer's path."""
+    record.touch()
+    if record.suffixes[-2] == ".layer":
+        subject = json.dumps([os.getuid(), record.read_text().strip()])
+        record.rename(record.with_suffix(f".{hashlib.sha256(subject.encode()).hexdigest()[:16]}"))
+
+
+def _replace(folder, changes):
     """Returns each edited file's old hashes, to its new ones."""
     hashes = {}
-    for file in plain_files(prefix):
+    for file in plain_files(folder):
         before = after = file.read_bytes()
         for old, new in changes.items():
             after = after.replace(old, new)
         if after != before:
-            file.write_bytes(after)
+            _rewrite(file, after)
             hashes |= dict(zip(_hashes(before), _hashes(after), strict=True))
     return hashes
+
+
+def _rewrite(file, data):
+    """Keep its mode, which may be read-only, and its time, which may tell who wrote it."""
+    before = file.stat()
+    file.chmod(before.st_mode | stat.S_IWUSR)
+    file.write_bytes(data)
+    file.chmod(before.st_mode)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def _hashes(data):
@@ -83,4 +121,4 @@ def _restamp(seal):
     facts = [s.st_size * 1_000_003 + s.st_mtime_ns + (s.st_mode & stat.S_IXUSR) for s in files]
     stamp = hashlib.sha256(repr(facts).encode()).hexdigest()
     text = seal.read_text()
-    seal.write_text(text.replace(json.loads(text)["stamp"], stamp))
+    _rewrite(seal, text.replace(json.loads(text)["stamp"], stamp).encode())

@@ -1,0 +1,2 @@
+channels: [main]
+dependencies: [scripted]

@@ -1,0 +1,3 @@
+channels: [main]
+dependencies: [core]
+module: {name: retired/1}
