@@ -8,7 +8,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from envbuild.api.arguments import Where, as_path, optional_path
-from envbuild.config.selection import Option, Selection
+from envbuild.config.selection import Option, Purpose, Selection
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, from_os_error
 from envbuild.operations.context import Context
@@ -72,10 +72,10 @@ class WorkspaceBase:
             offline=self._offline,
         )
 
-    def _lock(self, lock: Where, variant: dict[str, Option], **options: bool) -> StoredLock:
+    def _lock(self, lock: Where, variant: dict[str, Option], purpose: Purpose) -> StoredLock:
         from envbuild.operations.lock_references import resolve_lock
 
-        return resolve_lock(self._context, lock, Selection(**variant), **options)
+        return resolve_lock(self._context, lock, Selection(**variant), purpose)
 
     def _prefix(self, env: Where, variant: dict[str, Option]) -> Prefix:
         from envbuild.operations.env_references import resolve_prefix

@@ -53,14 +53,14 @@ class EnvironmentMethods(WorkspaceBase):
         options = CreateOptions(
             optional_path(prefix), foreign, verify, pyc, as_tuple(accept_license), rebuild, publish
         )
-        if lock is not None and not isinstance(lock, str | Path):
-            locks = (
-                locks_to_create(context, lock, Selection(**variant), locked=locked) if lock else []
-            )
-            return create_all(context, locks, options)
-        references = [] if lock is None else [lock]
-        locks = locks_to_create(context, references, Selection(**variant), locked=locked)
-        return create_all(context, locks, options)[0]
+        references = [] if lock is None else [lock] if isinstance(lock, str | Path) else lock
+        is_list = references is lock
+        if is_list and not references:
+            return []
+        selection = Selection(**variant)
+        locks = locks_to_create(context, references, selection, locked=locked, foreign=foreign)
+        created = create_all(context, locks, options)
+        return created if is_list else created[0]
 
     @api_method
     def sync(

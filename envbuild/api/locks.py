@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from envbuild.api.arguments import Where, as_tuple
 from envbuild.api.base import WorkspaceBase, api_method
-from envbuild.config.selection import Option, Selection
+from envbuild.config.selection import Option, Purpose, Selection
 
 if TYPE_CHECKING:
     from envbuild.lock.diff import Change
@@ -38,14 +38,14 @@ class LockMethods(WorkspaceBase):
     def why(self, lock: Where, package: str, **variant: Option) -> list[list[str]]:
         from envbuild.lock.why import chains, find_package
 
-        found = self._lock(lock, variant, must_be_fresh=False).lock
+        found = self._lock(lock, variant, Purpose.INSPECT).lock
         return chains(found, find_package(found, package))
 
     @api_method
     def diff(self, old: Where, new: Where, **variant: Option) -> list[Change]:
         from envbuild.operations.diff import diff
 
-        before, after = (self._lock(lock, variant, must_be_fresh=False) for lock in (old, new))
+        before, after = (self._lock(lock, variant, Purpose.INSPECT) for lock in (old, new))
         return diff(self._reporter, before, after)
 
     @api_method

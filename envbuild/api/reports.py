@@ -19,10 +19,11 @@ class ReportMethods(WorkspaceBase):
         self, *locks: Where, advisories: Where, published: bool = False, **variant: Option
     ) -> Audited:
         from envbuild.operations.audit import audit
+        from envbuild.operations.lock_references import resolve_locks
 
-        stored = [self._lock(lock, variant, must_be_fresh=False) for lock in locks]
-        selection = Selection(**variant)
-        return audit(self._context, as_path(advisories), stored, selection, published=published)
+        context, selection = self._context, Selection(**variant)
+        stored = [each for lock in locks for each in resolve_locks(context, lock, selection)]
+        return audit(context, as_path(advisories), stored, selection, published=published)
 
     @api_method
     def catalog(self, *, output: Where, format: str = "html", title: str | None = None) -> Catalog:

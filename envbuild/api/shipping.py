@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from envbuild.api.arguments import Where, as_path, as_tuple, optional_path
 from envbuild.api.base import WorkspaceBase, api_method
-from envbuild.config.selection import Option, Selection
+from envbuild.config.selection import Option, Purpose, Selection
 
 if TYPE_CHECKING:
     from envbuild.operations.export import Exported
@@ -22,7 +22,7 @@ class ShippingMethods(WorkspaceBase):
     ) -> Mirrored:
         from envbuild.operations.mirror import mirror
 
-        stored = [self._lock(lock, variant) for lock in locks]
+        stored = [self._lock(lock, variant, Purpose.SHIP) for lock in locks]
         return mirror(self._context.fetcher, stored, as_path(output), prune=prune)
 
     @api_method
@@ -33,7 +33,9 @@ class ShippingMethods(WorkspaceBase):
         from envbuild.operations.sif_references import find_sif
 
         context = self._context
-        source = find_sif(context, lock, Selection(**variant)) or self._lock(lock, variant)
+        source = find_sif(context, lock, Selection(**variant)) or self._lock(
+            lock, variant, Purpose.SHIP
+        )
         return export(context, source, format, optional_path(output))
 
     @api_method
@@ -58,7 +60,7 @@ class ShippingMethods(WorkspaceBase):
 
         return image(
             self._context,
-            self._lock(lock, variant),
+            self._lock(lock, variant, Purpose.IMAGE),
             format=format,
             output=as_path(output),
             base=base,

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from enum import Enum, auto
 from itertools import product
 from typing import NamedTuple
 
 from envbuild.config.selector_comments import selector_warnings
 from envbuild.config.workspace import WorkspaceFiles
-from envbuild.errors import BadInput, Unsatisfiable, abridge
+from envbuild.errors import BadInput, Unsatisfiable
 from envbuild.knowledge import opence
 from envbuild.knowledge.gpus import CPU
-from envbuild.knowledge.platforms import SUBDIRS, parse_arch
+from envbuild.knowledge.platforms import parse_arch
 from envbuild.model.fit import incompatibility
 from envbuild.model.recipe import Recipe
 from envbuild.model.stack import with_used_externals
@@ -32,12 +33,27 @@ class Selection(NamedTuple):
     python: Option = None
     cuda: Option = None
 
+    @property
+    def names_a_target(self) -> bool:
+        return bool(self.arch or self.target)
+
     def values(self, name: str) -> list[str]:
         given = getattr(self, name)
         values = [given] if isinstance(given, str | float | int) else list(given or ())
         if not all(isinstance(value, str) for value in values):  # As a number, 3.10 is 3.1.
             raise BadInput(f"{name} takes text, not {given!r}")
         return list(dict.fromkeys(map(str, values)))
+
+
+class Purpose(Enum):
+    """What a command wants locks for. It decides which it gets, and whether they may be stale."""
+
+    LOCK = auto()
+    INSPECT = auto()
+    SHIP = auto()  # As a mirror, or in another format.
+    IMAGE = auto()
+    CREATE = auto()
+    CREATE_FOREIGN = auto()
 
 
 def select(
@@ -47,20 +63,25 @@ def select(
     *,
     every: bool = False,
     reporter: Reporter | None = None,
+    targets: Sequence[Target] | None = None,
 ) -> list[Variant]:
-    """The `reporter` hears of likely mistakes, and with `every` of variants that do not fit."""
+    """Return the variants that the options ask for, whether or not they are locked.
+
+    `targets` stand in for --target, and if empty, for generic ones. The `reporter` hears of likely
+    mistakes, and with `every` of variants that do not fit.
+    """
     pythons = [_listed(recipe, "python", _version(v, "python")) for v in selection.values("python")]
     cudas = [_listed(recipe, "cuda", _version(v, "cuda")) for v in selection.values("cuda")]
     chosen_pythons: Sequence[str | None] = pythons or (
         recipe.python if every else recipe.python[:1]
     )
-    targets = named_targets(files, selection)
+    targets = named_targets(files, selection) if targets is None else targets
     is_optional = not targets and every and bool(recipe.opence) and not recipe.arch
     targets = targets or [Target(arch=arch) for arch in _usual_arches(recipe, every)]
     most_cudas = len(cudas) or (len(recipe.cuda) if every else 1)
     require_few(recipe, len(targets) * (len(chosen_pythons) or 1) * (most_cudas or 1))
     if reporter is not None:
-        for text in (*selector_warnings(recipe), *_forgotten_target(files, recipe, targets)):
+        for text in selector_warnings(recipe):
             reporter.warning(text)
     variants = []
     for target in targets:
@@ -87,13 +108,6 @@ def require_few(recipe: Recipe, count: int) -> None:
         )
 
 
-def select_one(files: WorkspaceFiles, recipe: Recipe, selection: Selection) -> Variant:
-    variants = select(files, recipe, selection)
-    if len(variants) > 1:
-        raise BadInput("this command takes one variant", hint="give each variant option once")
-    return variants[0]
-
-
 def named_targets(files: WorkspaceFiles, selection: Selection) -> list[Target]:
     arches = list(dict.fromkeys(parse_arch(name) for name in selection.values("arch")))
     targets = [files.target(name) for name in selection.values("target")]
@@ -108,20 +122,6 @@ def named_targets(files: WorkspaceFiles, selection: Selection) -> list[Target]:
 def _usual_arches(recipe: Recipe, every: bool) -> Sequence[str]:
     listed = recipe.arch or (opence.ARCHES if recipe.opence else ())
     return listed if every and listed else [parse_arch(host.arch())]
-
-
-def _forgotten_target(files: WorkspaceFiles, recipe: Recipe, targets: list[Target]) -> list[str]:
-    if any(target.name for target in targets):
-        return []
-    locks = (files.locks / recipe.name).glob("[!.]*/stack.json")
-    labels = {re.sub(r"(-py[\d.]+)?-(cpu|cuda[\d.]+)$", "", file.parent.name) for file in locks}
-    if not labels or not labels.isdisjoint(SUBDIRS.values()):
-        return []
-    return [
-        f"{recipe.name} is locked only for named targets ({abridge(sorted(labels), 20)}), and no "
-        f"--target is given, so this is for a plain {targets[0].label}; "
-        "`default:` in targets.yaml can name the usual target"
-    ]
 
 
 def _version(text: str, option: str) -> str:

@@ -13,26 +13,32 @@ from envbuild.util.nodes import Node
 
 
 class Targets(NamedTuple):
-    """`default` is used when neither --target nor --arch is given."""
+    """`own` are those that the workspace adds or changes. A copy of a bundled one is not."""
 
     by_name: dict[str, Target]
     default: Target | None
+    own: list[Target]
 
 
 def read_targets(paths: list[Path]) -> Targets:
-    """Read the files in order. An entry replaces an earlier one of the same name."""
-    targets, default = {}, None
+    """Read the bundled file and then the workspace's, whose entries replace those of their name."""
+    targets: dict[str, Target] = {}
+    bundled: dict[str, Target] = {}
+    default = None
     for path in paths:
         top = nodes.load(path).document(["targets", "default"])
         origin = Origin(path.parent, path.parent)
         for name, node in top["targets"].mapping().items() if "targets" in top else ():
             targets[name] = _target(safe_name(name, "target", node.place), node, origin)
         default = top.get("default", default)
+        if path == paths[0]:
+            bundled = dict(targets)
+    own = [target for name, target in targets.items() if target != bundled.get(name)]
     if default is None:
-        return Targets(targets, None)
+        return Targets(targets, None, own)
     if (name := default.text().strip()) not in targets:
         raise default.error(f"unknown target '{name}'", suggest(name, targets))
-    return Targets(targets, targets[name])
+    return Targets(targets, targets[name], own)
 
 
 def _target(name: str, node: Node, origin: Origin) -> Target:

@@ -8,8 +8,9 @@ from pathlib import Path
 from envbuild.config.channels import Channels, load_channels
 from envbuild.config.recipe_book import RecipeBook
 from envbuild.config.targets import Targets, read_targets
-from envbuild.errors import BadInput, suggest
+from envbuild.errors import BadInput, Place, suggest
 from envbuild.model.target import Target
+from envbuild.util.text import read_text
 
 
 def bundled_directory() -> Path:
@@ -34,7 +35,7 @@ class WorkspaceFiles:
     @cached_property
     def channels(self) -> Channels:
         override = [self.channels_file] if self.channels_file else []
-        return load_channels(self._layers("channels.yaml") + override)
+        return load_channels(self._yaml_layers("channels") + override)
 
     @property
     def targets(self) -> dict[str, Target]:
@@ -44,9 +45,13 @@ class WorkspaceFiles:
     def default_target(self) -> Target | None:
         return self._targets.default
 
+    @property
+    def own_targets(self) -> list[Target]:
+        return self._targets.own
+
     @cached_property
     def _targets(self) -> Targets:
-        return read_targets(self._layers("targets.yaml"))
+        return read_targets(self._yaml_layers("targets"))
 
     def target(self, name: str) -> Target:
         if name not in self.targets:
@@ -64,3 +69,28 @@ class WorkspaceFiles:
     def _layers(self, name: str) -> list[Path]:
         folders = dict.fromkeys([bundled_directory(), self.directory])
         return [folder / name for folder in folders if (folder / name).exists()]
+
+    def _yaml_layers(self, stem: str) -> list[Path]:
+        """The bundled file of this name and the workspace's, with either of YAML's suffixes."""
+        paths = []
+        for folder in dict.fromkeys([bundled_directory(), self.directory]):
+            named = (folder / f"{stem}{suffix}" for suffix in (".yaml", ".yml"))
+            # A link that leads nowhere must not pass for a workspace without the file.
+            found = [path for path in named if os.path.lexists(path)]
+            if len(found) > 1:
+                raise BadInput(
+                    f"{folder} has both {stem}.yaml and {stem}.yml", hint="join them in one file"
+                )
+            if found and not read_text(found[0]).strip():
+                raise BadInput(
+                    "the file is empty, as a failed redirect leaves it",
+                    place=Place(str(found[0])),
+                    hint="restore it, or remove it",
+                )
+            paths += found
+        return paths
+
+    def has_own_recipe(self, name: str) -> bool:
+        return any(
+            (self.directory / "recipes" / f"{name}.{end}").exists() for end in ("yaml", "yml")
+        )

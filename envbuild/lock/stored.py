@@ -8,7 +8,7 @@ from typing import Any
 from envbuild.errors import BadInput, Place
 from envbuild.lock import condalock, schema
 from envbuild.lock.model import Lock, Package
-from envbuild.model.stack import variant_name
+from envbuild.model.stack import parse_variant_name, variant_name
 from envbuild.util import git
 from envbuild.util.files import json_text, safe_name
 from envbuild.util.records import parse_versioned_json, reading
@@ -86,6 +86,12 @@ class StoredLock:
     @property
     def files(self) -> dict[str, str]:
         return {PACKAGES_FILE: self.text, STACK_FILE: json_text(self.document)}
+
+    @property
+    def python(self) -> str | None:
+        """The Python that the variant is named after, whoever chose it."""
+        name = parse_variant_name(self.variant, self.stack.target.label)
+        return name.python if name else self.stack.python
 
     @property
     def sha256(self) -> str:

@@ -1,5 +1,6 @@
 """A stack: a recipe resolved for one target, Python and CUDA. It is all that a solve may read."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -45,6 +46,11 @@ class Stack(Settings):
         return variant_name(self.target, self.python, self.cuda)
 
     @property
+    def is_solved(self) -> bool:
+        """Whether it comes from a recipe, and not from another tool's list of packages."""
+        return bool(self.channels or self.opence)
+
+    @property
     def cautions(self) -> list[str]:
         retired = (
             self.end_of_life and f"{self.name} has reached its end of life: {self.end_of_life}"
@@ -55,6 +61,24 @@ class Stack(Settings):
 def variant_name(target: Target, python: str | None, cuda: str) -> str:
     parts = [target.label, python and f"py{python}", "cpu" if cuda == CPU else f"cuda{cuda}"]
     return "-".join(part for part in parts if part)
+
+
+class VariantName(NamedTuple):
+    """The parts of a variant's name. `python` is there even where the solver chose it."""
+
+    label: str
+    python: str | None
+    cuda: str
+
+
+def parse_variant_name(name: str, label: str | None = None) -> VariantName | None:
+    """Split a variant's name, or return None if it is not one.
+
+    Give the target's `label` where it is known, since that may itself end like `-py3`.
+    """
+    start = re.escape(label) if label else ".+?"
+    parts = re.fullmatch(rf"({start})(?:-py([\d.]+))?-(?:cpu|cuda([\d.]+))", name)
+    return VariantName(parts[1], parts[2], parts[3] or CPU) if parts else None
 
 
 def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> Stack:
@@ -89,11 +113,13 @@ def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> St
     )
 
 
-def with_used_externals(recipe: Recipe, target: Target) -> Target:
+def with_used_externals(recipe: Recipe, target: Target, *, must_have: bool = True) -> Target:
+    """Return the target with only the externals that the recipe uses."""
     offered = {external.name: external for external in target.externals}
-    if lacking := [name for name in recipe.uses if name not in offered]:
+    if must_have and (lacking := [name for name in recipe.uses if name not in offered]):
         raise Unsatisfiable(
             f"{recipe.name} uses {', '.join(lacking)}, which the target {target.label} lacks",
             hint="declare it under the target's `externals`, or choose another --target",
         )
-    return replace(target, externals=tuple(offered[name] for name in recipe.uses))
+    used = tuple(offered[name] for name in recipe.uses if name in offered)
+    return replace(target, externals=used)

@@ -1,10 +1,11 @@
 """`envbuild create`."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config.selection import Selection, select_one
+from envbuild.config.selection import Purpose, Selection, Variant
 from envbuild.errors import BadInput, CheckFailed, Unsatisfiable, abridge
 from envbuild.install.settings import why_foreign
 from envbuild.lock.stored import StoredLock
@@ -12,12 +13,12 @@ from envbuild.model.module import module_name
 from envbuild.operations.build import Build, CreateOptions, check_path
 from envbuild.operations.context import Context
 from envbuild.operations.described import described_stack
-from envbuild.operations.lock_directories import all_lock_directories, find_lock
-from envbuild.operations.lock_references import default_lock, is_path, resolve_lock
+from envbuild.operations.lock_directories import all_lock_directories
+from envbuild.operations.lock_references import default_lock, is_path, no_lock_for, resolve_lock
 from envbuild.operations.rollout import Item, Need, Rollout, joined_failure
 from envbuild.prefix import Prefix
 from envbuild.publish import named_prefix
-from envbuild.publish.deployment import Slot
+from envbuild.publish.deployment import Slot, deployments
 from envbuild.publish.modules import MODULE_TREE
 from envbuild.publish.named_modules import TREES
 from envbuild.util.enums import StrEnum
@@ -48,33 +49,47 @@ class Created(NamedTuple):
 
 
 def locks_to_create(
-    context: Context, references: Sequence[str | Path], selection: Selection, *, locked: bool
+    context: Context,
+    references: Sequence[str | Path],
+    selection: Selection,
+    *,
+    locked: bool,
+    foreign: bool,
 ) -> list[StoredLock]:
+    """Return the locks to install. A variant with none is locked first, unless `locked`."""
+    files = context.files
     if not references:
-        if locked and not all_lock_directories(context.files):
-            raise CheckFailed(f"there is no lock in {context.files.locks}", hint=_LOCK_FIRST)
+        if locked and not all_lock_directories(files):
+            raise CheckFailed(f"there is no lock in {files.locks}", hint=_LOCK_FIRST)
         return [default_lock(context, selection)]
     for reference in references if locked else ():
-        _require_lock(context, reference, selection)
-    return [resolve_lock(context, each, selection, may_lock=not locked) for each in references]
+        if is_path(context, reference) and not files.path(reference).exists():
+            raise CheckFailed(f"there is no lock {files.path(reference)}", hint=_LOCK_FIRST)
+    purpose = Purpose.CREATE_FOREIGN if foreign else Purpose.CREATE
+    if_unlocked = partial(_refuse_to_lock if locked else _lock, context)
+    return [
+        resolve_lock(context, each, selection, purpose, if_unlocked=if_unlocked)
+        for each in references
+    ]
 
 
 _LOCK_FIRST = "--locked never solves: run `envbuild lock`, and commit the lock"
 
 
-def _require_lock(context: Context, reference: str | Path, selection: Selection) -> None:
-    files = context.files
-    if is_path(context, reference):
-        if not files.path(reference).exists():
-            raise CheckFailed(f"there is no lock {files.path(reference)}", hint=_LOCK_FIRST)
-        return
-    variant = select_one(files, files.recipes.load(str(reference)), selection)
-    if find_lock(files, variant) is None:
-        others = abridge(path.name for path in all_lock_directories(files, variant.recipe.name))
-        raise CheckFailed(
-            f"{reference} has no lock for {variant.stack().variant}",
-            hint=f"it has locks for {others}; choose one with --target" if others else _LOCK_FIRST,
-        )
+def _lock(context: Context, variant: Variant) -> StoredLock:
+    from envbuild.operations.lock import lock_variant
+
+    return lock_variant(context, variant)
+
+
+def _refuse_to_lock(context: Context, variant: Variant) -> StoredLock:
+    others = abridge(path.name for path in all_lock_directories(context.files, variant.recipe.name))
+    raise CheckFailed(
+        no_lock_for(variant),
+        hint=f"it has locks for {others}; choose one with the variant options"
+        if others
+        else _LOCK_FIRST,
+    )
 
 
 def create(context: Context, stored: StoredLock, options: CreateOptions) -> Created:
@@ -120,12 +135,27 @@ def _item(context: Context, build: Build) -> Item:
     stack = described_stack(context.files, build.stored)
     for text in stack.cautions:
         context.reporter.warning(text)
-    if build.stored.directory is None and context.files.recipes.has(stack.name):
-        context.reporter.warning(
-            f"this file takes the name of the recipe {stack.name}, without its "
-            "activation settings and checks; rename it to keep their environments apart"
-        )
+    if build.stored.is_adopted:
+        _refuse_a_recipes_name(context, stack.name)
     return Item(context, build, stack)
+
+
+def _refuse_a_recipes_name(context: Context, name: str) -> None:
+    """Another tool's file has no activation settings or checks, so it may not pass for a recipe."""
+    served = (
+        Prefix(path).stored_lock.stack
+        for deployment in deployments(context.root, name)
+        for path in filter(None, (deployment.current, deployment.staged))
+    )
+    if (
+        context.files.recipes.has(name)
+        or all_lock_directories(context.files, name)
+        or any(stack.is_solved for stack in served)
+    ):
+        raise BadInput(
+            f"the environment would be named after the file, and {name} is a recipe's name",
+            hint=f"rename the file, as to {name}-copy with the same suffix, or pass --prefix DIR",
+        )
 
 
 def _into(context: Context, build: Build, path: Path) -> Created:

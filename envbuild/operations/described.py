@@ -8,21 +8,18 @@ from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput
 from envbuild.lock.stored import StoredLock
 from envbuild.model.keys import Effect
-from envbuild.model.recipe import Recipe
 from envbuild.model.stack import Stack
 from envbuild.operations.context import Context
 from envbuild.publish.descriptions import described_as
 from envbuild.publish.entries import Entry
 
 
-def described_stack(
-    files: WorkspaceFiles, stored: StoredLock, recipe: Recipe | None = None
-) -> Stack:
+def described_stack(files: WorkspaceFiles, stored: StoredLock) -> Stack:
     """A lock is installed without its recipe, so a missing or broken one is no fault here."""
     stack = stored.stack
     if stored.directory and stored.directory.parent.parent == files.locks:
         with suppress(BadInput):
-            recipe = recipe or files.recipes.load(stack.name)
+            recipe = files.recipes.load(stack.name)
             target = files.targets.get(stack.target.name) if stack.target.name else None
             return described_as(stack, recipe, target or stack.target, (Effect.DESCRIBES,))
     return stack

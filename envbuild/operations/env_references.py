@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from envbuild.config.selection import Selection, Variant, select_one
+from envbuild.config.selection import Purpose, Selection, Variant, select
 from envbuild.errors import BadInput, abridge
 from envbuild.knowledge.platforms import parse_arch
 from envbuild.model.recipe import Recipe
@@ -14,6 +14,7 @@ from envbuild.operations.lock_directories import (
     pick,
 )
 from envbuild.operations.lock_references import is_path
+from envbuild.operations.lock_selection import only_variant, usual_targets
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
 from envbuild.publish.named_modules import deployments_named
@@ -62,7 +63,11 @@ def resolve_deployment(
         _recipe_of_environment(context, name) if published else context.files.recipes.load(name)
     )
     found = {path: Prefix(link).stored_lock for path, link in links.items()}
-    variant = select_one(context.files, recipe, selection)
+    targets = None
+    if found and not selection.names_a_target:
+        known = {stored.stack.target.label: stored.stack.target for stored in found.values()}
+        targets = usual_targets(context.files, name, list(known.values()), Purpose.INSPECT)
+    variant = only_variant(select(context.files, recipe, selection, targets=targets))
     matching = {
         p: found[p] for p in matching_directories(context.root / name, variant) if p in found
     }
@@ -112,7 +117,7 @@ def _by_module_name(
     ):
         return None
     found = next(filter(None, (deployments_named(context.root, name, s) for s in slots)), {})
-    if len(found) > 1 or (found and (selection.target or selection.arch)):
+    if len(found) > 1 or (found and selection.names_a_target):
         wanted = selection.values("target") or [
             Target(arch=parse_arch(arch)).label for arch in selection.values("arch")
         ]

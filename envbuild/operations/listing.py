@@ -85,7 +85,7 @@ def _listed(context: Context, name: str) -> ListedRecipe:
 def _listed_lock(context: Context, recipe: Recipe | None, path: Path) -> ListedLock:
     try:
         stored = StoredLock.read(path)
-        reasons = stale_reasons(context.files, recipe, stored) if recipe else []
+        reasons = stale_reasons(context.files, stored, recipe) if recipe else []
     except BadInput as fault:
         return ListedLock(path.name, str(path), LockState.UNREADABLE, [str(fault)])
     status = LockState.STALE if reasons else LockState.FRESH if recipe else LockState.UNCHECKED

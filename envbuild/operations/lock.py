@@ -1,10 +1,11 @@
 """`envbuild lock`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from envbuild.config.selection import Selection, Variant, select
+from envbuild.config.selection import Purpose, Selection, Variant
 from envbuild.errors import BadInput, EnvbuildError, abridge
 from envbuild.lock.diff import changes
 from envbuild.lock.schema import fingerprint
@@ -15,9 +16,11 @@ from envbuild.operations.lock_directories import (
     as_locked,
     is_written,
     remember_last,
+    set_aside,
     unmerged_directories,
     write_lock,
 )
+from envbuild.operations.lock_selection import Meant, lost_target, meant_variants
 from envbuild.operations.lock_tasks import Locked, LockOptions, LockStatus, Task
 from envbuild.operations.previous_locks import PreviousLocks
 
@@ -31,39 +34,74 @@ def lock(
         return check_workspace(context.files, selection, options.source)
     previous = PreviousLocks(context, options)
     if recipes:
-        variants = _variants(context, recipes, selection, options)
-    elif not (variants := previous.unmerged_variants(selection)):
+        meant = _meant(context, recipes, selection, options, previous)
+    elif variants := previous.unmerged_variants(selection):
+        meant = Meant(variants, {}, {})
+    else:
         raise BadInput(
             "name a recipe to lock", hint="see `envbuild list` and `envbuild lock --help`"
         )
-    if options.every:
-        variants = [each for v in variants for each in as_locked(context.files, v, previous.read)]
     if options.check:
-        return check_variants(context.files, variants, options.source)
-    tasks = [Task(variant, previous.find(variant)) for variant in variants]
+        return check_variants(context.files, meant, options.source)
+    tasks = [Task(variant, previous.find(variant)) for variant in meant.variants]
+    if meant.unlisted and all(map(_is_portable, meant.unlisted)):
+        is_alike = all(task.previous.portable for task in tasks if task.previous)
+        options = options._replace(portable=options.portable or is_alike)
     results = _write(context, tasks, options, previous)
+    for directory, reason in meant.unlisted.items():
+        if directory.exists():
+            aside = set_aside(context.files, directory)
+            context.reporter.notice(f"{directory.name} was moved to {aside}, since {reason}")
     if any(map(previous.is_mended, tasks)) and (left := unmerged_directories(context.files)):
         names = abridge("/".join(directory.parts[-2:]) for directory in left)
         context.reporter.warning(f"{names} must be merged too: run `envbuild lock` with no recipe")
+    for directory, name in meant.targetless.items():
+        error = lost_target(directory, name)
+        error.result = results
+        raise error
     return results
 
 
-def _variants(
-    context: Context, recipes: Sequence[str], selection: Selection, options: LockOptions
-) -> list[Variant]:
+def lock_variant(context: Context, variant: Variant) -> StoredLock:
+    """Write the first lock of one variant, for a command that needs it."""
+    options = LockOptions()
+    (made,) = _write(context, [Task(variant, None)], options, PreviousLocks(context, options))
+    context.reporter.notice(f"locked {made.path}" + (f" from {made.source}" if made.source else ""))
+    return StoredLock.read(Path(str(made.path)))
+
+
+def _is_portable(directory: Path) -> bool:
+    with suppress(BadInput):
+        return StoredLock.read(directory).portable
+    return False
+
+
+def _meant(
+    context: Context,
+    recipes: Sequence[str],
+    selection: Selection,
+    options: LockOptions,
+    previous: PreviousLocks,
+) -> Meant:
     files, every = context.files, options.every
-    variants = [
-        variant
-        for recipe in map(files.recipes.load, dict.fromkeys(recipes))
-        for variant in select(files, recipe, selection, every=every, reporter=context.reporter)
-    ]
+    variants: list[Variant] = []
+    joined = Meant([], {}, {})
+    for recipe in map(files.recipes.load, dict.fromkeys(recipes)):
+        meant = meant_variants(context, recipe, selection, Purpose.LOCK, every=every)
+        variants += meant.variants
+        joined.unlisted.update(meant.unlisted)
+        joined.targetless.update(meant.targetless)
     if options.source:
         _check_source(variants, options.source)
     if every:
         from envbuild.operations.release_variants import every_variant
 
         variants = every_variant(context, variants, options)
-    return variants
+        variants = [each for v in variants for each in as_locked(files, v, previous.read)]
+    distinct: dict[object, Variant] = {}
+    for each in variants:
+        distinct.setdefault((each.recipe.name, each.target.label, each.python, each.cuda), each)
+    return joined._replace(variants=list(distinct.values()))
 
 
 def _check_source(variants: list[Variant], source: str) -> None:

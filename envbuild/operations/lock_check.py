@@ -8,16 +8,17 @@ from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, CheckFailed, abridge
 from envbuild.lock.stored import StoredLock, Unmerged
 from envbuild.operations.lock_directories import all_lock_directories, damaged_files, find_lock
-from envbuild.operations.lock_selection import is_selected
-from envbuild.operations.lock_tasks import Locked, LockStatus, Task
+from envbuild.operations.lock_selection import Meant, is_selected
+from envbuild.operations.lock_tasks import Locked, LockStatus
 from envbuild.operations.stale_locks import stale_reasons
-from envbuild.solve.freshness import staleness
 
 
-def check_variants(
-    files: WorkspaceFiles, variants: list[Variant], source: str | None
-) -> list[Locked]:
-    results = [_check_variant(files, variant, source) for variant in variants]
+def check_variants(files: WorkspaceFiles, meant: Meant, source: str | None) -> list[Locked]:
+    results = [_check_variant(files, variant, source) for variant in meant.variants]
+    lost = {path: f"the target {name} no longer exists" for path, name in meant.targetless.items()}
+    for path, reason in (meant.unlisted | lost).items():
+        recipe, variant = path.parts[-2:]
+        results.append(Locked(recipe, variant, LockStatus.STALE, str(path), reasons=[reason]))
     return _all_fresh(results, "run `envbuild lock` with the same options")
 
 
@@ -27,7 +28,7 @@ def check_workspace(
     results = list(_check_directories(files, selection, source))
     if not results:
         raise BadInput(f"there is no such lock in {files.locks}", hint="`envbuild list` shows them")
-    return _all_fresh(results, "run `envbuild lock` for each, with its variant's options")
+    return _all_fresh(results, "run `envbuild lock` for each of those recipes")
 
 
 def _check_variant(files: WorkspaceFiles, variant: Variant, source: str | None) -> Locked:
@@ -35,10 +36,10 @@ def _check_variant(files: WorkspaceFiles, variant: Variant, source: str | None) 
         stored = find_lock(files, variant)
     except Unmerged as error:
         return _unreadable(error.directory, error)
-    stack = Task(variant, stored).stack
     if stored is None:
+        stack = variant.stack()
         return Locked(stack.name, stack.variant, LockStatus.MISSING, reasons=["it has no lock"])
-    return _judged(stored, staleness(stored, stack), source)
+    return _judged(stored, stale_reasons(files, stored, variant.recipe), source)
 
 
 def _check_directories(
@@ -53,7 +54,7 @@ def _check_directories(
             name = directory.parent.name
             reasons = ["its recipe no longer exists"]
             if files.recipes.has(name):
-                reasons = stale_reasons(files, files.recipes.load(name), stored)
+                reasons = stale_reasons(files, stored, files.recipes.load(name))
             if (stored.stack.name, stored.variant) != (name, directory.name):
                 reasons.append(f"it is a copy of {stored.stack.name}/{stored.variant}")
             yield _judged(stored, reasons, source)._replace(recipe=name, variant=directory.name)

@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterable
+from itertools import count
 from pathlib import Path
 
 from envbuild.config.selection import Variant
@@ -80,7 +82,10 @@ def _matching_locks(
     files: WorkspaceFiles, variant: Variant, read: Reader
 ) -> dict[Path, StoredLock]:
     paths = matching_directories(files.locks / variant.recipe.name, variant)
-    return {path: read(path) for path in paths if _holds_lock(path)}
+    found = {path: read(path) for path in paths if _holds_lock(path)}
+    # The lock of a target named `gpu-py3` that holds no Python is named like one of `gpu`.
+    label = variant.target.label
+    return {p: s for p, s in found.items() if not s.stack.target.label.startswith(f"{label}-py")}
 
 
 def all_lock_directories(files: WorkspaceFiles, recipe: str = "*") -> list[Path]:
@@ -145,6 +150,16 @@ def remove_lock(directory: Path) -> None:
     else:
         for name in sorted(ours, reverse=True):
             (directory / name).unlink(missing_ok=True)
+
+
+def set_aside(files: WorkspaceFiles, directory: Path) -> Path:
+    """Move a lock out of `locks/`. It may be in no commit, and cannot be solved again."""
+    folder = _last_file(files).with_name("unlisted") / directory.parent.name
+    names = (directory.name + (f"-{number}" if number else "") for number in count())
+    aside = next(folder / name for name in names if not os.path.lexists(folder / name))
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.move(directory, aside)
+    return aside
 
 
 def remember_last(files: WorkspaceFiles, directories: Iterable[Path]) -> None:

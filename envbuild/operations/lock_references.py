@@ -1,14 +1,15 @@
 """What the LOCK argument of a command stands for."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 
-from envbuild.config.selection import Selection, select_one
+from envbuild.config.selection import Purpose, Selection, Variant
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, CheckFailed, Place, abridge, suggest
 from envbuild.install.settings import can_run
 from envbuild.knowledge.platforms import parse_arch
 from envbuild.lock.stored import PACKAGES_FILE, STACK_FILE, StoredLock
+from envbuild.model.recipe import Recipe
 from envbuild.model.target import Target
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import (
@@ -16,11 +17,11 @@ from envbuild.operations.lock_directories import (
     find_lock,
     last_written,
 )
-from envbuild.operations.lock_selection import is_selected
+from envbuild.operations.lock_selection import is_selected, meant_variant
 from envbuild.operations.sif_references import find_sif
-from envbuild.operations.stale_locks import stale_reasons
+from envbuild.operations.stale_locks import require_fresh, stale_error, stale_reasons
 from envbuild.prefix import STATE_DIRECTORY
-from envbuild.solve.freshness import package_faults, staleness
+from envbuild.solve.freshness import package_faults
 from envbuild.util import host
 
 
@@ -28,44 +29,70 @@ def resolve_lock(
     context: Context,
     reference: str | Path,
     selection: Selection,
+    purpose: Purpose,
     *,
-    must_be_fresh: bool = True,
-    may_lock: bool = False,
+    if_unlocked: Callable[[Variant], StoredLock] | None = None,
 ) -> StoredLock:
-    if sif := find_sif(context, reference, selection):
-        return _checked(sif.stored_lock, must_be_fresh)
-    if is_path(context, reference):
-        return _checked(_at_path(context, context.files.path(reference), selection), must_be_fresh)
-    variant = select_one(context.files, context.files.recipes.load(str(reference)), selection)
+    """Return the one lock that is meant. `if_unlocked` deals with a variant that has none."""
+    if stored := _at_reference(context, reference, selection, purpose):
+        return stored
+    variant = meant_variant(context, context.files.recipes.load(str(reference)), selection, purpose)
     stored = find_lock(context.files, variant)
-    if stored is None and may_lock:
-        from envbuild.operations.lock import lock
-        from envbuild.operations.lock_tasks import LockOptions
-
-        (made,) = lock(context, [variant.recipe.name], selection, LockOptions())
-        context.reporter.notice(
-            f"locked {made.path}" + (f" from {made.source}" if made.source else "")
-        )
-        return StoredLock.read(Path(str(made.path)))
     if stored is None:
-        others = [path.name for path in all_lock_directories(context.files, variant.recipe.name)]
-        raise BadInput(
-            f"{reference} has no lock for {variant.stack().variant}",
-            hint=f"it has locks for {abridge(others)}"
-            if others
-            else f"run `envbuild lock {reference}`",
-        )
-    if reasons := staleness(stored, variant.stack(stored.stack)):
-        message = f"the lock {stored.directory} is stale: {abridge(reasons, 4)}"
-        if must_be_fresh:
-            raise CheckFailed(
-                message,
-                hint=(
-                    f"run `envbuild lock {reference}` with the same options, or name the "
-                    "lock's directory"
-                ),
-            )
-        context.reporter.warning(message)
+        if if_unlocked is None:
+            raise BadInput(no_lock_for(variant), hint=_other_locks(context.files, variant))
+        return if_unlocked(variant)
+    return _by_name(context, stored, variant.recipe, purpose)
+
+
+def resolve_locks(
+    context: Context, reference: str | Path, selection: Selection
+) -> list[StoredLock]:
+    """Return the locks to inspect. A recipe's name with no target stands for each that it has."""
+    purpose = Purpose.INSPECT
+    if stored := _at_reference(context, reference, selection, purpose):
+        return [stored]
+    files, recipe = context.files, context.files.recipes.load(str(reference))
+    if selection.names_a_target:
+        return [resolve_lock(context, reference, selection, purpose)]
+    locks = map(StoredLock.read, all_lock_directories(files, recipe.name))
+    chosen = [_by_name(context, s, recipe, purpose) for s in locks if is_selected(s, selection)]
+    return chosen or [resolve_lock(context, reference, selection, purpose)]
+
+
+def no_lock_for(variant: Variant) -> str:
+    return f"{variant.recipe.name} has no lock for {variant.stack().variant}"
+
+
+def _other_locks(files: WorkspaceFiles, variant: Variant) -> str:
+    name = variant.recipe.name
+    others = abridge(path.name for path in all_lock_directories(files, name))
+    return f"it has locks for {others}" if others else f"run `envbuild lock {name}`"
+
+
+def _at_reference(
+    context: Context, reference: str | Path, selection: Selection, purpose: Purpose
+) -> StoredLock | None:
+    """Return the lock in a file or directory, or None if the reference is a recipe's name."""
+    if sif := find_sif(context, reference, selection):
+        return sif.stored_lock if purpose is Purpose.INSPECT else require_whole(sif.stored_lock)
+    if not is_path(context, reference):
+        return None
+    stored = _at_path(context, context.files.path(reference), selection)
+    if purpose is Purpose.INSPECT:
+        return stored
+    require_whole(stored)
+    if purpose is not Purpose.SHIP:
+        require_fresh(context.files, stored)
+    return stored
+
+
+def _by_name(context: Context, stored: StoredLock, recipe: Recipe, purpose: Purpose) -> StoredLock:
+    if reasons := stale_reasons(context.files, stored, recipe):
+        error = stale_error([(stored, reasons)])
+        if purpose is not Purpose.INSPECT:
+            raise error
+        context.reporter.warning(error.message)
     return stored
 
 
@@ -78,13 +105,15 @@ def default_lock(context: Context, selection: Selection) -> StoredLock:
         (all_lock_directories(context.files), True),
     ):
         locks = [s for s in map(StoredLock.read, paths) if is_selected(s, selection)]
-        if len(locks) > 1 and not (selection.arch or selection.target):
+        if len(locks) > 1 and not selection.names_a_target:
             locks = [s for s in locks if s.stack.target.name == usual] or locks
-        must_run = (must_run or len(locks) > 1) and not (selection.arch or selection.target)
+        must_run = (must_run or len(locks) > 1) and not selection.names_a_target
         fitting = [stored for stored in locks if not must_run or can_run(stored.stack.target)]
+        if len({(stored.stack.name, stored.stack.target.label) for stored in fitting}) == 1:
+            fitting = [stored for stored in fitting if stored.stack.is_default] or fitting
         if len(fitting) == 1:
-            _warn_if_stale(context, fitting[0])
-            return _checked(fitting[0], must_be_fresh=True)
+            require_fresh(context.files, require_whole(fitting[0]))
+            return fitting[0]
         listed = fitting or locks
     if not listed:
         raise BadInput(
@@ -95,17 +124,6 @@ def default_lock(context: Context, selection: Selection) -> StoredLock:
     raise BadInput(
         f"name the lock to create:{lines}", hint="for example: envbuild create " + lines.split()[0]
     )
-
-
-def _warn_if_stale(context: Context, stored: StoredLock) -> None:
-    """A lock is installed without its recipe, so a missing or broken one is no fault."""
-    with suppress(BadInput):
-        if reasons := stale_reasons(
-            context.files, context.files.recipes.load(stored.stack.name), stored
-        ):
-            context.reporter.warning(
-                f"{stored.directory} is behind its recipe: {abridge(reasons, 4)}"
-            )
 
 
 def is_path(context: Context, reference: str | Path) -> bool:
@@ -140,7 +158,7 @@ def _at_path(context: Context, path: Path, selection: Selection) -> StoredLock:
 
     target = _target_to_adopt_for(context.files, selection)
     lock = adopt(path / PACKAGES_FILE if path.is_dir() else path, target, context.reporter)
-    if (selection.arch or selection.target) and lock.stack.target.arch != target.arch:
+    if selection.names_a_target and lock.stack.target.arch != target.arch:
         raise BadInput(f"{path} locks {lock.stack.target.subdir} only")
     stored = StoredLock.of(lock)
     stored.is_adopted = True
@@ -152,12 +170,13 @@ def _target_to_adopt_for(files: WorkspaceFiles, selection: Selection) -> Target:
         return files.target(selection.values("target")[0])
     if selection.arch:
         return Target(arch=parse_arch(selection.values("arch")[0]))
-    return files.default_target or Target(arch=parse_arch(host.arch()))
+    only = files.own_targets[0] if len(files.own_targets) == 1 else None
+    return files.default_target or only or Target(arch=parse_arch(host.arch()))
 
 
-def _checked(stored: StoredLock, must_be_fresh: bool) -> StoredLock:
-    """A lock that was edited by hand must still be closed."""
-    if not must_be_fresh or stored.is_intact:
+def require_whole(stored: StoredLock) -> StoredLock:
+    """Return the lock, if it is as envbuild wrote it, or was edited and is still closed."""
+    if stored.is_intact:
         return stored
     _ = stored.lock
     faults = (

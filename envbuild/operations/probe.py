@@ -42,7 +42,7 @@ def probe(reporter: Reporter, name: str | None) -> Probed:
     entry: dict[str, Any] = {
         key: value for key, value in facts.items() if isinstance(value, str | list)
     }
-    lines = ["targets:", f"  {quoted(name)}:"]
+    lines = [f"default: {quoted(name)}", "targets:", f"  {quoted(name)}:"]
     for key, value in entry.items():
         text = quoted(value) if isinstance(value, str) else f"[{', '.join(map(quoted, value))}]"
         lines.append(f"    {key}: {text}")

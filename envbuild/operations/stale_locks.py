@@ -1,28 +1,87 @@
-"""Whether a lock that was found on disk still meets its recipe and the workspace's targets."""
+"""Whether a lock still meets its recipe and the workspace's targets. Every command asks here."""
 
 from envbuild.config.workspace import WorkspaceFiles
-from envbuild.errors import Unsatisfiable
+from envbuild.errors import CheckFailed, Unsatisfiable, abridge
 from envbuild.lock.stored import StoredLock
+from envbuild.model.fit import incompatibility
 from envbuild.model.recipe import Recipe
+from envbuild.model.stack import VariantName, with_used_externals
 from envbuild.model.target import Target
 from envbuild.model.variant import Variant
+from envbuild.prefix import STATE_DIRECTORY
 from envbuild.solve.freshness import staleness
 
 
-def stale_reasons(files: WorkspaceFiles, recipe: Recipe, stored: StoredLock) -> list[str]:
+def stale_reasons(
+    files: WorkspaceFiles, stored: StoredLock, recipe: Recipe | None = None
+) -> list[str]:
+    """Return why a lock is behind its recipe. One that has no recipe here is behind nothing."""
+    recipe = recipe or recipe_of(files, stored)
+    if recipe is None:
+        return []
     locked = stored.stack
-    for key, value in (
-        ("arch", locked.target.arch),
-        ("python", locked.python),
-        ("cuda", locked.cuda),
-    ):
-        if getattr(recipe, key) and value and value not in getattr(recipe, key):
-            return [f"the recipe no longer lists {key} {value}"]
     name = locked.target.name
     target = files.targets.get(name) if name else Target(arch=locked.target.arch)
     if target is None:
         return [f"the target {name} no longer exists"]
+    named = VariantName(target.label, stored.python, locked.cuda)
+    variant = locked_variant(recipe, target, named, is_python_stated=locked.python is not None)
+    if reason := _why_dropped(variant):
+        return [reason]
     try:
-        return staleness(stored, Variant(recipe, target, locked.python, locked.cuda).stack(locked))
+        return staleness(stored, variant.stack(locked))
     except Unsatisfiable as error:
         return [error.message]
+
+
+def recipe_of(files: WorkspaceFiles, stored: StoredLock) -> Recipe | None:
+    """Return the recipe that a lock must keep up with.
+
+    An environment's own lock has none, and neither has another tool's file. Nor has a lock that
+    was brought from another site, and only shares its name with a bundled recipe.
+    """
+    directory, name = stored.directory, stored.stack.name
+    if directory is None or directory.name == STATE_DIRECTORY or not files.recipes.has(name):
+        return None
+    is_ours = files.has_own_recipe(name) or directory.resolve().is_relative_to(
+        files.locks.resolve()
+    )
+    return files.recipes.load(name) if is_ours else None
+
+
+def require_fresh(files: WorkspaceFiles, *locks: StoredLock) -> None:
+    """Raise `CheckFailed`, naming each lock that is behind its recipe."""
+    if stale := [(stored, why) for stored in locks if (why := stale_reasons(files, stored))]:
+        raise stale_error(stale)
+
+
+def stale_error(stale: list[tuple[StoredLock, list[str]]]) -> CheckFailed:
+    lines = [f"the lock {stored.directory} is stale: {abridge(why, 4)}" for stored, why in stale]
+    names = " ".join(dict.fromkeys(stored.stack.name for stored, _ in stale))
+    return CheckFailed("\n".join(lines), hint=f"run `envbuild lock {names}`")
+
+
+def locked_variant(
+    recipe: Recipe, target: Target, name: VariantName, *, is_python_stated: bool
+) -> Variant:
+    """Return the variant that a lock's name stands for under today's recipe."""
+    python = name.python if is_python_stated or recipe.python else None
+    return Variant(recipe, target, python, name.cuda)
+
+
+def why_unlisted(variant: Variant) -> str | None:
+    """Return why a variant that was locked would not be locked today."""
+    if reason := _why_dropped(variant):
+        return reason
+    target = with_used_externals(variant.recipe, variant.target, must_have=False)
+    return variant.cuda and incompatibility(variant.recipe.opence, variant.cuda, target)
+
+
+def _why_dropped(variant: Variant) -> str | None:
+    values = {"arch": variant.target.arch, "python": variant.python, "cuda": variant.cuda}
+    for key, value in values.items():
+        if (listed := getattr(variant.recipe, key)) and value not in listed:
+            if value is None:
+                return f"the recipe now lists {key} {', '.join(listed)}"
+            return f"the recipe no longer lists {key} {value}"
+    return None

@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config.selection import Selection
 from envbuild.errors import BadInput, CheckFailed, EnvbuildError, abridge, counted
 from envbuild.install.seal import Seal
 from envbuild.lock.stored import StoredLock
@@ -14,10 +13,10 @@ from envbuild.operations.build import Build, CreateOptions
 from envbuild.operations.context import Context
 from envbuild.operations.described import described_stack
 from envbuild.operations.lock_directories import all_lock_directories
-from envbuild.operations.lock_references import resolve_lock
+from envbuild.operations.lock_references import require_whole
 from envbuild.operations.retire import withdrawals
 from envbuild.operations.rollout import Item, Need, Rollout, failed_checks, joined_failure
-from envbuild.operations.stale_locks import stale_reasons
+from envbuild.operations.stale_locks import require_fresh
 from envbuild.operations.sync_skips import why_skipped
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
@@ -54,6 +53,7 @@ def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) 
     if prune and not options.publish:
         raise BadInput("--prune changes what users see, so it cannot go with --no-publish")
     locks = _workspace_locks(context)
+    require_fresh(context.files, *locks.values())
     stacks = {name: _described(context, stored) for name, stored in locks.items()}
     foreign = {name: why for name, stored in locks.items() if (why := why_skipped(stored))}
     _refuse_clashes(context, stacks)
@@ -114,7 +114,7 @@ def _survey(
 def _workspace_locks(context: Context) -> dict[str, StoredLock]:
     files, locks = context.files, dict[str, StoredLock]()
     for directory in all_lock_directories(files):
-        stored = resolve_lock(context, directory, Selection())
+        stored = require_whole(StoredLock.read(directory))
         name = f"{stored.stack.name}/{stored.variant}"
         if locks.setdefault(name, stored) is not stored:
             raise BadInput(
@@ -135,10 +135,7 @@ def _described(context: Context, stored: StoredLock) -> Stack:
     if not files.recipes.has(name):
         context.reporter.warning(f"{stored.directory} has no recipe; remove it to retire {name}")
         return stored.stack
-    recipe = files.recipes.load(name)
-    if reasons := stale_reasons(files, recipe, stored):
-        context.reporter.warning(f"{stored.directory} is behind its recipe: {abridge(reasons, 4)}")
-    return described_stack(files, stored, recipe)
+    return described_stack(files, stored)
 
 
 def _refuse_clashes(context: Context, stacks: dict[str, Stack]) -> None:
