@@ -20,6 +20,9 @@ BUILD_DIRECTORY = f"{STATE_DIRECTORY}/build"
 FINISH_SCRIPT = f"{STATE_DIRECTORY}/finish.sh"
 # That script finishes a foreign install, and leaves these at its start and at its end.
 FINISH_MARKS = ("finish-started", "finish-ended")
+# It then runs the checks, and leaves this if all of them ran and none failed.
+PROOF_MARK = f"{STATE_DIRECTORY}/finish-proven"
+CHECK_SCRIPT = f"{STATE_DIRECTORY}/check.sh"
 # The files that were executable when the install ended, each closed by a NUL.
 PROGRAM_LIST = f"{STATE_DIRECTORY}/programs"
 # A packed environment's image, and the program that mounts it and then becomes its arguments.
@@ -49,6 +52,8 @@ class InstallRecord:
     activation_files: dict[str, str] = field(default_factory=dict)
     # The absolute paths that activation names and that existed at create time, to their variable.
     activation_paths: dict[str, str] = field(default_factory=dict)
+    # What its packages need and its lock lacks, one line each. Only another tool's lock has any.
+    lacks: list[str] = field(default_factory=list)
     # For a layer: the generation that it is built on, and the links and scripts that come from it.
     base: str | None = None
     base_files: list[str] = field(default_factory=list)
@@ -92,6 +97,17 @@ class Prefix:
     def is_finished(self) -> bool:
         """Whether finish.sh has run to its end."""
         return (self.state / FINISH_MARKS[1]).exists()
+
+    @property
+    def is_proven_by_finishing(self) -> bool:
+        return os.path.exists(self.path / PROOF_MARK)
+
+    @property
+    def steps_left(self) -> list[str]:
+        """The steps of a foreign install that finish.sh has yet to take."""
+        # The record is large, and only an environment with that script can have any.
+        has_script = os.path.exists(self.path / FINISH_SCRIPT)
+        return self.record.skipped if has_script and not self.is_finished else []
 
     def was_changed_by_finishing(self, path: str) -> bool:
         """Whether a file, or for a removed one its directory, changed while finish.sh ran."""

@@ -10,16 +10,6 @@ from envbuild.prefix import STATE_DIRECTORY
 from envbuild.util.files import digest_of
 
 
-def default_markers(recipe: str, variant: str) -> dict[str, str]:
-    """The files, relative to the modulefiles directory, that make `variant` the default."""
-    return {
-        f"lmod/{recipe}/.modulerc.lua": (
-            f'module_version({lua.text(f"{recipe}/{variant}")}, "default")\n'
-        ),
-        f"tcl/{recipe}/.version": f"#%Module\nset ModulesVersion {tcl.text(variant)}\n",
-    }
-
-
 def render_modulefiles(program: Program, stack: Stack, variant: str, home: str) -> dict[str, str]:
     """A generation's own files, by their names in its state directory."""
     heading = _heading(stack, variant, None, home)
@@ -37,6 +27,14 @@ def render_named(stack: Stack, variant: str, name: str | None, entry: str) -> di
         "lmod": lua.render_wrapper(heading, f"{own_files}.lua"),
         "tcl": tcl.render_wrapper(heading, f"{own_files}.tcl"),
     }
+
+
+def render_tombstone(stack: Stack, variant: str, name: str, *, has_family: bool) -> dict[str, str]:
+    """A file for each module system, which unloads the module `name` and refuses to load it."""
+    heading = _heading(stack, variant, name if has_family else None, "")
+    gone = f"{name} was retired or renamed; `module avail` shows what there is"
+    heading = heading._replace(summary=gone, manual=gone, notice="", need=Need("", gone))
+    return {"lmod": lua.render_start(heading), "tcl": tcl.render_start(heading)}
 
 
 def need_of(prefix: str) -> Need:

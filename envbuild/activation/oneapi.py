@@ -31,6 +31,18 @@ def locate_oneapi(stack: Stack) -> dict[str, str]:
     return {step.name: literal(step.value) or "" for step in capture(command, _WHAT, Reporter())}
 
 
+def missing_oneapi(stack: Stack) -> list[str]:
+    """Return the required components that this host does not have for all its users."""
+    found = locate_oneapi(stack)
+    return [name for name in required_oneapi(stack) if name not in found]
+
+
+def required_oneapi(stack: Stack) -> tuple[str, ...]:
+    """Return the components that the stack cannot do without, and does not hold itself."""
+    wanted = _installed_apart(stack)
+    return wanted.components if wanted and not wanted.optional else ()
+
+
 def steps_at_activation(stack: Stack) -> list[Step]:
     """The step that looks for oneAPI on the machine where the script is sourced."""
     wanted = _installed_apart(stack)

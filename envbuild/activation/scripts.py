@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from envbuild.activation import oneapi
 from envbuild.activation.capture import Run
@@ -27,7 +28,7 @@ from envbuild.activation.subject import Provider, Subject
 from envbuild.activation.templates import bash_library
 from envbuild.activation.values import replaces, variable_steps
 from envbuild.lock.stored import StoredLock
-from envbuild.model.usage import Use, record_stem
+from envbuild.model.usage import Use, record_stem, usage_directory_of, writing_directory
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.report import Reporter
 from envbuild.util.discovery import declarations
@@ -72,7 +73,7 @@ def write_activation(
     steps = [
         Step("set", STACK.name, subject.home),
         *_stack_steps(subject._replace(oneapi=from_oneapi, hooks=hooks.steps), recipe),
-        *(_usage_record(stored, home) if is_here else ()),
+        *(_usage_record(stored, prefix.path) if is_here else ()),
     ]
     files = activation_files(steps, stored, home, observed=hooks.observed)
     files |= {f"{STATE_DIRECTORY}/hooks/{name}": text for name, text in hooks.stand_ins}
@@ -127,8 +128,9 @@ def _hooks_at_create(
     return hooks
 
 
-def _usage_record(stored: StoredLock, home: str) -> list[Step]:
-    if not (usage := stored.stack.target.install.usage):
+def _usage_record(stored: StoredLock, home: Path) -> list[Step]:
+    usage = writing_directory(usage_directory_of(home, stored.stack, stored.variant), home)
+    if usage is None:
         return []
     path = (record_stem(usage, home, Use.LOAD), Reference("USER"), "@")
     return [Step("note", "", path, (is_empty("_ENVBUILD_UNRECORDED"),))]

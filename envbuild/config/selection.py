@@ -84,9 +84,9 @@ def select(
         for text in selector_warnings(recipe):
             reporter.warning(text)
     variants = []
-    for target in targets:
-        _listed(recipe, "arch", target.arch)
-        target = with_used_externals(recipe, target)
+    for whole in targets:
+        _listed(recipe, "arch", whole.arch)
+        target = with_used_externals(recipe, whole)
         for cuda in cudas or ([] if recipe.cuda else [CPU]):
             _require_fit(recipe, cuda, target)
         chosen: Sequence[str | None] = cudas
@@ -94,7 +94,7 @@ def select(
             fitting = _fitting(recipe, target, reporter if every else None)
             chosen = fitting if every else fitting[:1]
         variants += [
-            Variant(recipe, target, python, cuda, is_optional=is_optional)
+            Variant.of(recipe, whole, python, cuda)._replace(is_optional=is_optional)
             for python, cuda in product(chosen_pythons or [None], chosen or [None])
         ]
     return variants

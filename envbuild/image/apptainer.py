@@ -17,7 +17,7 @@ from envbuild.image.help_text import apptainer_help
 from envbuild.image.launch import bind_options, external_binds
 from envbuild.image.startup import PROFILE_FOLDER, apptainer_environment
 from envbuild.model.stack import Stack
-from envbuild.prefix import FINISH_SCRIPT
+from envbuild.prefix import CHECK_SCRIPT, FINISH_SCRIPT
 from envbuild.util.files import remove, scratch_beside
 from envbuild.util.processes import Finished, find_program
 
@@ -56,7 +56,7 @@ def definition(contents: Contents) -> list[str]:
         "post": post + [f"{prefix}/{FINISH_SCRIPT}"] * contents.finishes,
         "environment": apptainer_environment(prefix),
         "runscript": ["[ $# -gt 0 ] || set -- /bin/sh", 'exec "$@"'],
-        "test": [f"exec bash {prefix}/{carried_checks.CHECK_SCRIPT}"],
+        "test": [f"exec bash {prefix}/{CHECK_SCRIPT}"],
         "labels": [label for label in labels if _ARGUMENT not in label],
         "help": help if is_help_plain else [],
     }

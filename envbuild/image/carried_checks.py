@@ -1,11 +1,13 @@
-"""The runtime checks as a script that an image carries, and the results that the script prints."""
+"""The runtime checks as a script for a node or an image with no envbuild, and its results."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from envbuild.activation.oneapi import required_oneapi
 from envbuild.errors import last_lines
-from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
+from envbuild.prefix import CHECK_SCRIPT, Prefix
 from envbuild.report import Reporter
 from envbuild.util.files import write_file
 from envbuild.util.quoting import bash_word
@@ -15,7 +17,6 @@ from envbuild.verify.child import DEFAULT_TIME_LIMIT, PROBES
 from envbuild.verify.results import Result, Status
 from envbuild.verify.subject import Subject
 
-CHECK_SCRIPT = f"{STATE_DIRECTORY}/check.sh"
 # With this in its environment, the script prints records in place of sentences.
 AS_RECORDS = {"ENVBUILD_CHECK_RECORDS": "1"}
 
@@ -40,12 +41,20 @@ def write_check_script(prefix: Prefix) -> None:
         f"time_limit={subject.checks.timeout or DEFAULT_TIME_LIMIT:d}",
         f"waivers=({' '.join(waivers)})",
         _LIBRARY.read_text(),
-        *(" ".join(map(bash_word, call)) for call in calls),
+        *(" ".join(map(bash_word, call)) for call in (*_needs(subject), *calls)),
         "conclude\n",
     ]
     write_file(prefix.path / CHECK_SCRIPT, "\n".join(lines), 0o755)
     for name in _PROBES:
         write_file(prefix.state / "probes" / name, (PROBES / name).read_bytes())
+
+
+def _needs(subject: Subject) -> Iterator[list[str]]:
+    """What a node must have, for its checks to prove anything."""
+    for external in subject.externals:
+        yield ["need_external", external.name, external.prefix or "", external.module or ""]
+    for name in required_oneapi(subject.prefix.stored_lock.stack):
+        yield ["need_oneapi", name, ONEAPI_COMPONENTS[name].variable]
 
 
 def _calls(check: str, subject: Subject) -> Iterator[list[str]]:
@@ -64,7 +73,7 @@ def _calls(check: str, subject: Subject) -> Iterator[list[str]]:
     elif check in ("libaio", "mpi"):
         yield [f"check_{check}"]
     else:
-        yield ["report", check, Status.SKIPPED, "an image does not carry this check"]
+        yield ["report", check, Status.SKIPPED, "only `envbuild verify` has this check"]
 
 
 def has_started(output: str) -> bool:

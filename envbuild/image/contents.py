@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from envbuild.errors import BadInput
 from envbuild.image.base import Base
-from envbuild.image.carried_checks import CHECK_SCRIPT
 from envbuild.image.sif import PREFIX_LABEL
 from envbuild.image.tree import SBOM_FILE
 from envbuild.lock.stored import StoredLock
 from envbuild.model.image import LABEL_NAME, PLACE
 from envbuild.model.stack import Stack
+from envbuild.prefix import CHECK_SCRIPT
 from envbuild.version import VERSION
 
 

@@ -2,11 +2,11 @@
 
 from envbuild.errors import abridge, counted
 from envbuild.image.base import Base
-from envbuild.image.carried_checks import CHECK_SCRIPT
 from envbuild.image.tree import SBOM_FILE
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.stored import StoredLock
 from envbuild.model.specs import spec_name
+from envbuild.prefix import CHECK_SCRIPT
 
 # Where podman and other tools of its family look for it.
 HELP_FILE = "/help.md"

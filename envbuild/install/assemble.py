@@ -16,7 +16,7 @@ from envbuild.install.shared_files import date_by_content
 from envbuild.install.steps import Step
 from envbuild.install.store import unpack_all
 from envbuild.install.usage import note_usage
-from envbuild.lock.adopted import unmet_by_archives
+from envbuild.lock.adopted import unmet_by_archives, unmet_needs
 from envbuild.lock.model import Lock
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import InstallRecord, Prefix
@@ -56,7 +56,7 @@ class _Assembly:
 
     def run(self, accepted: dict[str, str]) -> list[Step]:
         layout = self._link()
-        _warn_of_gaps(self._reporter, layout, self._lock)
+        self._prefix.record.lacks = _unmet_needs(self._reporter, layout, self._lock)
         guard = Guard(self._reporter, self._prefix, layout)
         if scripts := post_link_steps(layout, self._prefix, accepted):
             if self._settings.foreign:
@@ -122,14 +122,16 @@ class _Assembly:
             compile_bytecode(self._reporter, step, self._python, layout, self._prefix.path, edited)
 
 
-def _warn_of_gaps(reporter: Reporter, layout: Layout, lock: Lock) -> None:
-    if lock.stack.channels or lock.stack.opence:  # It was solved, and not taken from another tool.
-        return
+def _unmet_needs(reporter: Reporter, layout: Layout, lock: Lock) -> list[str]:
+    """Return what another tool's lock lacks. Only the archives' part is news to the user."""
+    if lock.stack.is_solved:
+        return []
     archives = (placed.unpacked for placed in layout.packages)
     depends = {each.package.name: each.contents.record.get("depends") or [] for each in archives}
     paths = (path for placed in layout.packages for path in placed.declared)
     if unmet := list(unmet_by_archives(lock, depends, paths)):
         reporter.warning(f"by its packages' archives, the lock is not complete: {abridge(unmet)}")
+    return [*unmet_needs(lock.packages), *unmet]
 
 
 def _warn_of_leftovers(reporter: Reporter, layout: Layout, prefix: Prefix) -> None:

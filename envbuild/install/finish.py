@@ -6,25 +6,49 @@ from collections.abc import Sequence
 from envbuild.install.permissions import Modes
 from envbuild.install.steps import Step
 from envbuild.model.install import InstallSettings
-from envbuild.prefix import FINISH_MARKS, PROGRAM_LIST, STATE_DIRECTORY
+from envbuild.prefix import CHECK_SCRIPT, FINISH_MARKS, PROGRAM_LIST, PROOF_MARK, STATE_DIRECTORY
+
+_STARTED, _ENDED = (f"{STATE_DIRECTORY}/{name}" for name in FINISH_MARKS)
 
 
-def finish_script(
-    steps: Sequence[Step], runtime_prefix: str, install: InstallSettings | None = None
+def finish_script(steps: Sequence[Step], runtime_prefix: str) -> str:
+    """Return an image's script. It sets no modes: a chmod would copy each file into a new layer."""
+    start = _start(runtime_prefix, until=_ENDED)
+    return "\n".join([*start, *_taking(steps, runtime_prefix), f": > {_ENDED}", ""])
+
+
+def finish_and_prove_script(
+    steps: Sequence[Step], prefix: str, install: InstallSettings, *, must_pass: bool
 ) -> str:
-    """An image gives no `install`: a chmod there would copy every file into a new layer."""
-    started, ended = (f"{STATE_DIRECTORY}/{name}" for name in FINISH_MARKS)
+    """Return a generation's script, which also runs the checks and records that they passed."""
+    # The steps may have added programs, or disabled some on purpose.
+    ending = [f"find . -type f -perm -u+x -print0 > {PROGRAM_LIST}", f": > {_ENDED}"]
     lines = [
+        *_start(prefix, until=PROOF_MARK),
+        *_keeping_modes(install),
+        f"if [ ! -e {_ENDED} ]; then",
+        *(f"  {line}" for line in (*_taking(steps, prefix), *ending)),
+        "fi",
+        f"bash {CHECK_SCRIPT} --prove || exit {'$?' if must_pass else 0}",
+        f": > {PROOF_MARK}",
+        "echo 'envbuild: it is proven'",
+    ]
+    return "\n".join([*lines, ""])
+
+
+def _start(prefix: str, *, until: str) -> list[str]:
+    return [
         "#!/bin/sh",
         "# The install steps that had to wait for the target. Run this there; a rerun resumes.",
         "set -eu",
         "umask 022",
-        f"cd {shlex.quote(runtime_prefix)}",
-        f"if [ -e {ended} ]; then echo 'envbuild: no step is left'; exit 0; fi",
-        *(_keeping_modes(install) if install else ()),
-        f'PATH={shlex.quote(f"{runtime_prefix}/bin")}:"$PATH"',
-        f"[ -e {started} ] || : > {started}",
+        f"cd {shlex.quote(prefix)}",
+        f"if [ -e {until} ]; then echo 'envbuild: no step is left'; exit 0; fi",
     ]
+
+
+def _taking(steps: Sequence[Step], prefix: str) -> list[str]:
+    lines = [f'PATH={shlex.quote(f"{prefix}/bin")}:"$PATH"', f"[ -e {_STARTED} ] || : > {_STARTED}"]
     for number, step in enumerate(steps, 1):
         command = shlex.join(["env", *(f"{k}={v}" for k, v in step.env.items()), *step.argv])
         done = f"{STATE_DIRECTORY}/finish-step-{number}"
@@ -35,9 +59,7 @@ def finish_script(
             f"  : > {done}",
             "fi",
         ]
-    if install:  # The steps may have added programs, or disabled some on purpose.
-        lines.append(f"find . -type f -perm -u+x -print0 > {PROGRAM_LIST}")
-    return "\n".join([*lines, f": > {ended}", ""])
+    return lines
 
 
 def _keeping_modes(install: InstallSettings) -> list[str]:

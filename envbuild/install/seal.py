@@ -2,8 +2,11 @@
 
 import os
 import stat
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from envbuild.errors import abridge
 from envbuild.install.permissions import Modes, apply_permissions
 from envbuild.model.install import InstallSettings
 from envbuild.prefix import BUILD_DIRECTORY, FORMAT, PROGRAM_LIST, STATE_DIRECTORY, Prefix
@@ -15,7 +18,8 @@ _CACHES = ["var/cache/"]
 
 
 def is_ours(path: Path) -> bool:
-    return not path.is_symlink() and (path / OWNER_FILE).is_file()
+    """Whether envbuild made a directory. One that is closed to this user does not count."""
+    return not os.path.islink(path) and os.path.isfile(path / OWNER_FILE)
 
 
 def _is_program(mode: int) -> bool:
@@ -23,24 +27,51 @@ def _is_program(mode: int) -> bool:
     return stat.S_ISREG(mode) and bool(mode & stat.S_IXUSR)
 
 
+class Doubt(NamedTuple):
+    """One reason why an environment is unproven. `is_for_a_node` if checks there can settle it."""
+
+    what: str
+    remedy: str
+    is_for_a_node: bool
+
+
 class Seal:
     def __init__(self, prefix: Prefix) -> None:
         self._prefix = prefix
-        self._file = prefix.state / "seal.json"
+        self.file = prefix.state / "seal.json"
         self._list = prefix.state / "files"
-        self._facts = read_cached_json(self._file)
+        self._facts = read_cached_json(self.file)
 
     @property
     def exists(self) -> bool:
-        return self._file.exists()
+        return self.file.exists()
 
     @property
     def digest(self) -> str | None:
-        return self._facts.get("digest")
+        digest = self._facts.get("digest")
+        return digest if isinstance(digest, str) else None
 
     @property
     def is_verified(self) -> bool:
         return bool(self._facts.get("verified"))
+
+    @property
+    def recorded_doubts(self) -> list[Doubt]:
+        """What was unproven when the checks last ran. Earlier releases recorded none."""
+        try:
+            stored = self._facts.get("unproven", ())
+            return [Doubt(str(what), str(remedy), bool(node)) for what, remedy, node in stored]
+        except (TypeError, ValueError):
+            return [Doubt(f"{self.file} is damaged", "check it again", True)]
+
+    def doubts(self, found: list[Doubt] | None = None) -> list[Doubt]:
+        """Return what is unproven now. `found` stands in for the record, if checks ran since."""
+        prefix, doubts = self._prefix, self.recorded_doubts if found is None else found
+        if prefix.is_proven_by_finishing:
+            return [doubt for doubt in doubts if not doubt.is_for_a_node]
+        if steps := prefix.steps_left:
+            return [Doubt(f"steps are left: {abridge(steps, 3)}", "", True), *doubts]
+        return doubts
 
     def files(self) -> list[str]:
         """The paths that it covers. Raises `OSError` before the seal is closed."""
@@ -50,12 +81,19 @@ class Seal:
     def is_where_it_was_made(self) -> bool:
         try:
             return self._prefix.path.samefile(self._facts["prefix"])
-        except (OSError, KeyError):
+        except (OSError, KeyError, TypeError, ValueError):
             return False
+
+    @property
+    def is_damaged(self) -> bool:
+        """Whether the seal's own file holds what envbuild never wrote."""
+        kinds = {"digest": str, "prefix": str, "stamp": str}
+        is_typed = all(isinstance(self._facts.get(key), kind) for key, kind in kinds.items())
+        return self.exists and not (is_typed and isinstance(self._facts.get("caches", []), list))
 
     def is_whole(self) -> bool:
         """Whether each file has its size, time and execute bit, and has not moved."""
-        if not self.is_where_it_was_made:
+        if self.is_damaged or not self.is_where_it_was_made:
             return False
         try:
             paths = self._stamped(self.files())
@@ -66,7 +104,7 @@ class Seal:
         return self._prefix.is_finished and self._was_only_finished(paths)
 
     def _stamped(self, paths: list[str]) -> list[str]:
-        caches = tuple(self._facts.get("caches", ()))
+        caches = tuple(map(str, self._facts.get("caches", ())))
         return [path for path in paths if not path.startswith(caches)]
 
     def _was_only_finished(self, paths: list[str]) -> bool:
@@ -81,7 +119,14 @@ class Seal:
             is_untouched(prefix.path / p) or prefix.was_changed_by_finishing(p) for p in paths
         )
 
-    def close(self, digest: str, settings: InstallSettings, *, verified: bool) -> None:
+    def close(
+        self,
+        digest: str,
+        settings: InstallSettings,
+        *,
+        verified: bool,
+        doubts: Sequence[Doubt] = (),
+    ) -> None:
         files = apply_permissions(self._prefix.path, settings)
         # Python rewrites .pyc files at will, a claim comes and goes, and finish.sh removes sources.
         passing = (f"{STATE_DIRECTORY}/.", f"{BUILD_DIRECTORY}/")
@@ -92,11 +137,13 @@ class Seal:
         self._write(self._list, "\0".join(paths), settings)
         programs = (f"{path}\0" for path in paths if _is_program(files[path].st_mode))
         self._write(self._prefix.path / PROGRAM_LIST, "".join(programs), settings)
-        self.record_checks(settings, verified=verified)
+        self.record_checks(settings, verified=verified, doubts=doubts)
 
-    def record_checks(self, settings: InstallSettings, *, verified: bool) -> None:
-        self._facts["verified"] = verified
-        self._write(self._file, json_text(self._facts), settings)
+    def record_checks(
+        self, settings: InstallSettings, *, verified: bool, doubts: Sequence[Doubt]
+    ) -> None:
+        self._facts |= {"verified": verified, "unproven": doubts}
+        self._write(self.file, json_text(self._facts), settings)
 
     def _write(self, file: Path, text: str, settings: InstallSettings) -> None:
         modes = Modes(settings)

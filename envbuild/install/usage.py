@@ -7,6 +7,7 @@ from envbuild.fetch.cache import Cache
 from envbuild.lock.model import Lock
 from envbuild.prefix import STATE_DIRECTORY
 from envbuild.util.files import json_text, read_cached_json, write_file
+from envbuild.util.path_probe import PathProbe
 
 
 def note_usage(cache: Cache, prefix: Path, lock: Lock) -> None:
@@ -18,21 +19,22 @@ def note_usage(cache: Cache, prefix: Path, lock: Lock) -> None:
 def usage(cache: Cache, leaving: Collection[Path]) -> tuple[set[str], list[Path]]:
     """The keys that remaining environments use, and the notes of those that are gone."""
     keys: set[str] = set()
-    outdated = []
+    outdated, probe = [], PathProbe()
     for file in cache.usage_notes():
         note = read_cached_json(file)
         prefix = Path(str(note.get("prefix")))
         if cache.usage_note(prefix) != file:  # Not a note of envbuild's.
             continue
-        if prefix not in leaving and _may_exist(prefix):
+        if prefix not in leaving and _may_exist(prefix, probe):
             keys.update(note.get("keys", ()))
         else:
             outdated.append(file)
     return keys, outdated
 
 
-def _may_exist(prefix: Path) -> bool:
+def _may_exist(prefix: Path, probe: PathProbe) -> bool:
     try:
-        return (prefix / STATE_DIRECTORY).is_dir()
-    except PermissionError:
-        return True
+        probe.stat(prefix / STATE_DIRECTORY)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError | NotADirectoryError)
+    return True

@@ -40,7 +40,7 @@ def adopt(file: Path, target: Target, reporter: Reporter) -> Lock:
             f"{file.name} has no hash for {abridge(unhashed)}, so these cannot be verified"
         )
     packages = [_placed(package) for package in packages]
-    if unmet := list(_unmet_needs(packages)):
+    if unmet := list(unmet_needs(packages)):
         reporter.warning(f"{file.name} is not complete: {abridge(unmet)}")
     cuda = next(
         (minor_version(p.version) for p in packages if p.name in CUDA_VERSION_PACKAGES), CPU
@@ -82,7 +82,7 @@ def unmet_by_archives(
             name: {spec_name(spec): "" for spec in specs if not re.search(r"when\s*=", spec)}
             for name, specs in depends.items()
         }
-        yield from _unmet_needs([p._replace(dependencies=stated[n]) for n, p in lock.conda.items()])
+        yield from unmet_needs([p._replace(dependencies=stated[n]) for n, p in lock.conda.items()])
     if not lock.pip:
         return
     metadata = re.compile(r"site-packages/([^/-]+)(-[^/]*)?\.(dist-info|egg-info|egg)(/|$)")
@@ -101,7 +101,7 @@ def _stem(name: str) -> str:
     return re.sub(affixes, "", canonical_name(name))
 
 
-def _unmet_needs(packages: list[Package]) -> Iterator[str]:
+def unmet_needs(packages: Iterable[Package]) -> Iterator[str]:
     """Only conda's are certain: a pip package's need may be met by conda under another name."""
     conda = {package.name: package for package in packages if package.manager == "conda"}
     for package in conda.values():

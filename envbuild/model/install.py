@@ -7,6 +7,7 @@ from envbuild.model.locations import read_absolute_path
 from envbuild.util.nodes import Node
 
 FORMATS = ("directory", "squashfs")
+NO_USAGE = "none"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,12 +16,16 @@ class InstallSettings:
     umask: str = "022"
     read_only: bool = False
     format: str = "directory"
-    # Where activation records who uses which generation.
+    # Where activation records who uses which generation: a path, NO_USAGE, or None for the root.
     usage: str | None = None
 
     @property
     def is_packed(self) -> bool:
         return self.format == "squashfs"
+
+    @property
+    def own_usage_directory(self) -> str | None:
+        return None if self.usage == NO_USAGE else self.usage
 
 
 def read_install(node: Node) -> InstallSettings:
@@ -33,5 +38,9 @@ def read_install(node: Node) -> InstallSettings:
         umask=umask[-3:],
         read_only="read_only" in fields and fields["read_only"].flag(),
         format=fields["format"].choice(FORMATS, "format") if "format" in fields else FORMATS[0],
-        usage=read_absolute_path(fields["usage"]) if "usage" in fields else None,
+        usage=_usage(fields["usage"]) if "usage" in fields else None,
     )
+
+
+def _usage(node: Node) -> str:
+    return NO_USAGE if node.word() in (NO_USAGE, "false", "no", "off") else read_absolute_path(node)

@@ -65,3 +65,8 @@ def _name_fault(name: str) -> str | None:
     if "default" in parts[1:]:
         return "the module systems reserve the version 'default'; set `default: true` instead"
     return None
+
+
+def collide(one: str, other: str) -> bool:
+    """Whether two modules' names are the same, or one is the other's directory."""
+    return f"{one}/".startswith(f"{other}/") or f"{other}/".startswith(f"{one}/")

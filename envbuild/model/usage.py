@@ -1,4 +1,4 @@
-"""The records that users leave in a target's `install.usage` directory.
+"""The records that users leave in the root, or in a target's `install.usage` directory.
 
 A record is a file named `1.<generation key>.<kind>.<who>`, where 1 is the format. Its owner tells
 who used the generation and its modification time when, so a redirection is enough to write one.
@@ -8,18 +8,43 @@ import os
 from contextlib import suppress
 from pathlib import Path, PurePath
 
+from envbuild.model.stack import Stack
 from envbuild.util.enums import StrEnum
 from envbuild.util.files import digest_of, write_file
 
 FORMAT = 1
 # A layer keeps the records of its own generations in this directory, which also marks it as one.
 LAYER_USAGE = ".envbuild-layer"
+ROOT_USAGE = ".usage"
 
 
 class Use(StrEnum):
-    LOAD = "load"  # `who` is USER@HOST. The file is empty.
+    LOAD = "load"  # `who` is USER@HOST. Each load adds a line: its shell's process id, or "?".
     JOB = "job"  # `who` is any word. The file may hold one line that describes the job.
     LAYER = "layer"  # `who` stands for the layer's directory, whose path the file holds.
+
+
+def usage_directory_of(environment: Path, stack: Stack, variant: str) -> str | None:
+    """Return where an environment's users leave records. By default only a generation has any."""
+    usage = stack.target.install.usage
+    if usage is None:
+        is_generation = environment.parts[-3:-1] == (stack.name, variant)
+        return str(environment.parents[2] / ROOT_USAGE) if is_generation else None
+    return stack.target.install.own_usage_directory
+
+
+def closed_part(usage: str, admin: int) -> Path:
+    """Return the directory that an admin makes in one that all can list, and that is not theirs."""
+    return Path(usage, f".closed-{admin}")
+
+
+def writing_directory(usage: str | None, environment: Path) -> str | None:
+    """Return the part of a usage directory in which an environment's records are written."""
+    with suppress(OSError):
+        admin = environment.stat().st_uid
+        if usage and (part := closed_part(usage, admin)).lstat().st_uid == admin:
+            return str(part)
+    return usage
 
 
 def deployment_key(deployment: PurePath) -> str:
@@ -45,9 +70,12 @@ def record_path(usage: str, generation: str | PurePath, use: Use, subject: str) 
 def write_record(usage: str | None, generation: str | PurePath, use: Use, subject: str) -> bool:
     """Returns whether it was written. A missing, full or read-only directory is no error."""
     if usage and os.path.isdir(usage):
-        with suppress(OSError):
-            write_file(record_path(usage, generation, use, subject), f"{subject}\n", 0o644)
-            return True
+        path = record_path(usage, generation, use, subject)
+        # Another user may have taken the name.
+        for name in (path.name, f"{path.name}~{os.urandom(8).hex()}"):
+            with suppress(OSError):
+                write_file(path.with_name(name), f"{subject}\n", 0o644)
+                return True
     return False
 
 

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from envbuild.knowledge import opence
 from envbuild.knowledge.gpus import CPU
+from envbuild.model.externals import External, external_cuda
 from envbuild.model.fit import incompatibility, is_disputed
 from envbuild.model.recipe import Recipe
 from envbuild.model.specs import agree
-from envbuild.model.stack import Choice, Offered, Stack, resolve
+from envbuild.model.stack import Choice, Offered, Stack, resolve, with_used_externals
 from envbuild.model.target import Target
 
 
@@ -30,6 +31,13 @@ class Variant(NamedTuple):
     cuda: str | None
     offered: Offered | None = None
     is_optional: bool = False
+    site_cuda: External | None = None
+
+    @classmethod
+    def of(cls, recipe: Recipe, target: Target, python: str | None, cuda: str | None) -> "Variant":
+        """Its target keeps only the externals that the recipe uses, and `site_cuda` is noted."""
+        used = with_used_externals(recipe, target, must_have=False)
+        return cls(recipe, used, python, cuda, site_cuda=external_cuda(target.externals))
 
     @property
     def is_open(self) -> bool:

@@ -1,17 +1,18 @@
 """Installing one lock at one path, and checking it. Publishing is another module's job."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.activation.oneapi import locate_oneapi
 from envbuild.errors import BadInput
 from envbuild.install.permissions import Modes
-from envbuild.install.seal import Seal, is_ours
+from envbuild.install.seal import Doubt, Seal, is_ours
 from envbuild.install.settings import Settings, needs_copies
+from envbuild.install.steps import Step
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.context import Context
+from envbuild.operations.proof import Proof, needs_checks, prove, prove_late
 from envbuild.prefix import FINISH_SCRIPT, FORMAT, Prefix
 from envbuild.publish.deployment import DIGEST_LENGTH, Deployment
 from envbuild.report import Reporter
@@ -37,6 +38,7 @@ class Build:
         self._install = stored.stack.target.install
         self.modes = Modes(self._install)
         self.results: list[Result] = []
+        self._late_proofs: dict[Path, Proof] = {}
         self._oneapi = {} if options.foreign else locate_oneapi(stored.stack)
         self.digest = self._digest(options.pyc)
 
@@ -69,21 +71,28 @@ class Build:
         others = [self._digest(not self.options.pyc)] if any_bytecode else []
         return deployment.whole_generation(self.digest, *others, known_whole=known_whole)
 
-    def is_damaged_in(self, deployment: Deployment) -> bool:
-        """Call it where nothing exists: whether an earlier build of the same lock is there."""
+    def damage_in(self, deployment: Deployment) -> str | None:
+        """Name what is damaged in an earlier build of this lock. Call it where none is whole."""
         first = deployment.path / self.digest[:DIGEST_LENGTH]
-        return not self.options.rebuild and is_ours(first) and Seal(Prefix(first)).exists
+        if self.options.rebuild or not is_ours(first) or not (seal := Seal(Prefix(first))).exists:
+            return None
+        return str(seal.file) if seal.is_damaged else str(first)
 
     def needs_checks(self, prefix: Prefix) -> bool:
-        return self.options.verify and not Seal(prefix).is_verified
+        return self.options.verify and needs_checks(prefix)
 
     def check_late(self, prefix: Prefix) -> None:
         if self.needs_checks(prefix):
-            self.results = check_late(self._context.reporter, prefix)
+            proof = self._late_proofs[prefix.path] = prove_late(self._context.reporter, prefix)
+            self.results = proof.results
+
+    def doubts(self, prefix: Prefix) -> list[Doubt]:
+        """Return what is unproven, with this command's checks even if it could not record them."""
+        proof = self._late_proofs.get(prefix.path)
+        return Seal(prefix).doubts(proof.doubts if proof else None)
 
     def fill(self, prefix: Prefix) -> None:
         from envbuild.install.assemble import assemble
-        from envbuild.install.finish import finish_script
         from envbuild.install.shared_files import share_files
 
         options, fetcher = self.options, self._context.fetcher
@@ -96,32 +105,34 @@ class Build:
             rebuild=options.rebuild,
             frozen=options.prefix is None,
         )
-        if pending := assemble(fetcher, self.stored, prefix, settings):
-            script = finish_script(pending, str(prefix.path), self._install)
-            write_file(prefix.path / FINISH_SCRIPT, script, 0o755)
+        pending = assemble(fetcher, self.stored, prefix, settings)
         if self._install.is_packed:
             from envbuild.install.packed.generation import pack
 
             pack(fetcher.reporter, prefix, pending)
+        elif options.foreign:
+            self._write_finish_script(prefix, pending)
+        doubts: list[Doubt] = []
         if options.verify:
-            from envbuild.operations.verify import check
-
             hint = "nothing was published; to look inside, add --no-verify --prefix DIR"
-            self.results = check(fetcher.reporter, prefix, hint=hint)
+            self.results, doubts = prove(fetcher.reporter, prefix, hint)
+            is_for_a_node = any(doubt.is_for_a_node for doubt in doubts)
+            if is_for_a_node and not options.foreign and not self._install.is_packed:
+                self._write_finish_script(prefix, [])
         if options.prefix is None:
             share_files(prefix, self._context.root)
-        Seal(prefix).close(self.digest, self._install, verified=options.verify)
+        Seal(prefix).close(self.digest, self._install, verified=options.verify, doubts=doubts)
 
+    def _write_finish_script(self, prefix: Prefix, steps: list[Step]) -> None:
+        from envbuild.image.carried_checks import write_check_script
+        from envbuild.install.finish import finish_and_prove_script
 
-def check_late(reporter: Reporter, prefix: Prefix) -> list[Result]:
-    """Check what an earlier `--no-verify` installed."""
-    from envbuild.operations.verify import check
-
-    hint = "it came with --no-verify, and stays until you roll back or replace it"
-    results = check(reporter, prefix, hint=hint)
-    with suppress(PermissionError):  # Another admin's generation is just checked again next time.
-        Seal(prefix).record_checks(prefix.stored_lock.stack.target.install, verified=True)
-    return results
+        write_check_script(prefix)
+        must_pass = self.options.verify
+        script = finish_and_prove_script(
+            steps, str(prefix.path), self._install, must_pass=must_pass
+        )
+        write_file(prefix.path / FINISH_SCRIPT, script, 0o755)
 
 
 def check_path(path: Path, reporter: Reporter) -> None:

@@ -19,8 +19,7 @@ from envbuild.operations.rollout import Item, Need, Rollout, joined_failure
 from envbuild.prefix import Prefix
 from envbuild.publish import named_prefix
 from envbuild.publish.deployment import Slot, deployments
-from envbuild.publish.modules import MODULE_TREE
-from envbuild.publish.named_modules import TREES
+from envbuild.publish.entries import MODULE_TREE, TREES
 from envbuild.util.enums import StrEnum
 from envbuild.verify.results import Result
 
@@ -28,7 +27,7 @@ from envbuild.verify.results import Result
 class CreateStatus(StrEnum):
     CREATED = "created"
     PUBLISHED = "published"  # It was there, and is current again.
-    STAGED = "staged"  # It was there, and is staged again.
+    STAGED = "staged"  # It is unproven, or it was there and is staged again.
     UNCHANGED = "unchanged"
 
 
@@ -46,6 +45,7 @@ class Created(NamedTuple):
     module: str | None = None
     modules: str | None = None
     staged: bool = False
+    unproven: Sequence[str] = ()
 
 
 def locks_to_create(
@@ -180,6 +180,7 @@ def _rolled_out(root: Path, item: Item) -> Created:
         Need.BUILD: CreateStatus.CREATED,
         Need.LINK: CreateStatus.STAGED if is_staged else CreateStatus.PUBLISHED,
     }.get(item.need, CreateStatus.UNCHANGED)
+    status = CreateStatus.STAGED if item.is_held_back else status
     return _created(item.build, item.prefix, status, deployment.path / item.slot)._replace(
         modulefiles=None if is_staged else str(root / MODULE_TREE),
         module=module_name(item.stack.module, deployment.recipe, deployment.variant),
@@ -189,8 +190,15 @@ def _rolled_out(root: Path, item: Item) -> Created:
 
 
 def _created(build: Build, prefix: Prefix, status: CreateStatus, entry: Path) -> Created:
-    skipped = prefix.record.skipped if build.options.foreign and not prefix.is_finished else []
+    unproven = [doubt.what for doubt in build.doubts(prefix)]
     activate = str(entry / "activate.sh")
     return Created(
-        *_key(build.stored), status, str(prefix.path), activate, None, skipped, build.results
+        *_key(build.stored),
+        status,
+        str(prefix.path),
+        activate,
+        None,
+        prefix.steps_left,
+        build.results,
+        unproven=unproven,
     )

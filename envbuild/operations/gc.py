@@ -14,9 +14,8 @@ from envbuild.install.permissions import user_name
 from envbuild.operations.context import Context
 from envbuild.operations.gc_cache import survey_cache
 from envbuild.publish.deployment import Deployment, deployments
-from envbuild.publish.holds import holder
 from envbuild.publish.removal import added_files, remove_generation
-from envbuild.publish.users import GRACE_SECONDS, Users, usage_directory
+from envbuild.publish.users import DAY, Users, days_kept, usage_directory
 from envbuild.util.files import discard, first_unremovable, remove, sweep, walk
 
 DEFAULT_KEEP = 3
@@ -79,9 +78,13 @@ class _Collector:
                 sweep(deployment.path)
             deployment.remove_if_unused()
 
+    def _reason_in_use(self, path: Path) -> str:
+        reasons = list(self.users.reasons_to_spare(path))
+        return "; ".join(reasons[:3]) + f"; and {len(reasons) - 3} more" * (len(reasons) > 3)
+
     def _reason_to_spare(self, path: Path) -> str | None:
-        if reasons := list(self.users.reasons_to_spare(path)):
-            return "; ".join(reasons[:3]) + f"; and {len(reasons) - 3} more" * (len(reasons) > 3)
+        if reason := self._reason_in_use(path):
+            return reason
         if closed := first_unremovable(path):
             owner = user_name(closed.stat().st_uid)
             self._context.reporter.warning(
@@ -95,10 +98,15 @@ class _Collector:
     def _remove(self, deployment: Deployment, path: Path) -> None:
         added = added_files(path)
         with self._claimed(deployment):
-            # Another command may have published, held or removed it since it was chosen.
-            if not path.exists() or path in (deployment.current, deployment.staged) or holder(path):
+            # Another command may have published or removed it since it was chosen.
+            if not path.exists() or path in (deployment.current, deployment.staged):
                 return
-            self.tally.count(path, leaving_out=set(added))
+            files = _files_in(path, leaving_out=set(added))
+            self.users.look_again(path)  # Earlier removals may have taken minutes.
+            if reason := self._reason_in_use(path):
+                self.spared.append(Spared(str(path), reason))
+                return
+            self.tally.count(files)
             if not self._dry_run:
                 remove_generation(path, added)
         self.removed.append(path)
@@ -128,7 +136,7 @@ class _Collector:
             )
         entries = [path for path in survey.unused if path not in closed]
         for path in entries:
-            self.tally.count(path)
+            self.tally.count(_files_in(path))
             if not self._dry_run:
                 discard(path)
         if not self._dry_run:
@@ -155,8 +163,8 @@ def _retained(deployment: Deployment, keep: int | None) -> dict[Path, str | None
         age = time.time() - (history.get(path.name) or path.stat().st_mtime)
         if position <= count:
             reasons[path] = f"it is among the newest {count}"
-        elif keep is None and age < GRACE_SECONDS:
-            reasons[path] = "it was current or built within 14 days"
+        elif keep is None and age < (days := days_kept(path)) * DAY:
+            reasons[path] = f"it was current or built within {days} days"
         else:
             reasons[path] = None
     return {path: linked[path] for path in generations if path in linked} | reasons
@@ -169,13 +177,17 @@ class _Tally:
         self.freed = 0
         self._links_left: dict[tuple[int, int], int] = {}
 
-    def count(self, path: Path, leaving_out: Collection[str] = ()) -> None:
-        paths = (
-            [e.path for name, e in walk(path) if name not in leaving_out]
-            if path.is_dir()
-            else [str(path)]
-        )
-        for facts in (facts for facts in map(os.lstat, paths) if stat.S_ISREG(facts.st_mode)):
+    def count(self, files: list[os.stat_result]) -> None:
+        for facts in files:
             inode = facts.st_dev, facts.st_ino
             self._links_left[inode] = self._links_left.get(inode, facts.st_nlink) - 1
             self.freed += facts.st_size if self._links_left[inode] == 0 else 0
+
+
+def _files_in(path: Path, leaving_out: Collection[str] = ()) -> list[os.stat_result]:
+    paths = (
+        [e.path for name, e in walk(path) if name not in leaving_out]
+        if path.is_dir()
+        else [str(path)]
+    )
+    return [facts for facts in map(os.lstat, paths) if stat.S_ISREG(facts.st_mode)]

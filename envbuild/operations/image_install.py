@@ -23,7 +23,7 @@ from envbuild.install.steps import Step
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.context import Context
 from envbuild.operations.verify import Verified
-from envbuild.prefix import FINISH_SCRIPT, Prefix
+from envbuild.prefix import CHECK_SCRIPT, FINISH_SCRIPT, Prefix
 from envbuild.util.files import remove, scratch_beside, sweep, write_file
 from envbuild.verify.checks import run_checks
 from envbuild.verify.results import Result, Status
@@ -65,7 +65,7 @@ class ImageInstall:
 
     @property
     def check_script(self) -> str:
-        return f"{self.settings.runtime_prefix}/{carried_checks.CHECK_SCRIPT}"
+        return f"{self.settings.runtime_prefix}/{CHECK_SCRIPT}"
 
     @property
     def unseen_externals(self) -> list[str]:

@@ -23,6 +23,7 @@ from envbuild.operations.verify import lost_base
 from envbuild.outputs import output_file
 from envbuild.prefix import Prefix
 from envbuild.publish.descriptions import latest_stack
+from envbuild.publish.users import usage_directory
 from envbuild.report import Reporter
 from envbuild.slurm.batch import Batch, batch_script, mpi_plugin
 from envbuild.slurm.client import submit_script
@@ -54,9 +55,7 @@ def job(
         stack, environment, usage = lock.stack, env.runtime_prefix, None
     else:
         stack, environment = latest_stack(env), _path_on_the_nodes(env)
-        usage = (
-            str(env.path.parent / LAYER_USAGE) if env.record.base else stack.target.install.usage
-        )
+        usage = str(env.path.parent / LAYER_USAGE) if env.record.base else usage_directory(env.path)
     subject = f"job {asked.name or stack.name}, written {datetime.now().isoformat(' ')}"
     batch = Batch(
         lock=lock,

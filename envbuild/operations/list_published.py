@@ -13,6 +13,8 @@ from envbuild.model.specs import spec_condition, spec_name, split_channel, tidy_
 from envbuild.operations.context import Context
 from envbuild.operations.described import described_stack
 from envbuild.operations.lock_directories import all_lock_directories
+from envbuild.prefix import Prefix
+from envbuild.publish.edits import read_text
 from envbuild.publish.log import utc_time
 from envbuild.publish.published import Publication, publications
 from envbuild.publish.usage_records import UsageRecords
@@ -20,7 +22,7 @@ from envbuild.publish.users import usage_directory
 
 
 class Published(NamedTuple):
-    """`users` is None where the target records no usage. `packages` are those that matched."""
+    """`users` is None without records that this user may list. `packages` are the matches."""
 
     recipe: str
     variant: str
@@ -46,6 +48,9 @@ def list_published(context: Context, package: str | None) -> list[Published]:
         deployment, stack = each.deployment, each.stack
         usages = {usage_directory(path) for path in deployment.generations()} - {None}
         uses = [use for usage in usages for use in records.of_deployment(usage, deployment.path)]
+        is_known = (
+            bool(usages) and records.closed.isdisjoint(usages) and _records_loads(each.prefix)
+        )
         try:
             behind = _is_behind(context.files, each)
         except PermissionError as error:
@@ -66,11 +71,16 @@ def list_published(context: Context, package: str | None) -> list[Published]:
                 end_of_life=stack.end_of_life,
                 staged=str(deployment.staged) if deployment.staged else None,
                 last_used=utc_time(max(use.time for use in uses)) if uses else None,
-                users=len({use.uid for use in uses}) if usages else None,
+                users=len({use.uid for use in uses}) if is_known else None,
                 packages=list(map(str, found)),
             )
         )
     return listed
+
+
+def _records_loads(prefix: Prefix) -> bool:
+    """A generation of an earlier release does only if its target named a directory."""
+    return "_envbuild_note" in (read_text(prefix.path / "activate.sh") or "")
 
 
 def _is_behind(files: WorkspaceFiles, published: Publication) -> bool:

@@ -19,6 +19,8 @@ from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import all_lock_directories, find_lock
 from envbuild.operations.stale_locks import locked_variant, why_unlisted
 
+_MAY_LOCK = (Purpose.LOCK, Purpose.CREATE, Purpose.CREATE_FOREIGN)
+
 
 class Meant(NamedTuple):
     """The variants to work on, and the lock directories that are no variant of the recipe now.
@@ -39,9 +41,10 @@ def meant_variants(
     files = context.files
     reporter = context.reporter if purpose is Purpose.LOCK else None
     locked = _locked_variants(files, recipe)
-    known = list({each.target.label: each.target for each in locked.variants}.values())
+    labelled = {each.target.label: each.target for each in locked.variants}
+    known = [files.targets.get(label, target) for label, target in labelled.items()]
     if selection.names_a_target:
-        if reporter and selection.arch and not selection.target:
+        if purpose in _MAY_LOCK and not selection.target:
             _warn_of_generic_lock(context, recipe, known)
         return Meant(select(files, recipe, selection, every=every, reporter=reporter), {}, {})
     if locked.targetless and not known and not files.default_target:
@@ -158,7 +161,7 @@ def _as_locked(
     files: WorkspaceFiles, recipe: Recipe, target: Target, locked: Meant
 ) -> list[Variant]:
     """Return a target's locked variants. Its default one succeeds any that the recipe dropped."""
-    own = [each for each in locked.variants if each.target == target]
+    own = [each for each in locked.variants if each.target.label == target.label]
     kept = [each for each in own if not why_unlisted(each)]
     if len(kept) == len(own) > 1:
         return kept

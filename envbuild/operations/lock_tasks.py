@@ -8,6 +8,7 @@ from envbuild.config.selection import Variant
 from envbuild.lock.diff import Change
 from envbuild.lock.stored import StoredLock
 from envbuild.model.stack import Stack
+from envbuild.operations.stale_locks import stack_now
 from envbuild.util.enums import StrEnum
 
 
@@ -55,4 +56,4 @@ class Task(NamedTuple):
 
     @property
     def stack(self) -> Stack:
-        return self.variant.stack(self.previous.stack if self.previous else None)
+        return stack_now(self.variant, self.previous) if self.previous else self.variant.stack()

@@ -7,16 +7,17 @@ from typing import NamedTuple
 from envbuild.config.selection import Selection
 from envbuild.errors import BadInput, CheckFailed, abridge
 from envbuild.install.seal import Seal
-from envbuild.operations.build import check_late
 from envbuild.operations.context import Context
 from envbuild.operations.described import superseded_by
 from envbuild.operations.env_references import resolve_deployment
 from envbuild.operations.lock_selection import is_selected
+from envbuild.operations.proof import needs_checks, prove_late
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
 from envbuild.publish.descriptions import recorded_stack
 from envbuild.publish.entries import Entry
 from envbuild.publish.named_modules import refuse_clashes_among
+from envbuild.publish.promotion import explain, may_become_current
 from envbuild.publish.site import Site
 
 
@@ -82,7 +83,18 @@ def _promotion(context: Context, deployment: Deployment, verify: bool) -> Entry:
             f"the staged {path} has changed since it was built, so nothing was published",
             hint="stage it again with `envbuild create --no-publish`",
         )
-    if verify and not Seal(prefix).is_verified:
-        check_late(context.reporter, prefix)
+    proof = prove_late(context.reporter, prefix) if verify and needs_checks(prefix) else None
+    doubts = Seal(prefix).doubts(proof.doubts if proof else None)
     stack = recorded_stack(deployment, Slot.STAGED) or prefix.stored_lock.stack
-    return Entry(deployment, Slot.CURRENT, path, stack, yields_default=prefix.record.foreign)
+    yields_default = prefix.record.foreign or bool(doubts)
+    entry = Entry(deployment, Slot.CURRENT, path, stack, yields_default)
+    if verify and not may_become_current(context.root, entry, doubts):
+        raise CheckFailed(
+            f"{deployment.name} is unproven, so nothing was published: "
+            + explain(context.root, path, doubts, is_staged=True),
+            hint="--no-verify publishes it regardless",
+        )
+    if doubts:
+        why = explain(context.root, path, doubts, is_staged=False)
+        context.reporter.warning(f"{deployment.name} is unproven: {why}")
+    return entry

@@ -10,6 +10,7 @@ from envbuild.knowledge.frameworks import framework_of
 from envbuild.lock.diff import changes
 from envbuild.lock.model import Lock
 from envbuild.lock.portable import make_portable
+from envbuild.lock.site_nvcc import with_site_nvcc
 from envbuild.lock.stored import StoredLock
 from envbuild.model.requirements import canonical_name
 from envbuild.model.specs import spec_name
@@ -86,7 +87,8 @@ class _Relock:
             reporter.notice(notice)
         for warning in warnings_about(self._indexes, lock, self._updates):
             reporter.warning(warning)
-        return self._write(lock)
+        stack = with_site_nvcc(lock.stack, self._variant.site_cuda, lambda: lock)
+        return self._write(replace(lock, stack=stack))
 
     def _must_choose(self) -> bool:
         """Whether the channels are to decide the supplier, its twin and the open versions."""

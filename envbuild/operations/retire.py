@@ -7,7 +7,9 @@ from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import recorded_stack
 from envbuild.publish.entries import Entry
+from envbuild.publish.reserve import spending_reserve
 from envbuild.publish.site import Site
+from envbuild.publish.withdrawn import withdrawal
 
 
 class Retired(NamedTuple):
@@ -20,14 +22,15 @@ class Retired(NamedTuple):
 
 def retire(context: Context, deployment: Deployment) -> Retired:
     site = Site(context.root, context.files.directory, context.reporter)
-    with site.holding([deployment]):
-        prefix = deployment.current or deployment.staged
-        site.apply(withdrawals(deployment))
+    with spending_reserve(context.root), site.holding([deployment]):
+        served = [path for path in (deployment.current, deployment.staged) if path]
+        locks = [*(Prefix(path).state for path in served), context.files.locks / deployment.name]
+        site.apply(withdrawals(deployment), withdrawal=withdrawal("retired", locks))
     if (context.files.locks / deployment.name).is_dir():
         context.reporter.notice(
-            f"remove locks/{deployment.name}, or the next `envbuild sync` publishes it again"
+            f"remove locks/{deployment.name}: if it changes, the next `envbuild sync` publishes it"
         )
-    return Retired(deployment.recipe, deployment.variant, str(prefix))
+    return Retired(deployment.recipe, deployment.variant, str(next(iter(served), None)))
 
 
 def withdrawals(deployment: Deployment) -> list[Entry]:

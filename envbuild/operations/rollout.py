@@ -11,10 +11,11 @@ from envbuild.operations.context import Context
 from envbuild.operations.described import superseded_by
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import DIGEST_LENGTH, Deployment, Slot
-from envbuild.publish.entries import Entry
-from envbuild.publish.modules import MODULE_TREE
+from envbuild.publish.entries import MODULE_TREE, Entry
 from envbuild.publish.named_modules import refuse_clashes_among
+from envbuild.publish.promotion import explain, may_become_current
 from envbuild.publish.site import Site
+from envbuild.publish.usage_records import close_to_users
 from envbuild.util.enums import StrEnum
 from envbuild.util.files import discard
 from envbuild.verify.results import Result, Status
@@ -28,7 +29,10 @@ class Need(StrEnum):
 
 
 class Item:
-    """One lock of a rollout. `prefix` is its generation, if there is one yet."""
+    """One lock of a rollout. `prefix` is its generation, if there is one yet.
+
+    It `is_held_back` if it was to be published, and is staged because it is unproven.
+    """
 
     def __init__(
         self,
@@ -45,6 +49,7 @@ class Item:
         self.deployment = Deployment(context.root / stack.name / build.stored.variant)
         check_path(self.deployment.path, context.reporter)
         self.error: EnvbuildError | None = None
+        self._root = context.root
         self.survey(known_whole)
 
     def survey(self, known_whole: Collection[Path] = ()) -> None:
@@ -52,11 +57,32 @@ class Item:
         self.prefix = self.build.existing(
             deployment, any_bytecode=self._any_bytecode, known_whole=known_whole
         )
+        self.need = Need.NOTHING if self.prefix else Need.BUILD
+        self.choose_slot()
+
+    def choose_slot(self) -> None:
+        """Decide where the generation goes, by what is known of it so far."""
+        deployment, options = self.deployment, self.build.options
         path = self.prefix.path if self.prefix else None
+        self.doubts = self.build.doubts(self.prefix) if self.prefix else []
+        entry = Entry(deployment, Slot.CURRENT, path, self.stack)
+        self.is_held_back = (
+            options.publish
+            and options.verify
+            and not may_become_current(self._root, entry, self.doubts)
+        )
         is_live = path is not None and path == deployment.current
-        self.slot = Slot.CURRENT if self.build.options.publish or is_live else Slot.STAGED
-        is_linked = path == deployment.generation_in(self.slot)
-        self.need = Need.BUILD if path is None else Need.NOTHING if is_linked else Need.LINK
+        is_published = is_live or (options.publish and not self.is_held_back)
+        self.slot = Slot.CURRENT if is_published else Slot.STAGED
+        if self.need is not Need.BUILD and path != deployment.generation_in(self.slot):
+            self.need = Need.LINK
+        elif self.need is Need.LINK:
+            self.need = Need.NOTHING
+
+    def why_unproven(self) -> str:
+        assert self.prefix is not None
+        is_staged = self.slot is Slot.STAGED
+        return explain(self._root, self.prefix.path, self.doubts, is_staged=is_staged)
 
     @property
     def needs_checks(self) -> bool:
@@ -67,7 +93,8 @@ class Item:
         planned = deployment.path / f"{self.build.digest[:DIGEST_LENGTH]}-planned"
         generation = self.prefix.path if self.prefix else planned
         is_new = generation != deployment.current
-        entry = Entry(deployment, self.slot, generation, self.stack, options.foreign or not is_new)
+        yields_default = options.foreign or bool(self.doubts) or not is_new
+        entry = Entry(deployment, self.slot, generation, self.stack, yields_default)
         unstaged = Entry(deployment, Slot.STAGED, None, self.stack)
         if self.slot is Slot.STAGED:
             return [entry]
@@ -100,6 +127,18 @@ class Rollout:
 
     def run(self) -> list[Item]:
         """Returns the items that failed. If any did, the root is as it was."""
+        installs = (item.stack.target.install for item in self._items)
+        for usage in filter(None, {install.own_usage_directory for install in installs}):
+            close_to_users(usage, self._context.root)
+        failed = self._roll_out()
+        for item in () if failed else self._items:
+            if item.doubts:
+                state = "is unproven, so it is only staged" if item.is_held_back else "is unproven"
+                name = item.deployment.name
+                self._context.reporter.warning(f"{name} {state}: {item.why_unproven()}")
+        return failed
+
+    def _roll_out(self) -> list[Item]:
         due = [item for item in self._items if item.need is not Need.NOTHING or item.needs_checks]
         if not due and not self._retiring:
             return []
@@ -114,6 +153,8 @@ class Rollout:
             with self._site.holding([*(item.deployment for item in due), *retiring]):
                 if failed := self._build_all(due):
                     return failed
+                for item in due:
+                    item.choose_slot()
                 # The others take part, since a default is chosen among all versions.
                 settled = [
                     item
@@ -154,13 +195,11 @@ class Rollout:
             return
         if len(self._items) > 1:
             reporter.notice(f"building {deployment.name}")
-        is_damaged = build.is_damaged_in(deployment)
+        damage = build.damage_in(deployment)
         prefix = deployment.new_generation(build.digest)
         made.append(prefix)
-        if is_damaged:
-            reporter.warning(
-                f"{build.digest[:DIGEST_LENGTH]} is damaged: building {prefix.path.name} beside it"
-            )
+        if damage:
+            reporter.warning(f"{damage} is damaged: building {prefix.path.name} beside it")
         build.fill(prefix)
         item.prefix = prefix
 

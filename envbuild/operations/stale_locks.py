@@ -2,10 +2,11 @@
 
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import CheckFailed, Unsatisfiable, abridge
+from envbuild.lock.site_nvcc import with_site_nvcc
 from envbuild.lock.stored import StoredLock
 from envbuild.model.fit import incompatibility
 from envbuild.model.recipe import Recipe
-from envbuild.model.stack import VariantName, with_used_externals
+from envbuild.model.stack import Stack, VariantName
 from envbuild.model.target import Target
 from envbuild.model.variant import Variant
 from envbuild.prefix import STATE_DIRECTORY
@@ -29,9 +30,14 @@ def stale_reasons(
     if reason := _why_dropped(variant):
         return [reason]
     try:
-        return staleness(stored, variant.stack(locked))
+        return staleness(stored, stack_now(variant, stored))
     except Unsatisfiable as error:
         return [error.message]
+
+
+def stack_now(variant: Variant, stored: StoredLock) -> Stack:
+    """Return the stack that a variant's lock would record, if its packages stayed."""
+    return with_site_nvcc(variant.stack(stored.stack), variant.site_cuda, lambda: stored.lock)
 
 
 def recipe_of(files: WorkspaceFiles, stored: StoredLock) -> Recipe | None:
@@ -66,15 +72,14 @@ def locked_variant(
 ) -> Variant:
     """Return the variant that a lock's name stands for under today's recipe."""
     python = name.python if is_python_stated or recipe.python else None
-    return Variant(recipe, target, python, name.cuda)
+    return Variant.of(recipe, target, python, name.cuda)
 
 
 def why_unlisted(variant: Variant) -> str | None:
     """Return why a variant that was locked would not be locked today."""
     if reason := _why_dropped(variant):
         return reason
-    target = with_used_externals(variant.recipe, variant.target, must_have=False)
-    return variant.cuda and incompatibility(variant.recipe.opence, variant.cuda, target)
+    return variant.cuda and incompatibility(variant.recipe.opence, variant.cuda, variant.target)
 
 
 def _why_dropped(variant: Variant) -> str | None:

@@ -1,5 +1,6 @@
 """`envbuild sync`."""
 
+import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
 from envbuild.publish.entries import Entry
 from envbuild.publish.named_modules import refuse_clashes_among
+from envbuild.publish.withdrawn import read_withdrawals
 from envbuild.util import host
 from envbuild.util.enums import StrEnum
 from envbuild.verify.results import Result, Status
@@ -65,14 +67,22 @@ def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) 
         and not (context.files.locks / each.name).exists()
     ]
     retiring = [entry for each in unlocked if prune for entry in withdrawals(each)]
-    builds = {n: Build(context, stored, options) for n, stored in locks.items() if n not in foreign}
+    withdrawn = _withdrawn(context, locks)
+    builds = {
+        name: Build(context, stored, options)
+        for name, stored in locks.items()
+        if name not in foreign and name not in withdrawn
+    }
     items, rollout = _survey(context, builds, stacks, retiring)
     planned = {name: _planned(item) for name, item in items.items()}
     planned |= {name: _action(name, Action.SKIP, why) for name, why in foreign.items()}
+    planned |= {name: _action(name, Action.KEEP, why) for name, why in withdrawn.items()}
     planned |= {each.name: _for_unlocked(each, prune) for each in unlocked}
     actions = dict(sorted(planned.items()))
     if check:
-        _require_no_drift(context, list(actions.values()))
+        waiting = [name for name, item in items.items() if item.is_held_back]
+        waiting += [name for name in foreign if _waits_for_a_node(Deployment(context.root / name))]
+        _require_no_drift(context, actions, [*withdrawn, *waiting])
     elif failed := rollout.run():
         for item in failed:
             name = item.deployment.name
@@ -81,9 +91,43 @@ def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) 
             )
         raise joined_failure(failed, list(actions.values()))
     for name, item in items.items():
-        if unproven := {r.check for r in item.build.results if r.status is Status.SKIPPED}:
-            context.reporter.notice(f"{name}: not proven here: {', '.join(sorted(unproven))}")
+        if item.is_held_back or (item.need is Need.LINK and actions[name].action is Action.KEEP):
+            actions[name] = _planned(item)  # The checks have changed where it goes.
+        results = (result for result in item.build.results if not result.unproven)
+        if skipped := {result.check for result in results if result.status is Status.SKIPPED}:
+            context.reporter.notice(f"{name}: not proven here: {', '.join(sorted(skipped))}")
     return list(actions.values())
+
+
+def _withdrawn(context: Context, locks: dict[str, StoredLock]) -> dict[str, str]:
+    """Return why each stack stays as a rollback or a retirement has left it."""
+    recorded, reasons = read_withdrawals(context.root), {}
+    for name, stored in locks.items():
+        deployment = Deployment(context.root / name)
+        if name in recorded and stored.sha256 in recorded[name].locks:
+            why = str(recorded[name])
+        elif _is_built_from(deployment.last_rolled_back_from(), stored):
+            why = "it was rolled back"  # By a release that kept no record of withdrawals.
+        else:
+            continue
+        if not _is_built_from(deployment.current, stored):
+            reasons[name] = f"{why}, and its lock has not changed; `envbuild create` publishes it"
+    return reasons
+
+
+def _is_built_from(generation: Path | None, stored: StoredLock) -> bool:
+    with suppress(BadInput):
+        return generation is not None and Prefix(generation).stored_lock.text == stored.text
+    return False
+
+
+def _waits_for_a_node(deployment: Deployment) -> bool:
+    """Whether what is staged is unproven, or has been proven and not yet published."""
+    staged = deployment.staged
+    if staged is None or staged == deployment.current or not os.access(staged, os.X_OK):
+        return False
+    seal = Seal(Prefix(staged))
+    return bool(seal.doubts() or seal.recorded_doubts)
 
 
 def _survey(
@@ -154,11 +198,14 @@ def _action(name: str, action: Action, reason: str) -> SyncAction:
 
 def _planned(item: Item) -> SyncAction:
     deployment, is_staging = item.deployment, item.slot is Slot.STAGED
-    if item.need is Need.BUILD:
+    if item.is_held_back:
+        action = Action.CREATE if item.need in (Need.BUILD, Need.LINK) else Action.KEEP
+        reason = f"it is staged, since it is unproven: {item.why_unproven()}"
+    elif item.need is Need.BUILD:
         action = Action.CREATE
         reason = "the lock has changed" if deployment.current else "it is not published yet"
-        if item.build.is_damaged_in(deployment):
-            reason = "its generation is damaged"
+        if damage := item.build.damage_in(deployment):
+            reason = f"its generation is damaged: {damage}"
     elif item.need is Need.LINK:
         action = Action.CREATE if is_staging else Action.PUBLISH
         reason = f"its generation is built, and is not {item.slot} yet"
@@ -176,11 +223,15 @@ def _for_unlocked(deployment: Deployment, prune: bool) -> SyncAction:
     return _action(deployment.name, Action.KEEP, f"{reason}; --prune would retire it")
 
 
-def _require_no_drift(context: Context, actions: list[SyncAction]) -> None:
-    if due := [each for each in actions if each.action not in (Action.KEEP, Action.SKIP)]:
-        names = abridge(f"{each.recipe}/{each.variant}" for each in due)
+def _require_no_drift(context: Context, actions: dict[str, SyncAction], waiting: list[str]) -> None:
+    """`waiting` are the stacks that differ from their locks, and that `sync` would leave so."""
+    due = [name for name, each in actions.items() if each.action not in (Action.KEEP, Action.SKIP)]
+    if names := sorted({*due, *waiting}):
+        stacks = counted(len(names), "stack")
         raise CheckFailed(
-            f"{context.root} differs from the workspace in {counted(len(due), 'stack')}: {names}",
-            hint="run the same command without --check",
-            result=actions,
+            f"{context.root} differs from the workspace in {stacks}: {abridge(names)}",
+            hint="run the same command without --check"
+            if due
+            else "prove and publish what is staged, or change the lock of what was withdrawn",
+            result=list(actions.values()),
         )

@@ -10,7 +10,7 @@ from envbuild.image.sif import Sif, extract
 from envbuild.model.target import Target
 from envbuild.operations.context import Context
 from envbuild.operations.verify import Verified
-from envbuild.prefix import Prefix
+from envbuild.prefix import CHECK_SCRIPT, Prefix
 from envbuild.util import host
 from envbuild.util.files import remove, scratch_beside
 from envbuild.util.processes import run_program
@@ -58,7 +58,7 @@ def _runtime(context: Context, sif: Sif) -> list[Result]:
         reason += f": it has no {abridge(unseen)}" if unseen else ""
         return [Result(name, Status.SKIPPED, reason, ON_A_NODE) for name in sif.facts.checks]
     argv = [find_apptainer(), *apptainer_exec(sif.path, stack)[1:]]
-    argv += ["bash", f"{sif.runtime_prefix}/{carried_checks.CHECK_SCRIPT}"]
+    argv += ["bash", f"{sif.runtime_prefix}/{CHECK_SCRIPT}"]
     env = without_stack() | carried_checks.AS_RECORDS
     output = run_program(argv, env=env, merge_output=True, own_session=True).stdout
     if not carried_checks.has_started(output):

@@ -103,6 +103,11 @@ class Deployment:
         earlier = takewhile(lambda path: path != current, self.generations())
         return [path for path in earlier if path.name in usable][::-1]
 
+    def last_rolled_back_from(self) -> Path | None:
+        """Return the generation that was published last, if a rollback has left it since."""
+        last = next(reversed(self.history()), None)
+        return self.path / last if last and last in self._rejected() else None
+
     def _rejected(self) -> set[str]:
         names = read_cached_json(self._history).get("rejected")
         return set(map(str, names)) if isinstance(names, list) else set()
@@ -187,7 +192,7 @@ def deployments(
 ) -> list[Deployment]:
     """The `reporter` hears of what is left out because it is closed to this user."""
     found = []
-    for folder in _folders(root, recipe):
+    for folder in _folders(root, "[!.]*" if recipe == "*" else recipe):
         closed = [] if os.access(folder, os.R_OK | os.X_OK) else [folder]
         for deployment in map(Deployment, _folders(folder, "*")):
             if not deployment.path.is_symlink():

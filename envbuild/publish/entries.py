@@ -14,6 +14,9 @@ from envbuild.publish.edits import Edit
 
 # Each module system's directory in a tree, and the suffix of its modulefiles.
 SYSTEMS = {"lmod": ".lua", "tcl": ""}
+# The root's tree of all variants, and the directories of each target's tree of named modules.
+MODULE_TREE = "modulefiles"
+TREES = {Slot.CURRENT: "modules", Slot.STAGED: "modules-staged"}
 
 
 class Entry(NamedTuple):

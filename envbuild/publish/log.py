@@ -24,8 +24,10 @@ class Event(StrEnum):
     MODULES = "modules"
 
 
-def log_events(root: Path, workspace: Path, events: Sequence[tuple[Event, Entry]]) -> None:
-    """The file is replaced, not appended to, so that any admin of the root can write it."""
+def log_events(
+    root: Path, workspace: Path, events: Sequence[tuple[Event, Entry]], *, in_place: bool = False
+) -> None:
+    """Add the events. Unless `in_place`, the file is replaced, so that any admin can write it."""
     if not events:
         return
     commit, is_modified = _checkout(workspace)
@@ -52,7 +54,11 @@ def log_events(root: Path, workspace: Path, events: Sequence[tuple[Event, Entry]
             "replaced": replaced and replaced.name,
         }
         lines.append(json.dumps(common | facts))
-    events[0][1].tree_edit(path, text="\n".join([*lines, ""])).make()
+    if in_place:
+        with path.open("a") as file:
+            file.write("\n".join([*lines[-len(events) :], ""]))
+    else:
+        events[0][1].tree_edit(path, text="\n".join([*lines, ""])).make()
 
 
 def utc_time(seconds: float) -> str:

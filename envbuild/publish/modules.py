@@ -1,18 +1,17 @@
 """The `modulefiles` tree, which names each environment by its recipe and variant."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from envbuild.errors import BadInput
+from envbuild.model.stack import parse_variant_name
 from envbuild.prefix import STATE_DIRECTORY, Prefix
-from envbuild.publish.edits import Edit, read_text
-from envbuild.publish.entries import SYSTEMS, Entry, modulefile
+from envbuild.publish.default_markers import markers
+from envbuild.publish.edits import Edit
+from envbuild.publish.entries import MODULE_TREE, SYSTEMS, Entry, modulefile
 
-MODULE_TREE = "modulefiles"
 _IN_GENERATION = {"lmod": "module.lua", "tcl": "module.tcl"}
-_CHOICES = r"(-py[\d.]+)?-(cpu|cuda[\d.]+)"
 
 
 def variant_links(root: Path, entry: Entry) -> Iterator[Edit]:
@@ -24,26 +23,22 @@ def variant_links(root: Path, entry: Entry) -> Iterator[Edit]:
         if is_reworded:
             source = modulefile(deployment, entry.slot, system)
         path = root / MODULE_TREE / system / f"{deployment.name}{suffix}"
-        yield entry.tree_edit(path, to=source if entry.generation else None)
+        if entry.generation or path.is_symlink():
+            yield entry.tree_edit(path, to=source if entry.generation else None)
 
 
 def variant_defaults(root: Path, entry: Entry) -> Iterator[Edit]:
     """All targets share this tree. An entry that yields leaves another target's default."""
-    from envbuild.activation.modulefiles import default_markers
-
-    recipe, variant = entry.deployment.recipe, entry.deployment.variant
-    target = re.sub(f"{_CHOICES}$", "", variant)
-    same_target = rf'[/" {{]{re.escape(target)}{_CHOICES}["}}\n]'
-    for name, text in default_markers(recipe, variant).items():
-        marker = root / MODULE_TREE / name
-        old = read_text(marker)
+    variant, label = entry.deployment.variant, entry.stack.target.label
+    for marker in markers(root / MODULE_TREE, entry.deployment.recipe):
+        old = marker.version
         if entry.generation is None:
-            if old == text:
-                yield entry.tree_edit(marker)
+            if old == variant:
+                yield from marker.edits(entry, None)
         elif entry.stack.is_default and (
-            old is None or not entry.yields_default or re.search(same_target, old)
+            old is None or not entry.yields_default or parse_variant_name(old, label)
         ):
-            yield entry.tree_edit(marker, text=text)
+            yield from marker.edits(entry, variant)
 
 
 def _is_reworded(entry: Entry) -> bool:

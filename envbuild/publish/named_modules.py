@@ -11,14 +11,15 @@ from itertools import combinations
 from pathlib import Path
 
 from envbuild.errors import BadInput
+from envbuild.model.module import collide
 from envbuild.model.stack import Stack
+from envbuild.publish.default_markers import markers
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import recorded_stack
-from envbuild.publish.edits import Edit, read_link, read_text
-from envbuild.publish.entries import SYSTEMS, Entry, modulefile
+from envbuild.publish.edits import Edit, read_link
+from envbuild.publish.entries import SYSTEMS, TREES, Entry, modulefile
+from envbuild.publish.tombstones import is_tombstone
 from envbuild.util.files import walk
-
-TREES = {Slot.CURRENT: "modules", Slot.STAGED: "modules-staged"}
 
 
 class ModuleTree:
@@ -38,6 +39,8 @@ class ModuleTree:
             if found.is_dir(follow_symlinks=False) or found.name.startswith("."):
                 continue
             file, name = self.path / system / relative, relative.removesuffix(SYSTEMS[system])
+            if not found.is_symlink() and is_tombstone(file):
+                continue
             source = Path(os.path.normpath(file.parent / (read_link(file) or ".")))
             is_ours = source == modulefile(Deployment(source.parent), self._slot, system)
             owner = source.parent if is_ours else None
@@ -49,14 +52,11 @@ class ModuleTree:
 
     def default_of(self, folder: str) -> str:
         """The version that is marked as the default, or else the only one, or else ""."""
-        from envbuild.activation.modulefiles import default_markers
-
         names = [name for name in self.owners if posixpath.dirname(name) == folder]
-        for name in names:
-            markers = default_markers(folder, posixpath.basename(name)).items()
-            if len(names) == 1 or any(read_text(self.path / m) == text for m, text in markers):
-                return name
-        return ""
+        if len(names) < 2:
+            return next(iter(names), "")
+        marked = {marker.version for marker in markers(self.path, folder)}
+        return next((name for name in names if posixpath.basename(name) in marked), "")
 
     def refuse_clashes(self, entries: Sequence[Entry], superseded: Sequence[Path] = ()) -> None:
         """Refuse a name that another has here. Deployments in `superseded` may lose theirs."""
@@ -67,8 +67,21 @@ class ModuleTree:
             for theirs, owner in self.owners.items()
             if owner not in changing and not (owner in superseded and theirs in claims)
             for claim in claims.items()
-            if _collide(theirs, claim[0])
+            if collide(theirs, claim[0])
         )
+        for entry in entries:
+            folder = posixpath.dirname(entry.module)
+            if entry.generation and entry.stack.module.default and folder:
+                self._refuse_a_second_default(entry, folder)
+
+    def _refuse_a_second_default(self, entry: Entry, folder: str) -> None:
+        for marker in markers(self.path, folder):
+            if marker.contradicts(posixpath.basename(entry.module)):
+                raise BadInput(
+                    f"{entry.deployment.name} claims `module.default` for {folder}, "
+                    f"and so does the site's own {marker.path}",
+                    hint="take the default out of that file, or out of the recipe",
+                )
 
     def _describe(self, owner: Path | None) -> str:
         state = "published" if self._slot is Slot.CURRENT else "staged"
@@ -81,7 +94,7 @@ class ModuleTree:
         folders: dict[str, Entry] = {}
         for entry in entries:
             if entry.generation and not (
-                entry.yields_name and any(_collide(entry.module, name) for name in owners)
+                entry.yields_name and any(collide(entry.module, name) for name in owners)
             ):
                 owners[entry.module] = entry.deployment.path
                 folders[posixpath.dirname(entry.module)] = entry
@@ -101,8 +114,6 @@ class ModuleTree:
     def _default_edits(
         self, folder: str, cause: Entry, owners: dict[str, Path | None], entries: dict[Path, Entry]
     ) -> Iterator[Edit]:
-        from envbuild.activation.modulefiles import default_markers
-
         ranked = []
         for name, owner in owners.items():
             if owner and posixpath.dirname(name) == folder:
@@ -111,21 +122,14 @@ class ModuleTree:
                     if owner in entries
                     else recorded_stack(Deployment(owner), self._slot)
                 )
-                if stack and _claims_default(stack):
+                if stack and claims_default(stack):
                     # Where two recipes claim it, the one that is being published takes it over.
                     is_new = any(owner.parent == path.parent for path in entries)
                     ranked.append((stack.module.default, is_new, stack.is_default, name))
-        if ranked:
-            name = max(ranked)[-1]
-            cause = entries.get(owners[name] or self.path, cause)
-            for marker, text in default_markers(folder, posixpath.basename(name)).items():
-                yield cause.tree_edit(self.path / marker, text=text)
-            return
-        for name in self.owners:  # A default that the site chose by hand has other bytes.
-            if posixpath.dirname(name) == folder:
-                for marker, text in default_markers(folder, posixpath.basename(name)).items():
-                    if read_text(self.path / marker) == text:
-                        yield cause.tree_edit(self.path / marker)
+        default = max(ranked)[-1] if ranked else None
+        cause = entries.get(owners[default] or self.path, cause) if default else cause
+        for marker in markers(self.path, folder):
+            yield from marker.edits(cause, default and posixpath.basename(default))
 
 
 def trees_for(root: Path, entries: Iterable[Entry]) -> list[tuple[ModuleTree, list[Entry]]]:
@@ -143,7 +147,7 @@ def refuse_clashes_among(entries: Sequence[Entry]) -> None:
         if target != other_target:
             continue
         owners, folder = (one.deployment.name, other.deployment.name), posixpath.dirname(name)
-        if _collide(name, theirs):
+        if collide(name, theirs):
             faults.append(_clash(target, (name, owners[0]), (theirs, owners[1])))
         elif (
             one.stack.module.default
@@ -180,9 +184,5 @@ def deployments_named(root: Path, name: str, slot: Slot) -> dict[str, Deployment
     return found
 
 
-def _claims_default(stack: Stack) -> bool:
+def claims_default(stack: Stack) -> bool:
     return stack.module.default or (stack.module.name is None and stack.is_default)
-
-
-def _collide(one: str, other: str) -> bool:
-    return f"{one}/".startswith(f"{other}/") or f"{other}/".startswith(f"{one}/")

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -18,23 +19,28 @@ class Process(NamedTuple):
     name: str
     mentions: bytes
     is_opaque: bool
+    # Its start time and command line, which tell it from a later holder of its id.
+    identity: bytes
 
     def uses(self, directory: Path) -> bool:
         paths = {os.fsencode(path) for path in (directory, os.path.realpath(directory))}
         return any(re.search(re.escape(path) + rb"(?![\w.-])", self.mentions) for path in paths)
 
 
-def running_processes() -> list[Process]:
-    found = []
+def running_processes(known: Sequence[Process] = ()) -> list[Process]:
+    """Return this host's processes. Those that are `known` are not read again."""
+    earlier, found = {(process.pid, process.identity): process for process in known}, []
     for folder in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):  # It has ended, or /proc hides it.
-            found.append(_process(folder))
+        with suppress(OSError, IndexError):  # It has ended, or /proc hides it.
+            started = (folder / "stat").read_bytes().rpartition(b")")[2].split()[19]
+            identity = started + b"\0" + (folder / "cmdline").read_bytes()
+            found.append(earlier.get((int(folder.name), identity)) or _process(folder, identity))
     return found
 
 
-def _process(folder: Path) -> Process:
+def _process(folder: Path, identity: bytes) -> Process:
     uid, name = folder.stat().st_uid, (folder / "comm").read_text(errors="replace").strip()
-    parts, is_opaque = [(folder / "cmdline").read_bytes()], False
+    parts, is_opaque = [identity], False
     try:
         parts += [(folder / file).read_bytes() for file in ("environ", "maps")]
         for link in ("cwd", *(f"fd/{number}" for number in os.listdir(folder / "fd"))):
@@ -43,4 +49,4 @@ def _process(folder: Path) -> Process:
     except PermissionError:
         is_opaque = True
     name = name if name.isprintable() else "?"
-    return Process(int(folder.name), uid, name, b"\0".join(parts), is_opaque)
+    return Process(int(folder.name), uid, name, b"\0".join(parts), is_opaque, identity)

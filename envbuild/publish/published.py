@@ -10,7 +10,7 @@ from envbuild.model.stack import Stack
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
 from envbuild.publish.descriptions import latest_stack
-from envbuild.publish.modules import MODULE_TREE
+from envbuild.publish.entries import MODULE_TREE
 from envbuild.publish.named_modules import ModuleTree
 from envbuild.report import Reporter
 

@@ -1,5 +1,6 @@
 """Changing what a root offers: its `current` and `staged` links, its module trees and its log."""
 
+import errno
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -8,12 +9,18 @@ from pathlib import Path
 from envbuild.install.permissions import require_writable
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.edits import Edit
-from envbuild.publish.entries import Entry, own_edits
+from envbuild.publish.entries import MODULE_TREE, Entry, own_edits
 from envbuild.publish.log import Event, log_events
-from envbuild.publish.modules import MODULE_TREE, variant_defaults, variant_links
+from envbuild.publish.modules import variant_defaults, variant_links
 from envbuild.publish.named_modules import trees_for
+from envbuild.publish.reserve import fill_reserve
+from envbuild.publish.tombstones import Phases, with_tombstones
+from envbuild.publish.usage_records import make_root_directory
+from envbuild.publish.withdrawn import Withdrawal, record_edits
 from envbuild.report import Reporter
 from envbuild.util.directory_lock import DirectoryLock, directory_lock
+
+_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class Site:
@@ -71,15 +78,25 @@ class Site:
         *,
         superseded: Sequence[Path] = (),
         is_rollback: bool = False,
+        withdrawal: Withdrawal | None = None,
     ) -> None:
-        """Call it while `holding` the deployments. After any step, every listed module loads."""
+        """Call it while `holding` the deployments. After any step, every listed module loads.
+
+        A `withdrawal` keeps `sync` from undoing the change.
+        """
         self.require_writable(entries)
         with directory_lock(self.root / ".claim"):
             if not is_rollback:  # Another command may have taken a name during the builds.
                 self.refuse_clashes(entries, superseded)
             edits = self.pending_edits(entries)
+            records = record_edits(self.root, entries, withdrawal)
+            in_trees = [edit for edit in edits if edit.path.parent != edit.owner]
+            phases = with_tombstones(self.root, entries, in_trees)
             self.confirm()
-            log_events(self.root, self._workspace, _events(entries, edits, is_rollback))
+            self._log(_events(entries, edits, is_rollback), may_be_full=withdrawal is not None)
+            _make(records)
+            if any(e.generation and e.stack.target.install.usage is None for e in entries):
+                make_root_directory(self.root)
             own = [edit for edit in edits if edit.path.parent == edit.owner]
             _make(edit for edit in own if not edit.removes)
             for entry in entries:
@@ -90,11 +107,36 @@ class Site:
                         entry.deployment.publish(
                             entry.generation, entry.modes, is_rollback=is_rollback
                         )
-            self._edit_trees([edit for edit in edits if edit.path.parent != edit.owner])
+            self._edit_trees(phases.clearing)
+            self._edit_trees(phases.main)
+            self._bury(phases)
             for entry in entries:
                 if entry.generation is None and entry.moves_link:
                     entry.deployment.withdraw(entry.slot, entry.modes)
             _make(edit for edit in own if edit.removes)
+            if entries and withdrawal is None:
+                fill_reserve(self.root, entries[0].modes.for_all_targets())
+
+    def _bury(self, phases: Phases) -> None:
+        """In a root that has no room for their tombstones, the names go all the same."""
+        try:
+            _make([*phases.hiding, *phases.tombstones])
+        except OSError as error:
+            if error.errno not in _FULL:
+                raise
+            self._edit_trees([edit._replace(text=None) for edit in phases.tombstones])
+
+    def _log(self, events: list[tuple[Event, Entry]], *, may_be_full: bool) -> None:
+        """A long log cannot be replaced in a full root, which must not stop a withdrawal."""
+        try:
+            log_events(self.root, self._workspace, events)
+        except OSError as error:
+            if not may_be_full or error.errno not in _FULL:
+                raise
+            try:
+                log_events(self.root, self._workspace, events, in_place=True)
+            except OSError:
+                self._reporter.warning(f"the root has no room to log this: {error.strerror}")
 
     def _edit_trees(self, edits: list[Edit]) -> None:
         """A name that becomes a directory, or the reverse, must make room first."""

@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 from envbuild.activation.environment import without_stack
 from envbuild.activation.run import activated
+from envbuild.activation.templates import bash_library
 from envbuild.errors import last_lines
+from envbuild.model.externals import External
 from envbuild.util import host
 from envbuild.util.processes import run_program
-from envbuild.verify.results import Result, Status
+from envbuild.verify.results import Result, Status, could_not_run
 from envbuild.verify.subject import Subject
 from envbuild.verify.suppliers import external_supplier
 
@@ -98,8 +100,17 @@ class Runner:
         self._is_plain = subject.lock is None
         self._imports: dict[str, Outcome] = {}
         self._loaded: dict[str, set[str]] = {}
-        suppliers = (external_supplier(external, subject) for external in subject.externals)
-        self._unseen = [supplier for supplier in suppliers if not supplier.is_visible]
+        self._modules: dict[str, bool] = {}
+        self._suppliers = {each: external_supplier(each, subject) for each in subject.externals}
+
+    def sees(self, external: External) -> bool:
+        """Whether programs that run here get the external: its prefix, or else its module."""
+        if external.prefix:
+            return self._suppliers[external].is_visible
+        if (module := str(external.module)) not in self._modules:
+            command = ["bash", "-c", f'{bash_library()}\nmodule_loads "$0"', module]
+            self._modules[module] = self.run(command).status == 0
+        return self._modules[module]
 
     def import_module(self, module: str) -> Outcome:
         if module not in self._imports:
@@ -121,10 +132,11 @@ class Runner:
             message = f"{what} needs a GPU driver, and this host has none"
             return Result(check, Status.SKIPPED, message, ON_A_NODE, path)
         libraries = _NO_LIBRARY.findall(last_lines(outcome.output, 8))
-        for supplier in self._unseen:
-            if outcome.lacks_a_program or any(map(supplier.may_supply, libraries)):
+        for external, supplier in self._suppliers.items():
+            is_suspect = outcome.lacks_a_program or any(map(supplier.may_supply, libraries))
+            if is_suspect and not self.sees(external):
                 message = f"{what} failed without {supplier.label}, which this host cannot see"
-                return Result(check, Status.SKIPPED, message, WHERE_IT_IS, path)
+                return could_not_run(check, message, WHERE_IT_IS, path)
         return outcome.failure(check, what, remedy, path)
 
     def run(self, argv: Sequence[str], variables: dict[str, str] | None = None) -> Outcome:

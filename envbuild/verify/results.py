@@ -18,7 +18,8 @@ class Status(StrEnum):
 class Result(NamedTuple):
     """`path` is a file, module or command, and is what a waiver matches.
 
-    `waived` is the recipe's reason for accepting the finding.
+    `waived` is the recipe's reason for accepting the finding. `unproven` marks a skip or a warning
+    that keeps a generation from replacing a proven one.
     """
 
     check: str
@@ -28,12 +29,18 @@ class Result(NamedTuple):
     path: str = ""
     owner: str = ""
     waived: str = ""
+    unproven: bool = False
 
     def as_note(self, why: str) -> "Result":
         """The same finding, where it does no harm."""
         return self._replace(
             status=Status.PASSED, message=f"note: {self.message}; {why}", remedy=""
         )
+
+
+def could_not_run(check: str, message: str, remedy: str, path: str = "") -> Result:
+    """Return the result of a runtime check that another host could run. A GPU is no such need."""
+    return Result(check, Status.SKIPPED, message, remedy, path, unproven=True)
 
 
 def or_passed(check: str, findings: list[Result], summary: str) -> list[Result]:

@@ -5,9 +5,11 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.activation.modulefiles import default_markers
 from envbuild.prefix import Prefix
-from envbuild.util.files import write_file, write_symlink
+from envbuild.publish.default_markers import markers
+from envbuild.publish.deployment import Deployment, Slot
+from envbuild.publish.entries import Entry
+from envbuild.util.files import write_symlink
 from tests.support.tools import TOOLS, missing, require
 
 SHELLS = ("bash", "dash", "zsh", "tcsh", "fish")
@@ -48,9 +50,10 @@ def publish(prefix, modulefiles):
     name = f"{stored.stack.name}/{stored.variant}"
     write_symlink(modulefiles / "lmod" / f"{name}.lua", f"{prefix}/.envbuild/module.lua")
     write_symlink(modulefiles / "tcl" / name, f"{prefix}/.envbuild/module.tcl")
-    if stored.stack.is_default:
-        for path, text in default_markers(stored.stack.name, stored.variant).items():
-            write_file(modulefiles / path, text)
+    entry = Entry(Deployment(Path(prefix)), Slot.CURRENT, Path(prefix), stored.stack)
+    for marker in markers(modulefiles, stored.stack.name) if stored.stack.is_default else ():
+        for edit in marker.edits(entry, stored.variant):
+            edit.make()
     return name
 
 

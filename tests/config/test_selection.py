@@ -41,18 +41,6 @@ def test_an_unknown_default_names_its_line(sandbox, labels):
     assert (refusal.value.place.line, refusal.value.hint) == (2, "did you mean 'gpu-nodes'?")
 
 
-def test_a_forgotten_target_gets_a_warning_that_names_the_locked_ones(sandbox, labels, warnings):
-    sandbox.channel.add("alpha")
-    sandbox.recipe(dependencies=["alpha"])
-    sandbox.run("lock", "demo", "--target", "x86-a100", "--target", "intel-max")
-    labels(target="x86-p100")
-    assert warnings == []
-    said = sandbox.run("create", "demo").stderr
-    assert "warning: demo is locked only for named targets (intel-max, x86-a100)" in said
-    labels()
-    assert warnings == []
-
-
 def test_too_many_variants_are_refused(sandbox, labels):
     sandbox.recipe(python=[f"3.{n}" for n in range(60)], cuda=[f"12.{n}" for n in range(60)])
     assert len(labels()) == 1

@@ -8,6 +8,7 @@ from itertools import product
 import pytest
 
 from envbuild.model.usage import Use, record_stem
+from envbuild.publish.users import usage_directory
 from tests.publish.site import snapshot
 from tests.support.sandbox import Sandbox
 from tests.support.users import (
@@ -140,7 +141,7 @@ def test_an_admin_without_root_spares_what_another_user_loaded_here(users, box):
         try:
             assert job.stdout.readline() == b"ready\n"
             assert os.path.exists(
-                f"{record_stem(str(usage), first, Use.LOAD)}researcher@{os.uname()[1]}"
+                f"{record_stem(usage_directory(first), first, Use.LOAD)}researcher@{os.uname()[1]}"
             )
             release(users, FIRST_ADMIN, box, "2")
             assert (
@@ -149,3 +150,43 @@ def test_an_admin_without_root_spares_what_another_user_loaded_here(users, box):
             )
         finally:
             job.kill()
+
+
+@pytest.mark.parametrize("command", ["create", "sync"])
+def test_what_one_admins_killed_create_left_does_not_stop_the_other(users, box, command):
+    box.targets(nodes={"arch": "x86_64"})
+    script = f"test $(id -u) != {FIRST_ADMIN} || kill -9 $(ls $PREFIX/../.claim | cut -d@ -f3)"
+    box.channel.add("alpha", "3", files={"bin/.alpha-post-link.sh": script})
+    release(users, FIRST_ADMIN, box, "3", code=-9)
+    (left,) = (box.workspace / "envs/demo/nodes-cpu").glob("[0-9a-f]*")
+    assert left.stat().st_mode & 0o777 == 0o700
+    users.run(SECOND_ADMIN, box, command, *["demo"] * (command == "create"))
+    assert box.current() != left
+    users.run(SECOND_ADMIN, box, "sync", "--check")
+    users.run(FIRST_ADMIN, box, "gc")
+    assert not left.exists()
+
+
+def as_user(uid, line):
+    options = {"env": {"USER": "ada", "PATH": "/usr/bin:/bin"}, "cwd": "/", "capture_output": True}
+    return subprocess.run(["sh", "-c", line], **options, **identity(uid))
+
+
+@pytest.mark.parametrize("owner", [None, FIRST_ADMIN, 0])
+def test_a_record_speaks_for_its_owner_and_only_admins_list_them(users, box, owner):
+    usage = box.workspace / "envs/.usage" if owner is None else box.path / "usage"
+    if owner is not None:
+        usage.mkdir()
+        usage.chmod(0o1777)
+        os.chown(usage, owner, 0)
+    box.targets(nodes={"arch": "x86_64", "install": {} if owner is None else {"usage": str(usage)}})
+    release(users, FIRST_ADMIN, box, "1")
+    old, stranger = box.current(), RESEARCHER + 1
+    taken = f"{record_stem(usage_directory(old), old, Use.LOAD)}ada@{os.uname().nodename}"
+    assert as_user(stranger, f"touch -d 2020-01-01 {taken}").returncode == 0
+    assert as_user(RESEARCHER, f". {old}/activate.sh").stderr == b""
+    assert b".load." not in as_user(stranger, f"ls -AR {usage}").stdout
+    release(users, FIRST_ADMIN, box, "2")
+    for admin in (FIRST_ADMIN, SECOND_ADMIN):
+        spared = json.loads(users.run(admin, box, "gc", "--keep", "1", "--json").stdout)["spared"]
+        assert f"uid {RESEARCHER} loaded it" in {s["path"]: s["reason"] for s in spared}[str(old)]

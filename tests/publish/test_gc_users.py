@@ -98,8 +98,10 @@ def test_a_recent_load_counts_only_where_its_processes_cannot_be_seen(site, old,
     here, there = (
         f"{record_stem(usage, old, Use.LOAD)}user@{host}" for host in (os.uname().nodename, "node7")
     )
+    ended = subprocess.run(["sh", "-c", "echo $$"], capture_output=True).stdout
     for path in (here, there):
-        open(path, "w").close()
+        with open(path, "wb") as record:
+            record.write(ended)
     assert "loaded it" in why_spared(site, old)
     age(there, 15 * DAY)
     assert why_spared(site, old) is None

@@ -144,10 +144,3 @@ def test_a_python_that_was_asked_for_earlier_is_named_as_the_cause(two_pythons):
     box.run("lock", "demo", "--python", "3.10")
     box.recipe(dependencies=["new"])
     assert "locked with --python 3.10" in box.json("lock", "demo", code=3)["error"]["hint"]
-
-
-def test_create_with_no_lock_named_warns_of_an_edited_recipe(sandbox):
-    publish(sandbox, "1")
-    assert sandbox.json("create")["warnings"] == []
-    sandbox.recipe(dependencies=["alpha 2"])
-    assert "behind its recipe" in sandbox.run("create").stderr

@@ -78,9 +78,10 @@ def test_retire_leaves_running_jobs_their_files_until_gc(site, staged):
     running = site.box.current("a")
     assert site.api.retire("tool/1").prefix == str(running)
     assert (running / "share/a/version").read_text() == "1"
-    assert not [path for path in site.root.glob("module*/**/*") if not path.is_dir()]
+    assert not [path for path in site.root.glob("module*/**/*") if path.is_symlink()]
     assert site.api.published() == []
     assert site.api.gc().generations == []
     assert set(site.api.gc(keep=3).generations) == {str(running), str(staged)}
     assert not (site.root / "a").exists()
-    assert site.sync() == {"a": "create"}
+    assert site.sync() == {"a": "keep"}
+    assert site.api.create("a").status == "created"

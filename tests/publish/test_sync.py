@@ -21,9 +21,9 @@ def test_sync_builds_what_changed_and_keeps_the_rest(site):
     assert snapshot(site.root) == before
     site.stack("b", "2")
     assert site.sync() == {"a": "keep", "b": "create"}
-    site.api.rollback("b")
+    site.stack("b", "1")
     assert site.sync() == {"a": "keep", "b": "publish"}
-    assert site.version("b") == "2"
+    assert site.version("b") == "1"
 
 
 def test_each_damaged_stack_among_several_is_found(site):
@@ -63,12 +63,10 @@ def test_only_code_for_a_later_cpu_waits_for_a_host_that_has_it(site, monkeypatc
 
 def test_sync_never_solves(site):
     site.stack("a")
-    site.recipe("a", "2")
     site.recipe("unlocked")
     locks, requests = snapshot(site.box.workspace / "locks"), len(site.box.server.requests)
     assert site.sync() == {"a": "create"}
     assert site.version("a") == "1"
-    assert "behind its recipe" in site.heard.warnings[0]
     assert snapshot(site.box.workspace / "locks") == locks
     assert not [r for r in site.box.server.requests[requests:] if "repodata" in r.path]
 
@@ -117,8 +115,8 @@ def test_check_finds_drift_and_changes_nothing(site, harm, action):
 
 
 def test_what_this_host_cannot_run_is_skipped_and_never_pruned(site):
-    site.box.targets(future={"arch": "x86_64", "glibc": "9.99"})
     site.stack("a")
+    site.box.targets(future={"arch": "x86_64", "glibc": "9.99"})
     site.stack("b", target="future")
     site.api.create("b", target="future", foreign=True)
     _, skipped = site.api.sync(prune=True)

@@ -118,7 +118,7 @@ def test_the_mirror_can_be_added_to(site, workspace):
     mirror = site.workspace / "mirror"
     site.channel.add("delta")
     site.recipe(dependencies=["delta"])
-    workspace.lock("demo")
+    workspace.lock("demo", arch="x86_64")
     mirrored = workspace.mirror("demo", "tools", output=mirror)
     assert (mirrored.added, mirrored.kept) == (1, 6)
     index = json.loads((mirror / "main/linux-ppc64le/repodata.json").read_text())

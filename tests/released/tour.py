@@ -38,7 +38,7 @@ def json_keys(sandbox):
     documents = {line.split()[0]: sandbox.json(*line.split()) for line in lines}
     # The other keys of this host's entry depend on its hardware.
     documents["probe"]["target"] = {k: documents["probe"]["target"][k] for k in ("arch", "glibc")}
-    documents["a failed check"] = sandbox.json("lock", "base", "--check", code=1)
+    documents["a failed check"] = sandbox.json("lock", "base", "--check", "--arch=x86_64", code=1)
     sandbox.write("recipes/broken.yaml", "colour: red\n")
     documents["a bad file"] = sandbox.json("lock", "broken", code=2)
     return {name: sorted(set(_keys(document))) for name, document in documents.items()}

@@ -36,6 +36,11 @@ def render_wrapper(heading: Heading, modulefile: str) -> str:
     return "\n".join([*_start(heading), *include, *_end(heading)])
 
 
+def render_start(heading: Heading) -> str:
+    """Only what every modulefile starts with, which is all that unloading needs."""
+    return "\n".join(_start(heading))
+
+
 def text(words: str) -> str:
     return '"' + re.sub(r'[\x00-\x1f\x7f"\\]', lambda c: f"\\{ord(c[0]):03}", words) + '"'
 

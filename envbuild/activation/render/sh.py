@@ -47,8 +47,10 @@ def _call(step: Step) -> str:
     value = sh_word(step.value)
     if step.action == "say":
         return f"printf 'envbuild: %s\\n' {value} >&2"
-    if step.action in ("capture", "note"):
-        return f"_envbuild_{step.action} {value}"
+    if step.action == "capture":
+        return f"_envbuild_capture {value}"
+    if step.action == "note":
+        return f'_envbuild_note {value} "$$"'
     return f"_envbuild_change {step.action} {step.name} {value}"
 
 

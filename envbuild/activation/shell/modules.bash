@@ -22,6 +22,11 @@ load_module() {
   fi
 }
 
+# Whether the site's module $1 is loaded, or can be.
+module_loads() {
+  [[ :${LOADEDMODULES-}: == *:"$1"[:/]* ]] || (_eb_module load "$1") 2>/dev/null
+}
+
 # Arguments: a variable, and an entry to take out of it.
 _eb_drop_entry() {
   local _eb_value=:${!1-}:

@@ -48,7 +48,10 @@ def _show(result: Created, show: Callable[[Sequence[Result]], None] = show_summa
         use = f"module use {shlex.quote(str(tree))}/lmod; module load {result.module}"
         print(f"or, with Lmod (for Environment Modules, tcl in place of lmod): {use}")
     if result.staged:
-        print(f"To publish it: envbuild publish {shlex.quote(os.path.dirname(result.activate))}")
+        when = ", once it is proven" if result.unproven else ""
+        print(
+            f"To publish it{when}: envbuild publish {shlex.quote(os.path.dirname(result.activate))}"
+        )
 
 
 def _show_several(results: list[Created]) -> None:

@@ -6,6 +6,7 @@ python=$prefix/bin/python
 nothing_to_probe=77
 on_a_node="run these checks on a compute node"
 failures=0
+doubts=0
 
 # A line for envbuild to read: fields between tabs.
 record() {
@@ -19,9 +20,10 @@ record() {
 }
 
 # Arguments: the check, its status, the message, the remedy, and what a waiver would match.
+# The status "unproven" is a skip that another node could have avoided.
 report() {
   local check=$1 status=$2 message=$3 remedy=${4-} path=${5-} waived='' at
-  if [[ $status == failed || $status == warning ]]; then
+  if [[ $status == failed || $status == warning || $status == unproven ]]; then
     for ((at = 0; at < ${#waivers[@]}; at += 3)); do
       if [[ ${waivers[at]} == "$check" && ($path == "${waivers[at + 1]}" || $path == ${waivers[at + 1]}) ]]; then
         status=warning waived=${waivers[at + 2]}
@@ -29,7 +31,9 @@ report() {
       fi
     done
   fi
-  if [[ $status == failed ]]; then
+  if [[ $status == unproven ]]; then
+    status=skipped doubts=$((doubts + 1))
+  elif [[ $status == failed ]]; then
     failures=$((failures + 1))
     if [[ -e $prefix/.envbuild/finish.sh && ! -e $prefix/.envbuild/finish-ended ]]; then
       remedy="the image has steps left: build it on the target, or run $prefix/.envbuild/finish.sh"
@@ -88,6 +92,22 @@ judge() {
   fi
 }
 
+# Arguments: an external's name, its prefix and its module.
+need_external() {
+  [[ -n $must_prove ]] || return 0
+  if [[ -n $2 ]]; then
+    [[ -d $2 ]] && return
+  elif (. "$prefix/.envbuild/capture.bash" && module_loads "$3"); then
+    return
+  fi
+  report externals unproven "this host cannot see the external $1 (${2:-$3})" "$on_a_node"
+}
+
+# Arguments: a component, and the variable that its script sets.
+need_oneapi() {
+  [[ -z $must_prove || -n ${!2-} ]] || report oneapi unproven "this host has no oneAPI $1" "$on_a_node"
+}
+
 in_site_packages() {
   compgen -G "$prefix/lib/python*/site-packages/$1" > /dev/null
 }
@@ -127,7 +147,7 @@ check_libaio() {
     [[ -n $compiler ]] && $compiler "$scratch/empty.c" -o "$scratch/empty" 2> /dev/null && break
   done
   if [[ -z $compiler ]]; then
-    report libaio skipped "there is no working C compiler" "add c-compiler to the recipe"
+    report libaio unproven "there is no working C compiler" "add c-compiler to the recipe"
     return
   fi
   # DeepSpeed's own test passes CFLAGS and LDFLAGS, and the build that follows it does not.
@@ -211,6 +231,9 @@ conclude() {
     record end
   elif ((failures)); then
     echo "Checks: $failures failed"
+  elif [[ -n $must_prove ]] && ((doubts)); then
+    echo "Checks: none failed, but this host cannot prove the environment"
+    exit 1
   else
     echo "Checks: none failed"
   fi
@@ -218,6 +241,10 @@ conclude() {
 }
 
 as_records=${ENVBUILD_CHECK_RECORDS-}
+# With --prove, it is a failure too that a check could not run here for want of more than a GPU.
+must_prove=
+[[ ${1-} != --prove ]] || must_prove=1
+set --
 horovod_binding=
 [[ -z $as_records ]] || record start
 # With a scheduler's variables, an MPI library would join the caller's job.

@@ -10,7 +10,7 @@ from envbuild.util import host
 from envbuild.util.discovery import declarations, module_names
 from envbuild.verify.check import Check, Inspection
 from envbuild.verify.child import ON_A_NODE
-from envbuild.verify.results import Result, Status, waiver_for
+from envbuild.verify.results import Result, Status, could_not_run, waiver_for
 from envbuild.verify.subject import Subject
 
 _MOST_ALIKE = {Status.FAILED: 20, Status.WARNING: 5, Status.PASSED: 2, Status.SKIPPED: 5}
@@ -59,7 +59,7 @@ def _runtime(inspection: Inspection, can_run: bool) -> list[Result]:
     proofs = [name for name, check in checks.items() if not check.is_advice]
     if not can_run:
         reason = f"this host cannot run an environment for {subject.target.label}"
-        return [Result(name, Status.SKIPPED, reason, ON_A_NODE) for name in proofs]
+        return [could_not_run(name, reason, ON_A_NODE) for name in proofs]
     if not subject.is_in_place:
         reason = f"the environment was built to run at {home}, and lies at {subject.path}"
         remedy = f"mount or move it to {home}, or create it again in its new place"
@@ -77,10 +77,10 @@ def _runtime(inspection: Inspection, can_run: bool) -> list[Result]:
 
 
 def _waived(result: Result, waivers: tuple[Waiver, ...]) -> Result:
-    if result.status in (Status.FAILED, Status.WARNING) and (
-        waiver := waiver_for(result.check, result.path, waivers)
-    ):
-        return result._replace(status=Status.WARNING, waived=waiver.reason)
+    is_fault = result.status in (Status.FAILED, Status.WARNING)
+    if (is_fault or result.unproven) and (waiver := waiver_for(result.check, result.path, waivers)):
+        status = Status.WARNING if is_fault else result.status
+        return result._replace(status=status, waived=waiver.reason, unproven=False)
     return result
 
 

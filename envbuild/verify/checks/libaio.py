@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from envbuild.verify.check import Check, Inspection
 from envbuild.verify.child import NOTHING_TO_PROBE, PROBES, Runner
-from envbuild.verify.results import Result, Status
+from envbuild.verify.results import Result, Status, could_not_run
 from envbuild.verify.subject import Subject
 
 # DeepSpeed's own test passes CFLAGS and LDFLAGS, and the build that follows it does not.
@@ -45,7 +45,7 @@ def _result(subject: Subject, runner: Runner) -> Result:
         outcome = runner.run(["bash", "-c", script, "bash", str(PROBES / "use_libaio.c")])
         if outcome.status == NOTHING_TO_PROBE:
             remedy = "load a compiler module, or add c-compiler to the recipe"
-            return Result("libaio", Status.SKIPPED, "there is no working C compiler", remedy)
+            return could_not_run("libaio", "there is no working C compiler", remedy)
         report = re.search(r"^io_setup gave (-?\d+) from (.*)$", outcome.output, re.M)
         if outcome.status != 0 or not report:
             return outcome.failure("libaio", f"building and running with -laio, {how},", _REMEDY)

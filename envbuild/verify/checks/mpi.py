@@ -9,7 +9,7 @@ from pathlib import Path
 from envbuild.model.externals import External, external_mpi
 from envbuild.verify.check import Check, Inspection
 from envbuild.verify.child import PROBES, WHERE_IT_IS, Runner
-from envbuild.verify.results import Result, Status
+from envbuild.verify.results import Result, Status, could_not_run
 from envbuild.verify.subject import Subject
 from envbuild.verify.suppliers import external_supplier
 
@@ -41,7 +41,7 @@ def check_mpi(inspection: Inspection) -> Iterator[Result]:
         launcher = _first(roots, "bin/mpirun", "bin/mpiexec")
         library = _first(roots, *_LIBRARIES)
     if launcher is None:
-        yield _without_launcher(external, subject)
+        yield _without_launcher(external, subject, runner)
         return
     bindings = subject.horovod_bindings[:1]
     bindings += ["mpi4py"] if subject.in_site_packages("mpi4py") else []
@@ -78,22 +78,21 @@ def _of_external(
 
 
 def _of_module(external: External, runner: Runner) -> tuple[Path | None, Path | None]:
-    ask = 'printf "\\0%s\\0%s" "$LOADEDMODULES" "$(command -v mpirun || command -v mpiexec)"'
-    *_, loaded, launcher = ["", *runner.run(["sh", "-c", ask]).output.split("\0")]
-    is_loaded = any(f"{name}/".startswith(f"{external.module}/") for name in loaded.split(":"))
-    if not is_loaded or not launcher:
+    ask = 'printf "\\0%s" "$(command -v mpirun || command -v mpiexec)"'
+    launcher = runner.run(["sh", "-c", ask]).output.rpartition("\0")[2]
+    if not launcher or not runner.sees(external):
         return None, None
     return Path(launcher), _first([Path(launcher).parent.parent], *_LIBRARIES)
 
 
-def _without_launcher(external: External | None, subject: Subject) -> Result:
+def _without_launcher(external: External | None, subject: Subject, runner: Runner) -> Result:
     remedy = "with the site's own MPI, try two ranks through `envbuild job`"
     if external is None:
         return Result("mpi", Status.SKIPPED, "the environment has no mpirun", remedy)
     supplier = external_supplier(external, subject)
-    if supplier.is_visible:  # Some sites start ranks with srun alone.
+    if runner.sees(external):  # Some sites start ranks with srun alone.
         return Result("mpi", Status.SKIPPED, f"{supplier.label} has no mpirun", remedy)
-    return Result("mpi", Status.SKIPPED, f"this host cannot see {supplier.label}", WHERE_IT_IS)
+    return could_not_run("mpi", f"this host cannot see {supplier.label}", WHERE_IT_IS)
 
 
 def _first(roots: list[Path], *patterns: str) -> Path | None:

@@ -14,12 +14,13 @@ from envbuild.verify.child import WHERE_IT_IS
 from envbuild.verify.results import Result, Status
 from envbuild.verify.subject import Subject
 
-_DECLARE = "add cuda-nvcc to the recipe, or declare the site's CUDA as an external that it `uses`"
+_DECLARE = "add cuda-nvcc to the recipe, or give the target an external of the variant's CUDA"
 
 
 def check_nvcc(inspection: Inspection) -> Iterator[Result]:
     status, message, remedy = _verdict(inspection.subject)
-    yield Result("nvcc", status, message, remedy, "bin/nvcc", "deepspeed")
+    is_lacking = status is Status.WARNING
+    yield Result("nvcc", status, message, remedy, "bin/nvcc", "deepspeed", unproven=is_lacking)
 
 
 def _verdict(subject: Subject) -> tuple[Status, str, str]:

@@ -1,0 +1,51 @@
+"""Whether a generation may become current. `create`, `sync`, `publish` and `rollback` ask here."""
+
+import posixpath
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from envbuild.errors import abridge
+from envbuild.install.seal import Doubt, Seal
+from envbuild.prefix import FINISH_SCRIPT, Prefix
+from envbuild.publish.deployment import Deployment, Slot
+from envbuild.publish.descriptions import recorded_stack
+from envbuild.publish.entries import Entry
+from envbuild.publish.named_modules import ModuleTree, claims_default
+
+
+def may_become_current(root: Path, entry: Entry, doubts: Sequence[Doubt]) -> bool:
+    """A generation with `doubts` may be published only where it takes no proven one's place."""
+    if not doubts or entry.generation == entry.deployment.current:
+        return True
+    currents = filter(None, (deployment.current for deployment in _displaced(root, entry)))
+    seals = (Seal(Prefix(path)) for path in currents if path.exists())
+    return all(seal.doubts() for seal in seals)
+
+
+def explain(root: Path, generation: Path, doubts: Sequence[Doubt], *, is_staged: bool) -> str:
+    """Say what is unproven, and how to mend or to prove it."""
+    remedies = list(dict.fromkeys(doubt.remedy for doubt in doubts if doubt.remedy))
+    if any(doubt.is_for_a_node for doubt in doubts):
+        script, link = generation / FINISH_SCRIPT, generation.parent / Slot.STAGED
+        commands = [shlex.join(["sh", str(script)])] if script.exists() else []
+        if is_staged:
+            commands.append(shlex.join(["envbuild", "publish", str(link), "--root", str(root)]))
+        command = " && ".join(commands) or "envbuild create"
+        remedies.append(f"to prove it, run on one of its nodes: {command}")
+    return "; ".join([abridge((doubt.what for doubt in doubts), 3), *remedies])
+
+
+def _displaced(root: Path, entry: Entry) -> Iterator[Deployment]:
+    """Yield the deployments whose users would get the entry's generation in place of their own."""
+    yield entry.deployment
+    stack, tree = entry.stack, ModuleTree(root, entry.stack.target.label)
+    if owner := tree.owners.get(entry.module):
+        yield Deployment(owner)
+    folder = posixpath.dirname(entry.module)
+    if claims_default(stack) and (owner := tree.owners.get(tree.default_of(folder))):
+        other = Deployment(owner)
+        theirs = recorded_stack(other, Slot.CURRENT)
+        is_rival = stack.is_default or other.recipe != entry.deployment.recipe
+        if theirs and claims_default(theirs) and is_rival:
+            yield other

@@ -1,0 +1,38 @@
+"""Files that a root holds in reserve, so that `rollback` and `retire` work when it is full."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from envbuild.install.permissions import Modes
+
+_DIRECTORY = ".reserve"
+# Twice what either command makes at once: claims, links, records and modulefiles.
+_FILES = 32
+_SIZE = 4096
+
+
+def fill_reserve(root: Path, modes: Modes | None = None) -> None:
+    """Make as much of the reserve as there is room for. It is only made anew with `modes`."""
+    folder = root / _DIRECTORY
+    with suppress(OSError):
+        if modes:
+            modes.make_directories(folder)
+        for name in sorted({str(number) for number in range(_FILES)} - set(os.listdir(folder))):
+            # A filesystem that compresses would give zeros no block.
+            (folder / name).write_bytes(hashlib.shake_128(name.encode()).digest(_SIZE))
+            (folder / name).chmod(0o644)
+
+
+@contextmanager
+def spending_reserve(root: Path) -> Iterator[None]:
+    """Free the reserve's blocks and inodes for the block, and take back what it leaves."""
+    for file in (root / _DIRECTORY).glob("*"):
+        with suppress(OSError):
+            file.unlink()
+    try:
+        yield
+    finally:
+        fill_reserve(root)
