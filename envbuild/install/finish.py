@@ -23,12 +23,11 @@ def finish_and_prove_script(
     """Return a generation's script, which also runs the checks and records that they passed."""
     # The steps may have added programs, or disabled some on purpose.
     ending = [f"find . -type f -perm -u+x -print0 > {PROGRAM_LIST}", f": > {_ENDED}"]
+    taking = [f"  {line}" for line in (*_taking(steps, prefix), *ending)]
     lines = [
         *_start(prefix, until=PROOF_MARK),
-        *_keeping_modes(install),
-        f"if [ ! -e {_ENDED} ]; then",
-        *(f"  {line}" for line in (*_taking(steps, prefix), *ending)),
-        "fi",
+        *_keeping_modes(install, "." if steps else STATE_DIRECTORY),
+        *([f"if [ ! -e {_ENDED} ]; then", *taking, "fi"] if steps else ()),
         f"bash {CHECK_SCRIPT} --prove || exit {'$?' if must_pass else 0}",
         f": > {PROOF_MARK}",
         "echo 'envbuild: it is proven'",
@@ -62,7 +61,7 @@ def _taking(steps: Sequence[Step], prefix: str) -> list[str]:
     return lines
 
 
-def _keeping_modes(install: InstallSettings) -> list[str]:
+def _keeping_modes(install: InstallSettings, tree: str) -> list[str]:
     """Failures pass: another admin owns only the new files, and the rest are right already."""
     allowed = Modes(install).executable
     mode = ",".join(
@@ -74,10 +73,10 @@ def _keeping_modes(install: InstallSettings) -> list[str]:
     )
     return [
         "set_modes() {",
-        *([f"  chgrp -Rfh -- {shlex.quote(install.group)} . || :"] if install.group else []),
-        f"  chmod -Rf {mode} . || :",
+        *([f"  chgrp -Rfh -- {shlex.quote(install.group)} {tree} || :"] if install.group else []),
+        f"  chmod -Rf {mode} {tree} || :",
         "}",
         "trap set_modes EXIT",
         "trap 'exit 130' HUP INT TERM",
-        *(["chmod -R u+w ."] if install.read_only else []),
+        *([f"chmod -R u+w {tree}"] if install.read_only else []),
     ]

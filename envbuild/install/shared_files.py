@@ -61,7 +61,9 @@ def share_files(prefix: Prefix, root: Path) -> None:
 
 def _is_final(prefix: Prefix) -> bool:
     """finish.sh changes modes and files in place."""
-    return not prefix.is_packed and not (prefix.path / FINISH_SCRIPT).exists()
+    return not prefix.is_packed and not (
+        (prefix.path / FINISH_SCRIPT).exists() and prefix.record.skipped
+    )
 
 
 def _marks(paths: list[str]) -> set[str]:

@@ -1,6 +1,7 @@
 """What the ENV argument of a command stands for."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from envbuild.config.selection import Purpose, Selection, Variant, select
@@ -8,6 +9,7 @@ from envbuild.errors import BadInput, abridge
 from envbuild.knowledge.platforms import parse_arch
 from envbuild.model.recipe import Recipe
 from envbuild.model.target import Target
+from envbuild.model.usage import LAYER_USAGE
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import (
     matching_directories,
@@ -92,12 +94,24 @@ def _at_path(path: Path, slots: Sequence[Slot]) -> Deployment:
     deployment = Deployment(path if is_itself else path.parent)
     linked = {deployment.path / s: found for s in slots if (found := deployment.generation_in(s))}
     if is_itself or path in (*linked, *linked.values()):
-        return deployment
+        return _in_its_root(deployment)
     state = "published" if Slot.CURRENT in slots else "staged"
     raise BadInput(
         f"{path} is not a {state} generation",
         hint=f"{_first_filled(deployment, slots)} is" if linked else "",
     )
+
+
+def _in_its_root(deployment: Deployment) -> Deployment:
+    """Spell a deployment's path as its root's modulefiles do, whichever link has led to it."""
+    if (deployment.path / LAYER_USAGE).is_dir():
+        raise BadInput(f"{deployment.path} is a layer", hint="change it with `envbuild extend`")
+    with suppress(BadInput, OSError):
+        generation = deployment.current or deployment.staged or deployment.link
+        first = Path(Prefix(generation).record.runtime_prefix).parent
+        if first.samefile(deployment.path):
+            return Deployment(first)
+    return deployment
 
 
 def _by_module_name(

@@ -36,9 +36,14 @@ def survey_cache(context: Context, leaving: Collection[Path]) -> CacheSurvey:
     """`leaving` are the generations that are being removed."""
     cache = context.fetcher.cache
     used, notes = usage(cache, leaving)
-    used.update(_locked_keys(context))
+    try:
+        used.update(_locked_keys(context))
+        packages = cache.package_entries()
+    except BadInput as error:  # It may need any of them, and their channel may be gone.
+        context.reporter.warning(f"every cached package is kept until this lock is mended: {error}")
+        packages = []
     unused, strangers = [], list(_beside_the_entries(cache))
-    for entry in (*cache.package_entries(), *cache.idle_indexes()):
+    for entry in (*packages, *cache.idle_indexes()):
         if entry.name.startswith(SCRATCH_PREFIX) or entry.name.startswith(".claim"):
             continue
         if theirs := _strangers_in(entry):
@@ -70,7 +75,4 @@ def _beside_the_entries(cache: Cache) -> Iterator[Path]:
 
 def _locked_keys(context: Context) -> Iterator[str]:
     for directory in all_lock_directories(context.files):
-        try:
-            yield from (package.key for package in StoredLock.read(directory).lock.downloads)
-        except BadInput as error:
-            context.reporter.warning(f"this lock's packages are not spared: {error}")
+        yield from (package.key for package in StoredLock.read(directory).lock.downloads)

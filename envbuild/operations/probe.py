@@ -25,8 +25,8 @@ def probe(reporter: Reporter, name: str | None) -> Probed:
     node = re.sub(r"[^A-Za-z0-9_-]", "", os.uname().nodename.partition(".")[0]).strip("-")
     name = safe_name(name or node or "node", "target")
     names = {level: known for known, level in reversed(GPU_CAPABILITIES.items())}
-    gpus = []
-    for gpu in dict.fromkeys(host.gpus()):
+    gpus, found = [], dict.fromkeys(host.gpus())
+    for gpu in found:
         if level := capability(gpu):
             gpus.append(names.get(level, level))
         else:
@@ -36,7 +36,7 @@ def probe(reporter: Reporter, name: str | None) -> Probed:
         "cpu": host.cpu_level(),
         "glibc": host.glibc(),
         "cuda_driver": host.cuda_driver(),
-        "gpus": gpus,
+        "gpus": gpus if gpus or not found else None,  # An empty list asks for CPU builds.
         "oneapi_root": find_oneapi_root(),
     }
     entry: dict[str, Any] = {

@@ -53,7 +53,9 @@ def publish(context: Context, chosen: Sequence[Deployment], *, verify: bool) -> 
     chosen = list({deployment.path: deployment for deployment in chosen}.values())
     if not chosen:
         return []
-    site = Site(context.root, context.files.directory, context.reporter)
+    if len(roots := {str(deployment.root) for deployment in chosen}) > 1:
+        raise BadInput(f"publish in one root at a time, not in {abridge(sorted(roots))}")
+    site = Site(chosen[0].root, context.files.directory, context.reporter)
     with site.holding(chosen):
         entries = [_promotion(context, deployment, verify) for deployment in chosen]
         refuse_clashes_among(entries)
@@ -88,13 +90,13 @@ def _promotion(context: Context, deployment: Deployment, verify: bool) -> Entry:
     stack = recorded_stack(deployment, Slot.STAGED) or prefix.stored_lock.stack
     yields_default = prefix.record.foreign or bool(doubts)
     entry = Entry(deployment, Slot.CURRENT, path, stack, yields_default)
-    if verify and not may_become_current(context.root, entry, doubts):
+    if verify and not may_become_current(entry, doubts):
         raise CheckFailed(
             f"{deployment.name} is unproven, so nothing was published: "
-            + explain(context.root, path, doubts, is_staged=True),
+            + explain(path, doubts, is_staged=True),
             hint="--no-verify publishes it regardless",
         )
     if doubts:
-        why = explain(context.root, path, doubts, is_staged=False)
+        why = explain(path, doubts, is_staged=False)
         context.reporter.warning(f"{deployment.name} is unproven: {why}")
     return entry

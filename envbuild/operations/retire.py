@@ -21,8 +21,8 @@ class Retired(NamedTuple):
 
 
 def retire(context: Context, deployment: Deployment) -> Retired:
-    site = Site(context.root, context.files.directory, context.reporter)
-    with spending_reserve(context.root), site.holding([deployment]):
+    site = Site(deployment.root, context.files.directory, context.reporter)
+    with spending_reserve(deployment.root), site.holding([deployment]):
         served = [path for path in (deployment.current, deployment.staged) if path]
         locks = [*(Prefix(path).state for path in served), context.files.locks / deployment.name]
         site.apply(withdrawals(deployment), withdrawal=withdrawal("retired", locks))

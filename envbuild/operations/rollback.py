@@ -1,10 +1,11 @@
 """`envbuild rollback`."""
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
-from envbuild.errors import Unsatisfiable, abridge
-from envbuild.install.seal import Seal
+from envbuild.errors import BadInput, Unsatisfiable, abridge
+from envbuild.install.seal import Doubt, Seal
 from envbuild.operations.context import Context
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot
@@ -23,15 +24,12 @@ class RolledBack(NamedTuple):
 
 def rollback(context: Context, deployment: Deployment) -> RolledBack:
     """The packages go back. The module's name and words stay, since users' scripts hold them."""
-    site = Site(context.root, context.files.directory, context.reporter)
-    with spending_reserve(context.root), site.holding([deployment]):
+    site = Site(deployment.root, context.files.directory, context.reporter)
+    with spending_reserve(deployment.root), site.holding([deployment]):
         current, entry = deployment.current, _fallback(context, deployment)
         assert current is not None and entry.generation is not None
         locks = [Prefix(current).state, context.files.locks / deployment.name]
         site.apply([entry], is_rollback=True, withdrawal=withdrawal("rolled back", locks))
-    paths = Prefix(entry.generation).record.activation_paths
-    if gone := [path for path in paths if not os.path.exists(path)]:
-        context.reporter.warning(f"its activation names what is gone: {abridge(gone, 3)}")
     return RolledBack(str(entry.generation), str(current))
 
 
@@ -44,9 +42,22 @@ def _fallback(context: Context, deployment: Deployment) -> Entry:
             continue
         stack = latest_stack(prefix, Slot.CURRENT)
         entry = Entry(deployment, Slot.CURRENT, path, stack, yields_default=True, yields_name=True)
-        if may_become_current(context.root, entry, doubts := seal.doubts()):
+        doubts = seal.doubts()
+        if lost := _lost_paths(prefix) - _lost_paths(Prefix(deployment.link)):
+            what = f"its activation names what is gone: {abridge(sorted(lost), 3)}"
+            doubts.append(Doubt(what, "", False))
+        why = explain(path, doubts, is_staged=False)
+        if may_become_current(entry, doubts):
+            if doubts:
+                context.reporter.warning(f"{deployment.name} is unproven: {why}")
             return entry
-        why = explain(context.root, path, doubts, is_staged=False)
         context.reporter.warning(f"passing over {path.name}, which is unproven: {why}")
         hint = f"`envbuild create {path} --no-verify` publishes that one regardless"
     raise Unsatisfiable(f"{deployment.path} has no earlier generation to go back to", hint=hint)
+
+
+def _lost_paths(prefix: Prefix) -> set[str]:
+    """Return what activation names and is gone, such as a oneAPI that the site has removed."""
+    with suppress(BadInput):
+        return {path for path in prefix.record.activation_paths if not os.path.exists(path)}
+    return set()

@@ -49,7 +49,6 @@ class Item:
         self.deployment = Deployment(context.root / stack.name / build.stored.variant)
         check_path(self.deployment.path, context.reporter)
         self.error: EnvbuildError | None = None
-        self._root = context.root
         self.survey(known_whole)
 
     def survey(self, known_whole: Collection[Path] = ()) -> None:
@@ -67,9 +66,7 @@ class Item:
         self.doubts = self.build.doubts(self.prefix) if self.prefix else []
         entry = Entry(deployment, Slot.CURRENT, path, self.stack)
         self.is_held_back = (
-            options.publish
-            and options.verify
-            and not may_become_current(self._root, entry, self.doubts)
+            options.publish and options.verify and not may_become_current(entry, self.doubts)
         )
         is_live = path is not None and path == deployment.current
         is_published = is_live or (options.publish and not self.is_held_back)
@@ -82,7 +79,7 @@ class Item:
     def why_unproven(self) -> str:
         assert self.prefix is not None
         is_staged = self.slot is Slot.STAGED
-        return explain(self._root, self.prefix.path, self.doubts, is_staged=is_staged)
+        return explain(self.prefix.path, self.doubts, is_staged=is_staged)
 
     @property
     def needs_checks(self) -> bool:

@@ -48,6 +48,10 @@ class Deployment:
         self._claim = path / ".claim"
         self._history = path / ".history.json"
 
+    @property
+    def root(self) -> Path:
+        return self.path.parent.parent
+
     def locked(self, reporter: Reporter) -> AbstractContextManager[DirectoryLock]:
         return directory_lock(
             self._claim,

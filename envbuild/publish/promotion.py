@@ -14,32 +14,32 @@ from envbuild.publish.entries import Entry
 from envbuild.publish.named_modules import ModuleTree, claims_default
 
 
-def may_become_current(root: Path, entry: Entry, doubts: Sequence[Doubt]) -> bool:
+def may_become_current(entry: Entry, doubts: Sequence[Doubt]) -> bool:
     """A generation with `doubts` may be published only where it takes no proven one's place."""
     if not doubts or entry.generation == entry.deployment.current:
         return True
-    currents = filter(None, (deployment.current for deployment in _displaced(root, entry)))
+    currents = filter(None, (deployment.current for deployment in _displaced(entry)))
     seals = (Seal(Prefix(path)) for path in currents if path.exists())
     return all(seal.doubts() for seal in seals)
 
 
-def explain(root: Path, generation: Path, doubts: Sequence[Doubt], *, is_staged: bool) -> str:
+def explain(generation: Path, doubts: Sequence[Doubt], *, is_staged: bool) -> str:
     """Say what is unproven, and how to mend or to prove it."""
     remedies = list(dict.fromkeys(doubt.remedy for doubt in doubts if doubt.remedy))
     if any(doubt.is_for_a_node for doubt in doubts):
         script, link = generation / FINISH_SCRIPT, generation.parent / Slot.STAGED
         commands = [shlex.join(["sh", str(script)])] if script.exists() else []
         if is_staged:
-            commands.append(shlex.join(["envbuild", "publish", str(link), "--root", str(root)]))
+            commands.append(shlex.join(["envbuild", "publish", str(link)]))
         command = " && ".join(commands) or "envbuild create"
         remedies.append(f"to prove it, run on one of its nodes: {command}")
     return "; ".join([abridge((doubt.what for doubt in doubts), 3), *remedies])
 
 
-def _displaced(root: Path, entry: Entry) -> Iterator[Deployment]:
+def _displaced(entry: Entry) -> Iterator[Deployment]:
     """Yield the deployments whose users would get the entry's generation in place of their own."""
     yield entry.deployment
-    stack, tree = entry.stack, ModuleTree(root, entry.stack.target.label)
+    stack, tree = entry.stack, ModuleTree(entry.deployment.root, entry.stack.target.label)
     if owner := tree.owners.get(entry.module):
         yield Deployment(owner)
     folder = posixpath.dirname(entry.module)

@@ -74,3 +74,10 @@ def test_probe_prints_a_target_that_can_be_locked_for(sandbox):
     sandbox.channel.add("alpha")
     sandbox.recipe(dependencies=["alpha"])
     assert sandbox.json("lock", "demo", "--target", "ours")["locks"][0]["variant"] == "ours-cpu"
+
+
+def test_probe_does_not_call_a_node_with_an_unknown_gpu_one_with_none(sandbox):
+    fake = sandbox.write("bin/nvidia-smi", "#!/bin/sh\necho NVIDIA Z9000\n")
+    fake.chmod(0o755)
+    probed = sandbox.json("probe", env={"PATH": f"{fake.parent}:/usr/bin:/bin"})
+    assert ("gpus" in probed["target"], "Z9000" in probed["warnings"][0]) == (False, True)

@@ -85,7 +85,7 @@ def test_only_a_step_may_disable_a_program(sandbox):
     (sandbox.current() / "bin/two").chmod(0o644)
     results = sandbox.json("verify", "demo", code=1)["results"]
     assert [result["path"] for result in results if result["status"] == "failed"] == ["bin/two"]
-    assert create(sandbox)["status"] == "created"
+    assert create(sandbox)["status"] == "staged"
 
 
 def test_a_failure_before_finishing_points_to_the_script(sandbox):

@@ -185,3 +185,12 @@ def test_freed_space_counts_no_file_that_is_still_linked_elsewhere(site):
         site.stack("a", version)
         site.sync(verify=False)
     assert 600_000 < site.api.gc(keep=1).freed_bytes < 800_000  # The file, and its archive.
+
+
+def test_a_lock_that_cannot_be_read_keeps_every_cached_package(site, old):
+    file = site.box.lock_directory("a") / "stack.json"
+    text = file.read_text()
+    file.write_text(f"<<<<<<< ours\n{text}=======\n{text}>>>>>>> theirs\n")
+    assert site.api.gc(keep=1).cache_entries == []
+    file.write_text(text)
+    assert site.api.gc(keep=1).cache_entries

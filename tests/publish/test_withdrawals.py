@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from envbuild import CheckFailed
+from envbuild import CheckFailed, Workspace
 from tests.activation.shells import visible
 from tests.publish.site import SYSTEMS, snapshot
 from tests.support.tools import missing, require
@@ -146,3 +146,27 @@ def test_they_work_in_a_root_that_has_no_inode_or_no_block_left(site, exhaust):
     done = subprocess.run(command, cwd=box.workspace, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert ('"rollback"' in done.stdout, '"retire"' in done.stdout) == (True, True)
+
+
+def test_a_path_is_changed_in_its_own_root(site, updated, tmp_path):
+    elsewhere = Workspace(tmp_path)
+    site.stack("a", "3")
+    site.sync(publish=False)
+    deployment = site.box.current("a").parent
+    elsewhere.publish(deployment / "staged")
+    elsewhere.rollback(deployment)
+    elsewhere.retire(deployment)
+    assert [event["action"] for event in site.log()][-3:] == ["publish", "rollback", "retire"]
+    assert not [path for path in site.root.glob("module*/**/*") if path.is_symlink()]
+    assert not (tmp_path / "envs").exists()
+
+
+def test_a_rollback_passes_over_a_generation_that_needs_what_is_gone(site):
+    for version in "123":
+        tools = site.box.path / f"tools-{version}"
+        tools.mkdir()
+        site.stack("a", version, activation={"env": {"TOOLS": str(tools)}})
+        site.sync()
+    (site.box.path / "tools-2").rmdir()
+    site.api.rollback("a")
+    assert (site.version("a"), "names what is gone" in site.heard.warnings[0]) == ("1", True)
