@@ -150,7 +150,7 @@ def test_a_context_from_before_checksums_is_replaced_unless_it_was_edited(locked
         ADD rootfs.tar /
         RUN ["/opt/envbuild/demo/.envbuild/finish.sh"]
         LABEL org.opencontainers.image.title="demo" \\
-              org.envbuild.version="0.1.0"
+              org.envbuild.version="0.2.0"
         # For runtimes that skip the entry point, which does the whole activation.
         ENV PATH=/opt/envbuild/demo/bin:$PATH
         ENTRYPOINT ["/opt/envbuild/demo/.envbuild/entrypoint.sh"]
