@@ -7,6 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from envbuild.catalog.pages import StackPage
+from envbuild.util.text import visible
 
 SUFFIXES = {"html": "html", "markdown": "md"}
 
@@ -30,7 +31,8 @@ def render_pages(pages: list[StackPage], format: str, title: str) -> dict[str, s
     texts = {
         f"stacks/{page.stem}.{suffix}": stack.render(page=page, title=title) for page in ordered
     }
-    return texts | {f"index.{suffix}": index.render(targets=by_target, title=title)}
+    texts[f"index.{suffix}"] = index.render(targets=by_target, title=title)
+    return {path: visible(text) for path, text in texts.items()}
 
 
 def _as_markdown_text(value: object) -> str:

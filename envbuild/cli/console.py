@@ -1,12 +1,16 @@
-"""Messages and progress on stderr: bars on a terminal, plain lines elsewhere."""
+"""Messages and progress on stderr: bars on a terminal, plain lines elsewhere.
+
+Advisories, indexes, locks and packages all supply text, and none of it may steer the terminal.
+"""
 
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
 from envbuild.report import Advance, Reporter
+from envbuild.util.text import visible
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -15,6 +19,33 @@ if TYPE_CHECKING:
 # In a brief run, how many lines may come before notices, and then warnings, are saved for the end.
 _BRIEF_NOTICES = 4
 _BRIEF_WARNINGS = 5
+
+
+class _TextOnly:
+    """A stream that spells out control characters."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> int:
+        self.stream.write(visible(text))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+@contextmanager
+def text_only() -> Iterator[None]:
+    """Within it, whatever is printed on stdout or stderr is shown, and never obeyed."""
+    stdout, stderr = (cast(TextIO, _TextOnly(stream)) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(stdout), redirect_stderr(stderr):
+        yield
+
+
+def for_drawing(stream: TextIO) -> TextIO:
+    """The stream itself, for colours and bars. Pass the words in them through `visible`."""
+    return stream.stream if isinstance(stream, _TextOnly) else stream
 
 
 class Console(Reporter):
@@ -79,7 +110,7 @@ class Console(Reporter):
     def say(self, text: str) -> None:
         with self._lock:
             if self._bars:
-                self._bars.console.out(text, highlight=False)
+                self._bars.console.out(visible(text), highlight=False)
             else:
                 print(text, file=sys.stderr, flush=True)
 
@@ -93,7 +124,7 @@ class Console(Reporter):
         with self._lock:
             bars = self._bars = self._bars or _start_bars()
             task = bars.add_task(
-                label, total=total if total > 1 else None, size=size(total) * in_bytes
+                visible(label), total=total if total > 1 else None, size=size(total) * in_bytes
             )
         try:
             yield lambda amount: bars.advance(task, amount) if task in bars.task_ids else None
@@ -130,7 +161,7 @@ def _start_bars() -> "Progress":
         progress.TaskProgressColumn(),
         progress.TextColumn("{task.fields[size]}"),
         progress.TimeElapsedColumn(),
-        console=console.Console(stderr=True),
+        console=console.Console(file=for_drawing(sys.stderr)),
         transient=True,
         redirect_stdout=False,
     )

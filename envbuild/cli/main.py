@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from envbuild.cli import commands
 from envbuild.cli.command import PartialResult, Request
-from envbuild.cli.console import Console
+from envbuild.cli.console import Console, text_only
 from envbuild.cli.json_output import fields_of, print_document
 from envbuild.cli.parser import parse
 from envbuild.errors import EnvbuildError, InstallFailed, from_os_error
@@ -32,6 +32,7 @@ def entry_point() -> NoReturn:
     os._exit(code)
 
 
+@text_only()
 def main(argv: list[str]) -> int:
     own = argv[: argv.index("--")] if "--" in argv else argv
     run = _Run(as_json="--json" in own)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from envbuild.util.nodes import Node
+from envbuild.util.text import visible
 
 T = TypeVar("T")
 
@@ -100,4 +101,5 @@ def unique(values: Iterable[T]) -> tuple[T, ...]:
 
 
 def sentence(node: Node) -> str:
-    return " ".join(node.text().split())
+    """One line of text, which modulefiles also print."""
+    return visible(" ".join(node.text().split()))

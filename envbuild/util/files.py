@@ -1,5 +1,6 @@
 """File operations that leave either the old state or the new one, and stay in their directory."""
 
+import errno
 import hashlib
 import json
 import os
@@ -10,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from envbuild.errors import BadInput, Place
 from envbuild.util.records import parse_versioned_json
@@ -18,6 +19,12 @@ from envbuild.util.sharing import make_directories, share_like_parent
 
 SCRATCH_PREFIX = ".envbuild-tmp-"
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,127}")
+_SPECIAL_FILES = {
+    stat.S_IFIFO: "a named pipe",
+    stat.S_IFSOCK: "a socket",
+    stat.S_IFCHR: "a device",
+    stat.S_IFBLK: "a device",
+}
 
 
 def safe_name(name: str, what: str, place: Place | None = None) -> str:
@@ -106,10 +113,26 @@ def json_text(document: object) -> str:
     return json.dumps(document, indent=1, sort_keys=True) + "\n"
 
 
+def open_to_read(path: Path | str) -> BinaryIO:
+    """Open a file. A named pipe or a device, which may block for ever, raises `OSError`.
+
+    A shell's own pipe, as in `/dev/stdin` or `<(command)`, has a writer, and is opened.
+    """
+    kind = _SPECIAL_FILES.get(stat.S_IFMT(os.stat(path).st_mode))
+    if kind and not re.match(r"/proc/.*/pipe:", os.path.realpath(path)):
+        raise OSError(errno.EINVAL, f"it is {kind}, not a regular file", str(path))
+    return open(path, "rb")
+
+
+def read_bytes(path: Path) -> bytes:
+    with open_to_read(path) as file:
+        return file.read()
+
+
 def read_cached_json(path: Path) -> dict[str, Any]:
     """Read a file that can be made again. A missing or damaged one reads as empty."""
     try:
-        document = json.loads(path.read_bytes())
+        document = json.loads(read_bytes(path))
     except (OSError, ValueError):
         return {}
     return document if isinstance(document, dict) else {}
@@ -118,7 +141,7 @@ def read_cached_json(path: Path) -> dict[str, Any]:
 def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
     place = Place(str(path))
     try:
-        text = path.read_bytes()
+        text = read_bytes(path)
     except OSError as error:
         raise BadInput(f"cannot read it: {error.strerror}", place=place) from None
     return parse_versioned_json(text, newest, place)
@@ -130,7 +153,7 @@ def digest_of(*values: object) -> str:
 
 def hash_file(path: Path | str, algorithm: str = "sha256") -> str:
     digest = hashlib.new(algorithm, usedforsecurity=False)
-    with open(path, "rb", buffering=0) as file:
+    with open_to_read(path) as file:
         while block := file.read(1 << 20):
             digest.update(block)
     return digest.hexdigest()

@@ -1,22 +1,30 @@
-"""Reading a user's text file, however their editor saved it."""
+"""Reading a user's text file, however their editor saved it, and showing text from outside."""
 
 import re
 from contextlib import suppress
 from pathlib import Path
 
 from envbuild.errors import BadInput, Place
+from envbuild.util.files import open_to_read
 
 MIB = 1 << 20
 CONFIG_LIMIT = 1 * MIB
 LOCK_LIMIT = 64 * MIB
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# What a terminal obeys, but for tabs and line ends, and what reorders the text after it.
+_CONTROLS = re.compile(r"(?!\r\n)[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def visible(text: str) -> str:
+    """`text` with each control character spelled out, as in `\\x1b`."""
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def read_text(path: Path, limit: int = CONFIG_LIMIT) -> str:
     place = Place(str(path))
     try:
-        with path.open("rb") as file:
+        with open_to_read(path) as file:
             data = file.read(limit + 1)
     except OSError as error:
         raise BadInput(f"cannot read it: {error.strerror}", place=place) from None
