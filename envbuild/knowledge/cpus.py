@@ -33,6 +33,19 @@ _GCC_NAMES = {
 }
 _ARCHSPEC_NAMES = {gcc: name for name, names in _GCC_NAMES.items() for gcc in names.split()}
 _WITH_AVX512 = "x86_64_v4 skylake_avx512 cascadelake cannonlake icelake sapphirerapids zen4 zen5"
+# How archspec's names start, and some that people write in their place.
+_FAMILIES = {
+    "ppc64le": r"power|ppc|p\d+$",
+    "aarch64": r"aarch|arm|neoverse|cortex|thunderx|a64fx|ampere|graviton|carmel|tsv|apple|m\d$",
+    "x86_64": r"x86|amd|intel|xeon|epyc|zen|k10|core|mic_|nocona|nehalem|westmere|bulldozer"
+    r"|piledriver|steamroller|excavator|rome|milan|genoa|\w+(bridge|well|lake|rapids)",
+}
+
+
+def arch_of(cpu: str) -> str | None:
+    """The architecture of a CPU, where its name tells."""
+    name = archspec_name("", cpu)
+    return next((arch for arch, start in _FAMILIES.items() if re.match(start, name)), None)
 
 
 def archspec_name(arch: str, cpu: str | None) -> str:
