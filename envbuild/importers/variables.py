@@ -1,21 +1,20 @@
 """A file's variables into a recipe's `activation.env`."""
 
-import re
-
 from envbuild.importers.draft import Draft
-from envbuild.model.variables import is_settable
+from envbuild.importers.secrets import holds_secret, names_secret
+from envbuild.model.variables import is_settable, shell_only_form, with_braces
 
-_SECRET_NAME = re.compile(
-    r"(^|_)(PASSWORD|PASSWD|PASS|TOKEN|SECRET|(API|ACCESS|SECRET)_?KEY)$", re.I
-)
+_NO_SECRET = "a recipe holds no secret: set it in your own shell"
 
 
 def add_variable(draft: Draft, name: str, value: str) -> None:
     if not is_settable(name):
         draft.note(name, "dropped", "not every shell can set a variable of this name")
-    elif _SECRET_NAME.search(name):
-        draft.note(name, "dropped", "a recipe holds no secret: set it in your own shell")
+    elif names_secret(name, value) or holds_secret(value):
+        draft.note(name, "dropped", _NO_SECRET)
+    elif form := shell_only_form(value):
+        draft.note(name, "dropped", f"a recipe cannot expand '{form}': write it with ${{NAME}}")
     else:
-        draft.env[name] = draft.without_secrets(value) if "://" in value else value
-        caveat = "; only ${NAME} expands there" if "$" in value else ""
+        draft.env[name] = with_braces(draft.without_secrets(value) if "://" in value else value)
+        caveat = "; only ${NAME} expands there" if "$" in draft.env[name] else ""
         draft.note(name, "key", f"activation.env{caveat}")
