@@ -4,15 +4,17 @@ import re
 from pathlib import Path
 from typing import Any
 
+from envbuild.config.selector_comments import with_selectors
 from envbuild.errors import BadInput, Place, suggest
 from envbuild.knowledge import opence
 from envbuild.knowledge.frameworks import OPENCE_FRAMEWORKS
 from envbuild.knowledge.opence import SOURCES
-from envbuild.model.keys import Origin, key_names, merge_keys, read_keys
+from envbuild.model.keys import Layer, Origin, key_names, read_layers
 from envbuild.model.recipe import Recipe
 from envbuild.util import nodes
 from envbuild.util.files import safe_name
 from envbuild.util.nodes import Node
+from envbuild.util.text import read_text
 
 MAX_EXTENDS = 32
 _SUFFIXES = (".yaml", ".yml")
@@ -40,26 +42,26 @@ class RecipeBook:
         return "/" not in name and bool(self._files(name) or _ANY_RELEASE.fullmatch(name))
 
     def load(self, name: str) -> Recipe:
-        keys: dict[str, Any] = {}
-        for layer in self._layers(name, None, (), set()):
-            keys = merge_keys(Recipe, keys, layer)
+        texts: dict[Path, str] = {}
+        layers = self._layers(name, None, (), texts)
+        keys = read_layers(Recipe, layers)
         if release := keys.get("opence"):
             keys = _release_defaults(release) | keys
-        return Recipe(name=name, **keys)
+        return with_selectors(Recipe(name=name, **keys), texts, layers)
 
     def _files(self, name: str) -> list[Path]:
         paths = (folder / f"{name}{suffix}" for folder in self._folders for suffix in _SUFFIXES)
         return [path for path in paths if path.exists()]
 
     def _layers(
-        self, name: str, place: Place | None, chain: tuple[Path, ...], seen: set[Path]
-    ) -> list[dict[str, Any]]:
-        """The keys of each file, ancestors first. One that is reached twice counts once."""
+        self, name: str, place: Place | None, chain: tuple[Path, ...], texts: dict[Path, str]
+    ) -> list[Layer]:
+        """Each file, ancestors first. One that is reached twice counts once, in `texts` too."""
         files = self._files(safe_name(name, "recipe", place))
         if not files:
             if release := _ANY_RELEASE.fullmatch(name):
                 root = nodes.parse(_RELEASE_TEMPLATE.format(release=release[1]), name)
-                return [read_recipe(root, Origin(self._workspace, self._workspace))[0]]
+                return [_layer(root, Origin(self._workspace, self._workspace))]
             raise BadInput(
                 f"unknown recipe '{name}'", place=place, hint=suggest(name, self.names())
             )
@@ -69,21 +71,24 @@ class RecipeBook:
             route = " -> ".join(step.stem for step in (*chain, path))
             fault = "forms a cycle" if path in chain else f"is more than {MAX_EXTENDS} deep"
             raise BadInput(f"extends {fault}: {route}", place=place, hint="remove one `extends`")
-        if path in seen:
+        if path in texts:
             return []
-        seen.add(path)
-        keys, parents = read_recipe(nodes.load(path), Origin(path.parent, self._workspace))
+        texts[path] = read_text(path)
+        own = _layer(nodes.parse(texts[path], str(path)), Origin(path.parent, self._workspace))
         layers = []
-        for parent in parents:
-            layers += self._layers(parent.text().strip(), parent.place, (*chain, path), seen)
-        return [*layers, keys]
+        for parent in own.entries["extends"].words() if "extends" in own.entries else ():
+            layers += self._layers(parent.text(), parent.place, (*chain, path), texts)
+        return [*layers, own]
 
 
-def read_recipe(root: Node, origin: Origin) -> tuple[dict[str, Any], list[Node]]:
-    """The fields that one file states, and the names of the recipes that it extends."""
-    stated = root.document([*key_names(Recipe), "extends"])
-    parents = stated["extends"].items() if "extends" in stated else []
-    return read_keys(Recipe, stated, origin), parents
+def read_recipe(root: Node, origin: Origin) -> dict[str, Any]:
+    """The fields that one file states."""
+    return read_layers(Recipe, [_layer(root, origin)])
+
+
+def _layer(root: Node, origin: Origin) -> Layer:
+    root.document([*key_names(Recipe), "extends"])
+    return Layer(root.mapping(), origin)
 
 
 def _release_defaults(version: str) -> dict[str, Any]:

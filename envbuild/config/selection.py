@@ -6,7 +6,6 @@ from enum import Enum, auto
 from itertools import product
 from typing import NamedTuple
 
-from envbuild.config.selector_comments import selector_warnings
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, Unsatisfiable
 from envbuild.knowledge import opence
@@ -80,9 +79,6 @@ def select(
     targets = targets or [Target(arch=arch) for arch in _usual_arches(recipe, every)]
     most_cudas = len(cudas) or (len(recipe.cuda) if every else 1)
     require_few(recipe, len(targets) * (len(chosen_pythons) or 1) * (most_cudas or 1))
-    if reporter is not None:
-        for text in selector_warnings(recipe):
-            reporter.warning(text)
     variants = []
     for whole in targets:
         _listed(recipe, "arch", whole.arch)

@@ -1,35 +1,108 @@
-"""Comments such as `# [ppc64le]`, which conda-build obeys and a recipe does not."""
+"""Comments such as `# [linux and not ppc64le]`, judged for each Linux architecture."""
 
+import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from envbuild.errors import Place
-from envbuild.knowledge.platforms import known_arch
+from envbuild.errors import BadInput, Place
+from envbuild.knowledge.platforms import SUBDIRS, known_arch
+from envbuild.model.keys import Layer
 from envbuild.model.recipe import Recipe
-from envbuild.util.text import CONFIG_LIMIT, read_text
+from envbuild.util.nodes import Node
+from envbuild.util.text import read_text
 
 # The brackets start the comment or end it.
-SELECTOR = r"\s#(?:\s*|[^\[\]]*(?=\[[^\[\]]+\]\s*$))\[([^\[\]]+)\](?!\()"
-_COMMENT = re.compile(rf"^\s*[^#\s].*{SELECTOR}")
+_SELECTOR = re.compile(r"\s#(?:\s*|[^\[\]]*(?=\[[^\[\]]+\]\s*$))\[([^\[\]]+)\](?!\()")
 _FACT = re.compile(r"(linux|osx|win)(32|64)?|unix|x86|py\d*k?|python|cuda\w*|\w+_(type|platform)")
+_TRUE = {
+    "x86_64": {"linux", "unix", "py3k", "linux64", "x86", "x86_64"},
+    "ppc64le": {"linux", "unix", "py3k", "ppc64le"},
+    "aarch64": {"linux", "unix", "py3k", "aarch64"},
+}
+_KNOWN = {"win", "win32", "win64", "osx", "osx64", "arm64", "linux32", "s390x", "armv7l"}.union(
+    {"py2k", "py27"}, *_TRUE.values()
+)
 
 
-def selector_warnings(recipe: Recipe) -> Iterator[str]:
-    places = [
-        *(dependency.place for dependency in recipe.dependencies),
-        *(line.place for line in recipe.pip),
-        *recipe.channel_places.values(),
-    ]
-    for file in dict.fromkeys(place.file for place in places):
-        for number, line in enumerate(read_text(Path(file), CONFIG_LIMIT).split("\n"), 1):
-            if (found := _COMMENT.match(line)) and _is_selector(found[1]):
-                yield (
-                    f"{Place(file, number)}: `# [{found[1]}]` is only a comment, so the line "
-                    "applies to every variant; a dependency takes a condition with `when`, as in "
-                    "{spec: NAME, when: {arch: ppc64le}}, and a pip line takes a marker"
-                )
+def selector_of(line: str) -> str:
+    found = _SELECTOR.search(line)
+    return found[1].strip() if found else ""
 
 
-def _is_selector(text: str) -> bool:
-    return any(known_arch(word) or _FACT.fullmatch(word) for word in re.findall(r"\w+", text))
+def verdicts(selector: str) -> dict[str, bool | None]:
+    """Whether it holds on each architecture. None where that depends on something else."""
+    try:
+        expression = ast.parse(selector.lower(), mode="eval").body
+        return {arch: _judge(expression, arch) for arch in SUBDIRS}
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return dict.fromkeys(SUBDIRS)
+
+
+def with_selectors(recipe: Recipe, texts: dict[Path, str], layers: list[Layer]) -> Recipe:
+    """Obey a dependency's selector. Refuse any other that would leave its line out somewhere.
+
+    `texts` has the text of each of the `layers`' files.
+    """
+    included = {Path(line.place.file) for line in recipe.pip} - texts.keys()
+    texts = texts | {path: read_text(path) for path in sorted(included)}
+    dependencies = list(recipe.dependencies)
+    for place, selector in _selectors(texts, layers):
+        holds = verdicts(selector)
+        if all(holds[arch] for arch in recipe.arch or SUBDIRS):
+            continue
+        on_the_line = [index for index, each in enumerate(dependencies) if each.place == place]
+        if None in holds.values() or not on_the_line:
+            raise BadInput(
+                f"the selector `# [{selector}]` cannot be obeyed here",
+                place=place,
+                hint="a dependency takes a condition, as in {spec: NAME, when: {python: 3.11}}, "
+                'and a pip line a marker, as in `NAME; platform_machine == "ppc64le"`; '
+                "if it is only a remark, remove its brackets",
+            )
+        for index in on_the_line:
+            when = dependencies[index].when
+            arches = tuple(arch for arch in when.get("arch", SUBDIRS) if holds[arch])
+            dependencies[index] = dependencies[index]._replace(when=when | {"arch": arches})
+    return replace(recipe, dependencies=tuple(dependencies))
+
+
+def _selectors(texts: dict[Path, str], layers: list[Layer]) -> Iterator[tuple[Place, str]]:
+    """What looks like a comment may be part of a value, such as a command."""
+    values = _with_hash_sign(node for layer in layers for node in layer.entries.values())
+    in_values = {selector_of(f" {line}") for value in values for line in value.split("\n")}
+    for path, text in texts.items():
+        for number, line in enumerate(text.split("\n"), 1):
+            selector = "" if line.lstrip().startswith("#") else selector_of(line)
+            words = () if selector in in_values else re.findall(r"\w+", selector.lower())
+            if any(known_arch(word) or word in _KNOWN or _FACT.fullmatch(word) for word in words):
+                yield Place(str(path), number), selector
+
+
+def _with_hash_sign(nodes: Iterable[Node]) -> Iterator[str]:
+    for node in nodes:
+        if isinstance(node.value, str):
+            yield from [node.value] if "#" in node.value else []
+        else:
+            inner = node.value.values() if isinstance(node.value, dict) else node.value
+            yield from _with_hash_sign(inner)
+
+
+def _judge(node: ast.expr, arch: str) -> bool | None:
+    """None where the answer depends on something other than the platform."""
+    if isinstance(node, ast.Name) and node.id in _KNOWN:
+        return node.id in _TRUE[arch]
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        inner = _judge(node.operand, arch)
+        return None if inner is None else not inner
+    if isinstance(node, ast.BoolOp):
+        verdicts = [_judge(value, arch) for value in node.values]
+        decisive = isinstance(node.op, ast.Or)
+        if decisive in verdicts:
+            return decisive
+        return None if None in verdicts else not decisive
+    if isinstance(node, ast.Compare):
+        test = re.fullmatch(r"(?:target|build)_platform ([=!])= '([\w-]+)'", ast.unparse(node))
+        return (test[2] == SUBDIRS[arch]) == (test[1] == "=") if test else None
+    return None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
 from envbuild.model.keys import unique
-from envbuild.model.variables import read_variables
+from envbuild.model.variables import read_variables, refuse_unexpanded
 from envbuild.util.nodes import Node
 
 
@@ -43,7 +43,9 @@ def _oneapi(node: Node) -> OneApi | None:
         root = "conda"
     elif root and (not root.startswith(("/", "~/", "${")) or not root.isprintable()):
         raise fields["root"].error(f"'{root}' is neither an absolute path nor `conda`")
-    components = fields["components"].items() if "components" in fields else []
+    elif root:
+        refuse_unexpanded(fields["root"], root.removeprefix("~"))
+    components = fields["components"].words() if "components" in fields else []
     return OneApi(
         unique(item.choice(ONEAPI_COMPONENTS, "component") for item in components) or usual,
         "optional" in fields and fields["optional"].flag(),

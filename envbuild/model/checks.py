@@ -33,14 +33,15 @@ def merge_checks(old: Checks, new: Checks) -> Checks:
 def read_checks(node: Node) -> Checks:
     fields = node.fields(["imports", "commands", "waive", "timeout"])
     lists = {key: value.items() for key, value in fields.items()}
-    for module in lists.get("imports", []):
+    imports = fields["imports"].words() if "imports" in fields else []
+    for module in imports:
         if not all(part.isidentifier() for part in module.text().strip().split(".")):
             raise module.error(f"'{module.text()}' is not the name of a module")
     timeout = fields.get("timeout")
     if timeout and not re.fullmatch("[1-9][0-9]{0,5}", timeout.word()):
         raise timeout.error("expected a number of seconds")
     return Checks(
-        tuple(module.text().strip() for module in lists.get("imports", [])),
+        tuple(module.text().strip() for module in imports),
         tuple(command.text().strip() for command in lists.get("commands", [])),
         tuple(_waiver(item) for item in lists.get("waive", [])),
         int(timeout.word()) if timeout else None,

@@ -25,12 +25,14 @@ class Settings:
     description: str = key("", sentence, effect=Effect.DESCRIBES, in_diff=False)
     end_of_life: str = key("", sentence, effect=Effect.DESCRIBES, in_diff=False)
     opence: str | None = key(None, values.read_release, in_diff=False)
-    exclude_newer: str | None = key(None, values.read_moment, in_diff=False)
+    exclude_newer: str | None = key(
+        None, values.read_moment, as_mapping=values.cutoff_by_key, in_diff=False
+    )
     activation: ActivationSettings = key(ActivationSettings(), read_activation)
     checks: Checks = key(Checks(), read_checks, merge=merge_checks)
     exclude_newer_except: tuple[str, ...] = key((), values.read_exempt_names, name="exclude_newer")
     uses: tuple[str, ...] = key((), read_uses, merge=lambda old, new: unique(old + new))
-    build: dict[str, BuildSettings] = key({}, read_builds, merge=or_)
+    build: dict[str, BuildSettings] = key({}, read_builds, as_mapping=values.by_pip_name)
     indexes: IndexPins = key({}, read_paths=read_index_pins, merge=or_)
     module: ModuleSettings = key(ModuleSettings(), read_module, effect=Effect.DESCRIBES)
     image: ImageSettings = key(
@@ -50,7 +52,9 @@ class Recipe(Settings):
     arch: tuple[str, ...] = key((), values.read_arches)
     python: tuple[str, ...] = key((), values.read_pythons)
     cuda: tuple[str, ...] = key((CPU,), values.read_cudas)
-    frameworks: dict[str, str] = key({}, values.read_frameworks)
+    frameworks: dict[str, str] = key(
+        {}, values.read_frameworks, as_mapping=values.frameworks_by_name
+    )
     channels: tuple[str, ...] = key(("conda-forge",), read_paths=values.read_channels)
     channel_places: dict[str, Place] = key(
         {}, read_paths=values.read_channel_places, name="channels"

@@ -10,11 +10,12 @@ from envbuild.knowledge.opence import SOURCES
 from envbuild.knowledge.platforms import parse_arch
 from envbuild.model.keys import Origin, unique
 from envbuild.model.locations import read_channel_reference
-from envbuild.model.requirements import Line, flatten
+from envbuild.model.requirements import Line, canonical_name, flatten
 from envbuild.model.specs import tidy_spec
 from envbuild.util import urls
 from envbuild.util.files import safe_name
 from envbuild.util.nodes import Node
+from envbuild.util.versions import numbers
 
 
 class Dependency(NamedTuple):
@@ -47,36 +48,66 @@ def read_dependencies(node: Node) -> tuple[Dependency, ...]:
 def read_sources(node: Node) -> tuple[str, ...]:
     if not node.items():
         raise node.error("the list is empty", f"name {' or '.join(SOURCES)}, or leave the key out")
-    return unique(item.choice(SOURCES, "source") for item in node.items())
+    return unique(item.choice(SOURCES, "source") for item in node.words())
 
 
 def read_arches(node: Node) -> tuple[str, ...]:
-    return unique(parse_arch(item.text(), item.place) for item in node.items())
+    return unique(parse_arch(item.text(), item.place) for item in node.words())
 
 
 def read_pythons(node: Node) -> tuple[str, ...]:
-    return unique(item.version("3.10") for item in node.items())
+    return unique(map(_python, node.words()))
+
+
+def _python(node: Node) -> str:
+    if found := re.fullmatch(r"([23])(\d+)", version := node.version("3.10")):
+        raise node.error(f"there is no Python {version}", f"did you mean {found[1]}.{found[2]}?")
+    return version
 
 
 def read_cudas(node: Node) -> tuple[str, ...]:
-    versions = unique(
-        CPU if item.word() in (CPU, "cpu") else item.version("11.8, or none")
-        for item in node.items()
-    )
-    return versions or (CPU,)
+    return unique(map(_cuda, node.words())) or (CPU,)
+
+
+def _cuda(node: Node) -> str:
+    if node.word() in (CPU, "cpu"):
+        return CPU
+    return read_cuda_version(node, "11.8, or none")
+
+
+def read_cuda_version(node: Node, example: str) -> str:
+    """Refuses the forms that a wheel's tag and a driver have, such as 118 and 535.104."""
+    version = node.version(example)
+    if found := re.fullmatch(r"(1\d|[789])(\d)0?", version):
+        raise node.error(f"there is no CUDA {version}", f"did you mean {found[1]}.{found[2]}?")
+    if numbers(version)[0] > 99:
+        raise node.error(
+            f"{version} is the driver's own version",
+            "give the 'CUDA Version' that nvidia-smi prints, such as 12.2",
+        )
+    return version
+
+
+def frameworks_by_name(node: Node) -> Node:
+    """The frameworks as a mapping, however they are listed. A name needs no colon there."""
+    entries = {}
+    for item in node.items():
+        if isinstance(item.value, str):
+            named = {word.text(): word._replace(value="") for word in item.words()}
+        else:
+            named = item.value if isinstance(item.value, dict) else item.mapping()
+        for key, value in named.items():
+            name = Node(key, value.place, node.key).choice(FRAMEWORKS, "framework")
+            entries[name] = value._replace(cut_from="")
+    return node._replace(value=entries)
 
 
 def read_frameworks(node: Node) -> dict[str, str]:
     versions = {}
-    for item in node.items():
-        if isinstance(item.value, str):
-            versions[item.choice(FRAMEWORKS, "framework")] = ""
-            continue
-        for key, value in item.mapping().items():
-            name = Node(key, value.place, node.key).choice(FRAMEWORKS, "framework")
-            versions[name] = "" if value.is_null else value.word()
-            if not re.fullmatch(r"([0-9<>=!~*][\w.*,|<>=!~ +]*)?", versions[name], re.A):
-                raise value.error(f"'{value.text()}' is not a version", "write it like 2.1.0")
+    for name, value in frameworks_by_name(node).mapping().items():
+        versions[name] = "" if value.is_null else value.word()
+        if not re.fullmatch(r"([0-9<>=!~*][\w.*,|<>=!~ +]*)?", versions[name], re.A):
+            raise value.error(f"'{value.text()}' is not a version", "write it like 2.1.0")
     return versions
 
 
@@ -84,8 +115,18 @@ def read_exempt_names(node: Node) -> tuple[str, ...]:
     """The packages to which `exclude_newer` does not apply."""
     exempt = node.fields(["date", "except"]).get("except") if isinstance(node.value, dict) else None
     return unique(
-        safe_name(x.word(), "package", x.place) for x in (exempt.items() if exempt else ())
+        safe_name(x.word(), "package", x.place) for x in (exempt.words() if exempt else ())
     )
+
+
+def by_pip_name(node: Node) -> Node:
+    """A mapping with its names in one spelling. One that has a name twice is left to its reader."""
+    entries = {canonical_name(name): entry for name, entry in node.mapping().items()}
+    return node._replace(value=entries) if len(entries) == len(node.mapping()) else node
+
+
+def cutoff_by_key(node: Node) -> Node:
+    return node._replace(value={"date": node}) if isinstance(node.value, str) else node
 
 
 def read_moment(node: Node) -> str:

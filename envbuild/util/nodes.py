@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,14 +20,18 @@ FORMAT = 1
 _LOADER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_COLON = re.compile(r"\s*:")
 _PLAIN = re.compile(r"[A-Za-z_$/][\w$/{}.+@%=<>!~*,|-]*(?:(?::+| )[\w$/{}.+@%=<>!~*,|-]+)*", re.A)
 
 
 class Node(NamedTuple):
+    """`cut_from` is set where a comma inside braces made a key of the end of that key's value."""
+
     value: "str | list[Node] | dict[str, Node]"
     place: Place
     key: str = ""
     is_null: bool = False
+    cut_from: str = ""
 
     def error(self, message: str, hint: str = "") -> BadInput:
         lead = f"{self.key}: " if self.key else ""
@@ -67,12 +72,33 @@ class Node(NamedTuple):
         nodes = self.value if isinstance(self.value, list) else [self]
         return [node for node in nodes if not node.is_null]
 
+    def words(self) -> "list[Node]":
+        """The entries of a list of names or versions, whose brackets may be left out."""
+        return [
+            item._replace(value=word)
+            for item in self.items()
+            for word in re.split(r"\s*,\s*", item.text().strip().rstrip(","))
+        ]
+
+    @property
+    def says_null(self) -> bool:
+        """Whether `null` or `~` is written out, where `is_null` also holds for a blank."""
+        return self.is_null and self.value != ""
+
     def mapping(self) -> "dict[str, Node]":
         if self.is_null:
             return {}
         if not isinstance(self.value, dict):
             found = "a list" if isinstance(self.value, list) else f"'{self.value[:60]}'"
             raise self.error(f"expected 'key: value' entries, found {found}")
+        for name, node in self.value.items():
+            if node.cut_from:
+                whole = f"{self.value[node.cut_from].value},{name}"
+                raise self._replace(place=node.place).error(
+                    f"inside braces, a comma ends the value of {node.cut_from}",
+                    f"quote it, as in {node.cut_from}: {json.dumps(whole, ensure_ascii=False)}; "
+                    "a list takes brackets, and a key takes a colon",
+                )
         return self.value
 
     def fields(self, known: Collection[str]) -> "dict[str, Node]":
@@ -101,7 +127,7 @@ def load(path: Path, limit: int = CONFIG_LIMIT) -> Node:
 def parse(text: str, file: str) -> Node:
     _refuse_odd_indentation(text, file)
     try:
-        return _Builder(yaml.parse(text, Loader=_LOADER), file).document()
+        return _Builder(yaml.parse(text, Loader=_LOADER), text, file).document()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, file) from None
     except yaml.YAMLError:
@@ -167,8 +193,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> BadInput
 class _Builder:
     """Builds from events, so that the limits hold before any large structure exists."""
 
-    def __init__(self, events: Iterator[Any], file: str) -> None:
+    def __init__(self, events: Iterator[Any], text: str, file: str) -> None:
         self._events = events
+        self._text = text
         self._file = file
         self._anchors: dict[str, tuple[Node, int]] = {}
         self._count = 0
@@ -218,11 +245,15 @@ class _Builder:
     def _entries(self, parent: str, depth: int) -> dict[str, Node]:
         entries: dict[str, Node] = {}
         merged: dict[str, Node] = {}
+        unquoted = ""  # The last key, if its value is text with no quotes.
         for event in self._until_end():
             key = self._node(event, parent, depth + 1)
             name = key.text()
             path = f"{parent}.{name}" if parent else name
-            value = self._node(next(self._events), path, depth + 1)
+            start = next(self._events)
+            value = self._node(start, path, depth + 1)
+            is_rest = unquoted and value.is_null and not self._has_colon(event)
+            cut_from = unquoted if is_rest else ""
             if name == "<<":
                 for base in value.items():
                     merged = base.mapping() | merged
@@ -233,8 +264,18 @@ class _Builder:
                     hint="join the two entries, or remove one",
                 )
             else:
-                entries[name] = Node(value.value, key.place, path, value.is_null)
+                entries[name] = Node(value.value, key.place, path, value.is_null, cut_from)
+                is_plain = isinstance(start, yaml.ScalarEvent) and start.value and not start.style
+                unquoted = name if is_plain else ""
         return merged | entries
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return re.split("\r\n|[\n\r\x85\u2028\u2029]", self._text)
+
+    def _has_colon(self, key: Any) -> bool:
+        line = "".join(self._lines[key.end_mark.line : key.end_mark.line + 1])
+        return bool(_COLON.match(line, key.end_mark.column))
 
     def _alias(self, event: Any, key: str, place: Place) -> Node:
         if event.anchor not in self._anchors:

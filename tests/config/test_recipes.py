@@ -140,7 +140,8 @@ def test_quoted_text_is_read_back_by_any_reader(text):
 
 @given(st.dictionaries(st.from_regex("V[A-Z_]{0,5}", fullmatch=True), TEXT), st.booleans())
 def test_variables_survive_parsing(variables, flow):
-    text = yaml.safe_dump({"activation": {"env": variables}}, default_flow_style=flow)
+    env = {name: {"text": text} if {*"$~"} & {*text} else text for name, text in variables.items()}
+    text = yaml.safe_dump({"activation": {"env": env}}, default_flow_style=flow)
     with tempfile.TemporaryDirectory() as folder:
         assert dict(load(Path(folder), text).activation.env) == variables
 

@@ -46,22 +46,3 @@ def test_too_many_variants_are_refused(sandbox, labels):
     assert len(labels()) == 1
     with pytest.raises(envbuild.BadInput, match=f"3,600 variants.*limit is {MAX_VARIANTS}"):
         labels(every=True)
-
-
-@pytest.mark.parametrize(
-    ("text", "is_selector"),
-    [
-        ("dependencies:\n  - gamma  # [ppc64le]", True),
-        ("dependencies:\r\n  - gamma #[linux and py<39]\r\n", True),
-        ("pip:\n  - gamma  # [not win]", True),
-        ("dependencies:\n  - gamma  # [ppc64le] only POWER", True),
-        ("dependencies:\n  - gamma  # as the [python] docs say", False),
-        ("dependencies:\n  - gamma  # see [1]", False),
-        ("dependencies: [a]\n#  - gamma  # [ppc64le]", False),
-    ],
-)
-def test_a_selector_comment_gets_a_warning(sandbox, labels, warnings, text, is_selector):
-    sandbox.write("recipes/base.yaml", text)
-    sandbox.recipe(extends="base")
-    labels()
-    assert ["base.yaml:2" in each and "`when`" in each for each in warnings] == [True] * is_selector

@@ -2,12 +2,13 @@
 
 import re
 
+from envbuild.config.selector_comments import selector_of
 from envbuild.errors import nearest
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
 from envbuild.importers.format import Format
 from envbuild.importers.pip_lines import add_pip
-from envbuild.importers.selectors import selected_arches, selector_of
+from envbuild.importers.selectors import selected_arches
 from envbuild.importers.variables import add_variable
 from envbuild.model.requirements import Line
 from envbuild.util import nodes
@@ -46,7 +47,7 @@ class _Reader:
         for node in self._listed("dependencies"):
             self._dependency(node, EVERY_ARCH)
         for name, node in top["variables"].mapping().items() if "variables" in top else ():
-            if self._is_needed(node, name):
+            if not node.says_null and self._is_needed(node, name):
                 add_variable(draft, name, node.text())
 
     def _listed(self, key: str) -> list[Node]:

@@ -2,13 +2,14 @@
 
 import re
 
+from envbuild.config.selector_comments import selector_of
 from envbuild.errors import BadInput
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
 from envbuild.importers.format import Format, Sample
 from envbuild.importers.formats.pyproject import missing_extra
 from envbuild.importers.pip_lines import add_pip
-from envbuild.importers.selectors import selected_arches, selector_of
+from envbuild.importers.selectors import selected_arches
 from envbuild.model.requirements import Line
 from envbuild.util import nodes
 from envbuild.util.nodes import Node
