@@ -6,7 +6,7 @@ from typing import NamedTuple
 from envbuild.errors import suggest
 from envbuild.knowledge.platforms import parse_arch
 from envbuild.model.keys import Origin, key_names, read_keys
-from envbuild.model.target import Target
+from envbuild.model.target import Target, refuse_foreign_cpu
 from envbuild.util import nodes
 from envbuild.util.files import safe_name
 from envbuild.util.nodes import Node
@@ -46,4 +46,6 @@ def _target(name: str, node: Node, origin: Origin) -> Target:
     if "arch" not in stated:
         raise node.error("the target has no 'arch'", "`envbuild probe` on a node prints its entry")
     arch = parse_arch(stated["arch"].text(), stated["arch"].place)
+    if "cpu" in stated:
+        refuse_foreign_cpu(stated["cpu"], arch)
     return Target(name=name, arch=arch, **read_keys(Target, stated, origin))

@@ -5,6 +5,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from envbuild.model.specs import without_fragment
+from envbuild.model.variables import refuse_unexpanded
 from envbuild.util import urls
 from envbuild.util.files import safe_name
 from envbuild.util.nodes import Node
@@ -45,4 +46,5 @@ def read_absolute_path(node: Node) -> str:
     text = node.text().strip()
     if not text.startswith(("/", "${")) or not text.isprintable() or ".." in text.split("/"):
         raise node.error(f"'{text}' is not an absolute path without '..'")
+    refuse_unexpanded(node, text)
     return text
