@@ -19,6 +19,7 @@ from envbuild.util import git
 from envbuild.util.files import (
     discard,
     json_text,
+    read_bytes,
     read_cached_json,
     stays_inside,
     sweep,
@@ -129,7 +130,7 @@ def is_written(stored: StoredLock, directory: Path) -> bool:
 def _text(file: Path) -> str | None:
     """With its line ends as they are."""
     try:
-        return file.read_bytes().decode(errors="replace")
+        return read_bytes(file).decode(errors="replace")
     except OSError:
         return None
 
