@@ -8,6 +8,8 @@ import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import IO, cast
 
@@ -29,6 +31,8 @@ from envbuild.util.rattler_async import run_coroutine
 _DISTRIBUTION = re.compile(
     r"(?:lib(?:64)?/(?:[^/]+/)?)?site-packages/([^/-]+)-([^/-]+?)(?:-py[^/]*)?\.(?:dist-info|egg-info|egg)(?:/|$)"
 )
+METADATA_SUFFIXES = (".dist-info", ".egg-info", ".egg")
+_METADATA = re.compile(rf".*?({'|'.join(map(re.escape, METADATA_SUFFIXES))})(?=/|$)")
 _WHOLE_BELOW = 1 << 20
 
 
@@ -76,6 +80,21 @@ def distributions(
     return None if paths is None else note_distributions(fetcher.cache, package, paths)
 
 
+def metadata_of(fetcher: Fetcher, lock: Lock, package: Package) -> list[str] | None:
+    """`metadata_among` a conda package's or a wheel's files, or None if it is not to be had."""
+    if "metadata" in (known := read_cached_json(fetcher.cache.listing(package))):
+        return list(known["metadata"])
+    if (paths := _paths(fetcher, package, locations_of(fetcher, lock, package))) is None:
+        return None
+    note_distributions(fetcher.cache, package, paths)
+    return metadata_among(paths)
+
+
+def metadata_among(paths: Iterable[str]) -> list[str]:
+    """The path of each distribution's metadata, at any depth, so a vendored one's too."""
+    return sorted({match[0] for path in paths if (match := _METADATA.match(path))})
+
+
 def distributions_among(paths: Iterable[str]) -> dict[str, str]:
     matches = (match for path in paths if (match := _DISTRIBUTION.match(path)))
     return {canonical_name(match[1]): match[2].replace("_", "+") for match in matches}
@@ -83,16 +102,16 @@ def distributions_among(paths: Iterable[str]) -> dict[str, str]:
 
 def note_distributions(cache: Cache, package: Package, paths: Iterable[str]) -> dict[str, str]:
     """The distributions among a package's `paths`, which the cache remembers if it can."""
-    note = cache.listing(package)
+    note, paths = cache.listing(package), list(paths)
     found = distributions_among(paths)
     if cache.is_writable(note.parent):
-        write_file(note, json_text({"distributions": found}))
+        write_file(note, json_text({"distributions": found, "metadata": metadata_among(paths)}))
     return found
 
 
-def _paths(fetcher: Fetcher, package: Package, locations: list[str]) -> list[str] | None:
+def _paths(fetcher: Fetcher, package: Package, locations: Iterable[str]) -> list[str] | None:
     reasons: dict[str, Failure] = {}
-    for url in [fetcher.cache.archive(package).as_uri(), *locations]:
+    for url in chain([fetcher.cache.archive(package).as_uri()], locations):
         if urls.unset_variables(url):
             continue
         url = urls.located(url, fetcher.base)
@@ -110,6 +129,13 @@ def _paths(fetcher: Fetcher, package: Package, locations: list[str]) -> list[str
 
 
 def _read_remote(fetcher: Fetcher, package: Package, url: str) -> list[str]:
+    if package.manager == "pip":
+        with http.get(url, {"Range": "bytes=0-0"}) as response:
+            size = response.headers.get("Content-Range", "").rpartition("/")[2]
+        if response.status_code == 206 and size.isdecimal():
+            with suppress(_NoRanges):
+                return _wheel_paths(io.BufferedReader(_Ranges(url, int(size)), 1 << 16))
+        return _read_local(download(fetcher, package, [url]))
     if not package.filename.endswith(".conda"):
         with http.get(url, {"Accept-Encoding": "identity"}) as response:
             return _read(cast(IO[bytes], response.raw), package)
@@ -123,7 +149,17 @@ def _read_remote(fetcher: Fetcher, package: Package, url: str) -> list[str]:
     return _read_local(download(fetcher, package, [url]))
 
 
+def _wheel_paths(file: IO[bytes] | Path) -> list[str]:
+    try:
+        with zipfile.ZipFile(file) as wheel:
+            return wheel.namelist()
+    except (zipfile.BadZipFile, ValueError):
+        raise Failure("the archive is damaged", 2) from None
+
+
 def _read_local(archive: Path) -> list[str]:
+    if archive.suffix == ".whl":
+        return _wheel_paths(archive)
     if listed := _read_member(archive, "info/paths.json"):
         return [entry["_path"] for entry in json.loads(listed)["paths"]]
     return (_read_member(archive, "info/files") or b"").decode().splitlines()
