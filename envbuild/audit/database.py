@@ -2,16 +2,17 @@
 
 import json
 import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, NoReturn
 
 from envbuild.audit.osv import Advisory, read_advisory
 from envbuild.errors import BadInput, Place
 from envbuild.util import nodes
+from envbuild.util.files import open_to_read
 from envbuild.util.text import MIB
 
 RECORD_LIMIT = 16 * MIB
@@ -40,13 +41,19 @@ def read_database(path: Path) -> Database:
             advisory = read_advisory(_document(name, opener))
         except BadInput as error:
             damaged.append(DamagedRecord(name, error.message))
-        except (ValueError, OSError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error) as why:
-            damaged.append(DamagedRecord(name, str(why)))
+        except (ValueError, RecursionError) as error:
+            damaged.append(DamagedRecord(name, str(error)))
         else:
             if advisory.modified >= newest.get(advisory.id, advisory).modified:
                 newest[advisory.id] = advisory
     if not newest and not damaged:
         raise BadInput("it holds no OSV record (.json or .yaml)", place=Place(str(path)))
+    if not damaged and not any(advisory.affected for advisory in newest.values()):
+        raise BadInput(
+            "none of its records is of the PyPI ecosystem, so nothing could be judged",
+            place=Place(str(path)),
+            hint="give OSV's records for PyPI, or the Python Packaging Advisory Database",
+        )
     by_distribution = defaultdict(list)
     for _, advisory in sorted(newest.items()):
         for name in {a.distribution for a in advisory.affected if not advisory.is_withdrawn}:
@@ -58,7 +65,7 @@ def _files(path: Path) -> Iterator[tuple[str, _Opener]]:
     if path.is_dir():
         for file in sorted(_below(path, set())):
             if _is_wanted(str(file.relative_to(path)), ".zip"):
-                yield from _members(file) if file.suffix == ".zip" else [_opened(file)]
+                yield from _members(file) if file.suffix.lower() == ".zip" else [_opened(file)]
     elif not path.exists():
         raise BadInput("there are no advisories here", place=Place(str(path)))
     elif path.suffix.lower() in _SUFFIXES:
@@ -77,17 +84,25 @@ def _below(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _opened(file: Path) -> tuple[str, _Opener]:
-    return str(file), lambda: file.open("rb")
+    return str(file), partial(open_to_read, file)
 
 
 def _members(path: Path) -> Iterator[tuple[str, _Opener]]:
-    try:
-        archive = zipfile.ZipFile(path)
-    except zipfile.BadZipFile:
-        raise BadInput("it is not a whole zip file", place=Place(str(path))) from None
-    with archive:
-        for name in sorted(filter(_is_wanted, archive.namelist())):
-            yield f"{path}/{name}", partial(archive.open, name)
+    """An archive that cannot be opened stands as one record, which fails as it is read."""
+    with ExitStack() as stack:
+        try:
+            archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(open_to_read(path))))
+        except Exception as error:  # zipfile's errors share no base class.
+            reason = getattr(error, "strerror", None) or "it is not a whole zip file"
+            yield str(path), partial(_refuse, reason)
+            return
+        for member in sorted(archive.infolist(), key=lambda member: member.filename):
+            if _is_wanted(member.filename):
+                yield f"{path}/{member.filename}", partial(archive.open, member)
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise ValueError(reason)
 
 
 def _is_wanted(relative: str, *more_suffixes: str) -> bool:
@@ -98,8 +113,11 @@ def _is_wanted(relative: str, *more_suffixes: str) -> bool:
 
 def _document(name: str, opener: _Opener) -> Any:
     """Numbers stay as typed, since an unquoted 1.10 is a version."""
-    with opener() as file:
-        data = file.read(RECORD_LIMIT + 1)
+    try:
+        with opener() as file:
+            data = file.read(RECORD_LIMIT + 1)
+    except Exception as error:  # Each of zip's compressions has errors of its own.
+        raise ValueError(getattr(error, "strerror", None) or str(error) or "it is cut") from None
     if len(data) > RECORD_LIMIT:
         raise ValueError(f"it is larger than the limit of {RECORD_LIMIT // MIB} MiB")
     if name.lower().endswith(".json"):

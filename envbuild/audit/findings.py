@@ -1,22 +1,30 @@
-"""Holding the distributions of one lock against the advisories."""
+"""Holding the distributions of one stack against the advisories."""
 
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
+from envbuild.audit.contents import Contents, Distribution, installation_of
 from envbuild.audit.database import Database
 from envbuild.audit.osv import Advisory, Verdict, latest_fix
 from envbuild.lock.model import Package
 from envbuild.lock.stored import StoredLock
 from envbuild.model.audit import AuditSettings
+from envbuild.prefix import Prefix
 
 NOT_PYTHON = "it ships no Python distribution, and OSV has no records for conda packages"
+UNREAD = "its files were not seen, so a distribution that it bundles is not judged"
 
 
 class Finding(NamedTuple):
-    """`package` is the locked one, which ships `distribution`. `waived` is the recipe's reason."""
+    """`package` is the locked one, which ships `distribution`. `waived` is the recipe's reason.
+
+    `path` locates a distribution that is bundled or was installed by hand. `prefix` is the
+    environment, if one was read, and `in_service` says why a generation counts as published.
+    """
 
     recipe: str
     variant: str
@@ -29,6 +37,9 @@ class Finding(NamedTuple):
     summary: str
     remedy: str
     waived: str
+    path: str = ""
+    prefix: str | None = None
+    in_service: str = ""
 
 
 class NotCovered(NamedTuple):
@@ -40,11 +51,9 @@ class NotCovered(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """`shipped` maps each distribution of conda's to its package and version."""
-
     stored: StoredLock
-    shipped: dict[str, tuple[str, str]]
     settings: AuditSettings
+    in_service: str = ""
 
 
 class _Hole(NamedTuple):
@@ -54,43 +63,42 @@ class _Hole(NamedTuple):
     records: list[tuple[Advisory, Verdict]]
 
 
-def examine(subject: Subject, database: Database) -> Iterator[Finding | NotCovered]:
-    stored, lock = subject.stored, subject.stored.lock
+def examine(
+    subject: Subject, contents: Contents, database: Database
+) -> Iterator[Finding | NotCovered]:
+    stored = subject.stored
 
-    def gap(package: Package, reason: str) -> NotCovered:
-        return NotCovered(stored.stack.name, stored.variant, package.name, package.version, reason)
+    def gap(named: Package | Distribution, reason: str) -> NotCovered:
+        return NotCovered(stored.stack.name, stored.variant, named.name, named.version, reason)
 
-    suppliers = {supplier for supplier, _ in subject.shipped.values()}
-    yield from (gap(p, NOT_PYTHON) for name, p in lock.conda.items() if name not in suppliers)
-    distributions = [(name, lock.conda[by], at) for name, (by, at) in subject.shipped.items()]
-    distributions += [(name, package, package.version) for name, package in lock.pip.items()]
-    for name, package, stated in sorted(distributions, key=lambda entry: entry[0]):
-        if (version := _release(stated, package)) is None:
-            yield gap(package, f"its version '{stated}' cannot be compared")
+    suppliers = {each.package.name for each in contents.distributions if each.package}
+    yield from (gap(p, NOT_PYTHON) for n, p in stored.lock.conda.items() if n not in suppliers)
+    yield from (gap(package, UNREAD) for package in contents.unread if package.name in suppliers)
+    for each in contents.distributions:
+        named, advisories = each.package or each, database.by_distribution.get(each.name, ())
+        if (version := _release(each.version, named.version if not each.path else "")) is None:
+            if not each.path:
+                yield gap(named, f"its version '{each.version}' cannot be compared")
+            elif advisories:
+                yield gap(named, f"{each.path} has no version that can be compared")
             continue
-        if package.commit:
-            yield gap(
-                package, "it is a git commit, and is judged only by the version that it states"
-            )
-        verdicts = [(a, _judge(a, name, version)) for a in database.by_distribution.get(name, ())]
+        if each.package and each.package.commit and not each.path:
+            yield gap(named, "it is a git commit, and is judged only by the version that it states")
+        verdicts = [(advisory, _judge(advisory, each.name, version)) for advisory in advisories]
         for hole in _holes([pair for pair in verdicts if pair[1].is_affected is not False]):
             if any(verdict.is_affected for _, verdict in hole.records):
-                yield _finding(subject, package, name, version, hole)
+                yield _finding(subject, each, version, hole)
             else:
-                yield gap(
-                    package, f"{hole.records[0][0].id} names no versions that can be compared"
-                )
+                yield gap(named, f"{hole.records[0][0].id} names no versions that can be compared")
 
 
-def _release(stated: str, package: Package) -> Version | None:
+def _release(stated: str, packaged: str) -> Version | None:
     """A packager's 2.1.0.post100 or 2.1.0+cpu has the holes of 2.1.0."""
     try:
         version = Version(stated)
     except InvalidVersion:
         return None
-    return Version(
-        version.base_version if version.base_version == package.version else version.public
-    )
+    return Version(version.base_version if version.base_version == packaged else version.public)
 
 
 def _judge(advisory: Advisory, distribution: str, version: Version) -> Verdict:
@@ -110,15 +118,12 @@ def _holes(records: list[tuple[Advisory, Verdict]]) -> list[_Hole]:
     return holes
 
 
-def _finding(
-    subject: Subject, package: Package, distribution: str, version: Version, hole: _Hole
-) -> Finding:
+def _finding(subject: Subject, held: Distribution, version: Version, hole: _Hole) -> Finding:
     hits = [(advisory, verdict) for advisory, verdict in hole.records if verdict.is_affected]
     fixes: list[str | None] = [verdict.fixed for _, verdict in hits if verdict.fixed]
     fixed, first = latest_fix(fixes) if fixes else None, hits[0][0]
     names = {name.upper() for name in hole.names}
-    is_same_version = package.manager == "pip" or _release(package.version, package) == version
-    bound = f">={fixed}" if is_same_version else ""
+    package, prefix = held.package or held, installation_of(subject.stored)
     return Finding(
         recipe=subject.stored.stack.name,
         variant=subject.stored.variant,
@@ -126,17 +131,36 @@ def _finding(
         version=package.version,
         id=first.id,
         fixed=fixed,
-        distribution=distribution,
+        distribution=held.name,
         aliases=sorted(hole.names - {first.id}),
         summary=first.summary,
-        remedy=_update_command(subject.stored, package, bound) if fixed else "",
+        remedy=_remedy(subject.stored, held, version, fixed) if fixed else "",
         waived=next((w.reason for w in subject.settings.waive if w.id.upper() in names), ""),
+        path=held.path,
+        prefix=str(prefix.path) if prefix else None,
+        in_service=subject.in_service,
     )
 
 
-def _update_command(stored: StoredLock, package: Package, bound: str) -> str:
+def _remedy(stored: StoredLock, held: Distribution, version: Version, fixed: str) -> str:
+    if (package := held.package) is None:
+        return shlex.join(["pip", "install", f"{held.name}>={fixed}"])
+    is_same_version = not held.path and (
+        package.manager == "pip" or _release(package.version, package.version) == version
+    )
+    wanted = package.name + (f">={fixed}" if is_same_version else "")
+    if not ((prefix := installation_of(stored)) and prefix.record.base):
+        return _update_command(stored, wanted)
+    layer = ["envbuild", "extend", str(prefix.path.parent)]
+    if package.key in {p.key for p in Prefix(Path(prefix.record.base)).stored_lock.lock.packages}:
+        return shlex.join([*layer, "--rebase"])
+    newer = wanted if is_same_version else f"{package.name}>{package.version}"
+    return shlex.join([*layer, f"--{package.manager}", newer])
+
+
+def _update_command(stored: StoredLock, wanted: str) -> str:
     stack, target = stored.stack, stored.stack.target
     words = ["envbuild", "lock", stack.name]
     words += ["--target", target.name] if target.name else ["--arch", target.arch]
     words += ["--python", stack.python] if stack.python else []
-    return shlex.join([*words, "--cuda", stack.cuda, "--update", package.name + bound])
+    return shlex.join([*words, "--cuda", stack.cuda, "--update", wanted])

@@ -1,27 +1,30 @@
 """`envbuild audit`."""
 
+import os
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.audit.contents import contents_of
 from envbuild.audit.database import DamagedRecord, read_database
 from envbuild.audit.findings import Finding, NotCovered, Subject, examine
 from envbuild.config.selection import Selection
-from envbuild.errors import BadInput, CheckFailed, DownloadFailed, abridge, counted
-from envbuild.fetch.fetcher import Fetcher
+from envbuild.errors import BadInput, CheckFailed, abridge, counted
+from envbuild.install.seal import Seal
 from envbuild.lock.stored import StoredLock
 from envbuild.model.audit import AuditSettings
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import all_lock_directories
 from envbuild.operations.lock_selection import is_selected
-from envbuild.prefix import STATE_DIRECTORY, Prefix
-from envbuild.publish.published import publications
-from envbuild.solve.pip.provided import conda_distributions
+from envbuild.prefix import Prefix
+from envbuild.publish.deployment import deployments
+from envbuild.publish.descriptions import latest_stack
+from envbuild.publish.users import Users
 
 
 class Audited(NamedTuple):
-    """`stacks` and `advisories` count what was read."""
+    """`stacks` and `advisories` count what was read, and `damaged` has what could not be."""
 
     findings: list[Finding]
     not_covered: list[NotCovered]
@@ -38,17 +41,34 @@ def audit(
     *,
     published: bool,
 ) -> Audited:
-    stacks = _stacks(context, locks, selection, published)
+    if locks and published:
+        raise BadInput("give locks or --published, not both")
+    subjects, unread = _published(context) if published else (_locked(context, locks), [])
+    subjects = [each for each in subjects if locks or is_selected(each.stored, selection)]
+    if not subjects and not unread:
+        where = context.root if published else context.files.locks
+        raise BadInput(f"there is nothing to audit in {where}")
     database = read_database(advisories)
     for record in database.damaged:
         context.reporter.warning(f"{record.file} is damaged, and was not used: {record.reason}")
     found: list[Finding | NotCovered] = []
-    for stored, locked_settings in stacks:
-        settings = _settings_of_recipe(context, stored.stack.name) or locked_settings
-        found += examine(Subject(stored, _shipped(context.fetcher, stored), settings), database)
+    audited = 0
+    for subject in subjects:
+        try:
+            contents = contents_of(context.fetcher, subject.stored)
+        except (BadInput, OSError) as error:
+            if not published:
+                raise
+            unread.append(DamagedRecord(str(subject.stored.directory), str(error)))
+        else:
+            settings = _settings_of_recipe(context, subject.stored.stack.name) or subject.settings
+            found += examine(subject._replace(settings=settings), contents, database)
+            audited += 1
+    for each in unread:
+        context.reporter.warning(f"{each.file} was not audited: {each.reason}")
     findings = [entry for entry in found if isinstance(entry, Finding)]
     gaps = [entry for entry in found if isinstance(entry, NotCovered)]
-    result = Audited(findings, gaps, database.damaged, len(stacks), database.size)
+    result = Audited(findings, gaps, database.damaged + unread, audited, database.size)
     if open_findings := [finding for finding in findings if not finding.waived]:
         names = abridge(dict.fromkeys(f"{f.recipe}/{f.variant}" for f in open_findings))
         hint = "update the packages, or waive a finding under the recipe's `audit`"
@@ -57,28 +77,46 @@ def audit(
     if database.damaged:
         message = f"the audit is not complete: {counted(len(database.damaged), 'damaged record')}"
         raise BadInput(message, hint="fetch the records again, or remove these", result=result)
+    if unread:
+        message = f"the audit is not complete: cannot read {abridge(e.file for e in unread)}"
+        hint = "run it as an admin of the root, and rebuild or retire what is damaged"
+        raise BadInput(message, hint=hint, result=result)
     return result
 
 
-def _stacks(
-    context: Context, locks: list[StoredLock], selection: Selection, published: bool
-) -> list[tuple[StoredLock, AuditSettings]]:
-    if locks and published:
-        raise BadInput("give locks or --published, not both")
-    if locks:
-        return [(stored, stored.stack.audit) for stored in locks]
-    if published:
-        stacks = [
-            (p.stored_lock, p.stack.audit) for p in publications(context.root, context.reporter)
-        ]
-    else:
-        everything = map(StoredLock.read, all_lock_directories(context.files))
-        stacks = [(stored, stored.stack.audit) for stored in everything]
-    if chosen := [stack for stack in stacks if is_selected(stack[0], selection)]:
-        return chosen
-    raise BadInput(
-        f"there is nothing to audit in {context.root if published else context.files.locks}"
-    )
+def _locked(context: Context, locks: list[StoredLock]) -> list[Subject]:
+    everything = locks or map(StoredLock.read, all_lock_directories(context.files))
+    return [Subject(stored, stored.stack.audit) for stored in everything]
+
+
+def _published(context: Context) -> tuple[list[Subject], list[DamagedRecord]]:
+    """What the root serves, and what of it cannot be read."""
+    folders = (path for depth in ("[!.]*", "[!.]*/[!.]*") for path in context.root.glob(depth))
+    unread = [
+        DamagedRecord(str(path), "you may not read it")
+        for path in folders
+        if os.path.isdir(path) and not os.access(path, os.R_OK) and path.name != "lost+found"
+    ]
+    subjects = []
+    for path, why in _in_service(context):
+        prefix = Prefix(path)
+        try:
+            subjects.append(Subject(prefix.stored_lock, latest_stack(prefix).audit, why))
+        except BadInput as error:
+            unread.append(DamagedRecord(str(path), str(error)))
+    return subjects, unread
+
+
+def _in_service(context: Context) -> Iterator[tuple[Path, str]]:
+    """Each generation that users can load or are using, with the reason."""
+    users = Users(context.reporter)
+    for deployment in deployments(context.root, reporter=context.reporter):
+        linked = {deployment.staged: "it is staged", deployment.current: "it is current"}
+        yield from ((path, why) for path, why in reversed(linked.items()) if path)
+        for path in deployment.generations():
+            is_finished = path not in linked and Seal(Prefix(path)).exists
+            if is_finished and (why := next(iter(users.reasons_to_spare(path)), None)):
+                yield path, why
 
 
 def _settings_of_recipe(context: Context, name: str) -> AuditSettings | None:
@@ -86,14 +124,3 @@ def _settings_of_recipe(context: Context, name: str) -> AuditSettings | None:
     with suppress(BadInput):
         return context.files.recipes.load(name).audit
     return None
-
-
-def _shipped(fetcher: Fetcher, stored: StoredLock) -> dict[str, tuple[str, str]]:
-    """With no network, the installed files or the cache tell, or else only the names."""
-    home = stored.directory or Path()
-    records = Prefix(home.parent).conda_records() if home.name == STATE_DIRECTORY else []
-    installed = {record["name"]: record["files"] for record in records if "files" in record}
-    try:
-        return conda_distributions(fetcher, stored.lock, installed)
-    except DownloadFailed:
-        return conda_distributions(replace(fetcher, offline=True), stored.lock, installed)

@@ -12,10 +12,10 @@ def imported(bring, variables):
 def test_a_variable_named_like_a_secret_is_dropped(bring):
     names = """PGPASSWORD SSHPASS MYSQL_PWD DB_PASSWORD REDISCLI_AUTH GPG_PASSPHRASE OPENAI_KEY
         SECRET_KEY_BASE GITHUB_TOKEN_RO DB_PASSWORD2 dbPassword AZURE_DEVOPS_EXT_PAT NGCAPIKEY
-        AWS_SECRET_ACCESS_KEY REGISTRY_CREDENTIALS ADMIN_PW""".split()
-    result = imported(bring, dict.fromkeys(names, "hunter2") | {"PIN_PASS": "1234"})
+        AWS_SECRET_ACCESS_KEY REGISTRY_CREDENTIALS ADMIN_PW"""
+    result = imported(bring, dict.fromkeys(names.split(), "hunter2") | {"PIN_PASS": "1234"})
     assert result.recipe.activation.env == ()
-    assert {tuple(result.outcomes(name)) for name in names} == {("dropped",)}
+    assert {tuple(result.outcomes(name)) for name in names.split()} == {("dropped",)}
     assert "hunter2" not in result.text + repr(result.imported)
 
 

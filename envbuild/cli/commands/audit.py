@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeGuard
 from envbuild.cli.arguments import recipe_names, switch, value
 from envbuild.cli.command import Command, PartialResult, Request
 from envbuild.cli.shared_arguments import VARIANT
+from envbuild.cli.views.paths import short_path
 from envbuild.errors import abridge, counted
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ def _call(request: Request) -> Audited:
 
 
 def _show(result: Audited) -> None:
-    for stack, findings in groupby(result.findings, lambda f: f"{f.recipe}/{f.variant}"):
+    for stack, findings in groupby(result.findings, _heading):
         print(stack)
         for finding in findings:
             print(*_lines(finding), sep="\n")
@@ -37,11 +38,18 @@ def _show(result: Audited) -> None:
     )
 
 
+def _heading(finding: Finding) -> str:
+    why = f" ({finding.in_service})" if finding.in_service else ""
+    where = f" in {short_path(finding.prefix)}{why}" if finding.prefix else ""
+    return f"{finding.recipe}/{finding.variant}{where}"
+
+
 def _lines(finding: Finding) -> list[str]:
     shipped = f" (as {finding.distribution})" * (finding.distribution != finding.package)
     names = ", ".join([finding.id, *finding.aliases])
     outcome = f"fixed in {finding.fixed}: {finding.remedy}" if finding.fixed else "no fix is known"
-    details = [finding.summary, f"waived: {finding.waived}" if finding.waived else outcome]
+    details = [finding.path and f"found as {finding.path}"]
+    details += [finding.summary, f"waived: {finding.waived}" if finding.waived else outcome]
     head = f"  {finding.package} {finding.version}{shipped}: {names}"
     return [head, *(f"    {text}" for text in details if text)]
 
@@ -59,12 +67,12 @@ COMMAND = Command(
         value(
             "locks",
             "LOCK",
-            "locks or images (default: every lock in the workspace)",
+            "locks, environments or images (default: every lock in the workspace)",
             nargs="*",
             complete=recipe_names,
         ),
         *VARIANT,
-        switch("--published", "audit what the root serves"),
+        switch("--published", "audit every generation that users can load or are using"),
         value("--advisories", "PATH", "a directory or zip file of OSV records", required=True),
     ],
     call=_call,
