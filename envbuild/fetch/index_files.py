@@ -58,6 +58,8 @@ def local_file(fetcher: Fetcher, folder: str, form: Format) -> IndexFile:
         file = urls.local_path(folder) / name
         if not file.exists():
             continue
+        if not file.is_file():
+            raise Failure(f"{name} is not a regular file")
         if file.stat().st_size > form.limit:
             raise too_large(form.limit)
         if name.endswith(".zst"):

@@ -21,6 +21,7 @@ from envbuild.fetch.limits import decompressed, limited
 from envbuild.fetch.name_table import NameTable, read_derived, write_derived
 from envbuild.fetch.whole_index import WholeIndex
 from envbuild.util import urls
+from envbuild.util.files import open_to_read
 from envbuild.util.messagepack import unpack
 
 SHARD_LIMIT = 32 << 20
@@ -109,7 +110,7 @@ class ShardedIndex:
         url = self._url(digest)
         if urls.is_local(self.folder) and urls.is_local(url):
             try:
-                with urls.local_path(url).open("rb") as file:
+                with open_to_read(urls.local_path(url)) as file:
                     packed = file.read(SHARD_LIMIT)
             except OSError as error:
                 raise Failure(str(error.strerror)) from None

@@ -205,6 +205,14 @@ def test_a_named_pipe_in_place_of_a_file_is_named(sandbox, name, arguments):
     assert f"{name}: cannot read it: it is a named pipe" in done.stdout + done.stderr
 
 
+def test_a_named_pipe_in_place_of_a_local_channels_index_is_named(sandbox):
+    index = sandbox.channel.path / "linux-64/repodata.json"
+    index.unlink()
+    os.mkfifo(index)
+    sandbox.recipe(channels=[str(sandbox.channel.path)], dependencies=["alpha"])
+    assert "repodata.json is not a regular file" in sandbox.run("lock", "demo", code=4).stderr
+
+
 def test_list_goes_on_past_a_named_pipe(sandbox):
     sandbox.recipe(description="still here")
     os.mkfifo(sandbox.workspace / "recipes/pipe.yaml")
