@@ -41,6 +41,8 @@ def read_database(path: Path) -> Database:
             advisory = read_advisory(_document(name, opener))
         except BadInput as error:
             damaged.append(DamagedRecord(name, error.message))
+        except json.JSONDecodeError as error:
+            damaged.append(DamagedRecord(name, f"this is not valid JSON: {error}"))
         except (ValueError, RecursionError) as error:
             damaged.append(DamagedRecord(name, str(error)))
         else:

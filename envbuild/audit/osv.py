@@ -76,10 +76,10 @@ def _pypi_entries(entries: list[dict[str, Any]]) -> Iterator[Affected]:
         package = entry.get("package") or {}
         if not isinstance(package, dict) or (package and not isinstance(package.get("name"), str)):
             raise ValueError("an entry of 'affected' names no package")
-        if str(package.get("ecosystem")).lower() == "pypi":
+        if str(package.get("ecosystem")).strip().lower() == "pypi":
             ranges = [r for r in _list(entry, "ranges", dict) if r.get("type") != "GIT"]
             yield Affected(
-                canonical_name(package["name"]),
+                canonical_name(package["name"].strip()),
                 tuple(_list(entry, "versions", str)),
                 tuple(map(_events, ranges)),
             )

@@ -74,6 +74,8 @@ class RecipeBook:
         if path in texts:
             return []
         texts[path] = read_text(path)
+        if not texts[path].strip():
+            raise BadInput("it is empty", place=Place(str(path)), hint="restore it, or remove it")
         own = _layer(nodes.parse(texts[path], str(path)), Origin(path.parent, self._workspace))
         layers = []
         for parent in own.entries["extends"].words() if "extends" in own.entries else ():

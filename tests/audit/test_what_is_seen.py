@@ -47,7 +47,7 @@ def test_what_cannot_be_read_is_named_and_the_rest_is_used(box):
     folder = box.workspace / "osv"
     with zipfile.ZipFile(folder / "all.zip", "w", zipfile.ZIP_LZMA) as archive:
         archive.writestr("bad.json", json.dumps(record("X-2", "alpha", "2.0")))
-        archive.writestr("good.json", json.dumps(record("X-3", "alpha", "2.0")))
+        archive.writestr("good.json", json.dumps(record("X-3", " alpha ", "2.0", "PyPI ")))
     data = bytearray((folder / "all.zip").read_bytes())
     data[47:60] = b"\xff" * 13
     (folder / "all.zip").write_bytes(data)

@@ -7,7 +7,9 @@ import pytest
 
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput
-from envbuild.model.stack import resolve
+from envbuild.lock.model import Lock
+from envbuild.lock.stored import StoredLock
+from envbuild.model.stack import Stack, resolve
 from envbuild.model.target import Target
 from tests.config.test_recipes import load
 
@@ -140,6 +142,13 @@ def test_a_slip_in_a_target_is_refused_with_what_was_meant(tmp_path, text, arch,
 )
 def test_a_cpu_of_the_arch_or_an_unknown_one_is_taken(tmp_path, arch, cpu):
     assert target(tmp_path, f"cpu: {cpu}", arch).cpu == cpu
+
+
+def test_a_lock_that_was_made_with_such_slips_still_opens(tmp_path):
+    slipped = Target(arch="x86_64", cpu="power9", glibc="8.6", scratch="/local/$USER")
+    stack = Stack(name="old", target=slipped, python="311", cuda="118")
+    files = StoredLock.of(Lock(stack=stack, packages=())).files
+    assert StoredLock.parse(files["conda-lock.yml"], files["stack.json"], tmp_path).stack == stack
 
 
 def test_a_dependencys_selector_is_obeyed(tmp_path):

@@ -75,6 +75,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("activation: {env: {'A;B': x}}\n", 1, "cannot be set"),
         ("checks: {imports: ['os; import this']}\n", 1, "name of a module"),
         ("checks: {waive: [{check: files}]}\n", 1, "reason"),
+        ("\n", None, "it is empty"),
         ("format: 2\n", 1, "upgrade envbuild"),
         ("- a\n- b\n", 1, "expected 'key: value'"),
         ("python: 3.9\n---\npython: 3.8\n", 3, "second YAML document"),
