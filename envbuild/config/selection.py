@@ -66,8 +66,8 @@ def select(
 ) -> list[Variant]:
     """Return the variants that the options ask for, whether or not they are locked.
 
-    `targets` stand in for --target, and if empty, for generic ones. The `reporter` hears of likely
-    mistakes, and with `every` of variants that do not fit.
+    `targets` stand in for --target, and if empty, for generic ones. With `every`, the `reporter`
+    hears of variants that do not fit.
     """
     pythons = [_listed(recipe, "python", _version(v, "python")) for v in selection.values("python")]
     cudas = [_listed(recipe, "cuda", _version(v, "cuda")) for v in selection.values("cuda")]
