@@ -6,7 +6,6 @@ from enum import Enum, auto
 from itertools import product
 from typing import NamedTuple
 
-from envbuild.config.selector_comments import selector_warnings
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, Unsatisfiable
 from envbuild.knowledge import opence
@@ -67,8 +66,8 @@ def select(
 ) -> list[Variant]:
     """Return the variants that the options ask for, whether or not they are locked.
 
-    `targets` stand in for --target, and if empty, for generic ones. The `reporter` hears of likely
-    mistakes, and with `every` of variants that do not fit.
+    `targets` stand in for --target, and if empty, for generic ones. With `every`, the `reporter`
+    hears of variants that do not fit.
     """
     pythons = [_listed(recipe, "python", _version(v, "python")) for v in selection.values("python")]
     cudas = [_listed(recipe, "cuda", _version(v, "cuda")) for v in selection.values("cuda")]
@@ -80,9 +79,6 @@ def select(
     targets = targets or [Target(arch=arch) for arch in _usual_arches(recipe, every)]
     most_cudas = len(cudas) or (len(recipe.cuda) if every else 1)
     require_few(recipe, len(targets) * (len(chosen_pythons) or 1) * (most_cudas or 1))
-    if reporter is not None:
-        for text in selector_warnings(recipe):
-            reporter.warning(text)
     variants = []
     for whole in targets:
         _listed(recipe, "arch", whole.arch)

@@ -75,6 +75,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("activation: {env: {'A;B': x}}\n", 1, "cannot be set"),
         ("checks: {imports: ['os; import this']}\n", 1, "name of a module"),
         ("checks: {waive: [{check: files}]}\n", 1, "reason"),
+        ("\n", None, "it is empty"),
         ("format: 2\n", 1, "upgrade envbuild"),
         ("- a\n- b\n", 1, "expected 'key: value'"),
         ("python: 3.9\n---\npython: 3.8\n", 3, "second YAML document"),
@@ -140,7 +141,8 @@ def test_quoted_text_is_read_back_by_any_reader(text):
 
 @given(st.dictionaries(st.from_regex("V[A-Z_]{0,5}", fullmatch=True), TEXT), st.booleans())
 def test_variables_survive_parsing(variables, flow):
-    text = yaml.safe_dump({"activation": {"env": variables}}, default_flow_style=flow)
+    env = {name: {"text": text} if {*"$~"} & {*text} else text for name, text in variables.items()}
+    text = yaml.safe_dump({"activation": {"env": env}}, default_flow_style=flow)
     with tempfile.TemporaryDirectory() as folder:
         assert dict(load(Path(folder), text).activation.env) == variables
 
