@@ -44,7 +44,7 @@ class RecipeBook:
         for layer in self._layers(name, None, (), set()):
             keys = merge_keys(Recipe, keys, layer)
         if release := keys.get("opence"):
-            keys = _release_defaults(release) | keys
+            keys = _release_defaults(release) | keys | {"names_frameworks": "frameworks" in keys}
         return Recipe(name=name, **keys)
 
     def _files(self, name: str) -> list[Path]:

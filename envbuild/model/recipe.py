@@ -51,6 +51,7 @@ class Recipe(Settings):
     python: tuple[str, ...] = key((), values.read_pythons)
     cuda: tuple[str, ...] = key((CPU,), values.read_cudas)
     frameworks: dict[str, str] = key({}, values.read_frameworks)
+    names_frameworks: bool = True  # Else they are an Open-CE release's, as far as it has them.
     channels: tuple[str, ...] = key(("conda-forge",), read_paths=values.read_channels)
     channel_places: dict[str, Place] = key(
         {}, read_paths=values.read_channel_places, name="channels"

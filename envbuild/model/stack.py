@@ -24,7 +24,7 @@ Offered = dict[str, tuple[Choice, ...]]
 
 @dataclass(frozen=True, kw_only=True)
 class Stack(Settings):
-    """`python` is None where the solver chooses. `places` and `notices` are not stored."""
+    """`python` is None where the solver chooses. The last three fields are not stored."""
 
     name: str
     target: Target
@@ -38,6 +38,7 @@ class Stack(Settings):
     pip: tuple[str, ...] = ()
     twin: str = ""  # Such as `-p10`, where the release comes from its twin for the target's CPU.
     offered: Offered = field(default_factory=dict)
+    named_frameworks: tuple[str, ...] = field(default=(), compare=False)  # Its lock must have them.
     places: dict[str, Place] = field(default_factory=dict, compare=False)
     notices: tuple[str, ...] = field(default=(), compare=False)
 
@@ -102,6 +103,7 @@ def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> St
         is_default=recipe.python[:1] in ((), (python,)) and recipe.cuda[:1] in ((), (cuda,)),
         sources=recipe.sources if recipe.opence else (),
         frameworks=dict(sorted(recipe.frameworks.items())),
+        named_frameworks=tuple(sorted(recipe.frameworks)) if recipe.names_frameworks else (),
         channels=recipe.channels,
         dependencies=tuple(sorted({dependency.spec for dependency in dependencies})),
         pip=tuple(dict.fromkeys(line.text for line in recipe.pip)),
