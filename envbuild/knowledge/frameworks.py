@@ -1,6 +1,5 @@
-"""The frameworks that envbuild knows, and how a CUDA build is told from a CPU one."""
+"""The frameworks that envbuild knows, and the packages that mark a CUDA build."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -27,12 +26,5 @@ def framework_of(package: str) -> str | None:
     return name if name in FRAMEWORKS else None
 
 
-def is_cuda_build(package: str, dependencies: Iterable[str]) -> bool | None:
-    """Judge by the names that a build depends on. None: it leaves that to another package."""
-    names = set(dependencies)
-    if any(name in _CUDA_PACKAGES or name.startswith("cuda-") for name in names):
-        return True
-    family = framework_of(package)
-    if any(name != package and framework_of(name) == family for name in names):
-        return None
-    return False
+def is_cuda_package(name: str) -> bool:
+    return name in _CUDA_PACKAGES or name.startswith("cuda-")

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from rattler import PackageRecord
 
 from envbuild.knowledge.frameworks import framework_of
+from envbuild.knowledge.gpus import CPU
 from envbuild.lock.model import Lock, Package
 from envbuild.model.specs import spec_name, split_channel
 from envbuild.model.stack import Stack
 from envbuild.solve.conda.conditions import applies
 from envbuild.solve.conda.explain.causes import describe_kind
-from envbuild.solve.conda.needs import is_right_kind, variant_needs
+from envbuild.solve.conda.kinds import Kinds
+from envbuild.solve.conda.needs import variant_needs
 from envbuild.solve.conda.problem import virtual_records
 from envbuild.solve.conda.records import check_spec, depends_of, matcher, to_record
 
@@ -30,6 +32,8 @@ def entry_fault(package: Package) -> str | None:
 def conda_faults(lock: Lock, stack: Stack) -> Iterator[str]:
     records: dict[str, PackageRecord] = {name: to_record(p) for name, p in lock.conda.items()}
     records |= virtual_records(stack)
+    # A library's CUDA build, where the solver had a choice, does not make its users CUDA builds.
+    judge = Kinds(lambda name: [records[name]] if name in records and stack.cuda != CPU else [])
 
     def unmet(who: str, spec: str, *, is_constraint: bool = False) -> Iterator[str]:
         name, channel = spec_name(spec), split_channel(spec)[0]
@@ -56,9 +60,7 @@ def conda_faults(lock: Lock, stack: Stack) -> Iterator[str]:
             yield from unmet(package.name, spec)
         for spec in package.constrains:
             yield from unmet(package.name, split_channel(spec)[1], is_constraint=True)
-        if framework_of(package.name) and not is_right_kind(
-            package.name, list(package.dependencies), stack.cuda
-        ):
+        if framework_of(package.name) and not judge.fits(records[package.name], stack.cuda):
             yield f"{package} is not a {describe_kind(stack.cuda)} build"
 
 

@@ -80,15 +80,20 @@ class Chooser(Generic[T]):
         offered = supply.offers(asked)
         self._offers += [_Offer(source, asked.twin, choice) for choice in offered]
         choices = sorted(variant.choices(offered), key=lambda choice: choice != self._locked)
-        if not choices and supply.pool.has_platform:
-            # If a version that the recipe states is what rules them out, a solve says so best.
-            loose = replace(asked, frameworks=dict.fromkeys(asked.frameworks, ""))
+        found = [_Offer(source, asked.twin, choice) for choice in choices]
+        if all(map(self._is_last_resort, found)) and supply.pool.has_platform:
+            # If what the recipe states of a framework rules the others out, a solve says so best.
+            unstated = dict.fromkeys(asked.frameworks, "")
+            loose = replace(asked, frameworks=unstated, named_frameworks=())
             guessed = [] if asked.frameworks else [Choice(asked.python, asked.cuda)]
-            choices = variant.choices(supply.offers(loose) + guessed)[:1]
-        if not choices:
+            for choice in variant.choices(supply.offers(loose) + guessed)[:1]:
+                offer = _Offer(source, asked.twin, choice)
+                if not (found and self._is_last_resort(offer)):
+                    found.insert(0, offer)
+        if not found:
             lack = lack_at(self._indexes, asked, source, _describe(variant))
             self._lacks.append(NotSupplied.of([lack]))
-        return [_Offer(source, asked.twin, choice) for choice in choices]
+        return found
 
     def _try(self, offer: _Offer) -> T | None:
         variant = self._variant

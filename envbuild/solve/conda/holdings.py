@@ -4,25 +4,25 @@ A build string may name neither Python nor CUDA, and a metapackage may leave bot
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-from rattler import RepoDataRecord, Version
+from rattler import PackageRecord, RepoDataRecord, Version
 
 from envbuild.knowledge import opence
-from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS, is_cuda_build
+from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS, framework_of
 from envbuild.knowledge.gpus import CPU
 from envbuild.model.specs import agree, series, spec_name
-from envbuild.model.stack import Choice
+from envbuild.model.stack import Choice, Stack
+from envbuild.solve.conda.kinds import MOST_STEPS, Kinds, labelled_cuda, says_cpu
 from envbuild.solve.conda.pool import Pool
 from envbuild.solve.conda.records import admits, parsed
 from envbuild.util.versions import minor_version, numbers
 
 _PYTHON = ("python", "python_abi")
 _CUDA = (*CUDA_VERSION_PACKAGES, "cuda-cudart", "cuda-runtime", "pytorch-cuda")
-_BUILT_FOR_CUDA = ("cudnn", "nccl")
 
 
 class Holding(NamedTuple):
@@ -40,11 +40,13 @@ class _Build(NamedTuple):
     record: RepoDataRecord
     base: str | None
     depends: list[str]
+    is_cuda: bool
 
 
 def holdings(pool: Pool, release: str) -> list[Holding]:
     """One channel's, newest first. The table serves only if no build names a version."""
-    builds = [build for name in FRAMEWORKS for build in _builds(pool, name)]
+    judge = Kinds(pool.records)
+    builds = [build for name in FRAMEWORKS for build in _builds(pool, judge, name)]
     specs = {spec for build in builds for spec in build.depends}
     listed = opence.find(release)
     pythons: Collection[str | None] = _named(specs, _PYTHON) or (
@@ -56,13 +58,12 @@ def holdings(pool: Pool, release: str) -> list[Holding]:
         or set(listed.builds if listed else ()) - {CPU}
     )
     found = set()
-    for framework, record, base, depends in builds:
+    for framework, record, base, depends, is_cuda in builds:
         package = record.name.normalized
-        is_cuda = is_cuda_build(package, map(spec_name, depends))
         cpu_name = FRAMEWORKS[framework].cpu_name
         # Where there is a `pytorch-cpu`, a `pytorch` is never meant for the CPU.
         is_for_cpu = package == cpu_name or not (is_cuda or (cpu_name and pool.records(cpu_name)))
-        if is_for_cpu == bool(is_cuda):
+        if is_for_cpu == is_cuda:
             continue
         kinds = [cuda for cuda in cudas if _suits(depends, _CUDA, cuda)] if is_cuda else [CPU]
         found |= {
@@ -95,10 +96,11 @@ def by_variant(held: Iterable[Holding]) -> dict[Choice, dict[str, list[Holding]]
     return grouped
 
 
-def offers(held: Iterable[Holding], release: str, wanted: Mapping[str, str]) -> list[Choice]:
-    """The variants that have the wanted frameworks: CUDA before CPU, and the fullest first."""
+def offers(held: Iterable[Holding], release: str, stack: Stack) -> list[Choice]:
+    """The variants that have the stack's frameworks: CUDA before CPU, and the fullest first."""
+    wanted = stack.frameworks
     leading = wanted.keys() & opence.LEADING_FRAMEWORKS or wanted.keys()
-    pinned = {name for name, version in wanted.items() if version}
+    required = {*stack.named_frameworks, *(name for name, version in wanted.items() if version)}
     matching = (
         each
         for each in held
@@ -108,7 +110,7 @@ def offers(held: Iterable[Holding], release: str, wanted: Mapping[str, str]) -> 
     counts = {
         choice: len(names.keys() & wanted.keys())
         for choice, names in by_variant(matching).items()
-        if pinned <= names.keys() and (not wanted or leading & names.keys())
+        if required <= names.keys() and (not wanted or leading & names.keys())
     }
     return sorted(counts, key=lambda c: (c.cuda == CPU, -counts[c], opence.preference(release, *c)))
 
@@ -138,46 +140,54 @@ def _recognised(held: list[Holding], release: str, choice: Choice) -> Holding | 
     return next(exact, None) or next(patched, None)
 
 
-def _builds(pool: Pool, name: str) -> Iterator[_Build]:
+def _builds(pool: Pool, judge: Kinds, name: str) -> Iterator[_Build]:
     """Each installable package of a framework, once with each `-base` that it can take."""
     framework = FRAMEWORKS[name]
     for package in filter(None, (name, framework.cpu_name)):
         for record in pool.records(package):
-            wanted = [parsed(spec) for spec in record.depends if spec_name(spec) == framework.base]
-            bases = [
-                base
+            steps = 0 if package == framework.cpu_name or says_cpu(record) else MOST_STEPS
+            own = _stated(record)
+            wanted = [parsed(spec) for spec in own if spec_name(spec) == framework.base]
+            joined = [
+                [*own, *_stated(base)]
                 for base in (pool.records(str(framework.base)) if wanted else ())
                 if all(spec and spec.matches(base) for spec in wanted)
-                and not _select_differs(record, base)
             ]
-            for base in bases:
-                depends = _with_cuda(pool, [*record.depends, *base.depends])
-                yield _Build(name, record, framework.base, depends)
-            if not bases:
-                yield _Build(name, record, None, _with_cuda(pool, record.depends))
+            joined = [depends for depends in joined if not _select_differs(depends)]
+            for depends in joined or [own]:
+                for each in _with_cuda(judge, name, depends, steps):
+                    is_cuda = any(judge.brings_cuda(spec, steps) for spec in each)
+                    yield _Build(name, record, framework.base if joined else None, each, is_cuda)
 
 
-def _select_differs(head: RepoDataRecord, base: RepoDataRecord) -> bool:
+def _stated(record: PackageRecord) -> list[str]:
+    cuda = labelled_cuda(record)
+    return [*record.depends, f"cudatoolkit {series(cuda)}"] if cuda else record.depends
+
+
+def _select_differs(depends: list[str]) -> bool:
     """`_pytorch_select` is 1.0 in CPU builds and 2.0 in CUDA builds."""
-    specs = (spec for spec in (*head.depends, *base.depends) if spec_name(spec).endswith("_select"))
+    specs = (spec for spec in depends if spec_name(spec).endswith("_select"))
     stated = {(spec_name(spec), numbers(spec)[0]) for spec in specs if numbers(spec)}
     return len(stated) > len(dict(stated))
 
 
-def _with_cuda(pool: Pool, depends: list[str]) -> list[str]:
-    """A build that names no CUDA version gets those of the cuDNN or NCCL that it needs."""
-    if _named(depends, _CUDA):
-        return depends
-    libraries = [
-        record
-        for spec in depends
-        if spec_name(spec) in _BUILT_FOR_CUDA and (wanted := parsed(spec))
-        for record in pool.records(spec_name(spec))
-        if wanted.matches(record)
-    ]
-    versions = _named((spec for record in libraries for spec in record.depends), _CUDA)
-    either = "|".join(map(series, sorted(versions)))
-    return [*depends, f"cudatoolkit {either}"] if versions else depends
+def _with_cuda(judge: Kinds, framework: str, depends: list[str], steps: int) -> list[list[str]]:
+    """A build that names no CUDA version takes that of a library or framework which it needs.
+
+    Returns its dependencies joined with that package's, once for each build of the package.
+    """
+    for spec in depends if steps and not _named(depends, _CUDA) else ():
+        if framework_of(spec_name(spec)) not in (None, framework) or judge.brings_cuda(spec):
+            joined = [
+                [*depends, *more]
+                for record in judge.matching(spec)
+                for more in _with_cuda(judge, framework, _stated(record), steps - 1)
+            ]
+            joined = [each for each in joined if not _select_differs(each)]
+            if any(_named(each, _CUDA) for each in joined):
+                return joined
+    return [depends]
 
 
 def _named(specs: Iterable[str], names: Collection[str]) -> set[str]:

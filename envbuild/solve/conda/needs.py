@@ -10,7 +10,6 @@ from envbuild.knowledge.frameworks import (
     CUDA_VERSION_PACKAGES,
     FRAMEWORKS,
     framework_of,
-    is_cuda_build,
 )
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.mpi import MPI_PACKAGES
@@ -20,6 +19,7 @@ from envbuild.model.externals import external_mpi
 from envbuild.model.specs import agree, series, spec_name
 from envbuild.model.stack import Stack
 from envbuild.solve.conda.holdings import suits
+from envbuild.solve.conda.kinds import Kinds
 from envbuild.solve.conda.pool import Pool
 from envbuild.solve.conda.problem import Need
 from envbuild.solve.conda.records import dependency_names, matcher
@@ -79,7 +79,8 @@ def opence_needs(
     ]
     earlier = {package.name: package for package in locked if package.channel == channel}
     needs, left_out = [], []
-    for name, stated in stack.frameworks.items():
+    # A lock of envbuild's first release lists only the frameworks that the release table had.
+    for name, stated in (dict.fromkeys(stack.named_frameworks, "") | stack.frameworks).items():
         framework = FRAMEWORKS[name]
         found = next((each for each in held if each.framework == name), None)
         kept = earlier.get(framework.cpu_name or name) or earlier.get(name)
@@ -113,28 +114,62 @@ def _library_limits(stack: Stack, pool: Pool) -> list[Need]:
     ]
 
 
-def is_right_kind(name: str, dependencies: list[str], cuda: str) -> bool:
-    return is_cuda_build(name, dependencies) in (None, cuda != CPU)
-
-
 def kind_limits(
     stack: Stack, pool: Pool, families: set[str], held: Sequence[RepoDataRecord] = ()
 ) -> list[Need]:
     """Allow only CUDA builds of these frameworks, or only CPU builds."""
-    limits = []
+    judge, allowed = Kinds(pool.records), {}
     settled = {record.name.normalized for record in held}
     for family in sorted(families):
         for name in filter(None, (family, FRAMEWORKS[family].base)):
-            records = [] if name in settled else pool.records(name)
-            allowed = [r for r in records if is_right_kind(name, dependency_names(r), stack.cuda)]
-            if name == "horovod" and stack.opence:
-                allowed = _for_the_mpi(stack, pool, allowed)
-            if len(allowed) < len(records):
-                builds = "|".join(sorted({re.escape(str(record.build)) for record in allowed}))
-                spec = f'{name}[build="^({builds})$"]' if allowed else f"{name} <0.0a0"
-                kind = "CPU" if stack.cuda == CPU else "CUDA"
-                limits.append(Need(spec, f"a {kind} build of {name}", is_constraint=True))
-    return limits
+            if name not in settled:
+                allowed[name] = _of_the_kind(stack, judge, pool.records(name))
+    if stack.opence:
+        if "horovod" in allowed:
+            allowed["horovod"] = _for_the_mpi(stack, pool, allowed["horovod"])
+        allowed["openmpi"] = _open_mpis(stack, pool, judge)
+    kind = "CPU" if stack.cuda == CPU else "CUDA"
+    return [
+        Need(_one_of(name, records), f"a {kind} build of {name}", is_constraint=True)
+        for name, records in allowed.items()
+        if len(records) < len(pool.records(name))
+    ]
+
+
+def _one_of(name: str, records: list[RepoDataRecord]) -> str:
+    builds = "|".join(sorted({re.escape(str(record.build)) for record in records}))
+    return f'{name}[build="^({builds})$"]' if records else f"{name} <0.0a0"
+
+
+def _of_the_kind(stack: Stack, judge: Kinds, records: list[RepoDataRecord]) -> list[RepoDataRecord]:
+    """Beside a CUDA build of its version, one that needs only another framework is for CPUs."""
+
+    def edition(record: RepoDataRecord) -> tuple[str, str]:
+        return str(record.channel), str(record.version)
+
+    def follows_another(record: RepoDataRecord) -> bool:
+        family = framework_of(record.name.normalized)
+        return judge.is_cuda(record) is None and family not in families_in(dependency_names(record))
+
+    fitting = [record for record in records if judge.fits(record, stack.cuda)]
+    for_cuda = {
+        edition(record)
+        for record in fitting
+        if judge.is_cuda(record) and suits(record.depends, stack.python, stack.cuda)
+    }
+    return [r for r in fitting if not (edition(r) in for_cuda and follows_another(r))]
+
+
+def _open_mpis(stack: Stack, pool: Pool, judge: Kinds) -> list[RepoDataRecord]:
+    """Open-CE builds Open MPI with CUDA and without, and nothing that needs it says which."""
+    every = pool.records("openmpi")
+    if any(spec_name(spec) == "openmpi" and matcher(spec).build for spec in stack.dependencies):
+        return every
+    own = [record for record in every if pool.channel_of(record) == pool.channels[0]]
+    right = [r for r in own if judge.fits(r, stack.cuda) and suits(r.depends, None, stack.cuda)]
+    versions = {str(record.version) for record in right}
+    wrong = {r.url for r in own if str(r.version) in versions and not judge.fits(r, stack.cuda)}
+    return [record for record in every if record.url not in wrong]
 
 
 def families_in(names: list[str]) -> set[str]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rattler import PackageRecord, RepoDataRecord
 
 from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable
+from envbuild.knowledge.frameworks import framework_of
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.opence import SOURCES
 from envbuild.lock.model import Lock, Package
@@ -14,6 +15,7 @@ from envbuild.model.stack import Stack
 from envbuild.solve.conda import needs as asking
 from envbuild.solve.conda.conditions import applied_dependencies
 from envbuild.solve.conda.explain.causes import (
+    NoFramework,
     NoRelease,
     NotSupplied,
     NoVariant,
@@ -23,10 +25,11 @@ from envbuild.solve.conda.explain.causes import (
 )
 from envbuild.solve.conda.explain.failure import explain
 from envbuild.solve.conda.external_mpi import mpi_limits, second_mpi
+from envbuild.solve.conda.kinds import Kinds
 from envbuild.solve.conda.minimal_changes import solve_with_minimal_changes
 from envbuild.solve.conda.pool import Indexes, Pool
 from envbuild.solve.conda.problem import Need, NoSolution, Problem, virtual_records
-from envbuild.solve.conda.records import check_spec, dependency_names, to_package, to_record
+from envbuild.solve.conda.records import check_spec, to_package, to_record
 from envbuild.solve.conda.suppliers import open_supply, served_subdirs
 from envbuild.util import urls
 
@@ -76,10 +79,16 @@ def check_specs(stack: Stack, updates: Sequence[str]) -> None:
 
 def not_supplied(stack: Stack, tried: Sequence[str], lacks: Sequence[Unsolvable]) -> Unsolvable:
     untried = [source for source in stack.sources if source not in tried]
+    causes = [cause for lack in lacks for cause in lack.causes]
+    inner = (each for cause in causes if isinstance(cause, NoVariant) for each in cause.causes)
+    hints = [f"try --source {untried[0]}"] if untried else []
+    if absent := sorted({each.name for each in inner if isinstance(each, NoFramework)}):
+        hints.append(
+            f"take {' and '.join(absent)} out of `frameworks`, or do without this variant "
+            "and remove its lock if it has one"
+        )
     return NotSupplied.of(
-        [cause for lack in lacks for cause in lack.causes],
-        details="\n".join(lack.details for lack in lacks),
-        hint=f"try --source {untried[0]}" if untried else "",
+        causes, details="\n".join(lack.details for lack in lacks), hint="; ".join(hints)
     )
 
 
@@ -122,15 +131,20 @@ def _framework_needs(
         return asking.framework_needs(stack), []
     supply = open_supply(indexes, stack, source)
     needs, left_out = asking.opence_needs(stack, supply, [*request.held, *request.previous])
-    if not supply.pool.has_platform or (left_out and len(left_out) == len(stack.frameworks)):
-        raise NotSupplied.of([lack_at(indexes, stack, source, stack.variant)])
     held = supply.held(stack) if left_out else []
+    has_none = left_out and not any(need.is_recorded for need in needs)
+    if not supply.pool.has_platform or (has_none and not (stack.named_frameworks and held)):
+        raise NotSupplied.of([lack_at(indexes, stack, source, stack.variant)])
     elsewise = {each.framework for each in held if agree(stack.cuda, each.choice.cuda)}
-    lack = f"{supply.channel.name} has no {describe_kind(stack.cuda)} build of it"
-    return needs, [
-        f"{name} is left out: {lack}" + (f" for Python {stack.python}" if name in elsewise else "")
+    kind = describe_kind(stack.cuda)
+    lacks = [
+        NoFramework(name, supply.channel.name, kind, stack.python if name in elsewise else None)
         for name in left_out
     ]
+    if named := tuple(lack for lack in lacks if lack.name in stack.named_frameworks):
+        release = f"{stack.opence}{stack.twin}"
+        raise NotSupplied.of([NoVariant(source, release, stack.variant, causes=named)])
+    return needs, [f"{lack.name} is left out: {lack.reason}" for lack in lacks]
 
 
 def _of_the_right_kind(
@@ -143,6 +157,7 @@ def _of_the_right_kind(
     families = set() if is_plain else asking.families_in([need.name for need in unlimited.needs])
     updates = [Need(spec, f"--update {spec}", is_constraint=True) for spec in request.updates]
     one_mpi = mpi_limits(stack, pool)
+    judge, settled = Kinds(pool.records), {record.name.normalized for record in unlimited.held}
     while True:
         limits = asking.kind_limits(stack, pool, families, unlimited.held)
         problem = unlimited._replace(needs=(*unlimited.needs, *limits, *one_mpi))
@@ -158,7 +173,13 @@ def _of_the_right_kind(
             problem = problem._replace(needs=(*problem.needs, *updates))
             causes = [mpi] if (mpi := second_mpi(problem, one_mpi)) else explain(problem, indexes)
             raise Unsolvable.of(causes, details=str(failure)) from None
-        wrong = [record for record in records if _is_wrong_kind(record, stack)]
+        wrong = [
+            record
+            for record in records
+            if framework_of(record.name.normalized)
+            and record.name.normalized not in settled
+            and not judge.fits(record, stack.cuda)
+        ]
         # A framework of the wrong kind that had no limit yet gets one in another round.
         pulled_in = asking.families_in([record.name.normalized for record in wrong]) - families
         if not pulled_in:
@@ -174,13 +195,6 @@ def _unsolvable_release(indexes: Indexes, alone: Problem, source: str) -> NoVari
     stack = alone.stack
     causes = tuple(explain(alone, indexes))
     return NoVariant(source, f"{stack.opence}{stack.twin}", stack.variant, causes=causes)
-
-
-def _is_wrong_kind(record: RepoDataRecord, stack: Stack) -> bool:
-    name = record.name.normalized
-    return bool(asking.families_in([name])) and not asking.is_right_kind(
-        name, dependency_names(record), stack.cuda
-    )
 
 
 def _packages(

@@ -36,7 +36,7 @@ class Supply(NamedTuple):
         return unstated + [each for each in every if each.framework in stated]
 
     def offers(self, stack: Stack) -> list[Choice]:
-        return offers(self.held(stack), self.release, stack.frameworks)
+        return offers(self.held(stack), self.release, stack)
 
 
 def suppliers(indexes: Indexes, stack: Stack, sources: Sequence[str]) -> list[tuple[str, Stack]]:

@@ -152,6 +152,23 @@ class NoRelease(NamedTuple):
         return [f"{self.source} has no Open-CE {self.release} for {self.subdir}{serves}"]
 
 
+class NoFramework(NamedTuple):
+    """`python` is set where the channel has such a build for another Python."""
+
+    name: str
+    channel: str
+    kind: str
+    python: str | None
+
+    @property
+    def reason(self) -> str:
+        python = f" for Python {self.python}" if self.python else ""
+        return f"{self.channel} has no {self.kind} build of it{python}"
+
+    def lines(self) -> list[str]:
+        return [f"the recipe names {self.name}, and {self.reason}"]
+
+
 class NoVariant(NamedTuple):
     """The source has the release, but not this variant. `causes` say why it does not solve."""
 
