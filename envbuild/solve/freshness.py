@@ -23,12 +23,20 @@ def staleness(stored: StoredLock, stack: Stack) -> list[str]:
         )
     if stored.is_torn:
         reasons.append("conda-lock.yml and stack.json come from different runs")
+    if not reasons:
+        reasons = [f"the recipe names {n}, which the lock lacks" for n in left_out(stored, stack)]
     same_request = all(
         getattr(locked, key) == getattr(stack, key) for key in ("dependencies", "pip", "python")
     )
     if reasons or (stored.is_intact and same_request):
         return reasons
     return package_faults(stored, stack)
+
+
+def left_out(stored: StoredLock, stack: Stack) -> list[str]:
+    """The named frameworks that a lock lacks. Only an Open-CE solve can leave one out."""
+    named = stack.named_frameworks if stack.opence else ()
+    return [name for name in named if name not in stored.lock.frameworks]
 
 
 def _extras(stack: Stack) -> set[tuple[str, str]]:
