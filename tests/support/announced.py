@@ -8,11 +8,12 @@ import random
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support.channel import Channel, site_packages
+from tests.support.channel import Channel
+from tests.support.feedstocks import add_libraries, add_shared_packages, render
 
 SUBDIRS = {"ppc64le": "linux-ppc64le", "x86_64": "linux-64"}
 POWER, BOTH = ("ppc64le",), ("ppc64le", "x86_64")
-MODULES = {"tensorflow": "tensorflow", "pytorch": "torch", "horovod": "horovod"}
+DEFAULTS = ("tensorflow", "pytorch", "horovod")
 PYTHONS = ("3.6", "3.7", "3.8", "3.9", "3.10", "3.11", "3.12")
 CUDAS = ("10.2", "11.0", "11.1", "11.2", "11.4", "11.6", "11.8", "12.2", "12.4")
 
@@ -28,10 +29,11 @@ class Contents(NamedTuple):
     opaque: bool = False  # Build strings name neither Python nor CUDA.
     bare: bool = False  # Metapackages depend on neither Python nor CUDA.
     extension: str = ".tar.bz2"
+    deepspeed_names_cuda: bool = False
 
     def frameworks(self, cuda):
         """The versions that a lock of the default frameworks must have."""
-        names = [n for n in MODULES if n != "horovod" or cuda != "none" or self.cpu_horovod]
+        names = [n for n in DEFAULTS if n != "horovod" or cuda != "none" or self.cpu_horovod]
         return {name: self.versions[name] for name in names if name in self.versions}
 
 
@@ -60,6 +62,8 @@ ANNOUNCED = {
     "1.11.5": _announced(BOTH, "3.10 3.11", "12.2", "2.14.1", "2.1.2", "0.28.1", "0.15.1"),
     "1.11.6": _announced(BOTH, "3.11", "12.2", "2.14.1", "2.1.2", "0.28.1", "0.15.1"),
 }
+for _release in ("1.11.2", "1.11.5", "1.11.6"):
+    ANNOUNCED[_release] = ANNOUNCED[_release]._replace(deepspeed_names_cuda=True)
 # We have no full announcement of these two. Their versions are those of Open-CE's build recipes.
 UNANNOUNCED = {
     "1.4.1": _announced(BOTH, "3.7 3.8 3.9", "10.2 11.2", "2.6.2", "1.9.1", "0.22.1"),
@@ -88,46 +92,29 @@ def varied(contents, seed):
         versions,
         *(chance.random() < 0.5 for _ in range(3)),
         chance.choice([".tar.bz2", ".conda"]),
+        chance.random() < 0.5,
     )
 
 
 def add_contents(channel, contents):
+    cudas = [None if cuda == "none" else cuda for cuda in contents.cudas]
     for arch in contents.arches:
-        for name in ("tensorflow", "pytorch"):
-            for kind in ("1.0", "2.0"):
-                channel.add(f"_{name}_select", kind, subdir=SUBDIRS[arch])
-        channel.add("openmpi", "4.1.1", subdir=SUBDIRS[arch])
+        add_shared_packages(channel, SUBDIRS[arch], cudas)
         for python in contents.pythons:
-            for cuda in contents.cudas:
+            for cuda in cudas:
                 _add_variant(channel, contents, SUBDIRS[arch], python, cuda)
     return channel
 
 
 def _add_variant(channel, contents, subdir, python, cuda):
-    is_cpu = cuda == "none"
-    tag = f"{'cpu' if is_cpu else f'cuda{cuda}'}_py{python.replace('.', '')}"
+    tag = f"{f'cuda{cuda}' if cuda else 'cpu'}_py{python.replace('.', '')}"
     tag = f"h{random.Random(tag).getrandbits(28):07x}" if contents.opaque else tag
-    major, minor = python.split(".")
-    needs = [f"python >={python},<{major}.{int(minor) + 1}.0a0"]
-    needs += [] if is_cpu else [f"cudatoolkit {cuda}.*"]
-
-    def add(name, version, depends, module=None, suffix="", **more):
-        if module:
-            more["files"] = {f"{site_packages(python)}/{module}.py": f"__version__ = '{version}'"}
-        more |= {"build": f"{tag}{suffix}_1", "subdir": subdir, "extension": contents.extension}
-        channel.add(name, version, depends, **more)
-
-    for name, version in contents.versions.items():
-        if name in ("tensorflow", "pytorch"):
-            select = f"_{name}_select {'1.0' if is_cpu else '2.0'}.*"
-            add(f"{name}-base", version, [*needs, select], MODULES[name])
-            own = [f"{name}-base {version}.*", select, *([] if contents.bare else needs)]
-            add(f"{name}-cpu" if is_cpu else name, version, own)
-        elif name == "deepspeed" and not is_cpu:
-            add(name, version, [*needs, "pytorch-base"], name)
-        elif name in contents.frameworks(cuda):
-            add(name, version, [*needs, "openmpi"], name, "_openmpi")
-            add(name, version, needs, name, "_system", build_number=9)
+    traits = {
+        key: getattr(contents, key) for key in ("bare", "cpu_horovod", "deepspeed_names_cuda")
+    }
+    for each in render(contents.versions, python, cuda, **traits):
+        build = "_".join(filter(None, [tag, each.mpi, "1"]))
+        each.add_to(channel, python, build=build, subdir=subdir, extension=contents.extension)
 
 
 def add_osu_release(root, release, contents):
@@ -147,11 +134,12 @@ def add_osu_release(root, release, contents):
 def add_companions(root):
     """Anaconda's defaults, whose newer CPU-only frameworks must never win, and conda-forge."""
     defaults = Channel(Path(root) / "defaults")
+    add_libraries(defaults)
     for subdir in SUBDIRS.values():
         for python in PYTHONS:
             defaults.add_python(f"{python}.7", subdir)
         for cuda in CUDAS:
             defaults.add("cudatoolkit", f"{cuda}.2", subdir=subdir, constrains=[f"__cuda >={cuda}"])
-        for name in (*MODULES, "tensorflow-cpu", "pytorch-cpu", "pytorch-base", "tensorflow-base"):
+        for name in (*DEFAULTS, "tensorflow-cpu", "pytorch-cpu", "pytorch-base", "tensorflow-base"):
             defaults.add(name, "9.0", ["python"], build="cpu_0", subdir=subdir)
     return defaults, Channel(Path(root) / "conda-forge")

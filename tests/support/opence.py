@@ -5,53 +5,34 @@ The packages hold a few lines of text, and no framework.
 
 from pathlib import Path
 
-from tests.support.channel import Channel, site_packages
+from tests.support.channel import Channel
+from tests.support.feedstocks import add_libraries, add_shared_packages, render
 
 RELEASES = {
     "1.2.2": {"tensorflow": "2.4.2", "pytorch": "1.7.1", "horovod": "0.21.0", "nccl": "2.7.8"},
     "1.4.1": {"tensorflow": "2.6.2", "pytorch": "1.9.0", "horovod": "0.22.1", "nccl": "2.8.3"},
 }
-MODULES = {"tensorflow": "tensorflow", "pytorch": "torch", "horovod": "horovod"}
 
 
 def add_release(channel, release, subdir, *, pythons, cudas, versions=None, opaque=False):
     """`opaque` build strings name neither CUDA nor Python, as MIT's may not."""
-    versions = versions or RELEASES[release]
-    for name in ("tensorflow", "pytorch"):
-        channel.add(f"_{name}_select", "1.0", subdir=subdir)
-        channel.add(f"_{name}_select", "2.0", subdir=subdir)
+    frameworks = dict(versions or RELEASES[release])
+    openmpi = "4.1.1" if release == "1.4.1" else "3.1.3"
+    add_shared_packages(channel, subdir, cudas, nccl=frameworks.pop("nccl"), openmpi=openmpi)
     for number, (python, cuda) in enumerate((p, c) for p in pythons for c in cudas):
         tag = f"h{number}_1" if opaque else f"{f'cuda{cuda}' if cuda else 'cpu'}_py{python}_1"
-        needs = [f"python {python}.*", f"python >={python}"]
-        if cuda:
-            needs.append(f"cudatoolkit {cuda}.*")
-            channel.add("nccl", versions["nccl"], needs[2:], build=f"c{cuda}", subdir=subdir)
-
-        def add(name, version, depends, module=None, build=tag, python=python, **more):
-            if module:
-                more["files"] = {
-                    f"{site_packages(python)}/{module}.py": f"__version__ = '{version}'"
-                }
-            channel.add(name, version, depends, build=build, subdir=subdir, **more)
-
-        for name in ("tensorflow", "pytorch"):
-            version, select = versions[name], f"_{name}_select {'2.0' if cuda else '1.0'}"
-            base = [*needs, select, "libgcc-ng 8.2.*", *(["nccl"] if cuda else [])]
-            add(f"{name}-base", version, base, MODULES[name])
-            # As in release 1.0.0, a metapackage says nothing of Python or CUDA.
-            add(name if cuda else f"{name}-cpu", version, [f"{name}-base {version}.*", select])
-        if cuda:
-            limits = [f"{name} {versions[name]}.*" for name in ("tensorflow", "pytorch")]
-            version = versions["horovod"]
-            add("horovod", version, [*needs, "openmpi"], "horovod", constrains=limits)
-            add("horovod", version, needs, "horovod", build=f"{tag}_system", build_number=9)
-    channel.add("openmpi", "4.1.1" if release == "1.4.1" else "3.1.3", subdir=subdir)
+        for each in render(frameworks, python, cuda):
+            # Release 1.2.2 pins it so, which rules out the newest patch of Python.
+            depends = [f"{d} 8.2.*" if d == "libgcc-ng" else d for d in each.depends]
+            build = f"{tag}_system" if each.mpi == "system" else tag
+            each._replace(depends=depends).add_to(channel, python, build=build, subdir=subdir)
 
 
 def build_channels(root):
     root = Path(root)
     defaults = Channel(root / "defaults")
     osu, mit = Channel(root / "osu/1.2.2"), Channel(root / "mit", ("linux-ppc64le", "noarch"))
+    add_libraries(defaults, without=["libgcc-ng"])
     for subdir in ("linux-ppc64le", "linux-64"):
         for version in ("3.6.13", "3.7.11", "3.8.11", "3.9.7"):
             defaults.add_python(version, subdir)

@@ -13,12 +13,11 @@ from pathlib import Path
 import yaml
 
 import envbuild
-from envbuild.config.workspace import bundled_directory
+from envbuild.config.workspace import WorkspaceFiles, bundled_directory
 from envbuild.util import host
 from envbuild.util.files import remove
 from tests.support.announced import (
     ANNOUNCED,
-    MODULES,
     SUBDIRS,
     UNANNOUNCED,
     add_companions,
@@ -26,6 +25,7 @@ from tests.support.announced import (
     varied,
 )
 from tests.support.channel import Channel, Index, script, site_packages, wheel
+from tests.support.feedstocks import MODULES
 
 RELEASES = ANNOUNCED | UNANNOUNCED
 RECIPES = (*(f"opence-{r}" for r in RELEASES), "wmlce-1.7.0", "deepspeed-power", "intel-bert")
@@ -141,6 +141,7 @@ class Rehearsal:
 
     def _through(self, recipe, arch, options, **creating):
         (locked,) = self.workspace.lock(recipe, **options)
+        self._assert_frameworks(recipe, locked)
         created = self.workspace.create(recipe, foreign=arch != host.arch(), **options, **creating)
         prefix = Path(created.prefix).resolve()
         printed = subprocess.check_output(
@@ -153,6 +154,14 @@ class Rehearsal:
         assert Path(env["CONDA_PREFIX"]).resolve() == prefix
         assert prefix / "bin" in [Path(folder).resolve() for folder in env["PATH"].split(":")]
         return locked.variant, env, prefix
+
+    def _assert_frameworks(self, recipe, locked):
+        """A release's recipe names none, and gets the default ones that its channel has."""
+        held = self.contents.get(recipe.removeprefix("opence-"))
+        named = WorkspaceFiles(directory=self.directory).recipes.load(recipe).frameworks
+        entries = yaml.safe_load(Path(locked.path, "conda-lock.yml").read_text())["package"]
+        absent = {*(held.frameworks("any") if held else named)} - {e["name"] for e in entries}
+        assert not absent, f"the lock lacks {', '.join(sorted(absent))}"
 
     def _add_intel(self):
         page = self.channels / "intel"

@@ -7,6 +7,7 @@ import pytest
 import envbuild
 from tests.support.announced import (
     ANNOUNCED,
+    DEFAULTS,
     POWER,
     add_companions,
     add_contents,
@@ -39,7 +40,7 @@ def frameworks(sandbox, locked, channel):
     entries = sandbox.locked(locked.recipe, locked.variant)
     found = {}
     for name, entry in entries.items():
-        if (family := name.partition("-")[0]) in ("tensorflow", "pytorch", "horovod"):
+        if (family := name.removesuffix("-base").removesuffix("-cpu")) in DEFAULTS:
             assert f"/{channel}/" in entry["url"]
             assert found.setdefault(family, entry["version"]) == entry["version"]
     assert ("cudatoolkit" in entries) == ("-cuda" in locked.variant)
@@ -202,7 +203,7 @@ def test_a_mixed_channel_gives_each_release_its_own_versions(sandbox, lock):
     mit = Channel(sandbox.served / "mit")
     held = {
         "1.2.2": SMALL._replace(versions=SMALL.versions | {"tensorflow": "2.4.3"}),
-        "1.6.1": ANNOUNCED["1.6.1"],
+        "1.6.1": ANNOUNCED["1.6.1"]._replace(bare=True),
         "1.11.0": ANNOUNCED["1.11.0"],
     }
     for contents in held.values():

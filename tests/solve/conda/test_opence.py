@@ -29,7 +29,7 @@ def test_the_headline_locks_and_installs_for_power(sandbox, channels):
     assert sandbox.versions(NAME).items() >= expected.items()
     locked = sandbox.locked(NAME)
     assert "openmpi" in locked["horovod"]["dependencies"]
-    assert locked["horovod"]["dependencies"]["python"] == "3.8.*,>=3.8"
+    assert locked["horovod"]["dependencies"]["python"] == "3.8.*,>=3.8,<3.9.0a0"
     assert "libaio" not in locked
     assert "--foreign" in sandbox.run("create", code=3).stderr
     assert "compile .pyc files" in sandbox.json("create", "--foreign")["skipped"]
