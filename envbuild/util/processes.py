@@ -51,11 +51,13 @@ def run_program(
     umask: int = -1,
     errors: str = "replace",
     last_bytes: int | None = None,
+    watch: Callable[[int], None] | None = None,
 ) -> Finished:
     """Run a program to its end, and keep its output. Nothing of it outlives an interruption.
 
     `stdin` is its input, or a function that writes it. With `own_session`, whatever the program
-    leaves behind is ended too. `errors` is for decoding, as in `bytes.decode`.
+    leaves behind is ended too. `errors` is for decoding, as in `bytes.decode`. Every two
+    seconds, `watch` gets the program's id, and may end it by raising.
     """
     # Files, since a pipe stays open for as long as any daemon that the program starts.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
@@ -71,6 +73,11 @@ def run_program(
         )
         try:
             _feed(child, stdin)
+            while watch and child.returncode is None:
+                try:
+                    child.wait(2)
+                except subprocess.TimeoutExpired:
+                    watch(child.pid)
             returncode: int | None = child.wait(timeout)
         except subprocess.TimeoutExpired:
             returncode = None
