@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from time import sleep
+from time import monotonic, sleep
 from typing import TYPE_CHECKING, TypeVar
 
 from envbuild.errors import BadInput, DownloadFailed
 from envbuild.fetch import trust
+from envbuild.fetch.pace import Pace, too_slow
 from envbuild.util import urls
 
 if TYPE_CHECKING:
@@ -79,16 +80,20 @@ def retrying(attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) 
     `progress` is also called during a pause, and may end it by raising.
     """
     failures, furthest, busy, waited = 0, progress(), 0, 0.0
+    pace = Pace()
     while True:
+        began = monotonic()
         try:
             return attempt()
         except Failure as failure:
             if failure.retry_after is None:
-                failures = 0 if progress() > furthest else failures + 1
-                furthest = max(furthest, progress())
+                gain = max(0, progress() - furthest)
+                failures, furthest = 0 if gain else failures + 1, furthest + gain
                 if failures >= failure.tries or failure.tries == 1:
                     raise
                 pause = 0.1 * 2**failures
+                if gain and pace.trickles(gain, monotonic() - began + pause):
+                    raise Outage(f"{too_slow()}, and {failure}") from None
             else:
                 busy += 1
                 pause = max(failure.retry_after, min(0.1 * 2**busy, _LONGEST_PAUSE))

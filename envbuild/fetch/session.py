@@ -1,11 +1,13 @@
 """requests, set up with envbuild's trust and credentials. It is loaded on the first request."""
 
 import base64
+import http.client
+import io
 import threading
 import time
 import warnings
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -15,6 +17,8 @@ from requests.utils import get_environ_proxies, get_netrc_auth
 from urllib3.exceptions import InsecureRequestWarning
 
 from envbuild.fetch import trust
+from envbuild.fetch.http import Outage
+from envbuild.fetch.pace import Pace, too_slow
 from envbuild.version import VERSION
 
 _per_thread = threading.local()
@@ -81,6 +85,44 @@ class _Session(requests.Session):
             super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call]
 
 
+class _PacedSocket(io.RawIOBase):
+    """Only the time that is spent waiting for the server counts, from its first byte on."""
+
+    def __init__(self, source: io.RawIOBase) -> None:
+        self._source, self._pace, self._has_begun = source, Pace(), False
+
+    def readable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._source.fileno()
+
+    def readinto(self, buffer: Any) -> int | None:
+        began = time.monotonic()
+        size = self._source.readinto(buffer)
+        if size and self._has_begun and self._pace.trickles(size, time.monotonic() - began):
+            raise Outage(too_slow())
+        self._has_begun = True
+        return size
+
+    def close(self) -> None:
+        self._source.close()
+        super().close()
+
+
+class _PacedResponse(http.client.HTTPResponse):
+    """It watches the socket, since headers and a redirect's body can trickle as a file can."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.fp = io.BufferedReader(_PacedSocket(self.fp.detach()))
+
+
+@cache
+def _paced(connection: type) -> type:
+    return type(connection.__name__, (connection,), {"response_class": _PacedResponse})
+
+
 class _Adapter(HTTPAdapter):
     """Decides for each request, so that a waiver does not follow a redirect to another host."""
 
@@ -94,6 +136,11 @@ class _Adapter(HTTPAdapter):
         if is_checked and host["scheme"] == "https":
             options["ssl_context"] = trust.authorities().context
         return host, options
+
+    def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(*arguments, **options)
+        pool.ConnectionCls = _paced(type(pool).ConnectionCls)
+        return pool
 
     def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
         """The pool has its authorities already, and requests' own choice must not join them."""

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
+from envbuild.fetch.pace import git_settings
+
 if TYPE_CHECKING:
     import ssl
 
@@ -45,8 +47,8 @@ def authorities() -> Authorities:
 
 @contextmanager
 def child_environment(env: Mapping[str, str]) -> Iterator[dict[str, str]]:
-    """`env` for a program that must trust what envbuild trusts, for as long as the block runs."""
-    plain = {name: value for name, value in env.items() if name not in VARIABLES}
+    """`env` for a program that must fetch with envbuild's trust and patience, within the block."""
+    plain = git_settings() | {name: value for name, value in env.items() if name not in VARIABLES}
     if not _settings():
         yield plain
         return

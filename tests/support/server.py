@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import io
 import ssl
 import threading
 from contextlib import suppress
@@ -17,11 +18,30 @@ class Request(NamedTuple):
     range: str | None
 
 
+class Drip(NamedTuple):
+    """`size` bytes at a time. With `headers`, those are slow too."""
+
+    size: int
+    pause: float
+    headers: bool = False
+
+
+class _Dripping(io.RawIOBase):
+    def __init__(self, stream, drip, stopping):
+        self._stream, self._drip, self._stopping = stream, drip, stopping
+
+    def write(self, data):
+        for start in range(0, len(data), self._drip.size):
+            if not self._stopping.wait(self._drip.pause):
+                self._stream.write(data[start : start + self._drip.size])
+
+
 class Server:
     """`faults` maps a part of a path to what the next requests for it get, one entry each:
     a status, "cut" (half the body), "stall" (half, then silence) or "truncate" (half, as if whole).
     (429, "10") is a status with that Retry-After, "endless" a body that never ends, and
-    (302, URL) a redirect. With `certificate`, a PEM file that also holds the key, it speaks TLS.
+    (302, URL) a redirect. A `Drip` sends the answer slowly, and "crumb" cuts it after one byte.
+    With `certificate`, a PEM file that also holds the key, it speaks TLS.
     """
 
     def __init__(self, root, certificate=None):
@@ -70,6 +90,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not file.is_file():
             return self._answer(404)
         fault = server.next_fault(self.path)
+        drip, fault = (fault, None) if isinstance(fault, Drip) else (None, fault)
         if isinstance(fault, int):
             return self._answer(fault)
         if isinstance(fault, tuple):
@@ -94,15 +115,17 @@ class _Handler(BaseHTTPRequestHandler):
                 return self._answer(416)
             headers["Content-Range"] = f"bytes {start}-{end - 1}/{len(data)}"
             status, data = 206, data[start:end]
-        body = data[: len(data) // 2] if fault else data
-        self._answer(status, headers, body, len(body if fault == "truncate" else data))
+        body = data[: 1 if fault == "crumb" else len(data) // 2] if fault else data
+        self._answer(status, headers, body, len(body if fault == "truncate" else data), drip)
         return server.stopping.wait(60) if fault == "stall" else None
 
-    def _answer(self, status, headers=None, body=b"", length=0):
+    def _answer(self, status, headers=None, body=b"", length=0, drip=None):
         self.server.owner.requests.append(Request(self.path, status, self.headers["Range"]))
         self.send_response(status)
         for name, value in ((headers or {}) | {"Content-Length": length}).items():
             self.send_header(name, str(value))
+        stream = _Dripping(self.wfile, drip, self.server.owner.stopping) if drip else self.wfile
+        self.wfile = stream if drip and drip.headers else self.wfile
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(body)
+            stream.write(body)
