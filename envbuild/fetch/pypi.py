@@ -15,6 +15,7 @@ from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable, last_lines
 from envbuild.fetch import http, trust, uv_messages
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import OFFLINE_HINT, WAYS_ON
+from envbuild.fetch.pace import ProgramPace
 from envbuild.fetch.target_python import is_free_threaded, target_markers
 from envbuild.fetch.uv_messages import Refusal
 from envbuild.lock.model import Lock, Package
@@ -251,7 +252,7 @@ def _run_patiently(argv: list[str], folder: Path, env: dict[str, str]) -> Finish
 
     def attempt() -> None:
         with trust.child_environment(env) as trusting:
-            runs.append(run_program(argv, cwd=folder, env=trusting))
+            runs.append(run_program(argv, cwd=folder, env=trusting, watch=ProgramPace().watch))
         if not runs[-1].succeeded and (status := uv_messages.passing_status(runs[-1].stderr)):
             raise http.refusal(status)
 
