@@ -112,6 +112,7 @@ class CondaLockFile:
 
 def conda_package(url: str, place: Place) -> Package:
     """What a conda package's URL alone tells."""
+    url = urls.as_conda_reads(url)
     bare = Package("", "", "conda", url, {})
     parts = _CONDA_FILE.fullmatch(bare.filename)
     if not parts or url.count("/") < 2 or url.startswith("git+"):

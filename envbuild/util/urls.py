@@ -46,7 +46,12 @@ def is_local(url: str) -> bool:
 
 
 def local_path(url: str) -> Path:
-    return Path(unquote(urlsplit(url).path))
+    return Path(unquote(urlsplit(as_conda_reads(url)).path))
+
+
+def as_conda_reads(url: str) -> str:
+    """Conda reads `file://home/x`, which Open-CE's builder writes, as `file:///home/x`."""
+    return re.sub(r"^file://(?!/|(localhost|127\.0\.0\.1|\[?::1\]?)/|\$\{)", "file:///", url)
 
 
 def as_url(location: str, base: Path) -> str:
