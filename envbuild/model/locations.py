@@ -36,8 +36,7 @@ def read_location(node: Node, base: Path) -> str:
 
 
 def _as_meant(text: str) -> str:
-    """Conda reads `file://home/x`, which Open-CE's builder writes, as `file:///home/x`."""
-    text = re.sub(r"^file://(?!/|localhost/|127\.0\.0\.1/|\$\{)", "file:///", text.strip())
+    text = urls.as_conda_reads(text.strip())
     return without_fragment(text) if text.startswith(("http://", "https://")) else text
 
 
