@@ -33,13 +33,17 @@ class NameTable:
         return cls("\n".join(sorted(lines)).encode())
 
     def get(self, name: str) -> Any:
+        """None for a name that it lacks, as for the empty name of a malformed dependency."""
+        return self._entry(name) if name else None
+
+    def _entry(self, name: str) -> Any:
         key = f"{name}\t".encode()
         at = bisect_left(self._lines, key)
         line = self._lines[at] if at < len(self._lines) else b""
         return json.loads(line[len(key) :]) if line.startswith(key) else None
 
     def info(self, key: str) -> str:
-        value = self.get("").get(key)
+        value = self._entry("").get(key)
         return value if isinstance(value, str) else ""
 
     def names(self) -> list[str]:

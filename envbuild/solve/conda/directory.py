@@ -100,7 +100,8 @@ class Directory:
 
     def _load(self, name: str) -> Records:
         def ignore(file: str) -> None:
-            self._reporter.detail(f"ignored the unreadable record {file}")
+            where = f"{self._channel.name}/{self._subdir}"
+            self._reporter.warning(f"{file} was passed over: its record in {where} is malformed")
 
         document = self._index.read(name)
         try:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 from datetime import datetime, timezone
 from functools import lru_cache
+from itertools import chain
 from urllib.parse import urljoin, urlsplit
 
 from rattler import BuildString, MatchSpec, PackageRecord, RepoDataRecord, Version, VersionSpec
@@ -29,6 +30,12 @@ def parsed(spec: str) -> MatchSpec | None:
         return matcher(spec)
     except Exception:  # py-rattler's errors share no base class.
         return None
+
+
+def unreadable_spec(record: PackageRecord) -> str | None:
+    """The solver passes over a record with a spec that it cannot read, and says nothing."""
+    specs = chain(record.depends, record.constrains, *record.extra_depends.values())
+    return next((spec for spec in specs if not parsed(spec)), None)
 
 
 def admits(spec: str, version: str) -> bool:

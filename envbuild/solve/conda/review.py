@@ -9,11 +9,12 @@ from envbuild.knowledge.frameworks import framework_of
 from envbuild.lock.model import Lock, Package
 from envbuild.model.externals import external_mpi
 from envbuild.model.specs import spec_name
+from envbuild.solve.conda.explain.causes import Unreadable
 from envbuild.solve.conda.explain.failure import too_new
 from envbuild.solve.conda.external_mpi import is_real_mpi
 from envbuild.solve.conda.pool import Indexes, Pool
 from envbuild.solve.conda.problem import Need, Problem
-from envbuild.solve.conda.records import admits, parsed
+from envbuild.solve.conda.records import admits, unreadable_spec
 from envbuild.solve.conda.solver import stack_pool
 
 
@@ -57,14 +58,9 @@ def _is_listed(package: Package, pool: Pool) -> bool:
 
 
 def _unreadable(lock: Lock, newer: list[RepoDataRecord]) -> Iterator[str]:
-    """The solver passes over a record with a spec that it cannot read, and says nothing."""
     for record in sorted(newer, key=lambda record: record.version, reverse=True):
-        odd = [spec for spec in (*record.depends, *record.constrains) if not parsed(spec)]
-        if odd and _would_do(lock, record, ()):
-            yield (
-                f"{record.name.normalized} {record.version} was passed over: "
-                f"the solver cannot read its dependency `{odd[0]}`"
-            )
+        if (spec := unreadable_spec(record)) is not None and _would_do(lock, record, ()):
+            yield from Unreadable(f"{record.name.normalized} {record.version}", spec).lines()
             return
 
 

@@ -94,6 +94,15 @@ class Incompatible(NamedTuple):
         return [f"these cannot be installed together: {'; '.join(self.labels)}"]
 
 
+class Unreadable(NamedTuple):
+    package: str
+    spec: str
+
+    def lines(self) -> list[str]:
+        fault = f"the solver cannot read its dependency `{self.spec}`"
+        return [f"{self.package} was passed over: {fault}"]
+
+
 class Given(NamedTuple):
     """Needs that take part in a failure, and are in none of its chains."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import TypeVar
 
 from envbuild.errors import EnvbuildError, nearest
@@ -16,12 +17,16 @@ from envbuild.solve.conda.explain.causes import (
     Missing,
     MissingDependency,
     TooNew,
+    Unreadable,
 )
 from envbuild.solve.conda.explain.clash import find_clash
 from envbuild.solve.conda.pool import Indexes
 from envbuild.solve.conda.problem import Need, NoSolution, Problem
+from envbuild.solve.conda.records import parsed, unreadable_spec
 
 T = TypeVar("T")
+
+_MOST_SPECS = 200
 
 
 def explain(problem: Problem, indexes: Indexes) -> list[Cause]:
@@ -34,12 +39,29 @@ def explain(problem: Problem, indexes: Indexes) -> list[Cause]:
         return [late]
     cause = find_clash(problem, core)
     if cause is None:
-        return [Incompatible(labels)]
+        return [Incompatible(labels), *_unreadable(problem, core)]
     if isinstance(cause, MissingDependency):
         cause = cause._replace(elsewhere=_elsewhere(problem, cause.demand.specs, indexes))
     roots = {demand.root for demand in (cause if isinstance(cause, Clash) else [cause.demand])}
     others = tuple(label for label in labels if label not in roots)
     return [cause, Given(others)] if others else [cause]
+
+
+def _unreadable(problem: Problem, core: Sequence[Need]) -> list[Unreadable]:
+    """The nearest requirement whose every build is malformed, if there is one."""
+    specs = [need.spec for need in core if not need.is_constraint]
+    seen = set(specs)
+    for spec in islice(specs, _MOST_SPECS):  # The list grows meanwhile.
+        records = sorted(problem.candidates(spec), key=lambda record: record.version)
+        odd = [unreadable_spec(record) for record in records]
+        if records and None not in odd:
+            return [
+                Unreadable(f"{records[-1].name.normalized} {records[-1].version}", str(odd[-1]))
+            ]
+        needed = {each for record in records[-1:] for each in record.depends if parsed(each)}
+        specs += sorted(needed - seen)
+        seen |= needed
+    return []
 
 
 def _missing(problem: Problem, need: Need, indexes: Indexes) -> Missing:
