@@ -1,6 +1,5 @@
 """An installed environment, and what envbuild keeps about it in its `.envbuild` directory."""
 
-import json
 import os
 import stat
 from contextlib import suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from envbuild.errors import BadInput, Place
+from envbuild.lock.installed import read_record
 from envbuild.lock.stored import StoredLock
 from envbuild.util.files import json_text, read_versioned_json, write_file
 from envbuild.util.records import Schema, decode, reading
@@ -132,12 +132,17 @@ class Prefix:
                     disabled.append(os.path.normpath(path))
         return disabled
 
-    def conda_records(self) -> list[dict[str, Any]]:
-        """The `conda-meta` record of each installed conda package."""
+    def conda_records(self, faults: dict[str, str] | None = None) -> list[dict[str, Any]]:
+        """The `conda-meta` record of each installed conda package.
+
+        A damaged one is an error, unless `faults` is given to collect each path and its fault.
+        """
         records = []
         for file in sorted((self.path / "conda-meta").glob("*.json")):
-            try:
-                records.append(json.loads(file.read_bytes()))
-            except ValueError as error:
-                raise BadInput(f"it is damaged: {error}", place=Place(str(file))) from None
+            record, fault = read_record(file)
+            if fault and faults is None:
+                raise BadInput(f"it is damaged: {fault}", place=Place(str(file)))
+            if fault and faults is not None:
+                faults[f"conda-meta/{file.name}"] = fault
+            records += [record] if record else []
         return records

@@ -25,6 +25,7 @@ class Subject:
         self.prefix = prefix
         self.path = prefix.path
         self.lock: Lock | None = None
+        self.record_faults: dict[str, str] = {}  # Of `conda-meta`, once `packages` has been read.
         if prefix.state.is_dir():
             self.lock = prefix.stored_lock.lock
             self.record = prefix.record
@@ -41,11 +42,7 @@ class Subject:
     @cached_property
     def packages(self) -> dict[str, dict[str, Any]]:
         """The `conda-meta` record of each installed package, by name."""
-        records = self.prefix.conda_records()
-        if not all(isinstance(record, dict) and "name" in record for record in records):
-            place = Place(str(self.path / "conda-meta"))
-            raise BadInput("it holds a record that names no package", place=place)
-        return {record["name"]: record for record in records}
+        return {record["name"]: record for record in self.prefix.conda_records(self.record_faults)}
 
     @cached_property
     def site_packages(self) -> list[Path]:
@@ -113,7 +110,9 @@ class Subject:
     @cached_property
     def base_packages(self) -> set[str]:
         return (
-            {record["name"] for record in Prefix(self.base).conda_records()} if self.base else set()
+            {record["name"] for record in Prefix(self.base).conda_records({})}
+            if self.base
+            else set()
         )
 
     @property
