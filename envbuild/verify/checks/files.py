@@ -40,6 +40,10 @@ def check_files(inspection: Inspection) -> list[Result]:
     by_pip = _pip_claims(inventory, faults) if faults or added else {}
     restore = inspection.how_to_restore
     findings = [
+        *(
+            Result("files", Status.FAILED, f"{path} is damaged: {fault}", restore, path)
+            for path, fault in subject.record_faults.items()
+        ),
         *_against_lock(subject, restore),
         *_clashes(subject, inventory),
         *_activation(subject, restore),
