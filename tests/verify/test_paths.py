@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.support.channel import File
@@ -33,6 +35,32 @@ def test_an_activation_path_that_is_gone_fails(env, tmp_path):
 def test_a_build_directory_counts_where_it_takes_effect(env, path, file, status):
     env.add("alpha", {path: file})
     assert only(env.check(), "paths").status == status
+
+
+@pytest.mark.parametrize(
+    ("interpreter", "asked", "needs", "status"),
+    [
+        ("perl", ["app"], [], "passed"),
+        ("tclsh8.6", ["app"], [], "passed"),
+        ("perl", ["app", "alpha"], [], "warning"),
+        ("perl5.32", ["app"], ["perl"], "warning"),
+        ("tclsh8.6", ["app"], ["tk"], "warning"),
+        ("bash", ["app"], [], "warning"),
+        ("python3", ["app"], [], "failed"),
+    ],
+)
+def test_a_dependencys_script_in_a_language_that_it_does_without_is_a_note(
+    env, interpreter, asked, needs, status
+):
+    env.add("tk", {"bin/tclsh8.6": ""})
+    env.add("alpha", {"bin/tool": File(f"#! {BUILD}/bin/{interpreter}\n", 0o755)})
+    env.add("app")
+    for position, names in ((1, needs), (2, ["alpha", "tk"])):
+        package = env.packages[position]
+        env.packages[position] = package._replace(dependencies=dict.fromkeys(names, ""))
+    env.stack = replace(env.stack, dependencies=tuple(asked))
+    (finding,) = (result for result in env.check() if result.path == "bin/tool")
+    assert finding.status == status
 
 
 def test_a_library_search_path_into_a_build_directory_that_exists_is_a_warning(env, cc, tmp_path):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from envbuild.model.specs import spec_name
 from envbuild.verify.check import Check, Inspection
 from envbuild.verify.child import WHERE_IT_IS
 from envbuild.verify.results import Result, Status, or_passed
@@ -16,7 +17,7 @@ _BUILD_DIRECTORY = re.compile(
     r"/(conda-bld|feedstock_root|croot|_build_env|_h_env\w*|\w*_placehold\w*|pip-(build|install)-"
     r"[\w-]+|anaconda1anaconda2anaconda3|\.envbuild-tmp-\w+)(/|$)|^/tmp/build/"
 )
-_REMEDY = "choose another build of the package, or report this to its maintainers"
+_REMEDY = "choose another build of the package, or waive this if nobody uses the file"
 
 
 def check_paths(inspection: Inspection) -> list[Result]:
@@ -34,9 +35,33 @@ def check_paths(inspection: Inspection) -> list[Result]:
         message = f"the {role} of {path} points at a build directory: {shown}"
         finding = Result("paths", status, message, _REMEDY, path, owner)
         # Builds leave these in many healthy packages, and the `libraries` check judges the outcome.
-        is_passed_over = path in elves and not os.path.exists(leftover)
-        findings.append(finding.as_note("the loader passes over it") if is_passed_over else finding)
+        if path in elves and not os.path.exists(leftover):
+            finding = finding.as_note("the loader passes over it")
+        elif role == "interpreter" and not is_fatal and _is_spare(inspection, owner, leftover):
+            language = os.path.basename(leftover)
+            why = f"{owner} is only a dependency, and does without {language}"
+            finding = finding.as_note(why)
+        findings.append(finding)
     return or_passed("paths", findings, "no path is missing or points at a build directory")
+
+
+def _is_spare(inspection: Inspection, owner: str, interpreter: str) -> bool:
+    """Whether a script is one that neither the recipe nor its own package can have counted on.
+
+    A package that does not depend on the script's language was never meant to run it as installed.
+    Shells are the exception, since packages take those from the system.
+    """
+    lock, program = inspection.subject.lock, os.path.basename(interpreter)
+    language = program.rstrip("0123456789.").lower()
+    if lock is None or owner not in lock.conda or re.fullmatch(r"env|(ba|da|t?c|k|z)?sh", language):
+        return False
+    asked = {spec_name(spec) for spec in (*lock.stack.dependencies, *lock.implied)}
+    suppliers = {language, inspection.inventory.owner(f"bin/{program}")}
+    return (
+        owner not in asked
+        and any(owner in package.dependencies for package in lock.conda.values())
+        and suppliers.isdisjoint(lock.conda[owner].dependencies)
+    )
 
 
 def _vanished(subject: Subject) -> Iterator[Result]:
