@@ -23,7 +23,11 @@ class ImageFacts(NamedTuple):
 
 
 def shipped_distributions(fetcher: Fetcher, lock: Lock) -> Distributions:
-    """From the cache, or else from the start of each archive. What cannot be had is reported."""
+    """From the cache, or else from the start of each archive.
+
+    An outage is an error, since a scanner would pass the shorter list. An archive that is gone, or
+    is not cached when offline, is only reported.
+    """
     from envbuild.fetch.listing import distributions
 
     if "python" not in lock.conda:
@@ -37,7 +41,9 @@ def shipped_distributions(fetcher: Fetcher, lock: Lock) -> Distributions:
             return distributions(source, package, locations(source, lock, package))
         except DownloadFailed:
             outage.set()
-            return None
+            if source.offline:
+                return None
+            raise
 
     with ThreadPoolExecutor(8) as pool:
         found = dict(zip(lock.conda, pool.map(read, lock.conda.values()), strict=True))

@@ -70,6 +70,14 @@ def test_environment_keeps_the_address_of_a_wheel_from_elsewhere(sandbox):
     assert line == f"helper @ {url}#sha256={sandbox.locked()['helper']['hash']['sha256']}"
 
 
+def test_environment_keeps_the_address_of_what_the_recipe_builds(sandbox):
+    sandbox.index.add_sdist("built", "4.0")
+    publish_stack(sandbox, pip=["built"], build={"built": {"env": {"WITH_MPI": "1"}}})
+    sandbox.run("lock", "demo")
+    (line,) = yaml.safe_load(exported(sandbox, "environment"))["dependencies"][-1]["pip"]
+    assert line.startswith(f"built @ {sandbox.locked()['built']['url']}#")
+
+
 def test_conda_lock_export_of_a_portable_lock_has_real_urls(locked):
     assert all(entry["url"].startswith("${") for entry in locked.locked().values())
     entries = yaml.safe_load(exported(locked, "conda-lock"))["package"]

@@ -62,6 +62,16 @@ def test_purls_name_their_source_unless_the_lock_is_portable(sandbox):
     assert "repository_url" not in exported(sandbox).stdout
 
 
+def test_an_outage_leaves_no_shorter_sbom(sandbox):
+    publish_stack(sandbox, pip=[])
+    sandbox.run("lock", "demo")
+    earlier = sandbox.write("sbom.json", "complete")
+    sandbox.server.faults["alpha-1.0"] = [403] * 9
+    said = sandbox.run("export", "demo", "--format", "cyclonedx", "-o", earlier, code=4).stderr
+    assert "alpha-1.0" in said
+    assert earlier.read_text() == "complete"
+
+
 def test_it_names_the_base_and_each_conda_packages_distributions(sandbox):
     files = [f"{site_packages()}/{stem}.dist-info/METADATA" for stem in ("Torch-2.1.0", "ft-0.0.0")]
     sandbox.channel.add("pytorch", "2.1", ["python"], files=dict.fromkeys(files, ""))

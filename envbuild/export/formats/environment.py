@@ -33,8 +33,9 @@ def _render(export: Export) -> str:
 def _pip_lines(lock: Lock, index: str | None) -> list[str]:
     packages = by_name(lock.pip)
     names_a_place = any(line.startswith("-") or "/" in line for line in lock.stack.pip)
-    if names_a_place or any(package.commit for package in packages):
-        # A version alone could select another project's file on the default index.
+    if names_a_place or lock.stack.indexes or lock.stack.build or any(p.commit for p in packages):
+        # A version alone could select another project's file on the default index, or a wheel in
+        # place of the sdist.
         return [pip_line_by_url(package) for package in packages]
     options = [f"--index-url {urls.without_secrets(index)}"] if index else []
     return options + [f"{package.name}=={package.version}" for package in packages]
