@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from envbuild.errors import BadInput, DownloadFailed
 from envbuild.fetch import trust
-from envbuild.fetch.pace import Pace, too_slow
+from envbuild.fetch.pace import Pace, TooSlow, too_slow
 from envbuild.util import urls
 
 if TYPE_CHECKING:
@@ -131,6 +131,8 @@ def get(
             if (status := response.status_code) >= 400:
                 raise refusal(status, response.reason, _retry_after(response))
             yield response
+    except TooSlow:
+        raise Outage(too_slow()) from None
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         raise _described(error, url, patience) from None
 

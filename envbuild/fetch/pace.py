@@ -21,6 +21,10 @@ _LEAST_ARRIVALS = 4
 _IDLE_SECONDS = 15
 
 
+class TooSlow(Exception):
+    """It is no OSError, which the HTTP libraries would take for a cut connection."""
+
+
 class Pace:
     def __init__(self) -> None:
         self._bytes, self._seconds, self._arrivals = 0, 0.0, 0

@@ -17,8 +17,7 @@ from requests.utils import get_environ_proxies, get_netrc_auth
 from urllib3.exceptions import InsecureRequestWarning
 
 from envbuild.fetch import trust
-from envbuild.fetch.http import Outage
-from envbuild.fetch.pace import Pace, too_slow
+from envbuild.fetch.pace import Pace, TooSlow
 from envbuild.version import VERSION
 
 _per_thread = threading.local()
@@ -101,7 +100,7 @@ class _PacedSocket(io.RawIOBase):
         began = time.monotonic()
         size = self._source.readinto(buffer)
         if size and self._has_begun and self._pace.trickles(size, time.monotonic() - began):
-            raise Outage(too_slow())
+            raise TooSlow
         self._has_begun = True
         return size
 
