@@ -125,5 +125,5 @@ def test_the_mirror_can_be_added_to(site, workspace):
     assert "alpha-1.0-0.conda" in index["packages.conda"]
     shutil.rmtree(site.cache)
     site.recipe("both", dependencies=["alpha", "delta"], pip=["trainer"])
-    from_mirror(site).lock("both")
+    from_mirror(site).lock("both", arch="x86_64")
     assert site.versions("both").keys() == {"alpha", "delta", "python", "trainer"}

@@ -65,7 +65,11 @@ def api_results(site):
     )
     results = {
         "recipes": space.recipes(),
-        "lock": [*space.lock("tools", check=True), *space.lock("tools"), *space.lock("portable")],
+        "lock": [
+            *space.lock("tools", check=True),
+            *space.lock("tools"),
+            *space.lock("portable", arch="x86_64"),
+        ],
         "create": [space.create("tools"), space.create("tools", prefix=site / "fresh")],
         "verify": space.verify("tools"),
         "run": space.run("tools", ["true"]),
@@ -85,7 +89,8 @@ def api_results(site):
     results["create"].append(space.create("tools"))
     (site / "recipes/portable.yaml").write_text("channels: [main]\ndependencies: [beta]\n")
     (site / "recipes/broken.yaml").write_text("colour: red\n")
-    results["a failed check"] = _error(lambda: space.lock("portable", "base", check=True)).result
+    checking = {"check": True, "target": "cpu-nodes"}
+    results["a failed check"] = _error(lambda: space.lock("portable", "base", **checking)).result
     results["a bad file"] = _error(lambda: space.lock("broken")).place
     return results
 
