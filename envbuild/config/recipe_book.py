@@ -46,7 +46,7 @@ class RecipeBook:
         layers = self._layers(name, None, (), texts)
         keys = read_layers(Recipe, layers)
         if release := keys.get("opence"):
-            keys = _release_defaults(release) | keys
+            keys = _release_defaults(release) | keys | {"names_frameworks": "frameworks" in keys}
         return with_selectors(Recipe(name=name, **keys), texts, layers)
 
     def _files(self, name: str) -> list[Path]:

@@ -55,6 +55,7 @@ class Recipe(Settings):
     frameworks: dict[str, str] = key(
         {}, values.read_frameworks, as_mapping=values.frameworks_by_name
     )
+    names_frameworks: bool = True  # Else they are an Open-CE release's, as far as it has them.
     channels: tuple[str, ...] = key(("conda-forge",), read_paths=values.read_channels)
     channel_places: dict[str, Place] = key(
         {}, read_paths=values.read_channel_places, name="channels"

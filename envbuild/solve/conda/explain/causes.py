@@ -94,6 +94,15 @@ class Incompatible(NamedTuple):
         return [f"these cannot be installed together: {'; '.join(self.labels)}"]
 
 
+class Unreadable(NamedTuple):
+    package: str
+    spec: str
+
+    def lines(self) -> list[str]:
+        fault = f"the solver cannot read its dependency `{self.spec}`"
+        return [f"{self.package} was passed over: {fault}"]
+
+
 class Given(NamedTuple):
     """Needs that take part in a failure, and are in none of its chains."""
 
@@ -150,6 +159,23 @@ class NoRelease(NamedTuple):
     def lines(self) -> list[str]:
         serves = f" (it serves {' and '.join(self.served)})" if self.served else ""
         return [f"{self.source} has no Open-CE {self.release} for {self.subdir}{serves}"]
+
+
+class NoFramework(NamedTuple):
+    """`python` is set where the channel has such a build for another Python."""
+
+    name: str
+    channel: str
+    kind: str
+    python: str | None
+
+    @property
+    def reason(self) -> str:
+        python = f" for Python {self.python}" if self.python else ""
+        return f"{self.channel} has no {self.kind} build of it{python}"
+
+    def lines(self) -> list[str]:
+        return [f"the recipe names {self.name}, and {self.reason}"]
 
 
 class NoVariant(NamedTuple):
