@@ -77,7 +77,8 @@ def _key(package: Package) -> tuple[str, str]:
 
 
 def _files_by_package(prefix: Prefix) -> dict[tuple[str, str], list[str]]:
-    files = {("conda", r["name"]): r["files"] for r in prefix.conda_records() if "files" in r}
+    records = prefix.conda_records(faults={})  # A damaged one's package is read from its archive.
+    files = {("conda", r["name"]): r["files"] for r in records if "files" in r}
     for path, (wheel, _) in prefix.record.pip_files.items():
         files.setdefault(("pip", canonical_name(wheel)), []).append(path)
     return files

@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from envbuild.errors import Place, Unsatisfiable
+from envbuild.errors import BadInput, Place, Unsatisfiable
 from envbuild.knowledge.gpus import CPU
 from envbuild.model.fit import caution
 from envbuild.model.image import ImageSettings, merge_image
 from envbuild.model.keys import keys_of
 from envbuild.model.recipe import Recipe, Settings
+from envbuild.model.recipe_values import Dependency
 from envbuild.model.target import Target
 
 
@@ -87,7 +88,7 @@ def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> St
     dependencies = [
         dependency
         for dependency in recipe.dependencies
-        if all(facts[key] in allowed for key, allowed in dependency.when.items())
+        if all(_holds(dependency, key, facts[key], recipe) for key in dependency.when)
     ]
     notices = []
     settings = {name: getattr(recipe, name) for name in keys_of(Settings)}
@@ -113,6 +114,17 @@ def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> St
         notices=tuple(notices),
         **settings,
     )
+
+
+def _holds(dependency: Dependency, key: str, fact: str | None, recipe: Recipe) -> bool:
+    """Whether one condition of `when` holds. A version stands for all that start like it."""
+    if fact is None and not recipe.opence:
+        raise BadInput(
+            f"`when` asks for the {key} version, which the recipe leaves to the solver",
+            place=dependency.place,
+            hint="list the versions under `python`, or give --python",
+        )
+    return any(f"{fact}.".startswith(f"{allowed}.") for allowed in dependency.when[key])
 
 
 def with_used_externals(recipe: Recipe, target: Target, *, must_have: bool = True) -> Target:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from envbuild.errors import BadInput, Unsatisfiable, abridge
-from envbuild.install.seal import Doubt, Seal
+from envbuild.install.seal import Seal
 from envbuild.operations.context import Context
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot
@@ -34,25 +34,28 @@ def rollback(context: Context, deployment: Deployment) -> RolledBack:
 
 
 def _fallback(context: Context, deployment: Deployment) -> Entry:
-    hint = "restore an earlier lock, and run `envbuild create`"
+    """Return the nearest sound generation. One that may only seem unsound here is a last resort."""
+    reporter, hint = context.reporter, "restore an earlier lock, and run `envbuild create`"
+    last_resorts = []
     for path in deployment.fallbacks():
         seal = Seal(prefix := Prefix(path))
         if not seal.is_whole():
-            context.reporter.warning(f"passing over {path.name}, which is damaged")
+            reporter.warning(f"passing over {path.name}, which is damaged")
             continue
         stack = latest_stack(prefix, Slot.CURRENT)
         entry = Entry(deployment, Slot.CURRENT, path, stack, yields_default=True, yields_name=True)
-        doubts = seal.doubts()
-        if lost := _lost_paths(prefix) - _lost_paths(Prefix(deployment.link)):
-            what = f"its activation names what is gone: {abridge(sorted(lost), 3)}"
-            doubts.append(Doubt(what, "", False))
-        why = explain(path, doubts, is_staged=False)
-        if may_become_current(entry, doubts):
-            if doubts:
-                context.reporter.warning(f"{deployment.name} is unproven: {why}")
+        if not may_become_current(entry, doubts := seal.doubts()):
+            why = explain(path, doubts, is_staged=False)
+            reporter.warning(f"passing over {path.name}, which is unproven: {why}")
+            hint = f"`envbuild create {path} --no-verify` publishes that one regardless"
+        elif lost := _lost_paths(prefix) - _lost_paths(Prefix(deployment.link)):
+            gone = abridge(sorted(lost), 3)
+            reporter.warning(f"the activation of {path.name} names what is gone: {gone}")
+            last_resorts.append(entry)
+        else:
             return entry
-        context.reporter.warning(f"passing over {path.name}, which is unproven: {why}")
-        hint = f"`envbuild create {path} --no-verify` publishes that one regardless"
+    if last_resorts:
+        return last_resorts[0]
     raise Unsatisfiable(f"{deployment.path} has no earlier generation to go back to", hint=hint)
 
 

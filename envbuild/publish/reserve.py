@@ -24,6 +24,8 @@ def fill_reserve(root: Path, modes: Modes | None = None) -> None:
             # A filesystem that compresses would give zeros no block.
             (folder / name).write_bytes(hashlib.shake_128(name.encode()).digest(_SIZE))
             (folder / name).chmod(0o644)
+            with suppress(PermissionError):  # A group may have a quota of its own.
+                os.chown(folder / name, -1, folder.stat().st_gid)
 
 
 @contextmanager

@@ -46,3 +46,16 @@ def test_too_many_variants_are_refused(sandbox, labels):
     assert len(labels()) == 1
     with pytest.raises(envbuild.BadInput, match=f"3,600 variants.*limit is {MAX_VARIANTS}"):
         labels(every=True)
+
+
+def test_a_condition_on_a_version_is_never_dropped_in_silence(sandbox):
+    def dependencies(when, **keys):
+        sandbox.recipe(dependencies=[{"spec": "alpha", "when": when}], **keys)
+        files = WorkspaceFiles(directory=sandbox.workspace)
+        return select(files, files.recipes.load("demo"), Selection())[0].stack().dependencies
+
+    assert dependencies({"cuda": "12"}, cuda="12.6") == ("alpha",)
+    assert dependencies({"python": "3.11"}, python="3.11.4") == ("alpha",)
+    assert dependencies({"python": "3.1"}, python="3.11") == ()
+    with pytest.raises(envbuild.BadInput, match="leaves to the solver"):
+        dependencies({"python": "3.11"})

@@ -116,7 +116,8 @@ def test_a_full_disk_is_named_and_loses_nothing(box, variable, kilobytes):
     if subprocess.run([require("unshare"), "-rm", "true"]).returncode:
         missing("user namespaces")
     box.channel.add("large", files={"share/large": os.urandom(2_000_000)})
-    box.recipe(dependencies=["large", *(f"p{number}" for number in range(5))])
+    recipe = box.recipe(dependencies=["large", *(f"p{number}" for number in range(5))])
+    recipe.rename(box.workspace / "next.yaml")
     disk = box.path / "disk"
     disk.mkdir()
     steps = f"""
@@ -124,6 +125,7 @@ def test_a_full_disk_is_named_and_loses_nothing(box, variable, kilobytes):
         head -c 10000k /dev/zero > "${variable}/filler"
         envbuild() {{ "$PYTHON" -m envbuild --channels "$CHANNELS" "$@"; }}
         envbuild create locks/demo/*
+        mv next.yaml recipes/demo.yaml
         envbuild lock demo
         envbuild create 2> full.txt || echo "exit $?" >> full.txt
         envbuild verify demo

@@ -15,6 +15,7 @@ def test_gc_frees_a_root_that_has_no_inode_or_no_block_left(sandbox, exhaust):
         sandbox.recipe(dependencies=[f"alpha {version}"])
         sandbox.run("lock", "demo")
         sandbox.lock_directory().rename(sandbox.workspace / f"lock-{version}")
+    (sandbox.workspace / "recipes/demo.yaml").unlink()
     (sandbox.workspace / "envs").mkdir()
     steps = f"""
         mount -t tmpfs -o size=2m,nr_inodes=400 none envs

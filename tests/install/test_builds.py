@@ -120,12 +120,13 @@ def test_a_late_requirement_that_locking_could_not_learn_is_named(builds):
 def test_a_wheel_is_built_again_only_for_what_could_shape_it(builds):
     builds.add()
     builds.box.channel.add("library", files={"include/library.h": ""})
-    builds.box.targets(new={"arch": "x86_64", "cpu": "x86-64"})
     assert len(builds.create("first")) == 1
     assert len(builds.create("pure", dependencies=["flame"], pip=["alpha", "tool"])) == 1
     assert len(builds.create("headers", dependencies=["library"])) == 2
     assert len(builds.create("settings", build={"alpha": {"env": {"A": "1"}}})) == 3
+    targets = builds.box.targets(new={"arch": "x86_64", "cpu": "x86-64"})
     assert len(builds.create("first", "--target", "new")) == 4
+    targets.unlink()
     unisolated = {"alpha": {"isolation": False}}
     assert len(builds.create("open", build=unisolated)) == 5
     assert len(builds.create("fuller", dependencies=["flame"], build=unisolated)) == 6

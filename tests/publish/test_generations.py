@@ -36,7 +36,7 @@ def test_gc_spares_recent_generations_and_three_old_ones(sandbox, generations):
     assert sandbox.json("gc")["generations"] == []
     file = generations[0].parent / ".history.json"
     history = json.loads(file.read_text())
-    history["published"] = [[name, at - 15 * 86400] for name, at in history["published"]]
+    history["published"] = [[name, at - 91 * 86400] for name, at in history["published"]]
     file.write_text(json.dumps(history))
     assert sandbox.json("gc")["generations"] == [str(generations[0])]
 

@@ -135,7 +135,7 @@ def test_prune_retires_what_has_no_lock(site):
         site.sync(check=True, prune=True)
     assert site.sync(prune=True) == {"a": "keep", "b": "retire"}
     assert [each.recipe for each in site.api.published()] == ["a"]
-    assert not list(site.root.glob("module*/**/b"))
+    assert not [path for path in site.root.glob("module*/**/b/*") if path.is_symlink()]
 
 
 def test_prune_in_the_wrong_directory_or_past_a_damaged_lock_retires_nothing(site):

@@ -30,12 +30,12 @@ def let_pass(home, seconds):
     file.write_text(json.dumps(history))
 
 
-def test_a_generation_is_spared_for_14_days_after_it_was_last_current(workspace, publish):
+def test_a_generation_is_spared_for_90_days_after_it_was_last_current(workspace, publish):
     first = publish("1")
     let_pass(first.parent, 100 * DAY)
     for version in "234":
         publish(version)
-    let_pass(first.parent, 14 * DAY - 3600)
+    let_pass(first.parent, 90 * DAY - 3600)
     assert workspace.gc().generations == []
     let_pass(first.parent, 7200)
     assert workspace.gc().generations == [str(first)]

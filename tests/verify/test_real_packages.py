@@ -27,7 +27,8 @@ def forge(sandbox, tmp_path_factory):
 
 def create(forge, *options, code=0, **recipe):
     forge.recipe(channels=["conda-forge"], **recipe)
-    done = forge.run("create", "demo", *options, code=code)
+    generic = [] if "--target" in options else ["--arch", "x86_64"]
+    done = forge.run("create", "demo", *generic, *options, code=code)
     assert bool([*forge.workspace.glob("envs/demo/*/current")]) == (code == 0)
     return " ".join((done.stdout + done.stderr).split())
 
