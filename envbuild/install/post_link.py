@@ -1,4 +1,4 @@
-"""Packages' post-link scripts, which run in the activated environment, as they do under conda."""
+"""Packages' post-link scripts, which the activated shell sources, as it does under conda."""
 
 import shlex
 from pathlib import Path
@@ -26,7 +26,10 @@ _eb_script=$0 _eb_prefix=$PREFIX
   trap - EXIT
   set +eu
 done
-{after}cd "$_eb_prefix" && PREFIX=$_eb_prefix exec bash "$_eb_script"
+{after}cd "$_eb_prefix" || exit
+set +o pipefail --
+PREFIX=$_eb_prefix
+. "$_eb_script"
 """
 _NOT_THE_RECIPES = {
     *("PREFIX", "ROOT_PREFIX", "CONDA_PREFIX", "PKG_NAME", "PKG_VERSION", "PKG_BUILDNUM"),

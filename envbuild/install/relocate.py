@@ -10,6 +10,10 @@ from envbuild.install.contents import EntryPoint
 # What kernels before 5.1 read of a `#!` line.
 _MAX_SHEBANG = 127
 _BLOCK = 1 << 20
+# The other encodings in which conda looks for a placeholder, in its order.
+_WIDE = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+# In any encoding, one string ends before the middle of this, and the next begins after it.
+_GAP = bytes(8)
 _PYTHON = re.compile(rb"(python|pypy)[\d.]*t?")
 _ENTRY_POINT = """\
 # -*- coding: utf-8 -*-
@@ -32,6 +36,8 @@ class PrefixTooLong(Exception):
 def relocated_text(source: str, placeholder: bytes, prefix: bytes) -> Iterator[bytes]:
     with open(source, "rb", buffering=0) as file:
         text = file.read()
+    for old, new, _ in _spellings(placeholder, prefix)[1:] if b"\0" in text else ():
+        text = text.replace(old, new)
     line, newline, rest = text.partition(b"\n")
     words = line[2:].split(None, 1) if line.startswith(b"#!") else []
     if words and placeholder in words[0]:
@@ -46,27 +52,43 @@ def relocated_text(source: str, placeholder: bytes, prefix: bytes) -> Iterator[b
 
 def relocated_binary(source: str, placeholder: bytes, prefix: bytes) -> Iterator[bytes]:
     """Each C string keeps its length, so that no offset in the file moves."""
+    spellings = _spellings(placeholder, prefix)
+    for piece in _whole_strings(source):
+        for spelling in spellings:
+            piece = _padded(piece, *spelling)
+        yield piece
+
+
+def _spellings(placeholder: bytes, prefix: bytes) -> list[tuple[bytes, ...]]:
+    """The placeholder, the prefix and a string's end, in each encoding."""
+    texts = (os.fsdecode(placeholder), os.fsdecode(prefix), "\0")
+    wide = (tuple(text.encode(each, "surrogatepass") for text in texts) for each in _WIDE)
+    return [(placeholder, prefix, b"\0"), *wide]
+
+
+def _whole_strings(source: str) -> Iterator[bytes]:
+    """The file in pieces, with no string cut in two."""
     with open(source, "rb", buffering=0) as file:
-        held = b""
+        held: list[bytes] = []
         while block := file.read(_BLOCK):
-            end = block.rfind(b"\0") + 1  # A string must not be cut in two.
-            if end:
-                yield from _padded(held + block[:end], placeholder, prefix)
-                held = b""
-            held += block[end:]
-        yield from _padded(held, placeholder, prefix)
+            if (gap := block.rfind(_GAP)) >= 0:
+                cut = gap + len(_GAP) // 2
+                yield b"".join([*held, block[:cut]])
+                held, block = [], block[cut:]
+            held.append(block)
+        yield b"".join(held)
 
 
-def _padded(data: bytes, placeholder: bytes, prefix: bytes) -> Iterator[bytes]:
-    done = 0
+def _padded(data: bytes, placeholder: bytes, prefix: bytes, nul: bytes) -> bytes:
+    done, parts = 0, []
     while (start := data.find(placeholder, done)) >= 0:
         if len(prefix) > len(placeholder):
-            raise PrefixTooLong(len(placeholder))
-        end = data.find(b"\0", start)
+            raise PrefixTooLong(len(placeholder) // len(nul))
+        end = data.find(nul, start + len(placeholder))
         string = data[start:end] if end >= 0 else data[start:]
-        yield data[done:start] + string.replace(placeholder, prefix).ljust(len(string), b"\0")
+        parts += [data[done:start], string.replace(placeholder, prefix).ljust(len(string), b"\0")]
         done = start + len(string)
-    yield data[done:]
+    return b"".join([*parts, data[done:]])
 
 
 def entry_point_script(point: EntryPoint, python: bytes) -> Iterator[bytes]:

@@ -170,3 +170,16 @@ def test_conda_refuses_to_change_a_published_generation(sandbox, workspace):
     done = subprocess.run(remove, env=sandbox.env, capture_output=True, text=True)
     assert done.returncode and "frozen" in done.stderr
     assert (prefix / "share/alpha/version").exists()
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("padding", [1, (1 << 20) - 9])
+def test_a_placeholder_is_found_in_wide_encodings(tmp_path, encoding, padding):
+    def content(place, end=""):
+        wide = f"{place}/x:{place}\0{end}next\0".encode(encoding)
+        return b"\0" * 20 + b"x" * padding + wide + b"tail"
+
+    (file := tmp_path / "x").write_bytes(content("/old/place"))
+    arguments = (str(file), b"/old/place", b"/new")
+    assert b"".join(relocate.relocated_text(*arguments)) == content("/new")
+    assert b"".join(relocate.relocated_binary(*arguments)) == content("/new", "\0" * 12)

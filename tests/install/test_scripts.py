@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from envbuild.errors import InstallFailed
 from envbuild.install.isolation import overlay
 from tests.support.channel import script
 from tests.support.waiting import eventually
@@ -122,3 +123,15 @@ def test_post_link_scripts_see_the_recipes_variables(sandbox, glibc):
     if glibc == "2.99":
         subprocess.run([prefix / ".envbuild/finish.sh"], env=sandbox.env | mine, check=True)
     assert (prefix / "seen").read_text() == f"/it's|/it's/hook||/it's/work|alpha|{prefix}/tools\n"
+
+
+@pytest.mark.parametrize("first_line", ["", "#!/bin/sh\n"])
+def test_a_post_link_script_is_sourced(sandbox, workspace, first_line):
+    files = {
+        "etc/conda/activate.d/alpha.sh": "greet() { echo hello; }",
+        "bin/.alpha-post-link.sh": f'{first_line}greet > "$PREFIX/seen"\nreturn 0\nexit 1',
+    }
+    create(sandbox, workspace, "base", FILES)
+    assert (create(sandbox, workspace, "alpha", files) / "seen").read_text() == "hello\n"
+    with pytest.raises(InstallFailed, match="exit status 3"):
+        create(sandbox, workspace, "beta", {"bin/.beta-post-link.sh": f"{first_line}return 3"})
