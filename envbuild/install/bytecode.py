@@ -11,7 +11,7 @@ from pathlib import Path
 from envbuild.errors import InstallFailed
 from envbuild.install.layout import Layout, Placed, site_packages_of
 from envbuild.install.link import verbatim_files
-from envbuild.install.placing import in_parallel, link_or_copy
+from envbuild.install.placing import copy_file, in_parallel, link_or_copy
 from envbuild.install.steps import Step, run_step
 from envbuild.lock.model import Package
 from envbuild.report import Reporter
@@ -91,7 +91,7 @@ class _KeptBytecode:
 
     def __init__(self, placed: Placed, python: Package, prefix: Path, edited: set[str]) -> None:
         self._placed, self._prefix = placed, prefix
-        self._folder = placed.unpacked.directory.with_name(f"pyc-{python.key[:16]}")
+        self._folder = placed.unpacked.directory.with_name(f"bytecode-{python.key[:16]}")
         tag = "cpython-" + minor_version(python.version).replace(".", "")
         # Each `.pyc` file whose source is the store's own, and so holds no prefix, to that source.
         self.sources: dict[str, str] = {}
@@ -115,7 +115,7 @@ class _KeptBytecode:
             for path, number in wanted.items():
                 if path in self._placed.written:  # The package ships an outdated one.
                     os.unlink(f"{self._prefix}/{path}")
-                link_or_copy(f"{self._folder}/{number}", f"{self._prefix}/{path}")
+                self._place(path, f"{self._folder}/{number}", f"{self._prefix}/{path}")
         except OSError:
             return False
         return True
@@ -126,10 +126,16 @@ class _KeptBytecode:
             make_directories(scratch)
             paths = list(filter(self._is_new, self.sources))
             for number, path in enumerate(paths):
-                link_or_copy(f"{self._prefix}/{path}", f"{scratch}/{number}")
+                self._place(path, f"{self._prefix}/{path}", f"{scratch}/{number}")
+                os.chmod(f"{scratch}/{number}", 0o444)
             stamp = stamp_files(scratch, list(map(str, range(len(paths)))), with_modes=True)
             write_file(scratch / "note.json", json.dumps({"paths": paths, "stamp": stamp}))
             discard(self._folder)
+
+    def _place(self, path: str, source: str, target: str) -> None:
+        """A `.pyc` file is shared with the store only where its source is."""
+        is_shared = os.lstat(f"{self._prefix}/{self.sources[path]}").st_nlink > 1
+        (link_or_copy if is_shared else copy_file)(source, target)
 
     def _is_new(self, path: str) -> bool:
         try:

@@ -10,6 +10,7 @@ from envbuild.errors import InstallFailed, abridge, counted
 from envbuild.install import relocate
 from envbuild.install.conda_meta import write_history, write_record
 from envbuild.install.contents import PathEntry
+from envbuild.install.file_kinds import is_for_editing
 from envbuild.install.layout import ENTRY_POINT, Layout, Placed
 from envbuild.install.placing import copy_file, in_batches, in_parallel, opened
 from envbuild.install.settings import Settings
@@ -77,14 +78,14 @@ class _Linker:
 
     def _place(self, placed: Placed, batch: Sequence[tuple[str, PathEntry]]) -> None:
         directory, links = placed.unpacked.directory, placed.unpacked.links
-        may_link = not self._settings.copy
+        may_link = placed.unpacked.is_protected and not self._settings.copy
         with opened(directory) as store:
             for path, entry in batch:
                 source = entry["_path"]
                 if source in links:
                     os.symlink(links[source], f"{self._prefix}/{path}")
                     continue
-                if may_link and not entry.get("no_link"):
+                if may_link and not entry.get("no_link") and not is_for_editing(path):
                     try:
                         os.link(source, path, src_dir_fd=store, dst_dir_fd=self._root)
                         continue
@@ -100,7 +101,7 @@ class _Linker:
             is_binary = entry.get("file_mode") == "binary"
             read = relocate.relocated_binary if is_binary else relocate.relocated_text
             pieces = read(source, os.fsencode(entry["prefix_placeholder"]), self._runtime)
-            mode = stat.S_IMODE(os.stat(source).st_mode)
+            mode = stat.S_IMODE(os.stat(source).st_mode) | stat.S_IWUSR
         try:
             sha256, size = relocate.write_hashed(f"{self._prefix}/{path}", pieces, mode)
         except relocate.PrefixTooLong as error:

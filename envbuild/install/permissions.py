@@ -27,10 +27,12 @@ class Modes:
         self._settings = settings
         self._serves_all_targets = False
         self._plain = (stat.S_IFREG | self.file, stat.S_IFREG | self.executable)
+        self._protected = tuple(mode & ~0o222 for mode in self._plain)
 
     def apply(self, path: Path | str) -> os.stat_result:
         facts = os.lstat(path)
-        if facts.st_mode in self._plain and self.gid in (None, facts.st_gid):
+        is_shared_code = facts.st_nlink > 1 and facts.st_mode in self._protected
+        if (is_shared_code or facts.st_mode in self._plain) and self.gid in (None, facts.st_gid):
             return facts
         mode = facts.st_mode
         wanted = self.executable if stat.S_ISDIR(mode) or mode & 0o111 else self.file

@@ -18,10 +18,10 @@ _BATCH = 100
 
 
 def copy_file(source: str, path: str) -> None:
-    """Keeps the time, by which Python judges the file's bytecode."""
+    """The copy is writable. It keeps the time, by which Python judges the file's bytecode."""
     facts = os.stat(source)
     shutil.copyfile(source, path)
-    os.chmod(path, stat.S_IMODE(facts.st_mode))
+    os.chmod(path, stat.S_IMODE(facts.st_mode) | stat.S_IWUSR)
     os.utime(path, ns=(facts.st_atime_ns, facts.st_mtime_ns))
 
 

@@ -22,10 +22,16 @@ class Settings(NamedTuple):
     frozen: bool = False
 
 
-def needs_copies(install: InstallSettings) -> bool:
-    """Other modes or groups would reach the cache. The rest are shared or packed afterwards."""
-    has_own_modes = install.group is not None or install.umask != InstallSettings().umask
-    return has_own_modes and not install.read_only and not install.is_packed
+def needs_copies(install: InstallSettings, *, is_generation: bool, foreign: bool) -> bool:
+    """Whether a hard link would let the environment's modes or its owner's edits reach the cache.
+
+    Read-only and packed generations are parted from it afterwards, unless finish.sh is to come.
+    """
+    if install.is_packed:
+        return False
+    if install.read_only or not is_generation:
+        return foreign or not is_generation
+    return install.group is not None or install.umask != InstallSettings().umask
 
 
 def why_foreign(target: Target) -> str | None:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from envbuild.install.file_kinds import is_setting
 from envbuild.install.permissions import Modes
 from envbuild.install.placing import copy_file, in_batches, in_parallel
 from envbuild.install.seal import Seal
@@ -48,7 +49,7 @@ def share_files(prefix: Prefix, root: Path) -> None:
 
     def share(batch: Sequence[str]) -> None:
         for path in batch:
-            for donor in donors:
+            for donor in () if is_setting(path) else donors:
                 with suppress(OSError):  # It lacks the file, or `gc` is removing it.
                     if _is_alike(f"{prefix.path}/{path}", f"{donor}/{path}", modes, gid):
                         _link_over(f"{donor}/{path}", f"{prefix.path}/{path}")

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from envbuild.errors import SPACE_HINT, InstallFailed
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.install.contents import METADATA, Contents, read_contents
+from envbuild.install.file_kinds import is_code
 from envbuild.lock.model import Lock, Package
 from envbuild.prefix import STATE_DIRECTORY
 from envbuild.util.directory_lock import directory_lock
@@ -33,13 +34,17 @@ _FILES, _NOTE = "files", "note.json"
 
 
 class Unpacked(NamedTuple):
-    """`links` are the symbolic links among its paths, to their targets."""
+    """`links` are the symbolic links among its paths, to their targets.
+
+    Unless it `is_protected`, an earlier release unpacked it and left its code writable.
+    """
 
     package: Package
     directory: Path
     sha256: str
     contents: Contents
     links: dict[str, str]
+    is_protected: bool
 
 
 def unpack_all(
@@ -51,8 +56,7 @@ def unpack_all(
         from envbuild.fetch.packages import fetch_and_then
 
         def unpack(package: Package, archive: Path) -> Unpacked:
-            cache = fetcher.cache
-            if cache.is_writable(cache.unpacked(package)) and cache.is_writable(archive.parent):
+            if _may_unpack(fetcher, package, archive):
                 return _unpack_in_cache(fetcher, package, archive, again)
             entry = scratch / package.key
             return _as_unpacked(package, entry, _unpack(package, archive, entry))
@@ -61,11 +65,20 @@ def unpack_all(
     return [ready[package.key] for package in packages]
 
 
+def _may_unpack(fetcher: Fetcher, package: Package, archive: Path) -> bool:
+    cache = fetcher.cache
+    return cache.is_writable(cache.unpacked(package)) and cache.is_writable(archive.parent)
+
+
 def _stored(fetcher: Fetcher, package: Package) -> Unpacked | None:
     """Environments share these files by hard links, so an edit in one shows up here."""
     entry = fetcher.cache.unpacked(package)
     note = read_cached_json(entry / _NOTE)
     if not note.keys() >= {"stamp", "stamped", "sha256", "links"}:
+        return None
+    # Changing the modes in place would leave new environments tied to old `--prefix` directories.
+    archive = fetcher.cache.archive(package)
+    if not note.get("protected") and archive.exists() and _may_unpack(fetcher, package, archive):
         return None
     if stamp_files(entry / _FILES, note["stamped"], with_modes=True) != note["stamp"]:
         fetcher.reporter.detail(f"the cached files of {package} were changed: unpacking them again")
@@ -75,7 +88,8 @@ def _stored(fetcher: Fetcher, package: Package) -> Unpacked | None:
 
 def _as_unpacked(package: Package, entry: Path, note: dict[str, Any]) -> Unpacked:
     files = entry / _FILES
-    return Unpacked(package, files, note["sha256"], read_contents(files), note["links"])
+    contents, is_protected = read_contents(files), bool(note.get("protected"))
+    return Unpacked(package, files, note["sha256"], contents, note["links"], is_protected)
 
 
 def _unpack_in_cache(fetcher: Fetcher, package: Package, archive: Path, again: bool) -> Unpacked:
@@ -141,12 +155,17 @@ def _cannot_unpack(package: Package, error: Exception, where: Path) -> InstallFa
 
 
 def _survey(package: Package, folder: Path, directory_mode: int) -> dict[str, Any]:
-    """Give the files plain modes, and refuse a package that reaches outside itself."""
+    """Give files plain modes, code no write bit, and refuse a package that reaches outside."""
     present, links = set(), {}
     folder.chmod(directory_mode)
     for relative, entry in walk(folder):
         mode = entry.stat(follow_symlinks=False).st_mode
         plain = directory_mode if stat.S_ISDIR(mode) else 0o755 if mode & 0o111 else 0o644
+        if stat.S_ISREG(mode):
+            if not mode & stat.S_IRUSR:
+                os.chmod(entry.path, plain)
+            if is_code(relative, entry.path, is_executable=bool(mode & 0o111)):
+                plain &= ~stat.S_IWUSR
         if not stat.S_ISDIR(mode):
             present.add(relative)
         if stat.S_ISLNK(mode):
@@ -165,7 +184,7 @@ def _survey(package: Package, folder: Path, directory_mode: int) -> dict[str, An
     stamped = [path for path in (*paths, *metadata) if path in present]
     stamp = stamp_files(folder, stamped, with_modes=True)
     links = {path: links[path] for path in paths if path in links}
-    return {"links": links, "stamped": stamped, "stamp": stamp}
+    return {"links": links, "stamped": stamped, "stamp": stamp, "protected": True}
 
 
 def _declared_paths(package: Package, folder: Path) -> list[str]:

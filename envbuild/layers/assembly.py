@@ -90,7 +90,8 @@ class Assembly:
         layout = lay_out(
             unpacked, base.site_packages or (python and site_packages_of(python, unpacked))
         )
-        link(self._reporter, layout, prefix.path, Settings(runtime_prefix=str(prefix.path)))
+        # Its owner may edit a layer or change its modes, which must reach nothing else.
+        link(self._reporter, layout, prefix.path, Settings(str(prefix.path), copy=True))
         remove(scratch)
         if base.site_packages and python:
             (prefix.path / base.site_packages).mkdir(parents=True, exist_ok=True)

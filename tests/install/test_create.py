@@ -229,7 +229,7 @@ def modes_in(root):
 def test_default_modes_hold_under_any_umask(box, umask):
     box.run("create", "demo", umask=umask)
     (box.workspace / "envs/.usage").rmdir()
-    assert set(modes_in(box.workspace / "envs").values()) == {0o644, 0o755}
+    assert set(modes_in(box.workspace / "envs").values()) == {0o444, 0o555, 0o644, 0o755}
 
 
 @pytest.mark.parametrize("umask", [0o077, 0o002])

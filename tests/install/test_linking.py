@@ -72,7 +72,7 @@ def test_noarch_packages_and_bytecode_go_where_python_says(sandbox, workspace):
     sandbox.channel.add("alpha", depends=["python"], subdir="noarch", noarch="python", files=files)
     sandbox.recipe(python=version.removesuffix(".0"), dependencies=["alpha"])
     first, second = (
-        Path(workspace().create("demo", prefix=sandbox.path / name, verify=False).prefix)
+        Path(workspace(root=sandbox.path / name).create("demo", verify=False).prefix)
         for name in ("first", "second")
     )
     compiled = f"{stated}/__pycache__/alpha.{sys.implementation.cache_tag}.pyc"

@@ -54,7 +54,8 @@ def test_the_target_decides_the_modes_and_never_lets_others_write(
     create, install, plain, executable
 ):
     prefix = create(**install)
-    expected = {name: executable if name.startswith("bin/") else plain for name in FILES}
+    program = executable if install else 0o555  # By default, it is shared with the cache.
+    expected = {name: program if name.startswith("bin/") else plain for name in FILES}
     assert {name: mode(prefix / name) for name in FILES} == expected
     assert {mode(prefix), mode(prefix / "share")} == {executable}
 

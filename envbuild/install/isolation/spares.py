@@ -5,6 +5,7 @@ them. A spare is taken by a rename: it has one owner at a time, and a killed ins
 """
 
 import os
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -24,11 +25,14 @@ class _File(NamedTuple):
 
 def identity(facts: os.stat_result) -> tuple[int, ...]:
     """Differs after any change: no program can set the ctime back."""
-    return facts.st_ino, facts.st_ctime_ns, facts.st_nlink, *_likeness(facts)
+    file = (facts.st_ino, facts.st_ctime_ns, facts.st_nlink)
+    return *file, facts.st_size, facts.st_mtime_ns, facts.st_mode, facts.st_uid, facts.st_gid
 
 
-def _likeness(facts: os.stat_result) -> tuple[int, ...]:
-    return facts.st_size, facts.st_mtime_ns, facts.st_mode, facts.st_uid, facts.st_gid
+def _is_copy(spare: os.stat_result, linked: os.stat_result) -> bool:
+    """Whether it is what `copy_file` would make of the linked file."""
+    wanted = (1, linked.st_size, linked.st_mtime_ns, linked.st_mode | stat.S_IWUSR)
+    return (spare.st_nlink, spare.st_size, spare.st_mtime_ns, spare.st_mode) == wanted
 
 
 class Spares:
@@ -65,7 +69,7 @@ class Spares:
             with suppress(OSError):
                 os.rename(file.spare, file.path)
                 facts = os.lstat(file.path)
-                if facts.st_nlink == 1 and _likeness(facts)[:3] == _likeness(linked)[:3]:
+                if _is_copy(facts, linked):
                     self._taken[file] = identity(facts)
                     continue
                 os.unlink(file.path)

@@ -20,6 +20,9 @@ MOUNTED = "mounted"
 _CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
 _MS_REC, _MS_PRIVATE = 0x4000, 0x40000
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_PR_SET_SECUREBITS, _SECBIT_NO_SETUID_FIXUP = 28, 4
+_PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE = 47, 2
+_CAPABILITY_VERSION, _CAP_DAC_OVERRIDE = 0x20080522, 1
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -74,7 +77,7 @@ def _end_descendants() -> None:
 
 
 def _enter_namespace() -> None:
-    """The script keeps its user and group, and loses the new capabilities when it starts."""
+    """The script keeps its user and group."""
     if _libc.unshare(_CLONE_NEWNS):
         uid, gid = os.geteuid(), os.getegid()
         _check(_libc.unshare(_CLONE_NEWUSER | _CLONE_NEWNS))
@@ -82,7 +85,22 @@ def _enter_namespace() -> None:
         for name, text in maps.items():
             with open(f"/proc/self/{name}", "w") as file:
                 file.write(text)
+        _pass_on_writing()
     _check(_libc.mount(None, b"/", None, _MS_REC | _MS_PRIVATE, None))
+
+
+def _pass_on_writing() -> None:
+    """Let the script edit shared code, which has no write bit, as it could under conda.
+
+    It keeps one of the namespace's capabilities, which covers only this user's own files.
+    """
+    header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
+    _check(_libc.capget(header, sets))
+    sets[2] |= 1 << _CAP_DAC_OVERRIDE  # The inheritable set.
+    _check(_libc.capset(header, sets))
+    _check(_libc.prctl(_PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE, _CAP_DAC_OVERRIDE, 0, 0))
+    # Else access(2), and so `test -w`, would still say no.
+    _check(_libc.prctl(_PR_SET_SECUREBITS, _SECBIT_NO_SETUID_FIXUP, 0, 0, 0))
 
 
 def _mount_overlay(prefix: str, scratch: str) -> None:
