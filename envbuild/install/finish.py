@@ -70,7 +70,7 @@ def _keeping_modes(install: InstallSettings, tree: str) -> list[str]:
             right for bit, right in zip((4, 2, 1), "rwX", strict=True) if allowed >> shift & bit
         )
         for who, shift in (("u", 6), ("g", 3), ("o", 0))
-    )
+    ).replace("u=rwX", "u+rX")  # Code that is shared with the cache must not get a write bit.
     return [
         "set_modes() {",
         *([f"  chgrp -Rfh -- {shlex.quote(install.group)} {tree} || :"] if install.group else []),
