@@ -5,6 +5,7 @@ Compiling takes most of an install's time, so each package's results are kept in
 
 import json
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from envbuild.util.files import discard, read_cached_json, replacing, stamp_file
 from envbuild.util.sharing import make_directories
 from envbuild.util.versions import minor_version
 
+_COMPILED = re.compile(r"(.+?)\.[\w-]+(\.opt-\d)?\.pyc", re.S)
 # Runs on the environment's own Python, which may be 3.6. Unlike compileall, it leaves alone every
 # valid .pyc that a package ships, and files that do not compile are no failure: tests hold many.
 # Python puts the real path in place of the relative one when it imports the file.
@@ -86,13 +88,44 @@ def compile_bytecode(
         advance(1)
 
 
+def added_bytecode(placed: Placed, prefix: Path, planned_by: Package | None = None) -> list[str]:
+    """The `.pyc` files that the install made of a package's sources.
+
+    With `planned_by`, they are those that this Python is yet to make.
+    """
+    sources: dict[str, set[str]] = {}
+    for path in placed.declared:
+        if path.endswith(".py"):
+            folder, slash, name = path.rpartition("/")
+            sources.setdefault(f"{folder}{slash}__pycache__", set()).add(name[:-3])
+    found = []
+    for folder, modules in sources.items():
+        names: list[str] = []
+        if planned_by and re.match(r"lib/py(thon|py)", folder):
+            names = [f"{module}.{_tag(planned_by)}.pyc" for module in modules]
+        elif not planned_by:
+            with suppress(OSError):
+                names = os.listdir(f"{prefix}/{folder}")
+        found += [f"{folder}/{name}" for name in names if _module_of(name) in modules]
+    return sorted(set(found) - placed.declared.keys())
+
+
+def _module_of(name: str) -> str | None:
+    found = _COMPILED.fullmatch(name)
+    return found[1] if found else None
+
+
+def _tag(python: Package) -> str:
+    return "cpython-" + minor_version(python.version).replace(".", "")
+
+
 class _KeptBytecode:
     """One package's `.pyc` files for one Python. The compiler still checks each before use."""
 
     def __init__(self, placed: Placed, python: Package, prefix: Path, edited: set[str]) -> None:
         self._placed, self._prefix = placed, prefix
         self._folder = placed.unpacked.directory.with_name(f"bytecode-{python.key[:16]}")
-        tag = "cpython-" + minor_version(python.version).replace(".", "")
+        tag = _tag(python)
         # Each `.pyc` file whose source is the store's own, and so holds no prefix, to that source.
         self.sources: dict[str, str] = {}
         for path in verbatim_files(placed):

@@ -1,48 +1,124 @@
-"""The `conda-meta` directory, by which conda, mamba and pixi know an environment."""
+"""The `conda-meta` directory, by which conda, mamba and pixi know an environment (CEP 32)."""
 
 import json
+import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from envbuild.install.layout import Placed
+from envbuild.install.contents import PathEntry
+from envbuild.install.layout import Layout, Placed
+from envbuild.lock.model import Lock, Package
+from envbuild.model.specs import spec_name
 from envbuild.util import urls
 from envbuild.util.files import json_text, write_file
+from envbuild.version import VERSION
 
 FROZEN = "conda-meta/frozen"
 _HARD_LINK, _COPY = 1, 3
+# Every user reads the records, and has no business with the admin's cache.
+_NO_CACHE = "/nonexistent"
+_NO_CHANNEL = "https://channel.invalid"
 _FROZEN_MESSAGE = (
     "envbuild made this environment from a lock, and other people's jobs may be using it. "
     "Change its recipe, and run `envbuild create`."
 )
 
 
-def write_record(prefix: Path, placed: Placed, *, is_copy: bool) -> None:
-    unpacked = placed.unpacked
-    package, record = unpacked.package, dict(unpacked.contents.record)
-    url = urls.anonymous(package.url)
-    if "${" in url:
-        url = f"https://channel.invalid/{package.subdir}/{package.filename}"
-    if package.dependencies:  # A channel's index may correct what the archive says.
-        record["depends"] = [f"{name} {at}".strip() for name, at in package.dependencies.items()]
-    entries = [
-        entry if entry["_path"] == path else entry | {"_path": path}
-        for path, entry in placed.declared.items()
-    ]
-    known = {"md5": package.md5, "size": package.size, "sha256": unpacked.sha256}
-    record = {"build_number": 0, "depends": [], "subdir": package.subdir} | record
-    record |= {key: value for key, value in known.items() if value}
-    record |= {"fn": package.filename, "url": url, "channel": url.rsplit("/", 2)[0]}
-    record["files"] = list(placed.declared)
-    record["paths_data"] = {"paths_version": 1, "paths": entries}
-    record["link"] = {"source": str(unpacked.directory), "type": _COPY if is_copy else _HARD_LINK}
-    name = f"{package.name}-{record['version']}-{record['build']}.json"
-    file = prefix / "conda-meta" / name
-    file.unlink(missing_ok=True)  # A package may have put a link there.
-    file.write_text(json.dumps(record, check_circular=False))
+class CondaMeta:
+    """The records of one prefix. What the lock took from a channel's index corrects an archive."""
+
+    def __init__(self, prefix: Path, lock: Lock, *, is_copy: bool) -> None:
+        self._folder, self._lock, self._is_copy = prefix / "conda-meta", lock, is_copy
+        self._states_needs = any(package.dependencies for package in lock.conda.values())
+        self._requested: dict[str, list[str]] = {}
+        for spec in dict.fromkeys((*lock.stack.dependencies, *lock.implied)):
+            # A channel's URL may hold a placeholder for a secret.
+            plain = spec.rpartition("::")[2] if "://" in spec else spec
+            self._requested.setdefault(spec_name(spec), []).append(plain)
+
+    def write(self, layout: Layout) -> None:
+        for placed in layout.packages:
+            self.write_record(placed)
+        write_file(self._folder / "history", self._history(layout))
+
+    def write_record(self, placed: Placed, compiled: Sequence[str] = ()) -> None:
+        """`compiled` are the `.pyc` files that the install adds to the package's own."""
+        unpacked = placed.unpacked
+        record = self._description(unpacked.package, unpacked.contents.record)
+        stem = f"{unpacked.package.name}-{record['version']}-{record['build']}"
+        entries = [_as_installed(path, entry) for path, entry in placed.declared.items()]
+        entries += [{"_path": path, "path_type": "pyc_file"} for path in compiled]
+        record |= unpacked.archive | {
+            "files": [*placed.declared, *compiled],
+            "paths_data": {"paths_version": 1, "paths": entries},
+            "extracted_package_dir": f"{_NO_CACHE}/{stem}",
+            "package_tarball_full_path": f"{_NO_CACHE}/{record['fn']}",
+            "link": {
+                "source": f"{_NO_CACHE}/{stem}",
+                "type": _COPY if self._is_copy else _HARD_LINK,
+            },
+        }
+        file = self._folder / f"{stem}.json"
+        file.unlink(missing_ok=True)  # A package may have put a link there.
+        file.write_text(json.dumps(record, check_circular=False))
+
+    def _description(self, package: Package, archived: dict[str, Any]) -> dict[str, Any]:
+        record: dict[str, Any] = {"build_number": 0, "depends": [], "constrains": [], "license": ""}
+        record |= {"arch": None, "platform": None, "subdir": package.subdir, "timestamp": 0}
+        record |= {key: value for key, value in archived.items() if value is not None}
+        is_solved = bool(self._lock.stack.channels or self._lock.stack.opence)
+        if is_solved or self._states_needs:  # An explicit file states none.
+            record["depends"] = [f"{n} {at}".strip() for n, at in package.dependencies.items()]
+        if is_solved and (package.size or package.license):  # Else an edit brought the entry.
+            record |= {"constrains": list(package.constrains), "license": package.license or ""}
+            record["build_number"] = package.build_number
+            record["timestamp"] = package.timestamp or record["timestamp"]
+            if package.track_features:
+                record["track_features"] = " ".join(package.track_features)
+        if package.python_site_packages_path:
+            record["python_site_packages_path"] = package.python_site_packages_path
+        if record.get("noarch") is True:  # As packages from before 2017 have it.
+            record["noarch"] = "generic"
+        record["requested_specs"] = self._requested.get(package.name, [])
+        return record | self._origin(package)
+
+    def _origin(self, package: Package) -> dict[str, str]:
+        url = urls.anonymous(package.url)
+        if "${" in url:
+            url = f"{_NO_CHANNEL}/{package.subdir}/{package.filename}"
+        channel = urls.anonymous(self._lock.channels.get(package.channel, ""))
+        if not (package.index_subdir and channel) or "${" in channel:
+            channel = url.rsplit("/", 2)[0]
+        return {"fn": package.filename, "url": url, "channel": channel}
+
+    def _history(self, layout: Layout) -> str:
+        """One action. It has the newest package's date, so that one lock gives one text."""
+        packages = [self._lock.conda[each.unpacked.package.name] for each in layout.packages]
+        stamps = [package.timestamp or 0 for package in packages]
+        newest = max((each // 1000 if each > 10**11 else each for each in stamps), default=0)
+        specs = [spec for package in packages for spec in self._requested.get(package.name, ())]
+        lines = [
+            time.strftime("==> %Y-%m-%d %H:%M:%S <==", time.gmtime(newest)),
+            "# cmd: envbuild create",
+            f"# envbuild version: {VERSION}",
+            *(
+                f"+{self._channel_label(p)}/{p.subdir}::{p.name}-{p.version}-{p.build}"
+                for p in packages
+            ),
+            f"# update specs: {specs}",
+        ]
+        return "\n".join([*lines, ""])
+
+    def _channel_label(self, package: Package) -> str:
+        is_name = package.channel and "://" not in package.channel and "${" not in package.channel
+        return package.channel if is_name else self._origin(package)["channel"]
 
 
-def write_history(prefix: Path) -> None:
-    """conda takes a directory for an environment only if this file has content."""
-    write_file(prefix / "conda-meta" / "history", "# Installed by envbuild from a lock.\n")
+def _as_installed(path: str, entry: PathEntry) -> PathEntry:
+    is_verbatim = entry.get("path_type") != "softlink" and not entry.get("prefix_placeholder")
+    known = {"sha256_in_prefix": entry["sha256"]} if is_verbatim and "sha256" in entry else {}
+    return known | entry | {"_path": path}
 
 
 def freeze(prefix: Path, message: str = _FROZEN_MESSAGE) -> None:

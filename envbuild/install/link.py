@@ -8,7 +8,6 @@ from pathlib import Path
 
 from envbuild.errors import InstallFailed, abridge, counted
 from envbuild.install import relocate
-from envbuild.install.conda_meta import write_history, write_record
 from envbuild.install.contents import PathEntry
 from envbuild.install.file_kinds import is_for_editing
 from envbuild.install.layout import ENTRY_POINT, Layout, Placed
@@ -31,9 +30,6 @@ def link(reporter: Reporter, layout: Layout, prefix: Path, settings: Settings) -
 
             linker.make_directories(layout.directories)
             in_parallel(perform, tasks)
-            for placed in layout.packages:
-                write_record(prefix, placed, is_copy=settings.copy)
-    write_history(prefix)
     _report_clashes(reporter, layout)
 
 

@@ -36,12 +36,13 @@ _FILES, _NOTE = "files", "note.json"
 class Unpacked(NamedTuple):
     """`links` are the symbolic links among its paths, to their targets.
 
+    `archive` has the size and hashes of its download, under conda's names for them.
     Unless it `is_protected`, an earlier release unpacked it and left its code writable.
     """
 
     package: Package
     directory: Path
-    sha256: str
+    archive: dict[str, str | int]
     contents: Contents
     links: dict[str, str]
     is_protected: bool
@@ -89,7 +90,9 @@ def _stored(fetcher: Fetcher, package: Package) -> Unpacked | None:
 def _as_unpacked(package: Package, entry: Path, note: dict[str, Any]) -> Unpacked:
     files = entry / _FILES
     contents, is_protected = read_contents(files), bool(note.get("protected"))
-    return Unpacked(package, files, note["sha256"], contents, note["links"], is_protected)
+    stated = {"md5": package.md5, "size": package.size, "sha256": package.sha256}
+    archive = {key: found for key in stated if (found := stated[key] or note.get(key))}
+    return Unpacked(package, files, archive, contents, note["links"], is_protected)
 
 
 def _unpack_in_cache(fetcher: Fetcher, package: Package, archive: Path, again: bool) -> Unpacked:
@@ -139,6 +142,7 @@ def _unpack(package: Package, archive: Path, entry: Path) -> dict[str, Any]:
         raise _cannot_unpack(package, error, entry.parent) from None
     note = _survey(package, entry / _FILES, 0o2775 if is_shared(entry) else 0o755)
     note["sha256"] = package.sha256 or hash_file(archive)
+    note |= {"md5": package.md5 or hash_file(archive, "md5"), "size": archive.stat().st_size}
     write_file(entry / _NOTE, json.dumps(note))
     return note
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from envbuild.errors import abridge
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.install.conda_meta import freeze
+from envbuild.install.conda_meta import CondaMeta, freeze
 from envbuild.install.isolation.guard import Guard
 from envbuild.install.layout import Layout, lay_out, site_packages_of
 from envbuild.install.link import link
@@ -92,6 +92,7 @@ class Assembly:
         )
         # Its owner may edit a layer or change its modes, which must reach nothing else.
         link(self._reporter, layout, prefix.path, Settings(str(prefix.path), copy=True))
+        CondaMeta(prefix.path, lock, is_copy=True).write(layout)
         remove(scratch)
         if base.site_packages and python:
             (prefix.path / base.site_packages).mkdir(parents=True, exist_ok=True)
