@@ -73,10 +73,8 @@ def read_facts(tree: Path) -> ImageFacts | None:
 
 
 def _forget_download(file: Path, lock: Lock) -> None:
-    """Drop the cache's paths, and the address that this site gave a portable lock."""
+    """Drop the address that this site gave a portable lock."""
     record = json.loads(file.read_bytes())
-    for key in ("extracted_package_dir", "package_tarball_full_path", "link"):
-        record.pop(key, None)
     if lock.portable:
         record["channel"] = f"https://channel.invalid/{lock.conda[record['name']].channel}"
         record["url"] = f"{record['channel']}/{record['subdir']}/{record['fn']}"

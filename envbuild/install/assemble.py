@@ -4,8 +4,8 @@ from envbuild.activation.scripts import write_activation
 from envbuild.errors import InstallFailed, abridge
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.locations import with_channel_urls
-from envbuild.install.bytecode import bytecode_step, compile_bytecode
-from envbuild.install.conda_meta import freeze
+from envbuild.install.bytecode import added_bytecode, bytecode_step, compile_bytecode
+from envbuild.install.conda_meta import CondaMeta, freeze
 from envbuild.install.isolation.guard import Guard
 from envbuild.install.layout import Layout, lay_out, site_packages_of
 from envbuild.install.licenses import consent
@@ -93,6 +93,8 @@ class _Assembly:
         if settings.foreign and has_scripts(layout):  # They will run later, with no guard.
             settings = settings._replace(copy=True)
         link(self._reporter, layout, self._prefix.path, settings)
+        self._conda_meta = CondaMeta(self._prefix.path, lock, is_copy=settings.copy)
+        self._conda_meta.write(layout)
         return layout
 
     def _install_wheels(self) -> dict[str, Step]:
@@ -120,6 +122,10 @@ class _Assembly:
             self._pending.append(step)
         elif self._prefix.python.exists():
             compile_bytecode(self._reporter, step, self._python, layout, self._prefix.path, edited)
+        planned_by = self._python if self._settings.foreign else None
+        for placed in layout.packages:
+            if compiled := added_bytecode(placed, self._prefix.path, planned_by):
+                self._conda_meta.write_record(placed, compiled)
 
 
 def _unmet_needs(reporter: Reporter, layout: Layout, lock: Lock) -> list[str]:
