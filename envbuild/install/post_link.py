@@ -6,6 +6,7 @@ from pathlib import Path
 from envbuild.activation.model import Value
 from envbuild.activation.values import variable_steps
 from envbuild.errors import InstallFailed, last_lines
+from envbuild.install.externally_managed import OVERRIDES
 from envbuild.install.isolation.guard import Guard
 from envbuild.install.layout import Layout
 from envbuild.install.licenses import WMLCE_VARIABLE
@@ -52,7 +53,7 @@ def post_link_steps(layout: Layout, prefix: Prefix, consent: dict[str, str]) -> 
     """By package, in dependency order, with the variables that conda would set."""
     runtime = prefix.record.runtime_prefix
     common = _declared_variables(prefix.path) | consent | {"PYTHONDONTWRITEBYTECODE": "1"}
-    common |= dict.fromkeys(["PREFIX", "ROOT_PREFIX", "CONDA_PREFIX"], runtime)
+    common |= OVERRIDES | dict.fromkeys(["PREFIX", "ROOT_PREFIX", "CONDA_PREFIX"], runtime)
     steps = {}
     for placed in layout.packages:
         package = placed.unpacked.package

@@ -18,7 +18,7 @@ class Settings(NamedTuple):
     accept_license: tuple[str, ...] = ()
     # Unpack and build everything again.
     rebuild: bool = False
-    # Tell conda not to change it.
+    # Tell conda, pip and uv not to change it.
     frozen: bool = False
 
 
