@@ -6,6 +6,7 @@ from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.locations import with_channel_urls
 from envbuild.install.bytecode import added_bytecode, bytecode_step, compile_bytecode
 from envbuild.install.conda_meta import CondaMeta, freeze
+from envbuild.install.externally_managed import mark_externally_managed
 from envbuild.install.isolation.guard import Guard
 from envbuild.install.layout import Layout, lay_out, site_packages_of
 from envbuild.install.licenses import consent
@@ -40,6 +41,7 @@ def assemble(
     pending = _Assembly(fetcher, lock, prefix, settings).run(accepted)
     if settings.frozen:
         freeze(prefix.path)
+        mark_externally_managed(prefix)
     prefix.record.skipped = [step.description for step in pending]
     prefix.save(prefix.record)
     return pending

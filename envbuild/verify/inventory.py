@@ -132,7 +132,8 @@ class Inventory:
     def _add_recorded_changes(self) -> None:
         record = self._subject.record
         for path, sha256 in record.post_link_changes.items():
-            owner = self.owner(path) or POST_LINK
+            is_ours = path.endswith("/EXTERNALLY-MANAGED") or path == "pip.conf"
+            owner = "envbuild" if is_ours else self.owner(path) or POST_LINK
             self.claims.pop(path, None)
             if sha256 is not None:
                 self._add(path, FileOwner(owner, sha256, path in self.links))
