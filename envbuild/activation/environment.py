@@ -1,4 +1,4 @@
-"""The caller's environment without the stack or the conda environment that is active in it."""
+"""The caller's environment without its credentials, its stack or its conda environment."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from envbuild.activation.capture import find_bash
 from envbuild.activation.templates import bash_library, template
+from envbuild.util.credentials import credentials_in, without_credentials
 from envbuild.util.files import read_cached_json
 
 _SIGNS = ("_ENVBUILD_CHANGED", "_ENVBUILD_MODULE", "LMOD_FAMILY_ENVBUILD", "CONDA_PREFIX")
@@ -23,14 +24,18 @@ if [ "${CONDA_SHLVL:-0}" != 0 ]; then
 fi
 exec /usr/bin/env -0
 """
+_FOR_APPTAINER = re.compile(r"(APPTAINER|SINGULARITY)_|(?i:\w+_proxy$)")
 _SECONDS = 60
 
 
 def without_stack(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
-    """For checks and builds, which must not borrow. Activation in it leaves no usage record."""
-    left = dict(environment)
-    if any(environment.get(name) for name in _SIGNS):
-        left = _deactivated(tuple(environment.items()))
+    """For packages' scripts, checks and builds, which must neither borrow nor learn a secret.
+
+    Activation in it leaves no usage record.
+    """
+    left = without_credentials(environment)
+    if any(environment.get(name) for name in _SIGNS):  # Leaving may restore a saved variable.
+        left = without_credentials(_deactivated(tuple(left.items())))
     prefixes = _prefixes(environment)
     # conda removes what packages declare by itself, and not in their scripts.
     files = (file for p in prefixes for file in Path(p).glob("etc/conda/env_vars.d/*.json"))
@@ -41,6 +46,17 @@ def without_stack(environment: Mapping[str, str] = os.environ) -> dict[str, str]
             rest = _without_paths(name, value, prefixes)
             kept |= {name: rest} if rest or not value else {}
     return kept
+
+
+def for_container_builder(*, passes_variables_on: bool) -> dict[str, str]:
+    """As `without_stack`, with the credentials that pull a base image.
+
+    A builder that passes its variables on to the image's steps gets only its own and the proxy's.
+    """
+    held = credentials_in(os.environ).items()
+    return without_stack() | {
+        name: value for name, value in held if not passes_variables_on or _FOR_APPTAINER.match(name)
+    }
 
 
 @lru_cache(maxsize=1)

@@ -38,6 +38,7 @@ from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment
 from envbuild.publish.descriptions import latest_stack
 from envbuild.report import Reporter
+from envbuild.util.credentials import note_files
 from envbuild.util.enums import StrEnum
 from envbuild.util.files import digest_of
 
@@ -107,6 +108,7 @@ def _fetcher(context: Context, start: Start) -> Iterator[Fetcher]:
     """A site may have pointed everybody at a cache that only its admins can write."""
     remembered = start.wishes.channels_file
     files = replace(context.files, channels_file=Path(remembered) if remembered else None)
+    note_files(filter(None, [files.channels_file]))
     channels = start.base.channels(files.channels)
     usual = context.fetcher.cache
     home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "envbuild")

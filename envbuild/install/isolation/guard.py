@@ -13,6 +13,7 @@ from envbuild.install.isolation.spares import Spares, identity
 from envbuild.install.layout import Layout
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.report import Reporter
+from envbuild.util.credentials import without_credentials
 from envbuild.util.files import hash_file, remove, walk
 from envbuild.util.processes import Finished, run_program
 
@@ -98,7 +99,7 @@ class Guard:
         program = [sys.executable, "-I", "-S", supervisor.__file__]
         arguments = [str(os.getpid()), str(self._prefix.path.absolute()), scratch]
         marked = {supervisor.MARK + name: value for name, value in env.items()}
-        options |= {"env": os.environ | marked, "own_session": True}
+        options |= {"env": without_credentials() | marked, "own_session": True}
         return run_program([*program, *arguments, *argv], **options)
 
     def _snapshot(self) -> _Snapshot:
