@@ -39,6 +39,9 @@ for secret in "${{secrets[@]}}"; do
   for each in "${{others[@]}}"; do [[ ${{!each}} != *"$secret"* ]] || echo "$each"; done
 done"""
 
+# The URLs under these keys of a recipe are no channel's or index's.
+_FOR_USERS = re.compile(r"^(activation|checks):.*(\n([ #].*)?(?=\n|$))*", re.M)
+
 # It only grows: once a URL has named a variable, no command of this process passes it on.
 _named: set[str] = set()
 
@@ -53,10 +56,10 @@ def note_urls(text: str) -> None:
 
 
 def note_files(files: Iterable[Path]) -> None:
-    """As `note_urls`. Whoever needs such a file reports what is wrong with it."""
+    """As `note_urls`, for channels files and recipes. Their own readers report their faults."""
     for file in filter(os.path.isfile, files):
         with suppress(OSError):
-            note_urls(file.read_text(errors="replace"))
+            note_urls(_FOR_USERS.sub("", file.read_text(errors="replace")))
 
 
 def credentials_in(environment: Mapping[str, str]) -> dict[str, str]:
