@@ -13,6 +13,7 @@ from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, from_os_error
 from envbuild.operations.context import Context
 from envbuild.report import Reporter
+from envbuild.util.credentials import note_files
 
 if TYPE_CHECKING:
     from envbuild.lock.stored import StoredLock
@@ -64,6 +65,8 @@ class WorkspaceBase:
     @property
     def _context(self) -> Context:
         """A new one for each command, so that edits between two calls are seen."""
+        own = (*self.directory.glob("channels.y*ml"), *self.directory.glob("recipes/*.y*ml"))
+        note_files(filter(None, [self._channels, *own]))
         return Context(
             files=WorkspaceFiles(directory=self.directory, channels_file=self._channels),
             root=self._root,

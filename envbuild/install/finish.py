@@ -7,6 +7,7 @@ from envbuild.install.permissions import Modes
 from envbuild.install.steps import Step
 from envbuild.model.install import InstallSettings
 from envbuild.prefix import CHECK_SCRIPT, FINISH_MARKS, PROGRAM_LIST, PROOF_MARK, STATE_DIRECTORY
+from envbuild.util.credentials import unsetting_credentials
 
 _STARTED, _ENDED = (f"{STATE_DIRECTORY}/{name}" for name in FINISH_MARKS)
 
@@ -14,6 +15,7 @@ _STARTED, _ENDED = (f"{STATE_DIRECTORY}/{name}" for name in FINISH_MARKS)
 def finish_script(steps: Sequence[Step], runtime_prefix: str) -> str:
     """Return an image's script. It sets no modes: a chmod would copy each file into a new layer."""
     start = _start(runtime_prefix, until=_ENDED)
+    start.append(unsetting_credentials(with_named=False))
     return "\n".join([*start, *_taking(steps, runtime_prefix), f": > {_ENDED}", ""])
 
 
@@ -26,6 +28,7 @@ def finish_and_prove_script(
     taking = [f"  {line}" for line in (*_taking(steps, prefix), *ending)]
     lines = [
         *_start(prefix, until=PROOF_MARK),
+        unsetting_credentials(),
         *_keeping_modes(install, "." if steps else STATE_DIRECTORY),
         *([f"if [ ! -e {_ENDED} ]; then", *taking, "fi"] if steps else ()),
         f"bash {CHECK_SCRIPT} --prove || exit {'$?' if must_pass else 0}",

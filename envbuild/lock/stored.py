@@ -10,6 +10,7 @@ from envbuild.lock import condalock, schema
 from envbuild.lock.model import Lock, Package
 from envbuild.model.stack import parse_variant_name, variant_name
 from envbuild.util import git
+from envbuild.util.credentials import note_urls
 from envbuild.util.files import json_text, safe_name
 from envbuild.util.records import parse_versioned_json, reading
 from envbuild.util.text import LOCK_LIMIT, read_text
@@ -52,6 +53,7 @@ class StoredLock:
         self.stack, self.source, self.portable = header.stack, header.source, header.portable
         self.package_count = header.package_count
         self._written_sha256 = header.lock_sha256
+        note_urls(" ".join([text, *self.stack.pip, str(self.stack.indexes)]))
         safe_name(self.stack.name, "recipe", self._place)
         if self.stack.target.cpu:
             safe_name(self.stack.target.cpu, "CPU", self._place)

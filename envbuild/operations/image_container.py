@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.activation.environment import without_stack
+from envbuild.activation.environment import for_container_builder
 from envbuild.errors import BadInput, Unsatisfiable, abridge
 from envbuild.image import apptainer, build_context, carried_checks, containerfile, layers, pack
 from envbuild.image.base import Base, default_base, image_name, parse_base
@@ -114,10 +114,11 @@ class _Container:
                 hint="leave out --build, and build the context on a node",
             )
         binds = [path for path in external_binds(stack) if path not in unseen and self._can_run]
+        env = for_container_builder(passes_variables_on=self._is_apptainer)
         if self._is_apptainer:
             sif = Path(self._name).resolve()
-            return apptainer.Apptainer(stack, self._base, sif, without_stack(), binds)
-        return containerfile.OciBuilder(stack, self._base, self._name, without_stack(), binds)
+            return apptainer.Apptainer(stack, self._base, sif, env, binds)
+        return containerfile.OciBuilder(stack, self._base, self._name, env, binds)
 
     @contextmanager
     def _context_directory(self, work: Path) -> Iterator[Path]:

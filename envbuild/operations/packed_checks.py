@@ -10,6 +10,7 @@ from envbuild.errors import EnvbuildError, InstallFailed, last_lines
 from envbuild.install.seal import Seal
 from envbuild.prefix import ENTER, IMAGE, Prefix
 from envbuild.report import Reporter
+from envbuild.util.credentials import without_credentials
 from envbuild.util.processes import run_program
 from envbuild.verify import checks
 from envbuild.verify.results import Result, Status
@@ -28,7 +29,7 @@ def run_checks(prefix: Prefix, reporter: Reporter, **options: Any) -> list[Resul
     with tempfile.NamedTemporaryFile() as file, reporter.progress("Checking the image", 1):
         Path(file.name).write_bytes(pickle.dumps((prefix.path, options)))
         argv = [str(prefix.path / ENTER), sys.executable, "-c", _INSIDE, file.name, *sys.path]
-        done = run_program(argv, merge_output=True)
+        done = run_program(argv, env=without_credentials(), merge_output=True)
         if not done.succeeded:
             raise InstallFailed(
                 f"cannot check the image: {last_lines(done.stdout)}", details=done.stdout

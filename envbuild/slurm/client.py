@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.errors import BadInput, Unsatisfiable, last_lines, suggest
+from envbuild.util.credentials import without_credentials
 from envbuild.util.processes import Finished, find_program, run_program
 
 _USABLE_STATES = ("idle", "mixed", "allocated", "completing", "planned")
@@ -51,10 +52,11 @@ def run_on_node(
     partition: str, node: str, command: list[str], *, with_gpu: bool, wait: int
 ) -> Finished:
     """Run `command` as a job of its own, unless the node stays busy for `wait` seconds."""
+    passed = without_credentials()
     env = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith("SLURM_") or name.startswith(_SETTINGS)
+        if (name in passed and not name.startswith("SLURM_")) or name.startswith(_SETTINGS)
     }
     options = [f"--partition={partition}", f"--nodelist={node}", f"--immediate={wait}"]
     options += ["--nodes=1", "--ntasks=1", "--job-name=envbuild-verify", "--export=ALL"]
