@@ -16,10 +16,11 @@ from envbuild.install.post_link import post_link_steps, run_post_link
 from envbuild.install.settings import Settings
 from envbuild.install.store import unpack_all
 from envbuild.install.usage import note_usage
-from envbuild.layers import by_hand, editables
+from envbuild.layers import editables
 from envbuild.layers.base import Base
+from envbuild.layers.carrying import Carrier
 from envbuild.layers.links import Links
-from envbuild.layers.scripts import write_activation
+from envbuild.layers.scripts import R_LIBRARY, write_activation
 from envbuild.layers.wishes import Wishes
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
@@ -44,6 +45,7 @@ class Assembly:
         self._lock, self._reporter = stored.lock, fetcher.reporter
         self._own = additions(self._lock, base)
         self._links = Links(base, prefix.path)
+        self._carrier: Carrier | None = None
 
     def run(self, wishes: Wishes, wheels: Mapping[str, Path], old: Prefix | None) -> None:
         """`wheels` has the directories of the editable projects that need no new build."""
@@ -55,6 +57,7 @@ class Assembly:
         if rivals := self._links.drop_rival_libraries():
             self._reporter.warning(f"the base's {abridge(rivals)} serve in place of the layer's")
         self._links.add_programs()
+        self._carrier = Carrier(self._reporter, old, prefix, self._base) if old else None
         self._run_scripts(layout)
         if builds:  # An earlier wheel may name another generation of the base.
             is_same_base = old is not None and old.record.base == str(self._base.path)
@@ -65,12 +68,17 @@ class Assembly:
             else:
                 editables.build_wheel(fetcher, project, prefix, self._lock)
             editables.install(fetcher, project, prefix, self._lock)
-        if old:
-            by_hand.carry_over(self._reporter, old, prefix, self._base)
+        if self._carrier:
+            self._carrier.carry_packages(self._links)
         self._links.add_the_rest()
         freeze(prefix.path, _FROZEN_MESSAGE)
         prefix.record.base_files = sorted(self._links.made)
         prefix.save(prefix.record)
+
+    def add_owners_files(self) -> None:
+        """Call it once the generation is checked and sealed."""
+        if self._carrier:
+            self._carrier.carry_the_rest()
 
     def _write_records(self, wishes: Wishes) -> None:
         prefix, base = self._prefix, self._base
@@ -94,6 +102,8 @@ class Assembly:
         link(self._reporter, layout, prefix.path, Settings(str(prefix.path), copy=True))
         CondaMeta(prefix.path, lock, is_copy=True).write(layout)
         remove(scratch)
+        if (base.path / R_LIBRARY).is_dir():  # Else R would install through a link, in the base.
+            (prefix.path / R_LIBRARY).mkdir(parents=True, exist_ok=True)
         if base.site_packages and python:
             (prefix.path / base.site_packages).mkdir(parents=True, exist_ok=True)
             settings = {"home": base.path / "bin", "include-system-site-packages": "true"}
@@ -113,6 +123,8 @@ class Assembly:
         prefix, guard = self._prefix, Guard(self._reporter, self._prefix, layout)
         if scripts := post_link_steps(layout, prefix, {}):
             run_post_link(self._reporter, scripts, prefix.path, guard)
+        if self._carrier:
+            self._carrier.make_room()
         with guard.recording():
             write_activation(prefix, self._base, self._reporter, guard)
         guard.release()

@@ -1,125 +1,179 @@
-"""What a plain `pip install` put in a layer. It is in no lock, and must outlive each change."""
+"""What a layer's owner put in one of its generations, with pip or in any other way."""
 
+import base64
 import csv
 import os
-import shutil
+import re
 from collections.abc import Iterator
+from functools import cached_property
 from importlib.metadata import PathDistribution
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.errors import abridge
-from envbuild.install.relocate import relocated_text, write_hashed
-from envbuild.layers.base import Base
+from envbuild.install.conda_meta import FROZEN
 from envbuild.model.requirements import canonical_name
-from envbuild.prefix import Prefix
-from envbuild.report import Reporter
-from envbuild.util.files import walk
+from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.util.files import hash_file, walk
+
+_DERIVED = re.compile(r"(.*/)?__pycache__(/[^/]+\.(pyc(\.\d+)?|nb[ic]))?", re.S)
+# What a layer has of its base as a file, and not as a link.
+_MADE_FROM_THE_BASE = re.compile(r"bin/[^/]+|pyvenv\.cfg|share/jupyter/kernels/.*/kernel\.json")
 
 
 class Installed(NamedTuple):
-    """Paths are relative to the generation."""
+    """`files` maps paths, which are relative to the generation, to RECORD's sha256 or to ""."""
 
     name: str
     version: str
     site_packages: str
-    files: list[str]
+    files: dict[str, str]
+
+    def __str__(self) -> str:
+        return f"{self.name}=={self.version}"
 
 
-def installed_by_hand(generation: Prefix) -> list[Installed]:
-    owned = _owned(generation)
-    return [each for record, each in _distributions(generation.path) if record not in owned]
+class Holdings:
+    """Sorts a sealed generation's files into envbuild's and its owner's."""
+
+    def __init__(self, generation: Prefix) -> None:
+        self._prefix, self._root = generation, generation.path
+        self._sealed_at = (generation.state / "files").stat().st_mtime_ns
+        self._files: set[str] = set()
+        self._empty: set[str] = set()
+        for path, entry in walk(self._root):
+            if path.partition("/")[0] == STATE_DIRECTORY:
+                continue
+            self._empty.discard(os.path.dirname(path))
+            if _DERIVED.fullmatch(path):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                self._empty.add(path)
+            elif entry.is_symlink() or entry.is_file():  # A socket or a pipe holds nothing.
+                self._files.add(path)
+
+    @cached_property
+    def packages(self) -> list[Installed]:
+        """What a plain `pip install` added, or put in place of a locked package."""
+        found = distributions_in(self._root)
+        return [each for record, each in found if not self._is_as_installed(record)]
+
+    @cached_property
+    def files(self) -> list[str]:
+        """The owner's other files and links: new ones, and edits to envbuild's."""
+        of_packages = {path for each in self.packages for path in each.files}
+        return sorted(p for p in self._files - of_packages if not self._is_as_installed(p))
+
+    @cached_property
+    def empty_directories(self) -> list[str]:
+        """Those in the owner's own trees. git, for one, needs its empty `refs`."""
+        ours = {str(folder) for path in self._installed for folder in Path(path).parents} - {"."}
+        return sorted(path for path in self._empty - ours if os.path.dirname(path) not in ours)
+
+    def is_locked(self, path: str) -> bool:
+        """Whether the path belongs to one of the lock's packages, or to envbuild itself."""
+        return path in self._installed and path not in self._from_the_base
+
+    def edited_files(self, package: Installed) -> list[str]:
+        """Those that installing the package again would not bring back."""
+        return [
+            path
+            for path, sha256 in package.files.items()
+            if sha256
+            and path in self._files
+            and not names_its_generation(path)
+            and not self._is_as_installed(path)
+            and not self._has_hash(path, sha256)
+        ]
+
+    def files_of(self, package: Installed) -> list[str]:
+        return [p for p in package.files if p in self._files and not self._is_as_installed(p)]
+
+    @cached_property
+    def _from_the_base(self) -> set[str]:
+        return set(self._prefix.record.base_files) - {"pyvenv.cfg"}
+
+    @cached_property
+    def _installed(self) -> dict[str, str | None]:
+        """Each path that envbuild wrote, to its sha256 where one is on record."""
+        prefix, record = self._prefix, self._prefix.record
+        found: dict[str, str | None] = dict.fromkeys([FROZEN, "conda-meta/history"])
+        for conda in prefix.conda_records():
+            if conda.get("name") in prefix.stored_lock.lock.conda:
+                found[f"conda-meta/{conda['name']}-{conda['version']}-{conda['build']}.json"] = None
+                for entry in conda["paths_data"]["paths"]:
+                    sha256 = entry.get("sha256_in_prefix") or entry.get("sha256")
+                    found[self._behind_links(entry["_path"])] = sha256
+        found |= {self._behind_links(path): each[1] for path, each in record.pip_files.items()}
+        found |= {path: each for path, each in record.post_link_changes.items() if each is not None}
+        return found | record.activation_files | dict.fromkeys(record.base_files)
+
+    def _behind_links(self, path: str) -> str:
+        """A package may name its file through another package's link to a directory."""
+        if path in self._files:
+            return path
+        folder, name = os.path.split(self._root / path)
+        return os.path.relpath(f"{os.path.realpath(folder)}/{name}", os.path.realpath(self._root))
+
+    def _is_as_installed(self, path: str) -> bool:
+        if path not in self._installed:
+            return False
+        file = self._root / path
+        facts, sha256 = file.lstat(), self._installed[path]
+        if facts.st_ctime_ns < self._sealed_at:  # No program can set this time back.
+            return True
+        is_old = facts.st_mtime_ns <= self._sealed_at
+        if path in self._from_the_base:
+            if file.is_symlink():
+                return os.readlink(file) == f"{self._prefix.record.base}/{path}"
+            return is_old and bool(_MADE_FROM_THE_BASE.fullmatch(path))
+        return self._has_hash(path, sha256) if sha256 and not file.is_symlink() else is_old
+
+    def _has_hash(self, path: str, sha256: str) -> bool:
+        try:
+            return hash_file(self._root / path) == sha256
+        except OSError:
+            return False
+
+
+def names_its_generation(path: str) -> bool:
+    """Whether installers write the environment's path into such a file."""
+    return bool(
+        re.fullmatch(
+            r"bin/[^/]+|share/jupyter/kernels/.*\.json|.*\.dist-info/direct_url\.json"
+            r"|lib/[^/]+/site-packages/([^/]+\.(pth|egg-link)|_[^/]+\.py)",
+            path,
+        )
+    )
 
 
 def stranded(earlier: Prefix, successor: Prefix, current: Prefix) -> list[str]:
     """What a shell that still had `earlier` installed there, after it was replaced."""
     replaced_at = successor.record_file.stat().st_mtime
-    present = {each.name for _, each in _distributions(current.path)}
+    present = {each.name for _, each in distributions_in(current.path)}
     return [
-        f"{each.name}=={each.version}"
-        for record, each in _distributions(earlier.path)
+        str(each)
+        for record, each in distributions_in(earlier.path)
         if each.name not in present and (earlier.path / record).lstat().st_mtime > replaced_at
     ]
 
 
-def _owned(generation: Prefix) -> set[str]:
-    record = generation.record
-    from_conda = (path for each in generation.conda_records() for path in each.get("files", ()))
-    return {*from_conda, *record.pip_files, *record.base_files, *record.post_link_changes}
-
-
-def _loose_files(generation: Prefix, site_packages: str) -> list[str]:
-    """What no RECORD lists: the links of an older `pip install -e`, or a user's .pth file."""
-    known = _owned(generation)
-    known.update(path for _, each in _distributions(generation.path) for path in each.files)
-    folders = (name for name in (site_packages, "bin") if (generation.path / name).is_dir())
-    paths = (
-        f"{folder}/{path}"
-        for folder in folders
-        for path, entry in walk(generation.path / folder)
-        if entry.is_file(follow_symlinks=False) and not path.endswith(".pyc")
-    )
-    return sorted(set(paths) - known)
-
-
-def _distributions(generation: Path) -> Iterator[tuple[str, Installed]]:
+def distributions_in(generation: Path) -> Iterator[tuple[str, Installed]]:
+    """Each Python distribution, with the path of its RECORD."""
     for record in sorted(generation.glob("lib/*/site-packages/*.dist-info/RECORD")):
+        if record.parents[2].is_symlink():  # As `lib/python3.1`, which leads to `lib/python3.11`.
+            continue
         found, home = PathDistribution(record.parent), record.parents[1].relative_to(generation)
         try:
-            listed = found.files or []
+            listed = {
+                os.path.normpath(home / str(file)): _hex(file.hash.value) if file.hash else ""
+                for file in found.files or []
+            }
         except (csv.Error, TypeError, ValueError):  # Its files then count as loose ones.
-            listed = []
-        paths = (os.path.normpath(home / str(file)) for file in listed)
-        files = [path for path in paths if not path.startswith("..") and not path.endswith(".pyc")]
+            listed = {}
+        files = {path: sha256 for path, sha256 in listed.items() if not path.startswith("..")}
         name = canonical_name(found.metadata["Name"] or "")
         yield str(record.relative_to(generation)), Installed(name, found.version, str(home), files)
 
 
-def carry_over(reporter: Reporter, old: Prefix, new: Prefix, base: Base) -> None:
-    """Call it before any directory of the base is linked, so that nothing is written there."""
-    locked = {each.name for _, each in _distributions(new.path)}
-    if old.record.base != new.record.base:
-        locked.update(base.requirements)
-    kept, left, files = [], [], []
-    for each in installed_by_hand(old):
-        label = f"{each.name}=={each.version}"
-        if each.name in locked:
-            reporter.notice(f"the lock's {each.name} replaces {label}, which pip had installed")
-        elif not (new.path / each.site_packages).is_dir():
-            left.append(label)
-        else:
-            kept.append(label)
-            files += each.files
-            if each.name in base.requirements:
-                reporter.warning(f"{label}, which pip installed, hides the base's {each.name}")
-    for folder in old.path.glob("lib/*/site-packages"):
-        site_packages = str(folder.relative_to(old.path))
-        if not folder.parent.is_symlink() and (loose := _loose_files(old, site_packages)):
-            is_same_python = (new.path / site_packages).is_dir()
-            (kept if is_same_python else left).append(abridge(map(os.path.basename, loose), 3))
-            files += loose if is_same_python else []
-    for path in files:
-        _copy(old, new, path)
-    if kept:
-        reporter.notice(f"kept what was installed by hand, and is in no lock: {abridge(kept)}")
-    if left:
-        reporter.warning(
-            "the base has another Python, so install again what was installed by hand in "
-            f"{old.path}: {' '.join(left)}"
-        )
-
-
-def _copy(old: Prefix, new: Prefix, path: str) -> None:
-    source, target = old.path / path, new.path / path
-    if not source.is_file() or (target.exists() and not target.is_symlink()):
-        return
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.unlink(missing_ok=True)
-    with source.open("rb") as file:
-        is_script = path.startswith("bin/") and file.read(2) == b"#!"
-    if is_script:
-        homes = os.fsencode(old.record.runtime_prefix), os.fsencode(new.path)
-        text = relocated_text(str(source), *homes)
-        write_hashed(str(target), text, 0o755)
-    else:
-        shutil.copy2(source, target)
+def _hex(digest: str) -> str:
+    return base64.urlsafe_b64decode(f"{digest}==").hex()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from envbuild.errors import BadInput, EnvbuildError
 from envbuild.install.permissions import Modes
+from envbuild.layers.carrying import remove_keeping_work
 from envbuild.layers.wishes import Wishes
 from envbuild.lock.stored import SCRIPT_FILES
 from envbuild.model.install import InstallSettings
@@ -96,10 +97,19 @@ class Layer:
             ):
                 needed.add(base)
             elif str(path) != active and not (previous and path == previous.path):
-                discard(path)
+                self._remove(reporter, path)
         for base in filter(None, bases - needed):
             self._release(base)
         users.records.remove_outdated()
+
+    def _remove(self, reporter: Reporter, path: Path) -> None:
+        current = self.current
+        if current is None or path.name not in self.deployment.history():  # Nobody ever had it.
+            discard(path)
+            return
+        projects = (Path(os.path.realpath(each.path)) for each in Wishes.read(current).editables)
+        if not any(project.is_relative_to(os.path.realpath(path)) for project in projects):
+            remove_keeping_work(reporter, Prefix(path), current)
 
     def _release(self, base: Path) -> None:
         remove_record(usage_directory(base), base, Use.LAYER, str(self.path))

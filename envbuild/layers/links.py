@@ -67,6 +67,12 @@ class Links:
                 self._link(path)
         self._add_libraries("lib")
 
+    def withdraw(self, path: str) -> None:
+        """Make way for the owner's own file of a name that the base has too."""
+        if path.startswith(("bin/", "lib/")) and path in self.made:
+            os.unlink(f"{self._layer}/{path}")
+            self.made.remove(path)
+
     def add_the_rest(self) -> None:
         self._merge("")
         if site_packages := self._site_packages:

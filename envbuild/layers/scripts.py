@@ -32,7 +32,7 @@ from envbuild.util.files import hash_file, write_file
 
 _NOTICES = f"{STATE_DIRECTORY}/notices.bash"
 # R keeps to the library of the prefix that it was installed in.
-_R_LIBRARY = "lib/R/library"
+R_LIBRARY = "lib/R/library"
 
 
 def rebase_command(layer: Path) -> str:
@@ -70,8 +70,8 @@ def _identity(prefix: Prefix) -> Iterator[Step]:
     yield Step("set", "CONDA_PREFIX", home, (OUTSIDE_CONDA,))
     if (prefix.path / "pyvenv.cfg").exists():
         yield Step("set", "VIRTUAL_ENV", home)
-    if (prefix.path / _R_LIBRARY).is_dir():
-        yield Step("prepend", "R_LIBS", (f"{prefix.path}/{_R_LIBRARY}",))
+    if (prefix.path / R_LIBRARY).is_dir():
+        yield Step("prepend", "R_LIBS", (f"{prefix.path}/{R_LIBRARY}",))
 
 
 def _beside(inherited: list[Step], base: Path, layer: Path) -> Iterator[Step]:

@@ -149,6 +149,7 @@ def _build(fetcher: Fetcher, layer: Layer, plan: Plan, *, verify: bool) -> None:
             hint = "the layer is as it was; to take the packages anyway, add --no-verify"
             check(fetcher.reporter, prefix, runtime=False, hint=hint)
         Seal(prefix).close(digest, InstallSettings(), verified=verify)
+        assembly.add_owners_files()
 
 
 def _register(reporter: Reporter, layer: Layer, base: Base) -> None:
