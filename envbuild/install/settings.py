@@ -22,16 +22,15 @@ class Settings(NamedTuple):
     frozen: bool = False
 
 
-def needs_copies(install: InstallSettings, *, is_generation: bool, foreign: bool) -> bool:
+def needs_copies(install: InstallSettings, *, is_generation: bool) -> bool:
     """Whether a hard link would let the environment's modes or its owner's edits reach the cache.
 
-    Read-only and packed generations are parted from it afterwards, unless finish.sh is to come.
+    Read-only and packed generations are parted from it afterwards.
     """
-    if install.is_packed:
-        return False
-    if install.read_only or not is_generation:
-        return foreign or not is_generation
-    return install.group is not None or install.umask != InstallSettings().umask
+    has_own_modes = install.group is not None or install.umask != InstallSettings().umask
+    return not install.is_packed and (
+        not is_generation or (has_own_modes and not install.read_only)
+    )
 
 
 def why_foreign(target: Target) -> str | None:

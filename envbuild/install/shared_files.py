@@ -32,9 +32,12 @@ def date_by_content(prefix: Prefix) -> None:
 
 
 def share_files(prefix: Prefix, root: Path) -> None:
-    """Call it after the checks, and before the seal. Every byte is compared first."""
+    """Call it after the checks, and before the seal. Every byte is compared first.
+
+    What no other generation lends is parted from the cache.
+    """
     install = prefix.stored_lock.stack.target.install
-    if not install.read_only or not _is_final(prefix):
+    if not install.read_only or prefix.is_packed:
         return
     modes = Modes(install)
     gid = prefix.state.stat().st_gid if modes.gid is None else modes.gid
@@ -45,7 +48,9 @@ def share_files(prefix: Prefix, root: Path) -> None:
         and not path.startswith(STATE_DIRECTORY)
         and path not in prefix.record.post_link_changes
     ]
-    donors = _covering(_marks(paths), dict(_candidates(root, modes, gid)))
+    donors = _covering(
+        _marks(paths), dict(_candidates(root, modes, gid) if _is_final(prefix) else ())
+    )
 
     def share(batch: Sequence[str]) -> None:
         for path in batch:

@@ -100,9 +100,7 @@ class Build:
             runtime_prefix=str(prefix.path),
             foreign=options.foreign,
             pyc=options.pyc,
-            copy=needs_copies(
-                self._install, is_generation=options.prefix is None, foreign=options.foreign
-            ),
+            copy=needs_copies(self._install, is_generation=options.prefix is None),
             accept_license=options.accept_license,
             rebuild=options.rebuild,
             frozen=options.prefix is None,

@@ -82,11 +82,12 @@ def test_shared_code_has_no_write_bit_and_settings_are_copies(stack, workspace):
         assert (first / path).samefile(second / path) and is_writable(first / path), path
 
 
-def test_finishing_a_foreign_install_leaves_shared_code_protected(stack):
-    stack.targets(future={"arch": "x86_64", "glibc": "2.99"})
+@pytest.mark.parametrize("install", [{}, {"read_only": True}])
+def test_finishing_a_foreign_install_leaves_shared_code_protected(stack, install):
+    stack.targets(future={"arch": "x86_64", "glibc": "2.99", "install": install})
     stack.run("create", "demo", "--target", "future", "--foreign")
     subprocess.run([stack.current() / ".envbuild/finish.sh"], env=stack.env, check=True)
-    assert (stack.current() / "bin/alpha").stat().st_nlink == 2
+    assert (stack.current() / "bin/alpha").stat().st_nlink == (1 if install else 2)
     assert not is_writable(stack.current() / "bin/alpha")
 
 
