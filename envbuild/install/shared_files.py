@@ -19,6 +19,7 @@ from envbuild.util.files import SCRATCH_PREFIX, walk
 
 # A path that names one version of one package.
 _PACKAGE_MARK = re.compile(r"conda-meta/.*\.json|.*\.dist-info/METADATA")
+_BYTECODE = re.compile(r"(?:__pycache__/)?([^/.]+)[^/]*\.pyc$")
 _BLOCK = 1 << 18
 _YEAR_2020 = 1_577_836_800
 
@@ -48,13 +49,17 @@ def share_files(prefix: Prefix, root: Path) -> None:
         and not path.startswith(STATE_DIRECTORY)
         and path not in prefix.record.post_link_changes
     ]
-    donors = _covering(
-        _marks(paths), dict(_candidates(root, modes, gid) if _is_final(prefix) else ())
-    )
+    candidates = dict(_candidates(root, modes, gid) if _is_final(prefix) else ())
+    holders: dict[str, list[Path]] = {}
+    for donor in _covering(_marks(paths), candidates):
+        with suppress(OSError):
+            for path in Seal(Prefix(donor)).files():
+                holders.setdefault(path, []).append(donor)
 
     def share(batch: Sequence[str]) -> None:
         for path in batch:
-            for donor in () if is_setting(path) else donors:
+            listed_as = _BYTECODE.sub(r"\1.py", path)  # A seal lists only the source.
+            for donor in () if is_setting(path) else holders.get(listed_as, ()):
                 with suppress(OSError):  # It lacks the file, or `gc` is removing it.
                     if _is_alike(f"{prefix.path}/{path}", f"{donor}/{path}", modes, gid):
                         _link_over(f"{donor}/{path}", f"{prefix.path}/{path}")
@@ -89,13 +94,12 @@ def _candidates(root: Path, modes: Modes, gid: int) -> Iterator[tuple[Path, set[
 
 def _covering(wanted: set[str], candidates: dict[Path, set[str]]) -> list[Path]:
     """A few generations that between them hold every package that any holds."""
-    chosen = []
-    while candidates:
-        best = max(candidates, key=lambda path: len(wanted & candidates[path]))
-        if wanted.isdisjoint(candidates[best]):
-            break
-        wanted = wanted - candidates.pop(best)
-        chosen.append(best)
+    shared = {path: wanted & marks for path, marks in candidates.items()}
+    chosen, covered = [], set[str]()
+    for path in sorted(shared, key=lambda path: -len(shared[path])):
+        if not shared[path] <= covered:
+            covered |= shared[path]
+            chosen.append(path)
     return chosen
 
 
