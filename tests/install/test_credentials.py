@@ -75,6 +75,7 @@ def test_finishing_passes_none_on(sandbox, seen):
     assert "hush" not in finish.read_text()
     assert_scrubbed(seen / "script")
     assert_scrubbed(seen / "hook")
+    assert_scrubbed(seen / "check")
 
 
 def test_a_lock_names_its_own_without_a_workspace(sandbox, seen):
