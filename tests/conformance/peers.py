@@ -13,6 +13,7 @@ from tests.support.tools import require
 BOOKKEEPING = re.compile(
     r"conda-meta/|\.envbuild/|(de)?activate\.\w+$|__clobbers__/|var/cache/|\.messages\.txt$|.*\.pyc$"
     r"|.*\.dist-info/(INSTALLER|RECORD|REQUESTED|direct_url\.json)$"
+    r"|lib/[^/]+/EXTERNALLY-MANAGED$|pip\.conf$"
 )
 # Each installer words an entry point's script in its own way, so only the call is compared.
 ENTRY_POINT = re.compile(rb"#!.*\nfrom ([\w.]+) import (\w+)\n.*sys\.exit\([\w.]+\(\)\)\s*", re.S)
