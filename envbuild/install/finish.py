@@ -28,6 +28,7 @@ def finish_and_prove_script(
     taking = [f"  {line}" for line in (*_taking(steps, prefix), *ending)]
     lines = [
         *_start(prefix, until=PROOF_MARK),
+        "export _ENVBUILD_UNRECORDED=1",  # Finishing is no use that `gc` should wait for.
         unsetting_credentials(),
         *_keeping_modes(install, "." if steps else STATE_DIRECTORY),
         *([f"if [ ! -e {_ENDED} ]; then", *taking, "fi"] if steps else ()),

@@ -75,13 +75,14 @@ def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) 
     }
     items, rollout = _survey(context, builds, stacks, retiring)
     planned = {name: _planned(item) for name, item in items.items()}
+    waiting = [name for name in foreign if _waits_for_a_node(Deployment(context.root / name))]
+    foreign |= {name: f"{foreign[name]}; its update is only staged" for name in waiting}
     planned |= {name: _action(name, Action.SKIP, why) for name, why in foreign.items()}
     planned |= {name: _action(name, Action.KEEP, why) for name, why in withdrawn.items()}
     planned |= {each.name: _for_unlocked(each, prune) for each in unlocked}
     actions = dict(sorted(planned.items()))
     if check:
-        waiting = [name for name, item in items.items() if item.is_held_back]
-        waiting += [name for name in foreign if _waits_for_a_node(Deployment(context.root / name))]
+        waiting += [name for name, item in items.items() if item.is_held_back]
         _require_no_drift(context, actions, [*withdrawn, *waiting])
     elif failed := rollout.run():
         for item in failed:

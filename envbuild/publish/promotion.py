@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from envbuild.errors import abridge
 from envbuild.install.seal import Doubt, Seal
 from envbuild.prefix import FINISH_SCRIPT, Prefix
 from envbuild.publish.deployment import Deployment, Slot
@@ -33,7 +32,8 @@ def explain(generation: Path, doubts: Sequence[Doubt], *, is_staged: bool) -> st
             commands.append(shlex.join(["envbuild", "publish", str(link)]))
         command = " && ".join(commands) or "envbuild create"
         remedies.append(f"to prove it, run on one of its nodes: {command}")
-    return "; ".join([abridge((doubt.what for doubt in doubts), 3), *remedies])
+    more = [f"and {len(doubts) - 3} more"] if len(doubts) > 3 else []
+    return "; ".join([*(doubt.what for doubt in doubts[:3]), *more, *remedies])
 
 
 def _displaced(entry: Entry) -> Iterator[Deployment]:

@@ -57,6 +57,7 @@ def test_finishing_on_a_node_lets_any_host_publish(site, waiting):
     assert_waits(site, waiting, "this host cannot run")
     (site.box.home / "broken").unlink()
     assert finish(site, waiting).returncode == 0
+    assert not list((site.root / ".usage").iterdir())
     with pytest.raises(CheckFailed, match="differs from the workspace"):
         site.sync(check=True)
     site.api.publish("a")
