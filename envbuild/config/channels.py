@@ -1,12 +1,16 @@
-"""`channels.yaml`: where each channel and the Python index are, and their mirrors."""
+"""`channels.yaml`: where each channel and each Python index is, and their mirrors."""
 
 import re
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from envbuild.config.pip_settings import PipSetting, pips_index
 from envbuild.errors import BadInput, Place, nearest
 from envbuild.knowledge.platforms import SUBDIRS, parse_arch
+from envbuild.model.indexes import is_index_name
 from envbuild.model.locations import read_location
 from envbuild.model.specs import without_fragment
 from envbuild.util import nodes, urls
@@ -15,6 +19,8 @@ from envbuild.util.importing import IMPORTING_RATTLER
 from envbuild.util.nodes import Node
 
 RELEASE = "{release}"
+# The directory that marks a mirror.
+MIRROR_STATE = ".envbuild-mirror"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +46,21 @@ class Channel:
 @dataclass(frozen=True, kw_only=True)
 class Channels:
     entries: dict[str, ChannelEntry]
-    pypi_index: str | None = None
+    stated_pypi_index: str | None = None
+    pypi_indexes: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def pips_index(self) -> PipSetting | None:
+        """pip's configured index, which serves where no file states one."""
+        return None if self.stated_pypi_index else pips_index()
+
+    @property
+    def pypi_index(self) -> str | None:
+        """The index that stands in for PyPI. A lock installs whatever is wrong with pip's files."""
+        with suppress(BadInput):
+            if self.pips_index:
+                return self.pips_index.value
+        return self.stated_pypi_index
 
     @property
     def pypi_mirror(self) -> str | None:
@@ -115,18 +135,36 @@ def plain_name(reference: str) -> str:
     return f"{tail or 'channel'}-{digest_of(address)[:8]}"
 
 
+def index_entry(reference: str) -> str:
+    """The entry of `pypi.indexes` that a recipe's `indexes` means. A mirror has one for a URL."""
+    if is_index_name(reference):
+        return reference
+    return plain_name(reference if "://" in reference else f"file:///{reference}")
+
+
 def load_channels(paths: list[Path]) -> Channels:
     """Read the files in order. An entry replaces an earlier one of the same name."""
     entries: dict[str, ChannelEntry] = {}
-    index = None
+    index, indexes = None, dict[str, str]()
     for path in paths:
         top = nodes.load(path).document(["channels", "pypi"])
         for name, node in top["channels"].mapping().items() if "channels" in top else ():
             entries[safe_name(name, "channel", node.place)] = _entry(node, path.parent)
         if "pypi" in top:
-            stated = top["pypi"].fields(["index"]).get("index")
-            index = read_location(stated, path.parent) if stated else None
-    return Channels(entries=entries, pypi_index=index)
+            stated = top["pypi"].fields(["index", "indexes"])
+            if "index" in stated or "indexes" not in stated:
+                index = read_location(stated["index"], path.parent) if "index" in stated else None
+            for name, node in stated["indexes"].mapping().items() if "indexes" in stated else ():
+                indexes[safe_name(name, "Python index", node.place)] = _index_url(node, path.parent)
+    return Channels(entries=entries, stated_pypi_index=index, pypi_indexes=indexes)
+
+
+def _index_url(node: Node, base: Path) -> str:
+    if isinstance(node.value, str) and not node.is_null:
+        return read_location(node, base)
+    if "url" not in (fields := node.fields(["url"])):
+        raise node.error("it has no 'url'", "write {url: https://pip.example.org/simple}")
+    return read_location(fields["url"], base)
 
 
 def _entry(node: Node, base: Path) -> ChannelEntry:

@@ -7,20 +7,29 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable, last_lines
+from envbuild.errors import DownloadFailed, Unsatisfiable, last_lines
 from envbuild.fetch import http, trust, uv_messages
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import OFFLINE_HINT, WAYS_ON
 from envbuild.fetch.pace import ProgramPace
+from envbuild.fetch.project_pages import has_secret_path
+from envbuild.fetch.python_indexes import concealed
+from envbuild.fetch.routed_index import RoutedIndex
+from envbuild.fetch.routing import Router
 from envbuild.fetch.target_python import is_free_threaded, target_markers
 from envbuild.fetch.uv_messages import Refusal
 from envbuild.lock.model import Lock, Package
-from envbuild.model.build import all_build_settings
-from envbuild.model.requirements import LOCATION_OPTIONS
+from envbuild.model.build import (
+    all_build_settings,
+    built_from_source,
+    setting_variables,
+    variable_values,
+)
 from envbuild.util import urls
 from envbuild.util.processes import Finished, run_program
 from envbuild.util.versions import numbers
@@ -37,7 +46,6 @@ parse_toml = tomllib.loads
 
 _FINDING = threading.Lock()
 _MANYLINUX_MINORS = (17, 28, *range(31, 41))
-_PASSED_ON = {"--pre": "--prerelease=allow", "--no-index": "--no-index"}
 # uv may run an sdist's build backend, so it gets only what it needs to reach an index or git.
 _INHERITED = re.compile(
     r"PATH|HOME|USER|TMPDIR|LANG|LD_LIBRARY_PATH|NETRC|KRB5\w+|(GIT|SSH|SSL|XDG)_\w+|(?i:\w+_proxy)"
@@ -65,10 +73,13 @@ class Uv:
         self._stack = lock.stack
         self.python = ".".join(map(str, numbers(python or lock.conda["python"].version)[:3]))
         self.is_free_threaded = is_free_threaded(lock)
-        self.locations = list(self._index_options())
+        self.router = Router(fetcher, lock)
+        self._routed = RoutedIndex(self.router, offline=fetcher.offline)
+        self._stated_urls = self.router.indexes.stated_urls
+        # The packages whose build settings rule out a wheel.
+        self.from_source = built_from_source(lock.stack.build, lock.stack.pip)
         # What to believe of these releases, in place of what uv would read or build.
         self.metadata: dict[str, Metadata] = {}
-        self._cutoff = lock.stack.exclude_newer
 
     def compile(
         self,
@@ -77,10 +88,12 @@ class Uv:
         *options: str,
         first_index: str | None = None,
         wheels_only: bool = False,
+        preferred: Sequence[str] = (),
     ) -> Answer:
         command = ["compile", "requirements.in", "--no-header", *self._target_options()]
+        command += ["-o", "pins.txt"] if preferred else []
         command += ["--only-binary=:all:"] if wheels_only else self._binary_options()
-        return self._run(folder, list(requirements), [*command, *options], first_index)
+        return self._run(folder, list(requirements), [*command, *options], first_index, preferred)
 
     def install_here(self, folder: Path, requirements: Iterable[str], target: Path) -> None:
         """Install wheels for envbuild's own Python, in the directory `target`."""
@@ -96,26 +109,33 @@ class Uv:
             sources = [entry[kind] for kind in ("sdist", "archive") if kind in entry]
             entry["files"] = [*entry.get("wheels", []), *sources]
             for file in entry["files"]:
-                file["url"] = file.get("url") or urls.as_url(file["path"], folder)
+                url = file.get("url") or urls.as_url(file["path"], folder)
+                file["url"] = self.placeholders_in(url)
             entry["yanked"] = reasons.get(entry["name"])
         return packages
 
+    def placeholders_in(self, url: str) -> str:
+        return concealed(urls.unexpand(url, self._stated_urls), self._stated_urls)
+
     def _run(
-        self, folder: Path, lines: list[str], command: list[str], first_index: str | None
+        self,
+        folder: Path,
+        lines: list[str],
+        command: list[str],
+        first_index: str | None,
+        preferred: Sequence[str] = (),
     ) -> Answer:
-        (folder / "requirements.in").touch(0o600)
         filled = (urls.expand(urls.with_credentials(line, self._stack.pip)) for line in lines)
-        (folder / "requirements.in").write_text("".join(f"{line}\n" for line in filled))
+        _write_private(folder / "requirements.in", "".join(f"{line}\n" for line in filled))
         env = self._environment(first_index) | self._configure(folder)
         argv = [_program(), "pip", command[0], *self._options(folder), *command[1:]]
-        done = _run_patiently(argv, folder, env)
+
+        def uv(env: dict[str, str]) -> Finished:
+            (folder / "pins.txt").write_text("\n".join(preferred))  # uv writes its answer there.
+            return _run_patiently(argv, folder, env)
+
+        done = self._routed.run(folder, env, uv) if self.router.is_needed else uv(env)
         said = urls.redact(done.stderr, self._stated_urls).replace(str(folder), ".")
-        if self._cutoff and uv_messages.lacks_dates(said):
-            self._fetcher.reporter.warning(
-                "exclude_newer does not apply to pip: an index states no dates"
-            )
-            self._cutoff = None
-            return self._run(folder, lines, command, first_index)
         if done.succeeded:
             self._fetcher.reporter.detail("\n".join(re.findall(r"(?m)^warning: .*", said)))
             return Answer(urls.unexpand(done.stdout, self._stated_urls), said)
@@ -124,7 +144,7 @@ class Uv:
             # A mirror lacks the build tools that conda supplies. envbuild's setuptools stands in.
             option = "--no-build-isolation-package=" + re.split("[= ]", refusal.unbuilt)[0]
             if option not in command:
-                return self._run(folder, lines, [*command, option], first_index)
+                return self._run(folder, lines, [*command, option], first_index, preferred)
         raise self._failure(refusal, lines)
 
     def _failure(self, refusal: Refusal, lines: list[str]) -> Exception:
@@ -141,28 +161,6 @@ class Uv:
             hint = "a pip line that names a URL or git can be locked only where that is reached"
         return DownloadFailed(f"cannot read a Python index:\n{last_lines(said)}", hint=hint)
 
-    @property
-    def _stated_urls(self) -> list[str]:
-        return [*self._stack.pip, *(url for _, url in self.locations)]
-
-    def _index_options(self) -> Iterable[tuple[str, str]]:
-        own = self._fetcher.channels.pypi_index
-        if own:
-            yield "--index-url", own
-        for line in self._stack.pip:
-            option, _, value = line.partition(" ")
-            if option in LOCATION_OPTIONS:
-                url = urls.as_url(value, self._fetcher.base)
-                is_gone = urls.is_local(url) and not urls.local_path(url).exists()
-                # A mirror has taken over from what cannot be reached.
-                if self._fetcher.channels.pypi_mirror and (
-                    is_gone or (self._fetcher.offline and not urls.is_local(url))
-                ):
-                    continue
-                if is_gone and "${" not in url:
-                    raise BadInput(f"there is no '{value}'", place=self._stack.places.get(line))
-                yield option, value if "://" in value else url
-
     def _target_options(self) -> list[str]:
         """uv knows only some glibc versions. It gets the next, and callers check each file."""
         if self.is_free_threaded:  # uv has no name for this ABI, so it gets every wheel.
@@ -174,42 +172,39 @@ class Uv:
         return [f"--python-version={self.python}", f"--python-platform={platform}"]
 
     def _binary_options(self) -> list[str]:
-        return self._listed_options("--no-binary", "--only-binary")
+        stated = self._listed_options("--no-binary", "--only-binary")
+        return [*stated, *(f"--no-binary={name}" for name in sorted(self.from_source))]
 
     def _listed_options(self, *names: str) -> list[str]:
         stated = (line.partition(" ") for line in self._stack.pip)
         return [f"{o}={part}" for o, _, value in stated if o in names for part in value.split(",")]
 
     def _options(self, folder: Path) -> list[str]:
-        # uv's cache keeps the paths of URLs, and so a secret that stands in one.
-        is_secret = any(re.search(r"://[^/\s]*/\S*\$\{|/t/", url) for url in self._stated_urls)
-        cache = self._fetcher.cache
+        # uv's cache keeps the paths of URLs and the settings of builds, and so a secret in them.
+        is_secret = any(has_secret_path(x) or setting_variables(x) for x in self._stated_urls)
+        cache, is_routed = self._fetcher.cache, self.router.is_needed
         is_private = is_secret or not cache.is_writable(cache.uv)
-        options = [
+        return [
             *("--python", sys.executable),
             *(() if self.is_free_threaded else ["--config-file=uv.toml"]),
             *("--color=never", "--no-progress", "--system-certs"),
             f"--cache-dir={folder / 'uv' if is_private else cache.uv}",
             "--offline" if self._fetcher.offline else "--refresh",
-            *(_PASSED_ON[line] for line in self._stack.pip if line in _PASSED_ON),
-            *self._listed_options("--trusted-host"),
+            *(["--prerelease=allow"] if "--pre" in self._stack.pip else []),
+            *(["--no-index"] if "--no-index" in self._stack.pip and not is_routed else []),
+            *(f"--trusted-host={host}" for host in trust.trusted_hosts(self._stack.pip)),
         ]
-        if self._cutoff:
-            options.append(f"--exclude-newer={self._cutoff}")
-            exempt = self._stack.exclude_newer_except
-            options += [f"--exclude-newer-package={name}=false" for name in exempt]
-        return options
 
     def _configure(self, folder: Path) -> dict[str, str]:
         """Write the settings, and return the variables that make uv read no others."""
         if not self.is_free_threaded:
-            (folder / "uv.toml").write_text(self._settings())
+            _write_private(folder / "uv.toml", self._settings())
             return {}
         # uv takes `environments` only from a project that it finds by itself.
         markers = target_markers(self.python, self._stack.target.arch).items()
         only = _toml([" and ".join(f"{name} == '{value}'" for name, value in markers)])
         text = f"[tool.uv]\nenvironments = {only}\n{self._settings()}"
-        (folder / "pyproject.toml").write_text(text)
+        _write_private(folder / "pyproject.toml", text)
         own = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
         (config := folder / "config").mkdir(exist_ok=True)
         with suppress(FileExistsError):
@@ -219,8 +214,14 @@ class Uv:
     def _settings(self) -> str:
         builds = all_build_settings(self._stack.build, self._stack.pip).items()
         settings = {
-            # As pip does, look further where the first index has the name but no fitting version.
-            "index-strategy": "unsafe-first-match",
+            # The router does the looking further, and needs its server to be asked first.
+            "index-strategy": "first-index" if self.router.is_needed else "unsafe-first-match",
+            # uv asks these for no name. They give it the credentials for the files on their hosts.
+            "index": [
+                {"name": f"credentials-{number}", "url": url, "explicit": True}
+                for number, url in enumerate(self.router.indexes.with_passwords())
+                if self.router.is_needed
+            ],
             "dependency-metadata": [
                 {"name": m.name, "version": m.version}
                 | {"requires-dist": m.requires, "provides-extra": m.extras}
@@ -231,7 +232,10 @@ class Uv:
             "extra-build-variables": {
                 name: {k: v for k, v in each.env if "${" not in v} for name, each in builds
             },
-            "config-settings-package": {name: each.backend_settings for name, each in builds},
+            "config-settings-package": {
+                name: each.filled(variable_values(name, self._stack.pip)).backend_settings
+                for name, each in builds
+            },
         }
         return "".join(f"{key} = {_toml(value)}\n" for key, value in settings.items())
 
@@ -239,10 +243,8 @@ class Uv:
         """Index URLs travel here, where other users cannot read a secret in them."""
         env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
         env |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1", "UV_HTTP_RETRIES": "2"}
-        for option, separator in zip(LOCATION_OPTIONS, (None, " ", ","), strict=True):
-            if given := [urls.expand(url) for name, url in self.locations if name == option]:
-                variable = "UV_" + option[2:].upper().replace("-", "_")
-                env[variable] = separator.join(given) if separator else given[-1]
+        for index in () if self.router.is_needed else self.router.indexes.usual:
+            env["UV_FIND_LINKS" if index.is_flat else "UV_INDEX_URL"] = urls.expand(index.url)
         return env | ({"UV_INDEX": first_index} if first_index else {})
 
 
@@ -261,6 +263,11 @@ def _run_patiently(argv: list[str], folder: Path, env: dict[str, str]) -> Finish
     return runs[-1]
 
 
+def _write_private(file: Path, text: str) -> None:
+    file.touch(0o600)
+    file.write_text(text)
+
+
 def _toml(value: object) -> str:
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
@@ -271,6 +278,14 @@ def _toml(value: object) -> str:
 
 def find_files(fetcher: Fetcher, lock: Lock, packages: Sequence[Package]) -> dict[str, str]:
     """The URL at which today's indexes offer each file of these releases, by file name."""
+    if not packages:
+        return {}
+    uv = Uv(fetcher, lock)
+    if uv.router.is_needed:
+        with ThreadPoolExecutor(8) as pool:
+            placed = zip(packages, pool.map(uv.router.find, packages), strict=True)
+        return {p.filename: urls.without_secrets(uv.placeholders_in(u)) for p, u in placed if u}
+    uv.from_source = set()  # An earlier release may have locked their wheels.
     found = {}
     pending = list(packages)
     while pending:
@@ -280,7 +295,7 @@ def find_files(fetcher: Fetcher, lock: Lock, packages: Sequence[Package]) -> dic
         pins = [f"{package.name}=={package.version}" for package in batch.values()]
         with tempfile.TemporaryDirectory() as folder:
             try:
-                entries = Uv(fetcher, lock).files(Path(folder), pins)
+                entries = uv.files(Path(folder), pins)
             except Refusal as refusal:
                 raise DownloadFailed(
                     f"the Python index lacks a locked package:\n{last_lines(str(refusal))}",

@@ -1,6 +1,7 @@
 """What uv's messages mean. It has no other way to report these facts."""
 
 import re
+from typing import NamedTuple
 
 from envbuild.model.requirements import canonical_name
 
@@ -9,6 +10,15 @@ _NETWORK_FAULT = re.compile(
     "|[Nn]etwork (connectivity is|was) disabled|could not be queried"
 )
 _STUB_IN_BUILD = re.compile("Failed to install requirements from .* Missing `RECORD` file")
+TRACING = {"RUST_LOG": "uv_resolver::resolver=debug"}
+_STEP = re.compile(
+    r"""^DEBUG\ (
+        (?P<adds>Adding\ (direct\ dependency|transitive\ dependency\ for\ (?P<user>[\w.-]+).*?):)
+      | (?P<selects>Selecting:)
+      | Searching\ for\ a\ compatible\ version\ of
+    )\ (?P<name>[\w.-]+)(?P<url>.*\ @\ )?""",
+    re.M | re.X,
+)
 
 
 class Refusal(Exception):
@@ -51,8 +61,42 @@ def passing_status(said: str) -> int | None:
     return int(found[1] or found[2]) if found else None
 
 
-def lacks_dates(said: str) -> bool:
-    return bool(re.search("missing an upload date|has no publish time", said))
+def timed_out(said: str, address: str) -> bool:
+    return address in said and "timed out" in said
+
+
+class Trace(NamedTuple):
+    """The names that a solve `wanted`, and in order those that were `unmet` by any version.
+
+    Each of `needs` is a package and a name that it, or its build, needs.
+    """
+
+    wanted: set[str]
+    unmet: list[str]
+    needs: list[tuple[str, str]]
+
+
+def trace(said: str) -> Trace:
+    """What uv's solver logs under `TRACING`. A search that selects nothing found no version."""
+    found, sought, selected = Trace(set(), [], []), "", ""
+    for step in _STEP.finditer(said):
+        name = step["name"]
+        if step["adds"]:
+            found.wanted.add(name)
+            # A direct dependency that comes late belongs to the build of the last choice.
+            if user := step["user"] or selected:
+                found.needs.append((user, name))
+        elif step["selects"]:
+            sought, selected = "" if name == sought else sought, name
+        else:
+            found.unmet.extend([sought] if sought not in ("", name) else [])
+            sought = "" if step["url"] else name
+    found.unmet.extend([sought] if sought else [])
+    return found
+
+
+def without_trace(said: str) -> str:
+    return re.sub(r"(?m)^(DEBUG|INFO|WARN) .*\n", "", said)
 
 
 def yanked(said: str) -> dict[str, str]:

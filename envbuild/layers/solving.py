@@ -11,6 +11,7 @@ from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.listing import note_distributions
 from envbuild.fetch.locations import with_channel_urls
 from envbuild.fetch.metadata import Metadata
+from envbuild.fetch.routing import NameClash
 from envbuild.fetch.uv_messages import Refusal
 from envbuild.layers.base import Base
 from envbuild.layers.doubles import find_doubles, without_spare
@@ -25,7 +26,7 @@ from envbuild.solve.conda.pool import Indexes
 from envbuild.solve.conda.records import matcher, to_record
 from envbuild.solve.conda.solver import Request, solve_conda, stack_pool
 from envbuild.solve.locking import with_all_hashes
-from envbuild.solve.pip.advice import note_unused_index, review
+from envbuild.solve.pip.advice import note_pips_settings, review
 from envbuild.solve.pip.build_tools import with_build_tools
 from envbuild.solve.pip.provided import conda_distributions
 from envbuild.solve.pip.resolver import Resolution
@@ -132,7 +133,7 @@ class LayerSolver:
 
     def _add_pip(self, lock: Lock, editables: Sequence[Editable], previous: Lock | None) -> Lock:
         fetcher = self._fetcher
-        note_unused_index(fetcher, lock.stack)
+        note_pips_settings(fetcher, lock)
         note_base_distributions(fetcher, self._base)
         with tempfile.TemporaryDirectory(prefix="envbuild-pip-") as scratch:
             folder = Path(scratch)
@@ -154,6 +155,8 @@ class LayerSolver:
         return _without_needs_on(lock, {each.name for each in editables})
 
     def _naming_both(self, error: Unsatisfiable, editables: Sequence[Editable]) -> Unsatisfiable:
+        if isinstance(error, NameClash):
+            error.hint = "name the file that you mean, as in --pip 'NAME @ URL'"
         refusal = Refusal(error.details)
         held = {name: package.version for name, package in self._held.pip.items()}
         held |= {n: at for n, (_, at) in conda_distributions(self._fetcher, self._held).items()}

@@ -96,6 +96,8 @@ class Lock:
     isolated_builds: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # Each distribution of conda's whose extras the recipe asks for, to what those extras need.
     extra_needs: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # Where each name or relative path under the recipe's `indexes` led, for the stack's layers.
+    indexes: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def conda(self) -> dict[str, Package]:

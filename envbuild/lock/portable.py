@@ -44,6 +44,7 @@ def make_portable(lock: Lock, channels: Channels) -> Lock:
         lock,
         portable=True,
         channels=placeholders,
+        indexes={},
         packages=tuple(map(portable, lock.packages)),
         build_tools={name: tuple(map(portable, tools)) for name, tools in lock.build_tools.items()},
     )

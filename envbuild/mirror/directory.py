@@ -11,11 +11,18 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from envbuild.config.channels import RELEASE, Channels, plain_name
+from envbuild.config.channels import MIRROR_STATE, RELEASE, Channels, index_entry, plain_name
 from envbuild.errors import BadInput, DownloadFailed, Place
 from envbuild.lock.model import Lock, Package
-from envbuild.mirror.indexes import PYPI_INDEX, channels_text, index_pages, repodata
+from envbuild.mirror.indexes import (
+    PYPI_INDEX,
+    channels_text,
+    index_pages,
+    listing_indexes,
+    repodata,
+)
 from envbuild.mirror.records import as_locked, index_json
+from envbuild.model.indexes import matching, pinned_index
 from envbuild.outputs import check_outside_environments, check_unused_directory, writing_to
 from envbuild.report import Reporter
 from envbuild.util import urls
@@ -32,7 +39,7 @@ from envbuild.util.files import (
 )
 
 FORMAT = 1
-STATE_DIRECTORY = ".envbuild-mirror"
+STATE_DIRECTORY = MIRROR_STATE
 CHANNELS_FILE = "channels.yaml"
 
 
@@ -74,6 +81,7 @@ class Mirror:
         self._ledger = directory / STATE_DIRECTORY / "ledger.json"
         self._channels: dict[str, Any] = {}
         self._subdirs: set[str] = set()
+        self._pinned: set[str] = set()
         self._files: dict[str, Any] = {}
         self._outgoing: set[str] = set()
         if self._ledger.exists():
@@ -83,6 +91,7 @@ class Mirror:
 
     def add_channels(self, lock: Lock, known: Channels) -> None:
         """Even a channel that gave the lock nothing needs indexes, or a new solve fails."""
+        self._pinned |= set(map(index_entry, lock.stack.indexes.values()))
         used = {package.channel: package.channel for package in lock.conda.values()}
         for reference, locked_url in (used | lock.channels).items():
             folder = _folder(reference)
@@ -110,12 +119,17 @@ class Mirror:
         needed = {path_in_mirror(package) for lock in locks for package in lock.downloads}
         dropped = len(self._files.keys() - needed)
         self._files = {path: entry for path, entry in self._files.items() if path in needed}
-        self._channels = {}
+        self._channels, self._pinned = {}, set()
         self._subdirs = {
             p.rpartition("/")[0] for p, each in self._files.items() if "record" in each
         }
         for lock in locks:
             self.add_channels(lock, known)
+        for entry in self._files.values():
+            if "record" not in entry:
+                entry["indexes"] = []
+        for lock in locks:
+            self.list_on_indexes(lock)
         self._outgoing |= before - {*self._files, *self._indexes()}
         return dropped
 
@@ -142,7 +156,9 @@ class Mirror:
             shutil.copyfile(source, scratch)
             if package.sha256 and hash_file(scratch) != package.sha256:
                 raise DownloadFailed(f"the copy of {package.filename} does not match its hash")
-        self._files.pop(path, None)
+        # Other locks may need the file where it is listed, so that outlasts a repair.
+        if package.manager == "conda" or package.sha256 != self._files.get(path, {}).get("sha256"):
+            self._files.pop(path, None)
 
     def enter(self, package: Package, depends: list[str]) -> None:
         """List a file that the mirror holds."""
@@ -153,7 +169,9 @@ class Mirror:
                 "key": package.key,
                 "sha256": package.sha256 or hash_file(file),
             }
-            if package.manager == "conda":
+            if package.manager == "pip":
+                entry["indexes"] = []
+            else:
                 entry["record"] = index_json(file) | {
                     "sha256": entry["sha256"],
                     "md5": hash_file(file, "md5"),
@@ -165,6 +183,17 @@ class Mirror:
             self._files[path]["record"] |= as_locked(package, depends)
             if package.index_subdir:
                 self._files[path]["origin"] = urls.without_secrets(package.url.rpartition("/")[0])
+
+    def list_on_indexes(self, lock: Lock) -> None:
+        """Put each pip package on the index, and within the date, that a new solve will ask for."""
+        stack = lock.stack
+        for package in (package for package in lock.downloads if package.manager == "pip"):
+            entry = self._files[path_in_mirror(package)]
+            pinned = pinned_index(stack.indexes, package.name)
+            entry["indexes"] = sorted({*listing_indexes(entry), index_entry(pinned or "")})
+            if stack.exclude_newer and not matching(stack.exclude_newer_except, package.name):
+                dates = (stack.exclude_newer, entry.get("not_after"))
+                entry["not_after"] = min(filter(None, dates))
 
     def publish(self) -> None:
         self._claim.confirm()
@@ -187,7 +216,8 @@ class Mirror:
     def _indexes(self) -> dict[str, str]:
         indexes = repodata(self._subdirs, self._files)
         texts = {path: json_text(index) for path, index in indexes.items()}
-        return texts | index_pages(self._files) | {CHANNELS_FILE: channels_text(self._channels)}
+        texts |= index_pages(self._files, self._pinned)
+        return texts | {CHANNELS_FILE: channels_text(self._channels, self._pinned)}
 
     def _remove_outgoing(self) -> None:
         """Indexes go first. A folder stays if it holds a file that the ledger never listed."""
@@ -206,14 +236,16 @@ class Mirror:
             "files": self._files,
         }
         outgoing = {"outgoing": sorted(self._outgoing)} if self._outgoing else {}
-        write_file(self._ledger, json_text(ledger | outgoing))
+        pinned = {"pinned": sorted(self._pinned)} if self._pinned else {}
+        write_file(self._ledger, json_text(ledger | outgoing | pinned))
 
     def _read_ledger(self) -> None:
         ledger = read_versioned_json(self._ledger, FORMAT)
         try:
             self._channels, self._files = dict(ledger["channels"]), dict(ledger["files"])
             self._subdirs, self._outgoing = set(ledger["subdirs"]), set(ledger.get("outgoing", ()))
-            paths = (*self._subdirs, *self._files, *self._outgoing)
+            self._pinned = set(ledger.get("pinned", ()))
+            paths = (*self._pinned, *self._subdirs, *self._files, *self._outgoing)
             is_sound = all(map(stays_inside, paths)) and all(
                 {"key", "sha256"} <= set(entry) for entry in self._files.values()
             )

@@ -1,15 +1,17 @@
 """The files through which clients read a mirror: repodata, index pages and channels.yaml."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from html import escape
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
+from envbuild.util.files import safe_name
 from envbuild.util.nodes import quoted
 
 PYPI_INDEX = "pypi/simple"
+# It has an index for each one that a recipe's `indexes` names. The files lie with the others.
+_PINNED_INDEXES = "pypi/indexes"
 
 
 def repodata(subdirs: Iterable[str], files: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -34,18 +36,34 @@ def repodata(subdirs: Iterable[str], files: dict[str, Any]) -> dict[str, dict[st
     return {f"{subdir}/repodata.json": index for subdir, index in indexes.items()}
 
 
-def index_pages(files: dict[str, Any]) -> dict[str, str]:
-    """The pages of a simple Python index. Git bundles lie beside the wheels, unlisted."""
-    projects: dict[str, dict[str, str]] = defaultdict(dict)
+def index_pages(files: dict[str, Any], pinned: Iterable[str]) -> dict[str, str]:
+    """The pages of the simple Python indexes. Git bundles lie beside the wheels, unlisted."""
+    indexes: dict[str, dict[str, list[str]]] = {_folder(name): {} for name in ("", *pinned)}
     for path, entry in sorted(files.items()):
         if "record" not in entry and not path.endswith(".bundle"):
             project, name = path.split("/")[-2:]
-            projects[project][name] = f"{quote(name)}#sha256={entry['sha256']}"
-    pages = {f"{PYPI_INDEX}/{name}/index.html": _page(links) for name, links in projects.items()}
-    return pages | {f"{PYPI_INDEX}/index.html": _page({name: f"{name}/" for name in projects})}
+            for index in listing_indexes(entry):
+                start = f"../../../simple/{project}/" if index else ""
+                link = f"{start}{quote(name)}#sha256={entry['sha256']}"
+                anchors = indexes.setdefault(_folder(index), {}).setdefault(project, [])
+                anchors.append(_anchor(name, link, entry.get("not_after")))
+    pages = {}
+    for folder, projects in indexes.items():
+        pages |= {f"{folder}/{name}/index.html": _page(links) for name, links in projects.items()}
+        pages[f"{folder}/index.html"] = _page(_anchor(name, f"{name}/") for name in projects)
+    return pages
 
 
-def channels_text(channels: dict[str, Any]) -> str:
+def listing_indexes(entry: dict[str, Any]) -> list[str]:
+    """The indexes that list a pip package's file. The usual one has the empty name."""
+    return list(entry.get("indexes", [""]))
+
+
+def _folder(index: str) -> str:
+    return f"{_PINNED_INDEXES}/{safe_name(index, 'Python index')}" if index else PYPI_INDEX
+
+
+def channels_text(channels: dict[str, Any], pinned: Iterable[str]) -> str:
     lines = [
         "# Written by `envbuild mirror`, which replaces it. Use it with --channels.",
         "format: 1",
@@ -56,9 +74,15 @@ def channels_text(channels: dict[str, Any]) -> str:
         lines += [f"    url: {quoted(entry['url'])}"] if entry["url"] else []
         lines.append(f"    mirrors: [{quoted(f'./{name}')}]")
         lines += [f"    platforms: [{', '.join(entry['platforms'])}]"] if entry["platforms"] else []
-    return "\n".join([*lines, "pypi:", f"  index: ./{PYPI_INDEX}", ""])
+    lines += ["pypi:", f"  index: ./{PYPI_INDEX}"]
+    entries = [f"    {quoted(n)}: {{url: {quoted(f'./{_folder(n)}')}}}" for n in sorted(pinned)]
+    return "\n".join([*lines, *(["  indexes:", *entries] if entries else []), ""])
 
 
-def _page(links: dict[str, str]) -> str:
-    anchors = (f'<a href="{escape(to)}">{escape(text)}</a><br>' for text, to in links.items())
+def _anchor(text: str, link: str, date: str | None = None) -> str:
+    dated = f' data-upload-time="{escape(date)}"' if date else ""
+    return f'<a href="{escape(link)}"{dated}>{escape(text)}</a><br>'
+
+
+def _page(anchors: Iterable[str]) -> str:
     return "\n".join(["<!DOCTYPE html>", "<html><body>", *anchors, "</body></html>", ""])

@@ -1,12 +1,16 @@
 """A recipe's `build` key: how pip packages are built from source."""
 
+import json
+import os
 import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from envbuild.errors import BadInput
 from envbuild.model.requirements import canonical_name, config_settings
 from envbuild.model.variables import read_variables
 from envbuild.util.nodes import Node
+from envbuild.util.urls import VARIABLE
 
 
 class BuildSettings(NamedTuple):
@@ -25,6 +29,15 @@ class BuildSettings(NamedTuple):
             grouped.setdefault(name, []).append(value)
         return {name: values if values[1:] else values[0] for name, values in grouped.items()}
 
+    def filled(self, values: Mapping[str, str]) -> "BuildSettings":
+        """With these variables filled in where `config_settings` has them."""
+
+        def fill(text: str) -> str:
+            return VARIABLE.sub(lambda found: values.get(found[1], found[0]), text)
+
+        pairs = tuple((fill(key), fill(value)) for key, value in self.config_settings)
+        return self._replace(config_settings=pairs)
+
 
 def all_build_settings(
     stated: Mapping[str, BuildSettings], pip_lines: Iterable[str]
@@ -33,11 +46,49 @@ def all_build_settings(
     joined = dict(stated)
     for line in pip_lines:
         if added := config_settings(line):
-            named = re.search(r"[#&]egg=([\w.-]+)", line) or re.match(r"([\w.-]*)", line)
-            name = canonical_name(named[1] if named else "")
-            old = joined.get(name, BuildSettings())
+            old = joined.get(name := _package_of(line), BuildSettings())
             joined[name] = old._replace(config_settings=(*old.config_settings, *added))
     return joined
+
+
+def built_from_source(stated: Mapping[str, BuildSettings], pip_lines: Iterable[str]) -> set[str]:
+    """The packages with a setting that shapes their wheel, which a ready-made one would lack."""
+    joined = all_build_settings(stated, pip_lines).items()
+    return {name for name, settings in joined if settings.env or settings.config_settings}
+
+
+def setting_variables(line: str) -> list[str]:
+    """The variables in a pip line's `--config-settings`. Only the build may see their values."""
+    return VARIABLE.findall(" ".join(map(" ".join, config_settings(line))))
+
+
+def variables_of(package: str, pip_lines: Iterable[str]) -> list[str]:
+    own = (line for line in pip_lines if _package_of(line) == package)
+    return sorted({name for line in own for name in setting_variables(line)})
+
+
+def variable_values(package: str, pip_lines: Iterable[str]) -> dict[str, str]:
+    values = {name: os.environ.get(name, "") for name in variables_of(package, pip_lines)}
+    if unset := [name for name, value in values.items() if not value]:
+        raise BadInput(
+            f"the --config-settings of {package} need ${unset[0]}, which is not set",
+            hint=f"export {unset[0]}=...",
+        )
+    return values
+
+
+def without_values(output: str, values: Mapping[str, str]) -> str:
+    """A build's output, with a placeholder for each value. A short one must stand as a word."""
+    for name, value in sorted(values.items(), key=lambda item: -len(item[1])):
+        for form in dict.fromkeys((value, repr(value)[1:-1], json.dumps(value)[1:-1])):
+            pattern = re.escape(form) if form[5:] else rf"(?<![\w.]){re.escape(form)}(?![\w.])"
+            output = re.sub(pattern, f"${{{name}}}", output)
+    return output
+
+
+def _package_of(line: str) -> str:
+    named = re.search(r"[#&]egg=([\w.-]+)", line) or re.match(r"([\w.-]*)", line)
+    return canonical_name(named[1] if named else "")
 
 
 def read_builds(node: Node) -> dict[str, BuildSettings]:

@@ -111,7 +111,7 @@ def flatten(
             lines.append(Line(_requirement(value, base, workspace, line.place), line.place))
         else:
             if option in LOCATION_OPTIONS:
-                value = _relocated(value, base, workspace)
+                value = relocated(value, base, workspace)
             lines.append(Line(f"{option} {value}".strip(), line.place))
     return lines
 
@@ -173,7 +173,7 @@ def _included(line: Line, base: Path, workspace: Path, open_files: tuple[Path, .
     return lines
 
 
-def _relocated(location: str, base: Path, workspace: Path) -> str:
+def relocated(location: str, base: Path, workspace: Path) -> str:
     if "://" in location or location.startswith("${"):
         return location
     path = Path(os.path.abspath(base / os.path.expanduser(location)))
@@ -196,7 +196,7 @@ def _requirement(text: str, base: Path, workspace: Path, place: Place) -> str:
             place=place,
         )
     if _ARCHIVE.search(location):
-        return text.replace(location, _relocated(location, base, workspace))
+        return text.replace(location, relocated(location, base, workspace))
     if location.startswith((".", "/", "~")):
         raise BadInput(
             f"the directory '{location}' cannot be locked: it has no hash and no commit",

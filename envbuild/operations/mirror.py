@@ -66,3 +66,4 @@ def _add(fetcher: Fetcher, target: Mirror, lock: Lock, was_added: dict[str, bool
             advance(1)
     for package in lock.downloads:
         target.enter(package, depends_of(package) if package.manager == "conda" else [])
+    target.list_on_indexes(lock)

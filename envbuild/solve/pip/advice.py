@@ -1,64 +1,53 @@
 """What the admin should know of a pip solve that succeeded, or is about to start."""
 
-import configparser
-import os
+import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from packaging.version import Version
 
-from envbuild.errors import DownloadFailed, Unsatisfiable, abridge
+from envbuild.config.pip_settings import pip_setting
+from envbuild.errors import DownloadFailed, Unsatisfiable, abridge, nearest
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.pypi import unseen_wheels
+from envbuild.fetch.python_indexes import PythonIndex, StackIndexes
 from envbuild.fetch.target_python import is_free_threaded
 from envbuild.fetch.uv_messages import Refusal
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.why import limits
-from envbuild.model.stack import Stack
+from envbuild.model.indexes import pinned_index
 from envbuild.solve.pip import driver
 from envbuild.solve.pip.request import PipRequest, is_barred_from_wheels
 from envbuild.solve.pip.resolver import Resolved
 
-_INDEX_KEYS = ("index-url", "extra-index-url")
 
-
-def note_unused_index(fetcher: Fetcher, stack: Stack) -> None:
-    """A lock must not depend on whose shell made it, so pip's own settings are not followed."""
-    is_chosen = any(line.startswith(("--index-url", "--no-index")) for line in stack.pip)
-    if not (is_chosen or fetcher.channels.pypi_index) and (source := next(_pip_indexes(), None)):
+def note_pips_settings(fetcher: Fetcher, lock: Lock) -> None:
+    """Say where the lock depends on whose shell made it."""
+    if fetcher.channels.stated_pypi_index or not StackIndexes(fetcher, lock).follows_default:
+        return
+    if (own := fetcher.channels.pips_index) and not PythonIndex(own.value).is_pypi:
         fetcher.reporter.notice(
-            f"the index in {source} is not used: name it as `pypi: {{index: URL}}` in channels.yaml"
+            f"the Python index is the one in {own.source}: name it as `pypi: {{index: URL}}` in "
+            "channels.yaml, and everyone locks from it"
         )
-
-
-def _pip_indexes() -> Iterator[str]:
-    """The variables and files that give pip an index. Its URL may hold a secret."""
-    variables = (f"PIP_{key.upper().replace('-', '_')}" for key in _INDEX_KEYS)
-    yield from filter(os.environ.get, variables)
-    stated = os.environ.get("PIP_CONFIG_FILE", "")
-    shared = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")
-    folders = [os.environ.get("XDG_CONFIG_HOME") or "~/.config", *shared]
-    files = [stated, "~/.pip/pip.conf", *(f"{x}/pip/pip.conf" for x in folders), "/etc/pip.conf"]
-    for file in map(os.path.expanduser, [] if stated == os.devnull else files):
-        parser = configparser.RawConfigParser(strict=False)
-        with suppress(configparser.Error, ValueError):
-            parser.read(file)
-        if any(key.replace("_", "-") in _INDEX_KEYS for part in parser.values() for key in part):
-            yield file
+    if extra := pip_setting("extra-index-url"):
+        fetcher.reporter.notice(
+            f"the extra-index-url in {extra.source} is not used: for a package that must come "
+            "from there, name that index under the recipe's `indexes`"
+        )
 
 
 def review(fetcher: Fetcher, resolved: Resolved, unsteered: Lock, folder: Path) -> None:
     """`unsteered` is the conda half as it was before pip had a say."""
-    lock, reporter = resolved.lock, fetcher.reporter
+    lock, chooser, reporter = resolved.lock, resolved.chooser, fetcher.reporter
     if fault := driver.driver_fault(lock):
         if driver.is_enforced(lock.stack):
             raise Unsatisfiable(fault)
         reporter.warning(f"{fault}: these wheels cannot use a GPU")
-    elif too_new := resolved.chooser.beyond_driver:
+    elif too_new := chooser.beyond_driver:
         reporter.notice(f"passed over newer wheels: {driver.describe(lock.stack, too_new)}")
     for package in lock.pip.values():
-        reason = resolved.chooser.files.yanked.get(f"{package.name}=={package.version}")
+        reason = chooser.files.yanked.get(f"{package.name}=={package.version}")
         if reason is not None:
             reporter.warning(f"{package} was yanked from its index: {reason or 'no reason given'}")
     for name, extra in resolved.choice.absent_extras:
@@ -67,11 +56,10 @@ def review(fetcher: Fetcher, resolved: Resolved, unsteered: Lock, folder: Path) 
                 f"conda's {name} does not declare it, so the extra '{extra}' adds nothing: "
                 "list what you need of it"
             )
-    if idle := [n for n in lock.stack.build if not (n in lock.pip and lock.pip[n].needs_build)]:
-        reporter.warning(
-            f"`build` has no effect on {abridge(idle)}, which this lock does not build from "
-            f"source: a pip package needs a line such as `--no-binary {idle[0]}` for that"
-        )
+    for name in sorted(lock.stack.indexes.keys() - lock.pip.keys() - chooser.given.keys()):
+        unpinned = [n for n in lock.pip if not pinned_index(lock.stack.indexes, n)]
+        if not re.search(r"[*?]", name) and (meant := nearest(name, unpinned)):
+            reporter.warning(f"`indexes` names {name}, which is not locked: is {meant} meant?")
     for text in (*_steered(lock, unsteered), *_passed_over(fetcher, resolved, folder)):
         reporter.notice(text)
     reasons: dict[str, list[str]] = {}
@@ -94,9 +82,9 @@ def _steered(lock: Lock, unsteered: Lock) -> Iterator[str]:
 
 
 def _passed_over(fetcher: Fetcher, resolved: Resolved, folder: Path) -> Iterator[str]:
-    """pip takes the newest version on any index, which lets a stranger replace a site's package."""
+    """pip would take the newest version on any index. PyPI is not asked only to say so."""
     lock, uv = resolved.lock, resolved.chooser.uv
-    if not any(option == "--extra-index-url" for option, _ in uv.locations):
+    if not uv.router.has_choices:
         return
     names = [name for name in lock.pip if resolved.choice.version(name)]
     request = PipRequest(lock)
@@ -110,13 +98,18 @@ def _passed_over(fetcher: Fetcher, resolved: Resolved, folder: Path) -> Iterator
             if name in names and specifier != "*"
         ),
     ]
+
+    def versions() -> dict[str, str]:
+        return {entry["name"]: entry["version"] for entry in uv.files(folder, lines)}
+
     try:
-        first, best = (
-            {entry["name"]: entry["version"] for entry in uv.files(folder, lines, *options)}
-            for options in ((), ("--index-strategy=unsafe-best-match",))
-        )
+        first = versions()
+        uv.router.merges_all = True
+        best = versions()
     except (Refusal, DownloadFailed) as error:
         return fetcher.reporter.detail(str(error))
+    finally:
+        uv.router.merges_all = False
     if newer := [f"{n} {best[n]}" for n in names if Version(best[n]) > Version(first[n])]:
         yield (
             f"passed over the newer {abridge(newer)} on a later index: the first index with a "
@@ -125,7 +118,7 @@ def _passed_over(fetcher: Fetcher, resolved: Resolved, folder: Path) -> Iterator
 
 
 def _why_built(package: Package, lock: Lock) -> str:
-    if package.commit or is_barred_from_wheels(package.name, lock.stack.pip):
+    if package.commit or is_barred_from_wheels(package.name, lock.stack):
         return "the recipe asks for its source"
     target, python = lock.stack.target, lock.conda["python"].version
     python += " (free-threaded)" if is_free_threaded(lock) else ""

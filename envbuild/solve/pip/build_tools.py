@@ -13,8 +13,9 @@ from envbuild.fetch.packages import fetch_package
 from envbuild.fetch.sources import build_system, unpack_source
 from envbuild.fetch.uv_messages import Refusal
 from envbuild.lock.model import Lock, Package
-from envbuild.model.build import BuildSettings, all_build_settings
+from envbuild.model.build import BuildSettings, all_build_settings, variable_values
 from envbuild.model.requirements import canonical_name
+from envbuild.solve.pip.explain import index_hints, refuse_undated
 from envbuild.solve.pip.files import Kept
 from envbuild.solve.pip.late_requirements import late_requirements
 from envbuild.solve.pip.request import PipRequest
@@ -40,22 +41,26 @@ def with_build_tools(
         borrowed = {found for each in requirements if (found := _lender(each, resolved, name))}
         lacking = [str(each) for each in requirements if not _lender(each, resolved, name)]
         old = previous.build_tools.get(name, ()) if previous else ()
-        kept = Kept({p.name: p for p in old}, previous.stack.pip if previous else ())
+        kept = Kept({p.name: p for p in old}, previous.stack if previous else None)
         try:
             pins = _choose(chooser, lacking, kept, folder) if lacking else {}
         except Refusal as refusal:
+            hints = index_hints(refusal, lock, chooser)
+            hints.append(f"take {name}, or these tools, from conda under `dependencies`")
             raise Unsatisfiable(
                 f"{name} must be built, which needs wheels of {', '.join(lacking)}: "
                 + " ".join(str(refusal).split()),
-                hint=f"take {name}, or these tools, from conda under `dependencies`",
+                hint="; ".join(hints),
             ) from None
         shared = SHAPE_THE_ABI & pins.keys() & (chooser.provided.keys() | lock.pip.keys())
         tools[name] = tuple(pins[tool] for tool in sorted(pins.keys() - shared))
         if own.isolation:
             isolated[name] = tuple(sorted((borrowed | shared) - {name}))
-    return replace(
+    lock = replace(
         lock, build_tools=tools, isolated_builds=isolated, provided=_provided(resolved, isolated)
     )
+    refuse_undated(lock, chooser)
+    return lock
 
 
 def _provided(
@@ -83,6 +88,8 @@ def _requirements(
         tree = unpack_source(source, fetch_package(fetcher, lock, source), Path(work, "source"))
         system = build_system(source, tree)
         early = applicable([*system.requires, *settings.requires])
+        needs = [(source.name, canonical_name(each.name)) for each in early]
+        resolved.chooser.uv.router.note_needs(needs)
         # A framework is too large to install for one question.
         light = [str(r) for r in early if canonical_name(r.name) not in SHAPE_THE_ABI - {"numpy"}]
         late = late_requirements(
@@ -91,6 +98,7 @@ def _requirements(
             tree,
             system._replace(requires=tuple(light)),
             settings,
+            variable_values(source.name, lock.stack.pip),
             Path(work),
         )
     # A backend asks for the wheel of a program, such as cmake, where it does not find the program.
@@ -113,13 +121,13 @@ def _lender(requirement: Requirement, resolved: Resolved, building: str) -> str 
 def _choose(
     chooser: VersionChooser, lines: list[str], kept: Kept, folder: Path
 ) -> dict[str, Package]:
-    preferred = "\n".join(f"{p.name}=={p.version}" for p in kept.packages.values())
-    options = ("-o", "pins.txt", "-c", "constraints.txt")
+    preferred = [f"{p.name}=={p.version}" for p in kept.packages.values()]
+    options = ("-c", "constraints.txt")
     for _ in range(MAX_ROUNDS):
         unfit = [pin.replace("==", "!=") for pin in chooser.files.unfit]
         (folder / "constraints.txt").write_text("\n".join(unfit))
-        (folder / "pins.txt").write_text(preferred)
-        pins = parse_pins(chooser.uv.compile(folder, lines, *options, wheels_only=True).output)[0]
+        answer = chooser.uv.compile(folder, lines, *options, wheels_only=True, preferred=preferred)
+        pins = parse_pins(answer.output)[0]
         found = chooser.files.choose(list(pins.values()), kept, wheels_only=True)
         if found is not None:
             return {name: item.package for name, item in found.items()}

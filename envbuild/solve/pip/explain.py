@@ -1,6 +1,8 @@
 """Why a stack's pip packages cannot be locked."""
 
-from envbuild.errors import Unsatisfiable, last_lines
+from collections.abc import Iterable
+
+from envbuild.errors import Unsatisfiable, abridge, last_lines
 from envbuild.fetch.pypi import unseen_wheels
 from envbuild.fetch.uv_messages import Refusal
 from envbuild.lock.model import Lock
@@ -26,6 +28,43 @@ def refuse_hopeless(request: PipRequest) -> None:
             )
 
 
+def refuse_undated(lock: Lock, chooser: VersionChooser) -> None:
+    """`exclude_newer` promises that nothing newer is locked, which takes a date for each file."""
+    pip = (package for package in lock.downloads if package.manager == "pip")
+    if undated := list(filter(chooser.uv.router.is_undated, pip)):
+        raise Unsatisfiable(
+            f"exclude_newer cannot be applied to {abridge(map(str, undated))}: "
+            "the index gives no upload dates",
+            hint="use an index that has dates, or exempt by name or pattern, as in "
+            + _exemption(lock, (package.name for package in undated)),
+        )
+
+
+def _exemption(lock: Lock, names: Iterable[str]) -> str:
+    exempt = (*lock.stack.exclude_newer_except, *sorted(set(names)))
+    listed = ", ".join(f'"{name}"' if "*" in name or "?" in name else name for name in exempt)
+    date = str(lock.stack.exclude_newer).removesuffix("T00:00:00+00:00")
+    return f"`exclude_newer: {{date: {date}, except: [{listed}]}}`"
+
+
+def index_hints(refusal: Refusal, lock: Lock, chooser: VersionChooser) -> list[str]:
+    """What uv cannot say, since it saw only the files that it was offered."""
+    router, names = chooser.uv.router, refusal.names
+    hints = [
+        f"PyPI's {name} is another project than the one of that name elsewhere: {clash.hint}"
+        for name, clash in sorted(router.strangers.items())
+        if name in names
+    ]
+    hints += [
+        f"`indexes` takes {name} from {index} alone"
+        for name in sorted(names & router.routed)
+        if (index := router.indexes.pinned(name))
+    ]
+    if hidden := router.too_new & names:
+        hints.append(f"exclude_newer hides files, which {_exemption(lock, hidden)} would allow")
+    return hints
+
+
 def explain(refusal: Refusal, lock: Lock, chooser: VersionChooser) -> Unsatisfiable:
     target, python, names = lock.stack.target, chooser.uv.python, refusal.names
     abi = " and a free-threaded Python" if chooser.uv.is_free_threaded else ""
@@ -36,7 +75,12 @@ def explain(refusal: Refusal, lock: Lock, chooser: VersionChooser) -> Unsatisfia
         for pin, required in chooser.files.unfit.items()
         if pin.partition("==")[0] in names
     ][:3]
-    hints = []
+    hints = index_hints(refusal, lock, chooser)
+    if sources := sorted(chooser.uv.from_source & names):
+        hints.append(
+            f"the build settings of {abridge(sources)} apply only to a build from source, "
+            "so a wheel will not do"
+        )
     if too_new := {k: use for k, use in chooser.beyond_driver.items() if k.split()[0] in names}:
         lines.append(driver.describe(lock.stack, too_new))
         hints.append(f"ask for a release that is built for CUDA {target.cuda_driver} or older")

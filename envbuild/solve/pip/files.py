@@ -14,17 +14,19 @@ from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.pypi import Uv
 from envbuild.lock import condalock
 from envbuild.lock.model import Package
+from envbuild.model.indexes import pinned_index
 from envbuild.model.requirements import LOCATION_OPTIONS
+from envbuild.model.stack import Stack
 from envbuild.solve.pip.inspection import Inspected, inspect
 from envbuild.solve.pip.request import PipRequest, is_barred_from_wheels
 from envbuild.util import urls
 
 
 class Kept(NamedTuple):
-    """The packages of an earlier lock, and the pip lines that it was made for."""
+    """The packages of an earlier lock, and the stack that it was made for."""
 
     packages: Mapping[str, Package] = {}
-    lines: Sequence[str] = ()
+    stack: Stack | None = None
 
 
 NOTHING_KEPT = Kept()
@@ -90,11 +92,10 @@ class FileChooser:
     def _kept_file(self, entry: dict[str, Any], kept: Kept) -> Package | None:
         """A wheel uploaded since, or other bytes under the same name, must not slip in."""
         best, old = self._best_file(entry), kept.packages.get(entry["name"])
-        lines = self._request.lock.stack.pip
-        if best is None or old is None or old.version != best.version or old.commit:
+        before, stack = kept.stack, self._request.lock.stack
+        if not (best and old and before) or old.version != best.version or old.commit:
             return best
-        was_barred = is_barred_from_wheels(old.name, kept.lines)
-        if was_barred and not is_barred_from_wheels(old.name, lines):
+        if is_barred_from_wheels(old.name, before) and not is_barred_from_wheels(old.name, stack):
             return best
         same = [
             file
@@ -104,7 +105,7 @@ class FileChooser:
         offered = self._best_file(entry | {"files": same})
         if not offered or ("archive" in entry and old.url != best.url and "://" in old.url):
             return best
-        if offered.url != old.url and _locations(kept.lines) != _locations(lines):
+        if offered.url != old.url and _places(before, old.name) != _places(stack, old.name):
             return offered  # The recipe now asks another place.
         if offered.sha256 not in (None, old.sha256):
             return old
@@ -142,5 +143,8 @@ class FileChooser:
         return min((ranks[tag] for tag in tags if tag in ranks), default=None)
 
 
-def _locations(lines: Sequence[str]) -> list[str]:
-    return [line for line in lines if line.partition(" ")[0] in LOCATION_OPTIONS]
+def _places(stack: Stack, name: str) -> list[str]:
+    """Where the recipe says to look for the package."""
+    if pinned := pinned_index(stack.indexes, name):
+        return [pinned]
+    return [line for line in stack.pip if line.partition(" ")[0] in LOCATION_OPTIONS]

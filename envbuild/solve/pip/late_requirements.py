@@ -11,7 +11,7 @@ from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.pypi import Uv
 from envbuild.fetch.sources import BuildSystem
 from envbuild.fetch.uv_messages import Refusal
-from envbuild.model.build import BuildSettings
+from envbuild.model.build import BuildSettings, without_values
 from envbuild.util.backend import LATE_REQUIREMENTS, BackendCall
 from envbuild.util.processes import run_program
 
@@ -19,7 +19,13 @@ _SECONDS = 600
 
 
 def late_requirements(
-    fetcher: Fetcher, uv: Uv, tree: Path, system: BuildSystem, settings: BuildSettings, work: Path
+    fetcher: Fetcher,
+    uv: Uv,
+    tree: Path,
+    system: BuildSystem,
+    settings: BuildSettings,
+    values: dict[str, str],
+    work: Path,
 ) -> list[str]:
     """Empty where the backend cannot run here. The build itself asks again, and says what lacks."""
     try:
@@ -33,7 +39,7 @@ def late_requirements(
         source=str(tree.relative_to(work)),
         backend=system.backend,
         backend_path=system.backend_path,
-        config_settings=settings.backend_settings,
+        config_settings=settings.filled(values).backend_settings,
         env=settings.env,
         libraries=("tools",),
         programs="tools/bin",
@@ -49,7 +55,7 @@ def late_requirements(
         )
         if done.succeeded:
             return [str(line) for line in json.loads((work / LATE_REQUIREMENTS).read_text())]
-    fetcher.reporter.detail(done.stdout)
+    fetcher.reporter.detail(without_values(done.stdout, values))
     return []
 
 

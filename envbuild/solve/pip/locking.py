@@ -3,14 +3,16 @@
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from envbuild.errors import Unsatisfiable, abridge
 from envbuild.fetch.fetcher import Fetcher
+from envbuild.fetch.python_indexes import StackIndexes
 from envbuild.lock.model import Lock
 from envbuild.solve.conda.pool import Indexes
 from envbuild.solve.conda.solver import Request
-from envbuild.solve.pip.advice import note_unused_index, review
+from envbuild.solve.pip.advice import note_pips_settings, review
 from envbuild.solve.pip.build_tools import with_build_tools
 from envbuild.solve.pip.provided import conda_distributions
 from envbuild.solve.pip.python_choice import OlderPython, python_with_wheels
@@ -25,7 +27,8 @@ def add_pip_packages(
 ) -> Lock:
     """`request` is what gave the conda half `lock`."""
     fetcher = indexes.fetcher
-    note_unused_index(fetcher, lock.stack)
+    recorded = StackIndexes(fetcher, lock).to_record()
+    note_pips_settings(fetcher, lock)
     with tempfile.TemporaryDirectory(prefix="envbuild-pip-") as scratch:
         folder = Path(scratch)
 
@@ -54,7 +57,7 @@ def add_pip_packages(
                 f"took Python {python}, the newest with wheels of {abridge(older.gains)}"
             )
         review(fetcher, resolved, older.lock if older else lock, folder)
-        return with_build_tools(fetcher, resolved, previous, folder)
+        return replace(with_build_tools(fetcher, resolved, previous, folder), indexes=recorded)
 
 
 def _from_index(fetcher: Fetcher, lock: Lock) -> list[str]:

@@ -1,7 +1,6 @@
 """A stack's pip lines, read for its target."""
 
 import re
-from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,7 +10,9 @@ from packaging.tags import Tag, compatible_tags, cpython_tags
 
 from envbuild.fetch.target_python import is_free_threaded, target_markers
 from envbuild.lock.model import Lock
+from envbuild.model.build import built_from_source
 from envbuild.model.requirements import canonical_name, config_settings, split_hashes
+from envbuild.model.stack import Stack
 from envbuild.util.versions import numbers
 
 
@@ -26,14 +27,14 @@ class Wanted(NamedTuple):
     is_plain: bool  # A name and versions alone, so the lock can show whether it is met.
 
 
-def is_barred_from_wheels(name: str, lines: Iterable[str]) -> bool:
+def is_barred_from_wheels(name: str, stack: Stack) -> bool:
     named = {
         canonical_name(part.strip())
-        for line in lines
+        for line in stack.pip
         if line.startswith("--no-binary ")
         for part in line.partition(" ")[2].split(",")
     }
-    return not named.isdisjoint((name, ":all:"))
+    return not (named | built_from_source(stack.build, stack.pip)).isdisjoint((name, ":all:"))
 
 
 class PipRequest:
@@ -98,9 +99,10 @@ class PipRequest:
         for line in sorted(set(lock.stack.pip) ^ set(locked_lines)):
             wanted = None if line.startswith("-") else self._read(line)
             if line.startswith("-") or (wanted and not wanted.is_plain):
-                faults.append(
-                    f"the pip line '{line}' was {'removed' if line in locked_lines else 'added'}"
-                )
+                # An earlier release filled variables into the settings.
+                shown = f"{split_hashes(line)[0]} -C ..." if config_settings(line) else line
+                change = "removed" if line in locked_lines else "added"
+                faults.append(f"the pip line '{shown}' was {change}")
         for wanted in (wanted for wanted in self.wanted if wanted.name):
             name = str(wanted.name)
             version = (

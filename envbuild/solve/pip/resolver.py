@@ -54,7 +54,9 @@ class Resolution:
         self._moving = {canonical_name(Requirement(update).name) for update in updates}
         old = previous.pip if previous else {}
         staying = {name: package for name, package in old.items() if name not in self._moving}
-        self._kept = Kept(staying, previous.stack.pip if previous else ())
+        self._kept = Kept(staying, previous.stack if previous else None)
+        if previous:
+            self.chooser.uv.router.locked = {package.filename for package in previous.downloads}
         self._lines = [self._line(wanted) for wanted in self._request.wanted]
 
     def solve(self) -> Resolved:
@@ -115,7 +117,7 @@ class Resolution:
 
     def _line(self, wanted: Wanted) -> str:
         """A requirement for uv. A branch that was locked stays at its commit."""
-        if wanted.line in self._kept.lines and "git+" in wanted.text:
+        if self._kept.stack and wanted.line in self._kept.stack.pip and "git+" in wanted.text:
             head, _, rest = wanted.text.partition("git+")
             remote = "git+" + re.split(r"(?<!/)@[^/]*$|#", rest)[0]
             for package in self._kept.packages.values():

@@ -13,6 +13,7 @@ from envbuild.fetch.metadata import Metadata
 from envbuild.fetch.pypi import Uv
 from envbuild.fetch.uv_messages import Refusal
 from envbuild.knowledge.cuda_wheels import CudaUse
+from envbuild.model.build import all_build_settings
 from envbuild.model.requirements import canonical_name
 from envbuild.solve.pip import driver
 from envbuild.solve.pip.files import FileChooser
@@ -51,6 +52,7 @@ class VersionChooser:
         self.provided = conda_distributions(fetcher, request.lock)
         self.given = {name: Metadata(name, at) for name, (_, at) in self.provided.items()}
         self.given |= {name: Metadata(name, p.version) for name, p in request.lock.pip.items()}
+        self.uv.from_source -= self.given.keys()
         self.beyond_driver: dict[str, CudaUse] = {}
         self._extras_read: set[str] = set()
 
@@ -91,19 +93,20 @@ class VersionChooser:
         staying = [f"{name}=={self.given[name].version}" for name in offers]
         files = {
             "constraints.txt": constraints,
-            "pins.txt": [*preferred, *staying],
             "free.txt": [name for name, versions in offers.items() if not versions],
         }
         for name, content in files.items():
             (self._folder / name).write_text("\n".join(content))
-        options = ["-c", "constraints.txt", "-o", "pins.txt", "--excludes", "free.txt"]
+        options = ["-c", "constraints.txt", "--excludes", "free.txt"]
         options.append("--no-strip-extras")
         options += [f"--only-binary={name}" for name in self.given if self._bars_wheels(offers)]
         stubs = [self.given[n]._replace(version=str(v)) for n, at in offers.items() for v in at]
         index = write_index(self._folder / "offers", stubs) if stubs else None
         if index and "--no-index" in self._lock.stack.pip:
             options.append("--find-links=offers/files")
-        answer = self.uv.compile(self._folder, lines, *options, first_index=index)
+        answer = self.uv.compile(
+            self._folder, lines, *options, first_index=index, preferred=[*preferred, *staying]
+        )
         return Choice(
             *parse_pins(answer.output),
             uv_messages.absent_extras(answer.messages),
@@ -126,7 +129,8 @@ class VersionChooser:
                 return len(self.files.unfit) > known
             # Such a build may need the environment or the cluster, which do not exist here.
             # Among offers, uv takes their stubs for build tools. A later solve builds it truly.
-            if among_stubs or name in self._lock.stack.build or self._lock.stack.uses:
+            stack = self._lock.stack
+            if among_stubs or name in all_build_settings(stack.build, stack.pip) or stack.uses:
                 named = (x for x in lines if canonical_name(re.split(r"[ @\[]", x)[0]) == name)
                 unread = [next(named, refusal.unbuilt) if is_url else refusal.unbuilt]
         new = [pin for pin in unread if pin not in self.uv.metadata]
