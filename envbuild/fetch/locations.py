@@ -10,6 +10,7 @@ from urllib.parse import quote, urljoin, urlsplit
 from envbuild.config.channels import Channel
 from envbuild.errors import BadInput, DownloadFailed, Place
 from envbuild.fetch.fetcher import Fetcher
+from envbuild.fetch.python_indexes import StackIndexes
 from envbuild.lock.model import PYPI_FILES, Lock, Package
 from envbuild.util import urls
 
@@ -60,7 +61,7 @@ def locations(fetcher: Fetcher, lock: Lock, package: Package) -> Iterator[str]:
         yield _with_credentials(fetcher, lock, package.url)
     if vendored := vendored_file(fetcher, lock, package):
         yield vendored
-    elif not package.commit and (index or package.url.startswith(PYPI_FILES)):
+    elif not package.commit and (index or lock.stack.indexes or package.url.startswith(PYPI_FILES)):
         from envbuild.fetch.pypi import find_files
 
         try:
@@ -102,7 +103,7 @@ def vendored_file(fetcher: Fetcher, lock: Lock, package: Package) -> str | None:
 
 def _with_credentials(fetcher: Fetcher, lock: Lock, url: str) -> str:
     """A file on an index's host is fetched with that index's credentials."""
-    return urls.with_credentials(url, [fetcher.channels.pypi_index or "", *lock.stack.pip])
+    return StackIndexes(fetcher, lock).with_credentials(url)
 
 
 def with_channel_urls(fetcher: Fetcher, lock: Lock) -> Lock:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 from envbuild.fetch.pace import git_settings
+from envbuild.util import urls
 
 if TYPE_CHECKING:
     import ssl
@@ -62,6 +63,7 @@ def trusted_hosts(pip_lines: Iterable[str]) -> tuple[str, ...]:
     """The hosts, each perhaps with a port, whose certificates `--trusted-host` waives."""
     options = (line.partition(" ") for line in pip_lines)
     values = [value for option, _, value in options if option == "--trusted-host"]
+    values = [urls.expand(value) for value in values if not urls.unset_variables(value)]
     return tuple(host.strip().lower() for value in values for host in value.split(","))
 
 
