@@ -9,6 +9,8 @@ from typing import NamedTuple
 # What `call_hook.py` leaves in the work directory.
 LATE_REQUIREMENTS = "late-requirements.json"
 WHEEL_DIRECTORY = "wheel"
+# Each of a call's `variables` reaches `call_hook.py` under its name with this in front.
+VALUE = "_ENVBUILD_VALUE_"
 
 
 class BackendCall(NamedTuple):
@@ -22,6 +24,7 @@ class BackendCall(NamedTuple):
     libraries: tuple[str, ...]
     programs: str
     hidden: tuple[str, ...]
+    variables: tuple[str, ...] = ()
 
     def write(self, work: Path) -> str:
         """Returns the name of the script, which takes `requires`, `build` or `install`."""

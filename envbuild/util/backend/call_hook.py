@@ -47,13 +47,22 @@ def enter_environment(call: Any) -> None:
     site.setquit()  # A setup.py may call exit(), which `python -S` lacks.
 
 
+def config_settings(call: Any) -> Any:
+    """The values of their variables may be secrets, so they come through the environment."""
+    text = json.dumps(call["config_settings"])
+    for name in call["variables"]:
+        value = os.environ.pop("_ENVBUILD_VALUE_" + name)
+        text = text.replace("${" + name + "}", json.dumps(value)[1:-1])
+    return json.loads(text) or None
+
+
 def run_hook(action: str, call: Any) -> None:
+    settings = config_settings(call)
     enter_environment(call)
     module, _, names = call["backend"].partition(":")
     backend = functools.reduce(
         getattr, filter(None, names.split(".")), importlib.import_module(module.strip())
     )
-    settings = call["config_settings"] or None
     if action == "requires":
         ask: Any = getattr(backend, "get_requires_for_build_wheel", lambda settings: [])
         late = [str(line) for line in ask(settings)]
