@@ -14,12 +14,13 @@ from envbuild.util.nodes import Node
 
 # Each pip name or pattern, with the name, URL or path of its index.
 IndexPins = dict[str, str]
+_PATTERN = re.compile(r"[A-Za-z0-9*?][\w.*?-]*", re.A)
 
 
 def read_index_pins(node: Node, origin: Origin) -> IndexPins:
     pins: IndexPins = {}
     for stated, index in node.mapping().items():
-        if not re.fullmatch(r"[A-Za-z0-9*?][\w.*?-]*", stated, re.A):
+        if not _PATTERN.fullmatch(stated):
             raise index.error(
                 f"'{stated}' is not a pip name or a pattern", 'write it like ourlib or "torch*"'
             )
@@ -38,6 +39,12 @@ def _reference(node: Node, origin: Origin) -> str:
         return safe_name(text, "Python index", node.place)
     url = read_location(node, origin.folder)
     return url if "://" in text else relocated(text, origin.folder, origin.workspace)
+
+
+def read_name_or_pattern(node: Node) -> str:
+    """A package's name, or a pattern for pip names."""
+    text = node.word()
+    return text if _PATTERN.fullmatch(text) else safe_name(text, "package", node.place)
 
 
 def is_index_name(reference: str) -> bool:

@@ -8,6 +8,7 @@ from envbuild.knowledge.frameworks import FRAMEWORKS
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.opence import SOURCES
 from envbuild.knowledge.platforms import parse_arch
+from envbuild.model.indexes import read_name_or_pattern
 from envbuild.model.keys import Origin, unique
 from envbuild.model.locations import read_channel_reference
 from envbuild.model.requirements import Line, canonical_name, flatten
@@ -114,9 +115,7 @@ def read_frameworks(node: Node) -> dict[str, str]:
 def read_exempt_names(node: Node) -> tuple[str, ...]:
     """The packages to which `exclude_newer` does not apply."""
     exempt = node.fields(["date", "except"]).get("except") if isinstance(node.value, dict) else None
-    return unique(
-        safe_name(x.word(), "package", x.place) for x in (exempt.words() if exempt else ())
-    )
+    return unique(map(read_name_or_pattern, exempt.words() if exempt else ()))
 
 
 def by_pip_name(node: Node) -> Node:
