@@ -23,7 +23,7 @@ from envbuild.operations.lock_directories import (
 from envbuild.operations.lock_selection import Meant, lost_target, meant_variants
 from envbuild.operations.lock_tasks import Locked, LockOptions, LockStatus, Task
 from envbuild.operations.previous_locks import PreviousLocks
-from envbuild.solve.freshness import left_out
+from envbuild.solve.freshness import staleness
 
 
 def lock(
@@ -160,7 +160,7 @@ def _without_solve(context: Context, task: Task, options: LockOptions) -> Locked
         or not stored.is_intact
         or stored.is_torn
         or stored.fingerprint != fingerprint(stack)
-        or left_out(stored, stack)
+        or staleness(stored, stack)
     ):
         return None
     if not task.variant.recipe.cuda:  # The channel chose the default, and is not asked again.
