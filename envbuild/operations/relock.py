@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
 
 from envbuild.errors import EnvbuildError, Unsatisfiable, counted
 from envbuild.knowledge.frameworks import framework_of
@@ -16,6 +18,7 @@ from envbuild.model.requirements import canonical_name
 from envbuild.model.specs import spec_name
 from envbuild.model.stack import Choice, Stack
 from envbuild.model.variant import Variant
+from envbuild.operations.build_names import check_build_names, other_locks
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import find_lock, remove_lock, write_lock
 from envbuild.operations.lock_tasks import Locked, LockOptions, LockStatus, Task
@@ -36,10 +39,10 @@ def relock(
 ) -> list[Locked | EnvbuildError]:
     indexes = Indexes(context.fetcher)
 
-    def attempt(task: Task) -> Locked | EnvbuildError:
+    def attempt(task: Task) -> _Solution | EnvbuildError:
         try:
             job = _Relock(context, indexes, task, options, _updates(task, tasks, options))
-            return job.run(with_hints=len(tasks) == 1)
+            return _Solution(task, job, job.solve(with_hints=len(tasks) == 1))
         except EnvbuildError as error:
             return error
         finally:
@@ -48,12 +51,37 @@ def relock(
     label = f"Solving {counted(len(tasks), 'variant')}"
     with closing(indexes), context.reporter.progress(label, len(tasks)) as advance:
         if len(tasks) == 1:
-            return [attempt(tasks[0])]
+            return _written(context, [attempt(tasks[0])])
         pool = ThreadPoolExecutor(min(host.cores(), MAX_PARALLEL_SOLVES))
         try:
-            return list(pool.map(attempt, tasks))
+            return _written(context, list(pool.map(attempt, tasks)))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+
+class _Solution(NamedTuple):
+    task: Task
+    job: "_Relock"
+    lock: Lock
+
+
+def _written(
+    context: Context, outcomes: list[_Solution | EnvbuildError]
+) -> list[Locked | EnvbuildError]:
+    """Writing waits for every solve, since a name under `build` may be in one variant only."""
+    solved = [outcome for outcome in outcomes if isinstance(outcome, _Solution)]
+    replaced = {each.task.previous.directory for each in solved if each.task.previous}
+
+    def write(task: Task, job: _Relock, lock: Lock) -> Locked | EnvbuildError:
+        try:
+            others = other_locks(context.files, lock.stack.name, replaced)
+            siblings = (each.lock for each in solved if each.lock.stack.name == lock.stack.name)
+            check_build_names(task.variant.recipe, lock, chain(siblings, others), context.reporter)
+            return job.write(lock)
+        except EnvbuildError as error:
+            return error
+
+    return [write(*each) if isinstance(each, _Solution) else each for each in outcomes]
 
 
 class _Relock:
@@ -75,7 +103,7 @@ class _Relock:
         source = options.source or (self._old and self._old.source)
         self._sources = (source,) if source in self._stack.sources else self._stack.sources
 
-    def run(self, *, with_hints: bool) -> Locked:
+    def solve(self, *, with_hints: bool) -> Lock:
         try:
             check_specs(self._stack, ())
             solved = self._choose() if self._must_choose() else self._solve_in_place()
@@ -88,7 +116,7 @@ class _Relock:
         for warning in warnings_about(self._indexes, lock, self._updates):
             reporter.warning(warning)
         stack = with_site_nvcc(lock.stack, self._variant.site_cuda, lambda: lock)
-        return self._write(replace(lock, stack=stack))
+        return replace(lock, stack=stack)
 
     def _must_choose(self) -> bool:
         """Whether the channels are to decide the supplier, its twin and the open versions."""
@@ -158,7 +186,7 @@ class _Relock:
         )
         return options and f"these variants do solve: {options}"
 
-    def _write(self, lock: Lock) -> Locked:
+    def write(self, lock: Lock) -> Locked:
         files, old, start = self._context.files, self._old, self._start
         if self._options.portable or (start and start.portable):
             lock = make_portable(lock, files.channels)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from envbuild.errors import abridge
 from envbuild.lock.stored import StoredLock
+from envbuild.model.build import built_from_source
 from envbuild.model.keys import changed_keys
 from envbuild.model.recipe import Settings
 from envbuild.model.specs import spec_extras, spec_name
@@ -20,6 +21,10 @@ def staleness(stored: StoredLock, stack: Stack) -> list[str]:
     if changed := _extras(locked) ^ _extras(stack):  # A lock does not list what extras would need.
         reasons.append(
             f"the extras of {abridge(sorted({name for name, _ in changed}))} have changed"
+        )
+    if wheels := _unshaped_wheels(stored, stack):
+        reasons.append(
+            f"it has a wheel of {abridge(wheels)}, which lacks the recipe's build settings"
         )
     if stored.is_torn:
         reasons.append("conda-lock.yml and stack.json come from different runs")
@@ -41,6 +46,11 @@ def left_out(stored: StoredLock, stack: Stack) -> list[str]:
 
 def _extras(stack: Stack) -> set[tuple[str, str]]:
     return {(spec_name(spec), extra) for spec in stack.dependencies for extra in spec_extras(spec)}
+
+
+def _unshaped_wheels(stored: StoredLock, stack: Stack) -> list[str]:
+    names = sorted(built_from_source(stack.build, stack.pip))
+    return [n for n in names if n in stored.lock.pip and not stored.lock.pip[n].needs_build]
 
 
 def _changed_settings(locked: Stack, stack: Stack) -> list[str]:

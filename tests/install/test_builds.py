@@ -197,8 +197,3 @@ def test_finish_sh_builds_with_the_settings_and_without_the_admins_shell(builds)
 def test_bad_settings_are_refused(sandbox, build):
     sandbox.recipe(pip=["a"], build=build)
     assert "demo.yaml:" in sandbox.run("lock", "demo", code=2).stderr
-
-
-def test_settings_that_shape_nothing_are_a_warning(builds):
-    builds.box.recipe(pip=["tool"], build={"tool": {"env": {"A": "1"}}})
-    assert "--no-binary tool" in builds.box.json("lock", "demo")["warnings"][0]

@@ -1,0 +1,54 @@
+"""Whether each package that a recipe gives build settings is one that they can shape."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from envbuild.config.workspace import WorkspaceFiles
+from envbuild.errors import BadInput, nearest
+from envbuild.lock.model import Lock
+from envbuild.lock.stored import StoredLock
+from envbuild.model.build import all_build_settings, built_from_source
+from envbuild.model.recipe import Recipe
+from envbuild.model.requirements import canonical_name
+from envbuild.operations.lock_directories import all_lock_directories
+from envbuild.report import Reporter
+
+
+def other_locks(files: WorkspaceFiles, recipe: str, but: Collection[Path | None]) -> Iterator[Lock]:
+    for directory in all_lock_directories(files, recipe):
+        with suppress(BadInput):  # Whoever uses the lock reports it.
+            if directory not in but:
+                yield StoredLock.read(directory).lock
+
+
+def check_build_names(
+    recipe: Recipe, lock: Lock, variants: Iterable[Lock], reporter: Reporter
+) -> None:
+    """`variants` are the recipe's locks. They are read only for a name that `lock` lacks."""
+    stack = lock.stack
+    shaped = built_from_source(stack.build, stack.pip)
+    absent = sorted(all_build_settings(stack.build, stack.pip).keys() - lock.pip.keys())
+    elsewhere = {name for other in variants for name in other.pip} if absent else set()
+    for name in absent:
+        supplier = name if name in lock.conda else lock.provided.get(name, ("", ""))[0]
+        if not supplier and not (name in elsewhere or _is_conditional(recipe, name)):
+            meant = nearest(name, {*lock.pip, *elsewhere})
+            raise BadInput(
+                f"{recipe.name} has build settings for {name}, which no variant's lock holds",
+                hint=f"did you mean '{meant}'?"
+                if meant
+                else "list it under `pip`; if only another variant needs it, lock that one too",
+            )
+        if supplier and name in shaped:
+            text = f"{name} comes from conda ({supplier}), so its build settings cannot apply"
+            if name not in elsewhere and not any(each.when for each in recipe.dependencies):
+                raise BadInput(text, hint="remove them, or remove what brings that conda package")
+            reporter.warning(f"in {stack.variant}, {text}")
+
+
+def _is_conditional(recipe: Recipe, name: str) -> bool:
+    """Whether a pip line asks for it under a marker, as for a variant that has no lock yet."""
+    lines = (line.text for line in recipe.pip if ";" in line.text)
+    return any(canonical_name(re.split(r"[^\w.-]", text)[0]) == name for text in lines)
