@@ -47,7 +47,7 @@ def index_pages(files: dict[str, Any], pinned: Iterable[str]) -> dict[str, str]:
                 link = f"{start}{quote(name)}#sha256={entry['sha256']}"
                 anchors = indexes.setdefault(_folder(index), {}).setdefault(project, [])
                 anchors.append(_anchor(name, link, entry.get("not_after")))
-    pages = {}
+    pages: dict[str, str] = {}
     for folder, projects in indexes.items():
         pages |= {f"{folder}/{name}/index.html": _page(links) for name, links in projects.items()}
         pages[f"{folder}/index.html"] = _page(_anchor(name, f"{name}/") for name in projects)

@@ -33,6 +33,12 @@ _CONFIG_SETTING = re.compile(
     r"""\s+(?:--config-settings?[= ]|-C)\s*((?:[^\s'"]|'[^']*'|"[^"]*")+)"""
 )
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+_VERSION_MARKER = re.compile(r"""python_\w*version\s*[<>=!~]+\s*(["']).*?\1""")
+# What the value of a variable may be, where it is filled in.
+_WORD = re.compile(r"[\w.+!*-]+", re.A)
+_NAME_AND_VERSIONS = re.compile(r"(?!-|.*\s-)[\w.+!*,<>=~()\[\] -]+", re.A)
+_NAMES = re.compile(r"[\w.,:-]+", re.A)
+_FILE = re.compile(r"(?!.*://).+")
 
 # Names that no longer install, and what took their place.
 DEAD_NAMES = {
@@ -95,36 +101,70 @@ def flatten(
 ) -> list[Line]:
     """Follow `-r` and `-c`, and check each line. Paths in `line` are relative to `base`."""
     text = re.sub(r"(^|\s)#.*", "", line.text).strip()
-    text = _expanded(text, line.place).strip()
+    stated, text = text, _expanded(text, line.place).strip()
     if not text:
         return []
     if not text.replace("\t", " ").isprintable():
         raise BadInput("a pip entry must be one line of text", place=line.place)
     urls.refuse_secrets(text, line.place)
     if not text.startswith("-"):
-        return [Line(_requirement(text, base, workspace, line.place), line.place)]
+        return [Line(_requirement(text, base, workspace, line.place, stated), line.place)]
     lines = []
     for option, value in _options(text, line.place):
         if option in ("--requirement", "--constraint"):
+            value = _filled(value, _FILE, line.place)
             lines += _included(Line(f"{option} {value}", line.place), base, workspace, open_files)
         elif option == "--editable":
+            value = _expanded(value, line.place)
             lines.append(Line(_requirement(value, base, workspace, line.place), line.place))
         else:
             if option in LOCATION_OPTIONS:
                 value = relocated(value, base, workspace)
+            elif option.endswith("-binary") and _VARIABLE.search(value):
+                value = _filled(value, _NAMES, line.place)
             lines.append(Line(f"{option} {value}".strip(), line.place))
     return lines
 
 
 def _expanded(text: str, place: Place) -> str:
-    """Fill in `${NAME}` as pip does. In a URL it may be a secret, and waits until it is used."""
-    is_location = re.match(r"-[if]|--(extra-index-url|index-url|find-links)|\$\{\w+\}/", text)
-    location = re.search(r"\S*://|@ ?\$\{", text)
-    end = 0 if is_location else location.start() if location else len(text)
-    if unset := [name for name in _VARIABLE.findall(text[:end]) if not os.environ.get(name)]:
-        raise BadInput(f"the pip line '{text}' needs ${unset[0]}, which is not set", place=place)
-    filled = _VARIABLE.sub(lambda found: os.environ[found[1]], text[:end])
-    return text if "://" in filled else filled + text[end:]
+    """Fill in `${NAME}` where it is part of a name or a version, since the line goes into locks.
+
+    In a URL, a path, a host or a build setting it may be a secret, and waits until it is used.
+    """
+    if not _VARIABLE.search(text) or text.startswith("-"):
+        return text
+    named = re.split(r"[@;]|\s+-", text)[0]
+    rest = text.removeprefix(named)
+    if "/" in named or _ARCHIVE.search(named):
+        named, rest = "", text
+    location = split_hashes(rest)[0].partition(";")[0].strip()
+    if "://" not in location and _ARCHIVE.search(location):
+        file = location.rpartition("/")[2]
+        rest = rest.replace(file, _filled(file, _WORD, place), 1)
+    if any(map(_VARIABLE.search, _HASH.findall(rest))):
+        raise BadInput("a --hash cannot come from a variable", place=place, hint="write it out")
+    rest = _VERSION_MARKER.sub(lambda marker: _filled(marker[0], _WORD, place), rest)
+    if _VARIABLE.search(split_hashes(rest)[0].partition(";")[2]):
+        raise BadInput(
+            "in a marker, a variable can stand only for a Python version",
+            place=place,
+            hint="write the value out",
+        )
+    return _filled(named, _NAME_AND_VERSIONS, place) + rest
+
+
+def _filled(text: str, allowed: re.Pattern[str], place: Place) -> str:
+    for name in _VARIABLE.findall(text):
+        if not os.environ.get(name):
+            raise BadInput(f"the pip line's '{text}' needs ${name}, which is not set", place=place)
+        if not allowed.fullmatch(os.environ[name]):
+            raise BadInput(
+                f"${name} in '{text}' holds more than a name or a version, "
+                "and would be copied into the lock",
+                place=place,
+                hint="write the line out, with a variable for its secret alone",
+            )
+    return _VARIABLE.sub(lambda found: os.environ[found[1]], text)
 
 
 def _options(text: str, place: Place) -> Iterator[tuple[str, str]]:
@@ -180,7 +220,8 @@ def relocated(location: str, base: Path, workspace: Path) -> str:
     return f"./{path.relative_to(workspace)}" if path.is_relative_to(workspace) else str(path)
 
 
-def _requirement(text: str, base: Path, workspace: Path, place: Place) -> str:
+def _requirement(text: str, base: Path, workspace: Path, place: Place, stated: str = "") -> str:
+    """`stated` is the line before its variables were filled in."""
     bare = split_hashes(text)[0]
     if any("=" not in word for word in _CONFIG_SETTING.findall(text)):
         raise BadInput("--config-settings takes KEY=VALUE", place=place)
@@ -211,8 +252,9 @@ def _requirement(text: str, base: Path, workspace: Path, place: Place) -> str:
             if marker := Requirement(bare).marker:
                 marker.evaluate({"extra": ""})  # Only this shows a comparison that has no meaning.
         except (ValueError, KeyError) as error:
+            shown = split_hashes(stated)[0] or bare
             raise BadInput(
-                f"'{bare}' is not a pip requirement: {str(error).splitlines()[0]}",
+                f"'{shown}' is not a pip requirement: {str(error).splitlines()[0]}",
                 place=place,
                 hint="write it like `einops==0.4.1`",
             ) from None

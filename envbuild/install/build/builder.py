@@ -15,6 +15,7 @@ from envbuild.install.build.inputs import BuildInputs
 from envbuild.install.build.relocate import BuiltIn
 from envbuild.install.build.wheel_cache import CachedBuild
 from envbuild.install.build.work_directory import BORROWED, build_step, lay_out, work_directory
+from envbuild.model.build import without_values
 from envbuild.model.requirements import canonical_name
 from envbuild.util.backend import LATE_REQUIREMENTS, WHEEL_DIRECTORY
 from envbuild.util.directory_lock import directory_lock
@@ -67,9 +68,13 @@ def _build(
     package, prefix = inputs.package, inputs.prefix
     work = lay_out(inputs, files)
     write_file(cached.log, "")
-    # The log is written as the build goes, so that an admin can follow a long one.
-    argv = ["/bin/sh", "-c", 'exec "$@" >>"$0" 2>&1', str(cached.log)]
-    status = run_program([*argv, *build_step(package, prefix).argv], cwd=work, umask=0o022)[0]
+    argv = list(build_step(package, prefix).argv)
+    if values := inputs.values:
+        status, said, _ = run_program(argv, cwd=work, umask=0o022, merge_output=True)
+        write_file(cached.log, without_values(said, values))
+    else:  # The log is written as the build goes, so that an admin can follow a long one.
+        logged = ["/bin/sh", "-c", 'exec "$@" >>"$0" 2>&1', str(cached.log), *argv]
+        status = run_program(logged, cwd=work, umask=0o022)[0]
     output = cached.log.read_text(errors="replace")
     fetcher.reporter.detail(output)
     wheels = sorted((work / WHEEL_DIRECTORY).glob("*.whl"))

@@ -7,7 +7,7 @@ from functools import cached_property
 from envbuild.install.python_layout import python_layout
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.schema import stored_form
-from envbuild.model.build import BuildSettings, all_build_settings
+from envbuild.model.build import BuildSettings, all_build_settings, variable_values, variables_of
 from envbuild.prefix import Prefix
 from envbuild.util import host
 from envbuild.util.files import digest_of
@@ -27,11 +27,17 @@ class BuildInputs:
         self.layout = python_layout(lock, prefix)
         stated = all_build_settings(lock.stack.build, lock.stack.pip)
         self.settings = stated.get(package.name, BuildSettings())
+        self.variables = variables_of(package.name, lock.stack.pip)
         self.tools = lock.build_tools.get(package.name, ())
         self.borrowed = borrowed_packages(lock, package)
         # finish.sh builds later, so the files of what it has yet to build are not known.
         awaits_build = prefix.record.foreign and any(p.needs_build for p in self.borrowed)
         self.is_isolated = package.name in lock.isolated_builds and not awaits_build
+
+    @property
+    def values(self) -> dict[str, str]:
+        """Those of the `variables` in the settings. They may be secrets, so no file gets them."""
+        return variable_values(self.package.name, self.lock.stack.pip)
 
     @property
     def borrowed_entries(self) -> set[str]:
@@ -53,7 +59,7 @@ class BuildInputs:
         return digest_of(
             _RECIPE_OF_BUILDS,
             (self.package.key, self.package.subdirectory, self.lock.conda["python"].key),
-            stored_form(self.settings._replace(isolation=self.is_isolated)),
+            stored_form(self.settings.filled(self.values)._replace(isolation=self.is_isolated)),
             (target.arch, target.cpu, target.glibc, target.gpus, target.oneapi_root, stack.cuda),
             stored_form(target.externals),
             stored_form(stack.activation),

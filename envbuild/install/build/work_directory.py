@@ -11,7 +11,7 @@ from envbuild.install.steps import Step
 from envbuild.install.wheels import unpack_wheel
 from envbuild.lock.model import Package
 from envbuild.prefix import BUILD_DIRECTORY, Prefix
-from envbuild.util.backend import BackendCall
+from envbuild.util.backend import VALUE, BackendCall
 
 # Links to the environment's packages that an isolated build may import.
 BORROWED = "packages-of-the-environment"
@@ -53,6 +53,7 @@ def lay_out(inputs: BuildInputs, files: dict[str, Path]) -> Path:
         libraries=("tools/lib", BORROWED),
         programs="tools/bin",
         hidden=tuple(hidden) if inputs.is_isolated else (),
+        variables=tuple(inputs.variables),
     ).write(work)
     (work / "build.sh").write_text(_script(inputs, script))
     return work
@@ -74,14 +75,19 @@ def _script(inputs: BuildInputs, hook: str) -> str:
     words = [
         *(shlex.quote(f"{name}={value}") for name, value in clean.items()),
         *(f'${{{name}+"{name}=${name}"}}' for name in _MODULE_VARIABLES if uses_module),
+        *(f'"{VALUE}{name}=${{{name}:?the build settings need it}}"' for name in inputs.variables),
     ]
     python = [inputs.layout.interpreter, *(["-S"] if inputs.is_isolated else []), f"{work}/{hook}"]
     commands = [[*python, "requires"], [*python, "build"]]
     if record.foreign:
         commands += [[python[0], python[-1], "install"], ["rm", "-rf", work]]
+    # The environment's activation hooks do not get the values of the settings' variables.
+    carried = [f"{VALUE}{name}" for name in inputs.variables]
     lines = [
         f'[ "${{1-}}" = clean ] || exec env -i {" ".join(words)} /bin/sh "$0" clean',
+        *(f'held{name}="${name}"; unset {name}' for name in carried),
         f". {shlex.quote(f'{record.runtime_prefix}/activate.sh')} || exit",
+        *(f'export {name}="$held{name}"' for name in carried),
         " &&\n".join(map(shlex.join, commands)),
     ]
     return "\n".join([*lines, ""])

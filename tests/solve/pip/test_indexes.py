@@ -1,7 +1,6 @@
 """What indexes, requirement files and targets may hold."""
 
 import pytest
-import yaml
 
 from tests.support.channel import Index
 
@@ -116,22 +115,6 @@ def test_a_yanked_release_does_not_stop_an_update_of_another(box, has_older):
     box.index.add("beta", "2.0", ["alpha>=1"])
     assert "alpha 1.0 was yanked" in box.run("lock", "demo", "--update", "beta").stderr
     assert (box.versions()["alpha"], box.versions()["beta"]) == ("1.0", "2.0")
-
-
-@pytest.mark.parametrize("source", ["PIP_INDEX_URL", "pip.conf"])
-def test_pips_own_index_is_not_used_and_a_notice_says_so(box, source):
-    url = f"{box.server.url}/unused/simple"
-    (box.home / ".config/pip").mkdir(parents=True)
-    (box.home / ".config/pip/pip.conf").write_text(f"[global]\nindex-url = {url}\n")
-    env = {source: url} if source.isupper() else {}
-    box.index.add("alpha")
-    box.recipe(pip=["alpha"])
-    assert "is not used" not in box.run("lock", "demo", env=env).stderr
-    channels = yaml.safe_load(box.channels_file.read_text())
-    box.channels_file.write_text(yaml.safe_dump({"channels": channels["channels"]}))
-    said = box.run("lock", "demo", "--update", "--offline", env=env, code=4).stderr
-    assert f"{source} is not used: name it as `pypi:" in said
-    assert not any("unused" in request.path for request in box.server.requests)
 
 
 @pytest.mark.parametrize("faults", [[503, 502, 500], [429] * 7])

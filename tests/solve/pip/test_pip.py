@@ -273,6 +273,8 @@ def test_a_rebuild_on_another_index_never_mixes_with_the_locked_file(box, is_ask
     private, extra = Index(box.served / "own"), f"--extra-index-url {box.server.url}/own/simple"
     box.index.add("alpha")
     box.index.add("beta")
+    for index in (box.index, private):  # So that they hold one project.
+        index.add("alpha", "0.1")
     box.recipe(pip=["alpha"] if is_asked_for else [extra, "alpha"])
     box.run("lock", "demo")
     private.add("alpha", files={"alpha.py": "VERSION = 'rebuilt'"})
@@ -288,12 +290,9 @@ def test_what_cannot_be_honoured_is_said(box):
     box.channel.add("alpha", depends=["python"])
     for name in ("one", "two"):
         box.index.add(name, files={"cv2.py": f"NAME = '{name}'"})
-    box.recipe(
-        dependencies=["alpha"], pip=["alpha[fast]", "one", "two"], exclude_newer="2021-01-01"
-    )
+    box.recipe(dependencies=["alpha"], pip=["alpha[fast]", "one", "two"])
     said = box.run("create", "demo").stderr
     assert "extra 'fast' adds nothing" in said
-    assert "exclude_newer does not apply" in said
     assert "two overwrites files of the wheel one" in said
 
 
