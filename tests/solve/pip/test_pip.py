@@ -273,10 +273,10 @@ def test_a_rebuild_on_another_index_never_mixes_with_the_locked_file(box, is_ask
     private, extra = Index(box.served / "own"), f"--extra-index-url {box.server.url}/own/simple"
     box.index.add("alpha")
     box.index.add("beta")
-    for index in (box.index, private):  # So that they hold one project.
-        index.add("alpha", "0.1")
     box.recipe(pip=["alpha"] if is_asked_for else [extra, "alpha"])
     box.run("lock", "demo")
+    for index in (box.index, private):  # So that they hold one project.
+        index.add("alpha", "0.1")
     private.add("alpha", files={"alpha.py": "VERSION = 'rebuilt'"})
     box.recipe(pip=[extra, "alpha", "beta"])
     assert ("rehashed" in box.run("lock", "demo").stdout) == is_asked_for
