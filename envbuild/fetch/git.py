@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from envbuild.errors import InstallFailed
 from envbuild.fetch import http, trust
@@ -18,6 +19,10 @@ from envbuild.util.processes import run_program
 from envbuild.util.sharing import share_like_parent
 
 _BRANCH = "locked"
+_HELPER = (
+    "!f() { printf 'username=%s\\npassword=%s\\n' "
+    '"$ENVBUILD_GIT_USER" "$ENVBUILD_GIT_PASSWORD"; }; f'
+)
 
 
 def fetch_commit(
@@ -70,22 +75,38 @@ def _bundle(
     remote = url.removeprefix("git+").partition("#")[0].rpartition("@")[0]
     if fetcher.offline and not urls.is_local(remote):
         raise Failure("not tried, because of --offline")
-    address = urls.expand(remote)
+    address, login = _without_login(urls.expand(remote))
     with tempfile.TemporaryDirectory() as folder, trust.child_environment(os.environ) as env:
         if trust.is_trusted_host(address, trusted_hosts):
             env["GIT_SSL_NO_VERIFY"] = "1"
+        env |= login
+        # The helper is for this host alone. The empty one keeps the user's from storing it.
+        origin = "/".join(address.split("/")[:3])
+        helpers = ("-c", "credential.helper=", "-c", f"credential.{origin}.helper={_HELPER}")
+        asking = helpers if login else ()
         try:
             http.retrying(
-                lambda: _git("clone", "--quiet", "--bare", "--", address, folder, env=env)
+                lambda: _git(*asking, "clone", "--quiet", "--bare", "--", address, folder, env=env)
             )
             if _git("-C", folder, "rev-list", "--ignore-missing", "-1", str(package.commit)) == "":
-                _git("-C", folder, "fetch", "--quiet", "origin", str(package.commit), env=env)
+                fetch = ("fetch", "--quiet", "origin", str(package.commit))
+                _git(*asking, "-C", folder, *fetch, env=env)
         except Failure as failure:
             raise Failure(urls.redact(str(failure), [remote])) from None
         _git("-C", folder, "update-ref", f"refs/heads/{_BRANCH}", str(package.commit))
         # Tags go along, since many projects take their version from them.
         tags = _git("-C", folder, "tag", "--merged", _BRANCH, "--format=%(refname)").split()
         _git("-C", folder, "bundle", "create", "--quiet", str(bundle), _BRANCH, *tags)
+
+
+def _without_login(address: str) -> tuple[str, dict[str, str]]:
+    """Every user of a host can read a program's arguments, so a password goes in variables."""
+    parts = urlsplit(address)
+    if parts.scheme not in ("http", "https") or parts.username is None:
+        return address, {}
+    login = {"ENVBUILD_GIT_USER": parts.username, "ENVBUILD_GIT_PASSWORD": parts.password or ""}
+    bare = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+    return bare, {name: unquote(value) for name, value in login.items()}
 
 
 def _git(*arguments: str, env: Mapping[str, str] = os.environ) -> str:

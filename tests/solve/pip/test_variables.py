@@ -1,12 +1,16 @@
 """A variable's value is kept only where it is part of a name or a version."""
 
+import shutil
 import subprocess
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
 from envbuild.lock.stored import StoredLock
 from tests.support.channel import Index, source_tree
+from tests.support.server import Server
+from tests.support.tools import require
 
 SECRET = "s3cr3t-t0ken"
 
@@ -122,3 +126,30 @@ def test_a_place_stays_a_placeholder(box, lines, value):
 def test_a_value_that_is_no_name_or_version_is_refused_unquoted(box, line, value):
     box.recipe(pip=[line])
     assert SECRET not in box.run("lock", "demo", "-v", env={"X": value}, code=2).stderr
+
+
+def test_an_install_keeps_a_repositorys_password_out_of_gits_arguments(box, monkeypatch):
+    def with_challenge(handler):  # git sends a password only when it is asked for one.
+        handler.send_header("WWW-Authenticate", 'Basic realm="git"')
+        end_headers(handler)
+
+    end_headers = BaseHTTPRequestHandler.end_headers
+    monkeypatch.setattr(BaseHTTPRequestHandler, "end_headers", with_challenge)
+    git, project = require("git"), box.path / "private/alpha"
+    project.mkdir(parents=True)
+    for name, text in source_tree("alpha").items():
+        (project / name).write_text(text)
+    commit = "-c user.name=a -c user.email=a@example.org commit -qm first"
+    for words in ("init -q", "add .", commit, "update-server-info"):
+        subprocess.run([git, *words.split()], cwd=project, check=True)
+    server = Server(project.parent)
+    server.credentials, box.env["X"] = f"me:{SECRET}", SECRET
+    box.recipe(pip=[f"alpha @ git+{server.url.replace('://', '://me:${X}@')}/alpha/.git"])
+    box.run("lock", "demo")
+    shutil.rmtree(box.cache)
+    spy = box.write("bin/git", f'#!/bin/sh\necho "$@" >>{box.path}/argv\nexec {git} "$@"\n')
+    spy.chmod(0o755)
+    box.run("create", "demo", env={"PATH": f"{spy.parent}:{box.env['PATH']}"})
+    server.stop()
+    arguments = (box.path / "argv").read_text()
+    assert server.url in arguments and SECRET not in arguments
