@@ -6,7 +6,7 @@ import pytest
 
 from envbuild.lock.stored import StoredLock
 from envbuild.model.build import BuildSettings
-from tests.support.channel import site_packages
+from tests.support.channel import site_packages, source_tree
 
 WITH_MPI = {"alpha": {"env": {"WITH_MPI": "1"}}}
 
@@ -88,3 +88,23 @@ def test_settings_for_what_conda_supplies_are_refused(both):
     both.channel.add("py-alpha", depends=["python"], files=files)
     both.recipe(dependencies=["py-alpha"], pip=["app"], build=WITH_MPI)
     assert "comes from conda (py-alpha)" in both.run("lock", "demo", code=2).stderr
+
+
+def test_a_dependency_that_only_the_build_tells_keeps_it_from_replacing_a_proven_stack(box):
+    box.index.add("beta")
+    box.recipe(pip=["beta"])
+    box.run("create", "demo")
+    proven = box.current()
+    needs = ["beta", "gamma", 'absent; os_name=="nt"', 'absent; extra=="more"']
+    tree = source_tree("alpha", requires=needs) | {"PKG-INFO": source_tree("alpha")["PKG-INFO"]}
+    box.index.add_sdist("alpha", tree=tree)
+    box.index.add("gamma")
+    box.recipe(pip=["alpha", "beta"])
+    box.run("lock", "demo")
+    created = box.json("create", "demo")
+    findings = [result["path"] for result in created["results"] if result["check"] == "built"]
+    assert (created["status"], findings, box.current()) == ("staged", ["gamma"], proven)
+    box.recipe(pip=["alpha", "beta", "gamma"])
+    box.run("lock", "demo")
+    box.run("create", "demo")
+    assert box.current() != proven
