@@ -4,20 +4,26 @@ uv would ask every index for every name and take any answer. So where there is a
 reads the indexes itself, and uv sees one index with the pages that are made here.
 """
 
+import re
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
+from functools import cached_property
 from itertools import islice
+
+from packaging.specifiers import SpecifierSet
 
 from envbuild.errors import Unsatisfiable
 from envbuild.fetch.fetcher import Fetcher
+from envbuild.fetch.metadata import readable_requirements
 from envbuild.fetch.project_pages import Listed, Pages
 from envbuild.fetch.python_indexes import PythonIndex, StackIndexes
 from envbuild.fetch.same_project import Holding, is_same_project
 from envbuild.fetch.trust import trusted_hosts
 from envbuild.lock.model import Lock, Package
 from envbuild.model.indexes import matching
+from envbuild.model.requirements import canonical_name, split_hashes
 
 
 class NameClash(Unsatisfiable):
@@ -119,6 +125,16 @@ class Router:
                 return file.url
         return None
 
+    @cached_property
+    def _exact(self) -> dict[str, SpecifierSet]:
+        """The names that the recipe holds to one version."""
+        wanted = readable_requirements(split_hashes(line)[0] for line in self._stack.pip)
+        return {
+            canonical_name(each.name): each.specifier
+            for each in wanted
+            if re.fullmatch(r"===?[^*,]+", str(each.specifier))
+        }
+
     @property
     def _in_front(self) -> list[PythonIndex]:
         return [index for index in self.indexes.usual if not (index.is_pypi or index.is_mirror)]
@@ -149,6 +165,10 @@ class Router:
     def _held(self, name: str) -> list[Holding]:
         """What the indexes before PyPI have, which must be one project."""
         held = list(self._holdings(self._in_front, name))
+        if held[1:] and (exact := self._exact.get(name)):
+            having = [h for h in held if any(exact.contains(v, True) for v in h.versions)]
+            if len(having) == 1 and having[0].source.is_flat:
+                return having  # The recipe names a list of files, and the one that it means there.
         joined, others = held[:1], held[1:]
         while others:
             if (link := next((h for h in others if self._joins(name, h, joined)), None)) is None:

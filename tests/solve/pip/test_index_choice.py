@@ -136,6 +136,18 @@ def test_a_directory_of_own_builds_comes_first(box, site, other):
     assert box.locked()["alpha"]["url"].startswith(other.path.as_uri())
 
 
+def test_an_exact_version_that_only_a_list_of_files_has_is_not_in_doubt(box, site, other):
+    site.add("flame", "2.0")
+    other.add("flame", "1.13.0a0+git6c")
+    box.recipe(pip=[f"-f {other.url}/flame/", "flame==1.13.0a0+git6c"])
+    box.run("lock", "demo")
+    assert origin(box, "flame") == "other"
+    site.add("alpha")
+    other.add("alpha", files={"other.py": ""})
+    box.recipe(pip=[f"-f {other.url}/alpha/", "alpha==1.0"])
+    assert "different projects" in box.run("lock", "demo", code=3).stderr
+
+
 def test_no_other_index_is_asked_for_a_pinned_name(box, site, other):
     third = Served(box, "third")
     site.add("app", requires=["Our_Lib", "our-tool"])
