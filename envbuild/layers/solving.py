@@ -156,7 +156,7 @@ class LayerSolver:
 
     def _naming_both(self, error: Unsatisfiable, editables: Sequence[Editable]) -> Unsatisfiable:
         if isinstance(error, NameClash):
-            error.hint = "name the file that you mean, as in --pip 'NAME @ URL'"
+            error.hint += "; for the layer alone, name the file, as in --pip 'NAME @ URL'"
         refusal = Refusal(error.details)
         held = {name: package.version for name, package in self._held.pip.items()}
         held |= {n: at for n, (_, at) in conda_distributions(self._fetcher, self._held).items()}
