@@ -380,3 +380,14 @@ def test_unreadable_settings_of_pip_stop_a_solve_and_no_install(box, site):
     said = box.run("lock", "demo", "--update", code=2).stderr
     assert "pip.conf" in said and "hunter2" not in said
     box.run("create", "demo")
+
+
+def test_an_extending_recipe_adds_and_removes_pins(box, site, other):
+    for name in ("alpha", "beta", "gamma"):
+        site.add(name, "1.0")
+        other.add(name, "2.0")
+    pins = {"alpha": other.url, "beta": other.url}
+    box.recipe("base", pip=["alpha", "beta", "gamma"], indexes=pins)
+    box.recipe(extends="base", indexes={"beta": None, "gamma": other.url})
+    box.run("lock", "demo")
+    assert [box.versions()[name] for name in ("alpha", "beta", "gamma")] == ["2.0", "1.0", "2.0"]
