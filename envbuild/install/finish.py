@@ -15,7 +15,7 @@ _STARTED, _ENDED = (f"{STATE_DIRECTORY}/{name}" for name in FINISH_MARKS)
 def finish_script(steps: Sequence[Step], runtime_prefix: str) -> str:
     """Return an image's script. It sets no modes: a chmod would copy each file into a new layer."""
     start = _start(runtime_prefix, until=_ENDED)
-    start.append(unsetting_credentials(with_named=False))
+    start.append(f"drop_credentials() {{ {unsetting_credentials(with_named=False)}; }}")
     return "\n".join([*start, *_taking(steps, runtime_prefix), f": > {_ENDED}", ""])
 
 
@@ -29,10 +29,10 @@ def finish_and_prove_script(
     lines = [
         *_start(prefix, until=PROOF_MARK),
         "export _ENVBUILD_UNRECORDED=1",  # Finishing is no use that `gc` should wait for.
-        unsetting_credentials(),
+        f"drop_credentials() {{ {unsetting_credentials()}; }}",
         *_keeping_modes(install, "." if steps else STATE_DIRECTORY),
         *([f"if [ ! -e {_ENDED} ]; then", *taking, "fi"] if steps else ()),
-        f"bash {CHECK_SCRIPT} --prove || exit {'$?' if must_pass else 0}",
+        f"(drop_credentials; bash {CHECK_SCRIPT} --prove) || exit {'$?' if must_pass else 0}",
         f": > {PROOF_MARK}",
         "echo 'envbuild: it is proven'",
     ]
@@ -55,10 +55,12 @@ def _taking(steps: Sequence[Step], prefix: str) -> list[str]:
     for number, step in enumerate(steps, 1):
         command = shlex.join(["env", *(f"{k}={v}" for k, v in step.env.items()), *step.argv])
         done = f"{STATE_DIRECTORY}/finish-step-{number}"
+        before = [] if step.picks_its_variables else ["drop_credentials"]
+        before += [". ./activate.sh"] if step.activated else []
         lines += [
             f"if [ ! -e {done} ]; then",
             f"  echo {shlex.quote(f'envbuild: {step.description}')}",
-            f"  (. ./activate.sh; {command})" if step.activated else f"  {command}",
+            f"  ({'; '.join([*before, command])})",
             f"  : > {done}",
             "fi",
         ]

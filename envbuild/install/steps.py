@@ -23,6 +23,8 @@ class Step(NamedTuple):
     argv: list[str]
     env: dict[str, str]
     activated: bool = False
+    # It starts from an empty environment, and takes only what its settings name, a secret too.
+    picks_its_variables: bool = False
 
 
 def run_step(step: Step, prefix: Path, run: Callable[..., Finished] = run_program) -> str:

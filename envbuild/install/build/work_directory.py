@@ -26,7 +26,7 @@ def work_directory(package: Package) -> str:
 
 def build_step(package: Package, prefix: Prefix) -> Step:
     script = f"{prefix.record.runtime_prefix}/{work_directory(package)}/build.sh"
-    return Step(f"build {package}", ["/bin/sh", script], {})
+    return Step(f"build {package}", ["/bin/sh", script], {}, picks_its_variables=True)
 
 
 def lay_out(inputs: BuildInputs, files: dict[str, Path]) -> Path:
