@@ -89,7 +89,7 @@ class Site:
             if not is_rollback:  # Another command may have taken a name during the builds.
                 self.refuse_clashes(entries, superseded)
             edits = self.pending_edits(entries)
-            records = record_edits(self.root, entries, withdrawal)
+            records = record_edits(self.root, self._workspace / "locks", entries, withdrawal)
             in_trees = [edit for edit in edits if edit.path.parent != edit.owner]
             phases = with_tombstones(self.root, entries, in_trees)
             self.confirm()

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from envbuild.errors import BadInput, Place
 from envbuild.install.permissions import user_name
 from envbuild.lock.stored import StoredLock
+from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Slot
 from envbuild.publish.edits import Edit
 from envbuild.publish.entries import Entry
@@ -38,11 +39,14 @@ class Withdrawal(NamedTuple):
 
 def withdrawal(how: str, directories: Iterable[Path]) -> Withdrawal:
     """Return this user's withdrawal of the locks in those of `directories` that hold one."""
-    locks = []
-    for directory in directories:
-        with suppress(BadInput):
-            locks.append(StoredLock.read(directory).sha256)
-    return Withdrawal(how, user_name(os.getuid()), utc_time(time.time()), tuple(locks))
+    locks = tuple(filter(None, map(_lock_in, directories)))
+    return Withdrawal(how, user_name(os.getuid()), utc_time(time.time()), locks)
+
+
+def _lock_in(directory: Path) -> str | None:
+    with suppress(BadInput):
+        return StoredLock.read(directory).sha256
+    return None
 
 
 def read_withdrawals(root: Path) -> dict[str, Withdrawal]:
@@ -55,7 +59,9 @@ def read_withdrawals(root: Path) -> dict[str, Withdrawal]:
         return decode(dict[str, Withdrawal], document["stacks"])
 
 
-def record_edits(root: Path, entries: Sequence[Entry], new: Withdrawal | None) -> list[Edit]:
+def record_edits(
+    root: Path, locks: Path, entries: Sequence[Entry], new: Withdrawal | None
+) -> list[Edit]:
     """Return the edit that adds `new` for the entries, or without it, ends theirs by publishing."""
     old = read_withdrawals(root)
     stacks = dict(old)
@@ -64,10 +70,21 @@ def record_edits(root: Path, entries: Sequence[Entry], new: Withdrawal | None) -
         if new:
             earlier = stacks[name].locks if name in stacks else ()
             stacks[name] = new._replace(locks=tuple(sorted({*earlier, *new.locks})))
-        elif entry.slot is Slot.CURRENT and entry.generation and entry.moves_link:
-            stacks.pop(name, None)
+        elif name in stacks and _ends(stacks[name], entry, locks):
+            del stacks[name]
     if stacks == old:
         return []
     stored: dict[str, Any] = {name: each._asdict() for name, each in stacks.items()}
     text = json_text({"format": FORMAT, "stacks": stored}) if stacks else None
     return [entries[0].tree_edit(root / _FILE, text=text)]
+
+
+def _ends(withdrawn: Withdrawal, entry: Entry, locks: Path) -> bool:
+    """Publishing an older generation by its path does not bring back the lock under `locks`."""
+    if entry.slot is not Slot.CURRENT or not entry.generation or not entry.moves_link:
+        return False
+    published = _lock_in(Prefix(entry.generation).state)
+    wanted = _lock_in(locks / entry.deployment.name)
+    if wanted is None:
+        return published in withdrawn.locks
+    return wanted == published or wanted not in withdrawn.locks

@@ -46,6 +46,18 @@ def test_create_publishes_it_again(site, updated, command):
     assert site.sync(check=True) == {"a": "keep"}
 
 
+@pytest.mark.parametrize("command", ["rollback", "retire"])
+def test_publishing_an_older_generation_does_not_bring_the_lock_back(site, command):
+    generations = []
+    for version in "123":
+        site.stack("a", version)
+        site.sync()
+        generations.append(site.box.current("a"))
+    getattr(site.api, command)("a")
+    site.api.create(generations[0])
+    assert (site.sync(), site.version("a")) == ({"a": "keep"}, "1")
+
+
 def test_a_lock_that_follows_the_rollback_ends_the_difference(site, updated):
     site.api.rollback("a")
     site.stack("a", "1")
