@@ -13,7 +13,7 @@ from envbuild.prefix import Prefix
 from envbuild.publish.deployment import DIGEST_LENGTH, Deployment, Slot
 from envbuild.publish.entries import MODULE_TREE, Entry
 from envbuild.publish.named_modules import refuse_clashes_among
-from envbuild.publish.promotion import explain, may_become_current
+from envbuild.publish.promotion import explain, may_become_current, predecessors
 from envbuild.publish.site import Site
 from envbuild.publish.usage_records import close_to_users
 from envbuild.util.enums import StrEnum
@@ -112,15 +112,25 @@ class Rollout:
         entries = self._entries(items)
         self._superseded = superseded_by(context, entries)
         refuse_clashes_among(entries)
-        self._site.refuse_clashes(entries, self._superseded)
+        self._site.refuse_clashes(entries, [*self._superseded, *self.outliving])
         edited = {edit.owner for edit in self._site.pending_edits(entries)}
         edited |= {entry.deployment.path for entry in entries if entry.moves_link}
         for item in items:
             if item.need is Need.NOTHING and item.deployment.path in edited:
                 item.need = Need.MODULES
 
+    @property
+    def outliving(self) -> set[Path]:
+        """The deployments that were to retire, and stay because their successor is held back."""
+        if not self._retiring:
+            return set()
+        waiting = ((item.deployment, item.stack) for item in self._items if item.is_held_back)
+        return predecessors(waiting) & {entry.deployment.path for entry in self._retiring}
+
     def _entries(self, items: Sequence[Item]) -> list[Entry]:
-        return [*(entry for item in items for entry in item.entries()), *self._retiring]
+        staying = self.outliving
+        retiring = (entry for entry in self._retiring if entry.deployment.path not in staying)
+        return [*(entry for item in items for entry in item.entries()), *retiring]
 
     def run(self) -> list[Item]:
         """Returns the items that failed. If any did, the root is as it was."""
@@ -158,7 +168,8 @@ class Rollout:
                     for item in self._items
                     if item in due or not any(entry.moves_link for entry in item.entries())
                 ]
-                self._site.apply(self._entries(settled), superseded=self._superseded)
+                superseded = [*self._superseded, *self.outliving]
+                self._site.apply(self._entries(settled), superseded=superseded)
                 return []
         finally:
             for item in due:

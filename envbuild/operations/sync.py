@@ -23,6 +23,7 @@ from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
 from envbuild.publish.entries import Entry
 from envbuild.publish.named_modules import refuse_clashes_among
+from envbuild.publish.promotion import predecessors
 from envbuild.publish.withdrawn import read_withdrawals
 from envbuild.util import host
 from envbuild.util.enums import StrEnum
@@ -66,7 +67,10 @@ def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) 
         and each.name not in locks
         and not (context.files.locks / each.name).exists()
     ]
-    retiring = [entry for each in unlocked if prune for entry in withdrawals(each)]
+    skipped = ((Deployment(context.root / name), stacks[name]) for name in foreign if prune)
+    staying = predecessors((each, stack) for each, stack in skipped if not each.current)
+    leaving = [each for each in unlocked if prune and each.path not in staying]
+    retiring = [entry for each in leaving for entry in withdrawals(each)]
     withdrawn = _withdrawn(context, locks)
     builds = {
         name: Build(context, stored, options)
@@ -79,10 +83,11 @@ def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) 
     foreign |= {name: f"{foreign[name]}; its update is only staged" for name in waiting}
     planned |= {name: _action(name, Action.SKIP, why) for name, why in foreign.items()}
     planned |= {name: _action(name, Action.KEEP, why) for name, why in withdrawn.items()}
-    planned |= {each.name: _for_unlocked(each, prune) for each in unlocked}
+    planned |= _for_unlocked(unlocked, prune, staying | rollout.outliving)
     actions = dict(sorted(planned.items()))
     if check:
         waiting += [name for name, item in items.items() if item.is_held_back]
+        waiting += [each.name for each in unlocked if each.path in staying]
         _require_no_drift(context, actions, [*withdrawn, *waiting])
     elif failed := rollout.run():
         for item in failed:
@@ -91,12 +96,13 @@ def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) 
                 error=str(item.error), failed_checks=failed_checks(item)
             )
         raise joined_failure(failed, list(actions.values()))
+    actions |= _for_unlocked(unlocked, prune, staying | rollout.outliving)
     for name, item in items.items():
         if item.is_held_back or (item.need is Need.LINK and actions[name].action is Action.KEEP):
             actions[name] = _planned(item)  # The checks have changed where it goes.
         results = (result for result in item.build.results if not result.unproven)
-        if skipped := {result.check for result in results if result.status is Status.SKIPPED}:
-            context.reporter.notice(f"{name}: not proven here: {', '.join(sorted(skipped))}")
+        if unrun := {result.check for result in results if result.status is Status.SKIPPED}:
+            context.reporter.notice(f"{name}: not proven here: {', '.join(sorted(unrun))}")
     return list(actions.values())
 
 
@@ -217,11 +223,18 @@ def _planned(item: Item) -> SyncAction:
     return _action(deployment.name, action, reason)
 
 
-def _for_unlocked(deployment: Deployment, prune: bool) -> SyncAction:
-    reason = "the workspace has no lock for it"
-    if prune:
-        return _action(deployment.name, Action.RETIRE, reason)
-    return _action(deployment.name, Action.KEEP, f"{reason}; --prune would retire it")
+def _for_unlocked(
+    unlocked: list[Deployment], prune: bool, staying: set[Path]
+) -> dict[str, SyncAction]:
+    actions = {}
+    for each in unlocked:
+        action, reason = Action.RETIRE, "the workspace has no lock for it"
+        if each.path in staying:
+            action, reason = Action.KEEP, f"{reason}; it stays until its successor is published"
+        elif not prune:
+            action, reason = Action.KEEP, f"{reason}; --prune would retire it"
+        actions[each.name] = _action(each.name, action, reason)
+    return actions
 
 
 def _require_no_drift(context: Context, actions: dict[str, SyncAction], waiting: list[str]) -> None:

@@ -2,14 +2,16 @@
 
 import posixpath
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from envbuild.install.seal import Doubt, Seal
+from envbuild.model.stack import Stack, parse_variant_name
 from envbuild.prefix import FINISH_SCRIPT, Prefix
+from envbuild.publish.default_markers import markers
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import recorded_stack
-from envbuild.publish.entries import Entry
+from envbuild.publish.entries import MODULE_TREE, Entry
 from envbuild.publish.named_modules import ModuleTree, claims_default
 
 
@@ -20,6 +22,12 @@ def may_become_current(entry: Entry, doubts: Sequence[Doubt]) -> bool:
     currents = filter(None, (deployment.current for deployment in _displaced(entry)))
     seals = (Seal(Prefix(path)) for path in currents if path.exists())
     return all(seal.doubts() for seal in seals)
+
+
+def predecessors(waiting: Iterable[tuple[Deployment, Stack]]) -> set[Path]:
+    """Return the deployments that serve the users of stacks which cannot be published yet."""
+    entries = (Entry(deployment, Slot.CURRENT, None, stack) for deployment, stack in waiting)
+    return {each.path for entry in entries for each in _displaced(entry) if each.current}
 
 
 def explain(generation: Path, doubts: Sequence[Doubt], *, is_staged: bool) -> str:
@@ -42,6 +50,9 @@ def _displaced(entry: Entry) -> Iterator[Deployment]:
     stack, tree = entry.stack, ModuleTree(entry.deployment.root, entry.stack.target.label)
     if owner := tree.owners.get(entry.module):
         yield Deployment(owner)
+    for marker in markers(entry.deployment.root / MODULE_TREE, entry.deployment.recipe):
+        if stack.is_default and parse_variant_name(marker.version or "", stack.target.label):
+            yield Deployment(entry.deployment.path.with_name(str(marker.version)))
     folder = posixpath.dirname(entry.module)
     if claims_default(stack) and (owner := tree.owners.get(tree.default_of(folder))):
         other = Deployment(owner)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -153,6 +154,39 @@ def test_a_check_fails_where_the_externals_module_loads_and_waits_elsewhere(site
         finish(site, created, MODULES_CMD=require("modulecmd"), MODULEPATH=modules).returncode == 0
     )
     assert (site.sync(), site.version("a")) == ({"a": "publish"}, "2")
+
+
+@pytest.mark.parametrize("name", [None, "tool/1", "tool/{python}"])
+def test_pruning_keeps_a_proven_stack_until_its_successor_is_published(site, name):
+    tools = site.box.path / "tools"
+    for version in ("3.10.0", "3.11.0"):
+        site.box.channel.add_python(version)
+    site.box.targets(nodes={"arch": "x86_64", "externals": {"tools": {"module": "tools/1"}}})
+    named = {"module": {"name": name}} if name else {}
+    site.stack("a", python="3.10", **named)
+    site.sync()
+    checks = {"commands": [f"{tools}/program"]}
+    site.stack("a", "2", python="3.11", uses=["tools"], checks=checks, **named)
+    for second in ("create", "keep"):
+        assert [each.action for each in site.api.sync(prune=True)] == ["keep", second]
+        assert (site.version("a"), site.version("a", "staged")) == ("1", "2")
+    tools.mkdir()
+    os.symlink("/bin/true", tools / "program")
+    assert [each.action for each in site.api.sync(prune=True)] == ["retire", "publish"]
+    assert site.version("a") == "2"
+
+
+def test_pruning_waits_for_a_successor_that_is_left_to_other_nodes(site, on_old_host):
+    site.stack("a", module={"name": "tool/1"})
+    site.sync()
+    shutil.rmtree(site.box.workspace / "locks/a")
+    site.stack("b", module={"name": "tool/1"})
+    on_old_host(True)
+    assert site.sync(prune=True) == {"a": "keep", "b": "skip"}
+    with pytest.raises(CheckFailed, match="differs from the workspace"):
+        site.sync(prune=True, check=True)
+    on_old_host(False)
+    assert site.sync(prune=True) == {"a": "retire", "b": "create"}
 
 
 def test_a_waiver_accepts_a_check_that_cannot_run(site):
