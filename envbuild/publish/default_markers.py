@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.publish.edits import Edit, read_text
-from envbuild.publish.entries import SYSTEMS, Entry
+from envbuild.model.stack import Stack
+from envbuild.publish.deployment import Deployment, Slot
+from envbuild.publish.descriptions import recorded_stack
+from envbuild.publish.edits import Edit, read_link, read_text
+from envbuild.publish.entries import MODULE_TREE, SYSTEMS, TREES, Entry
 
 TCL_COOKIE = "#%Module\n"
 
@@ -15,29 +18,38 @@ TCL_COOKIE = "#%Module\n"
 class _Syntax(NamedTuple):
     """`line` takes the folder and the version, which hold nothing that either language escapes."""
 
-    file: str
     start: str
     line: str
     tag: str
     sets_a_default: str
 
 
+_TCL_TAG = " ;# set by envbuild"
+_TCL_DEFAULT = r"^(?!\s*#).*(ModulesVersion|module-version\b.*\bdefault\b)"
+# By the file's name, in Lmod's order of preference.
 _SYNTAX = {
-    "lmod": _Syntax(
-        ".modulerc.lua",
+    ".modulerc.lua": _Syntax(
         "",
         'module_version("{folder}/{version}", "default")',
         " -- set by envbuild",
         r"""^(?!\s*--).*module_version\b.*["']default["']""",
     ),
-    "tcl": _Syntax(
-        ".version",
-        TCL_COOKIE,
-        'set ModulesVersion "{version}"',
-        " ;# set by envbuild",
-        r"^(?!\s*#).*(ModulesVersion|module-version\b.*\bdefault\b)",
+    ".modulerc": _Syntax(
+        TCL_COOKIE, "module-version {folder}/{version} default", _TCL_TAG, _TCL_DEFAULT
     ),
+    ".version": _Syntax(TCL_COOKIE, 'set ModulesVersion "{version}"', _TCL_TAG, _TCL_DEFAULT),
 }
+
+
+def lmod_rc_file(folder: Path) -> Path:
+    """Return a folder's settings. Lmod reads only one file, so a new one could hide the site's."""
+    files = [folder / name for name in _SYNTAX]
+    return next(filter(os.path.lexists, files), files[0])
+
+
+def is_off_limits(file: Path) -> bool:
+    """Whether a site's file cannot take a line of ours: it lies elsewhere, or cannot be read."""
+    return os.path.islink(file) or (os.path.exists(file) and read_text(file) is None)
 
 
 class Marker:
@@ -47,24 +59,32 @@ class Marker:
     """
 
     def __init__(self, tree: Path, system: str, folder: str) -> None:
-        self._syntax, self._folder = _SYNTAX[system], folder
-        self.path = tree / system / folder / self._syntax.file
+        place, is_lmod = tree / system / folder, system == "lmod"
+        self.path = lmod_rc_file(place) if is_lmod else place / ".version"
+        self._syntax, self._folder = _SYNTAX[self.path.name], folder
         self._text = self._rest = read_text(self.path) or ""
+        # Environment Modules reads both files.
+        self._beside = "" if is_lmod else read_text(place / ".modulerc") or ""
         self.version: str | None = None
         parts = self._syntax.line.format(folder=folder, version="\0").split("\0")
         line = r"([\w.+-]+)".join(map(re.escape, parts))
         found = re.search(rf"^{line}{re.escape(self._syntax.tag)}\n", self._text, re.M)
-        # Earlier releases wrote the whole file, with no tag.
+        # Earlier releases wrote the whole file, with no tag, and for Lmod only in Lua.
         whole = re.fullmatch(rf"{line}\n", self._text.removeprefix(self._syntax.start))
-        if whole and not _is_a_sites_module(self.path.with_name(whole[1] + SYSTEMS[system])):
-            found = whole
-        if found and not self.path.is_symlink():
+        if whole and is_lmod == (self.path.suffix == ".lua"):
+            found = whole if _was_our_default(tree, place / (whole[1] + SYSTEMS[system])) else None
+        if found and not os.path.islink(self.path):
             self.version, self._rest = found[1], self._text.replace(found[0], "", 1)
 
     @property
     def is_the_sites(self) -> bool:
-        """Whether the site has chosen a default itself, or links the file from elsewhere."""
-        return bool(self._sites_lines()) or os.path.islink(self.path)
+        """Whether the site has chosen a default itself, or may have."""
+        return bool(self._sites_lines()) or is_off_limits(self.path)
+
+    @property
+    def sites_file(self) -> Path:
+        is_beside = re.search(_TCL_DEFAULT, self._beside, re.M)
+        return self.path.with_name(".modulerc") if is_beside else self.path
 
     def contradicts(self, version: str) -> bool:
         """Whether the site's own choice keeps `version` from being the default."""
@@ -72,7 +92,7 @@ class Marker:
         return self.is_the_sites and not any(map(names_it.search, self._sites_lines()))
 
     def _sites_lines(self) -> list[str]:
-        lines = self._rest.splitlines()
+        lines = [*self._rest.splitlines(), *self._beside.splitlines()]
         return [line for line in lines if re.search(self._syntax.sets_a_default, line)]
 
     def edits(self, cause: Entry, version: str | None) -> Iterator[Edit]:
@@ -90,8 +110,19 @@ class Marker:
             yield cause.tree_edit(self.path, text=self._text)
 
 
-def _is_a_sites_module(file: Path) -> bool:
-    return os.path.isfile(file) and not file.is_symlink()
+def _was_our_default(tree: Path, module: Path) -> bool:
+    """Whether envbuild would have marked this module. A site writes the very same line by hand."""
+    link = read_link(module)
+    if link is None or tree.name == MODULE_TREE:
+        return link is not None
+    deployment = Deployment(Path(os.path.normpath(module.parent / link)).parent)
+    slot = Slot.STAGED if tree.parent.name == TREES[Slot.STAGED] else Slot.CURRENT
+    stack = recorded_stack(deployment, slot)
+    return stack is not None and claims_default(stack)
+
+
+def claims_default(stack: Stack) -> bool:
+    return stack.module.default or (stack.module.name is None and stack.is_default)
 
 
 def markers(tree: Path, folder: str) -> list[Marker]:

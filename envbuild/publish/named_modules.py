@@ -12,8 +12,7 @@ from pathlib import Path
 
 from envbuild.errors import BadInput
 from envbuild.model.module import collide
-from envbuild.model.stack import Stack
-from envbuild.publish.default_markers import markers
+from envbuild.publish.default_markers import claims_default, markers
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import recorded_stack
 from envbuild.publish.edits import Edit, read_link
@@ -79,7 +78,7 @@ class ModuleTree:
             if marker.contradicts(posixpath.basename(entry.module)):
                 raise BadInput(
                     f"{entry.deployment.name} claims `module.default` for {folder}, "
-                    f"and so does the site's own {marker.path}",
+                    f"and so does the site's own {marker.sites_file}",
                     hint="take the default out of that file, or out of the recipe",
                 )
 
@@ -182,7 +181,3 @@ def deployments_named(root: Path, name: str, slot: Slot) -> dict[str, Deployment
         if owner := tree.owners.get(name) or tree.owners.get(tree.default_of(name)):
             found[tree.target] = Deployment(owner)
     return found
-
-
-def claims_default(stack: Stack) -> bool:
-    return stack.module.default or (stack.module.name is None and stack.is_default)

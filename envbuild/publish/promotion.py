@@ -8,11 +8,11 @@ from pathlib import Path
 from envbuild.install.seal import Doubt, Seal
 from envbuild.model.stack import Stack, parse_variant_name
 from envbuild.prefix import FINISH_SCRIPT, Prefix
-from envbuild.publish.default_markers import markers
+from envbuild.publish.default_markers import claims_default, markers
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import recorded_stack
 from envbuild.publish.entries import MODULE_TREE, Entry
-from envbuild.publish.named_modules import ModuleTree, claims_default
+from envbuild.publish.named_modules import ModuleTree
 
 
 def may_become_current(entry: Entry, doubts: Sequence[Doubt]) -> bool:

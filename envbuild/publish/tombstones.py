@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.model.module import collide
-from envbuild.publish.default_markers import TCL_COOKIE, with_lines
+from envbuild.publish.default_markers import TCL_COOKIE, is_off_limits, lmod_rc_file, with_lines
 from envbuild.publish.deployment import Slot
 from envbuild.publish.descriptions import recorded_stack
 from envbuild.publish.edits import Edit, read_text
@@ -22,9 +22,9 @@ from envbuild.util.files import walk
 KEPT_SECONDS = 90 * 24 * 3600
 _MARK = "envbuild: a name that is gone\n"
 _FIRST_LINE = {"lmod": f"-- {_MARK}", "tcl": f"#%Module\n# {_MARK}"}
-_RC_FILE = {"lmod": ".modulerc.lua", "tcl": ".modulerc"}
-_HIDE = {
-    "lmod": 'hide_version("NAME") -- ' + _MARK,
+_HIDE_IN_LUA = 'hide_version("NAME") -- ' + _MARK
+_HIDE_IN_TCL = {
+    "lmod": "hide-version NAME ;# " + _MARK,
     # module-hide a/1 would also hide a/1.2, in any tree. Modules has had it since 4.6.
     "tcl": "catch {set alike 0; foreach tree [split $::env(MODULEPATH) :]"
     " {incr alike [llength [glob -nocomplain -directory $tree NAME NAME.*]]};"
@@ -68,7 +68,7 @@ def with_tombstones(root: Path, entries: Sequence[Entry], edits: list[Edit]) -> 
             for name, edit in own.items()
             if edit.removes and _may_stand(root, folder, name, taken, edits)
         ]
-        if (folder / _RC_FILE[folder.name]).is_symlink():  # The site's, so nothing can be hidden.
+        if is_off_limits(_rc_file(folder)):  # Then nothing can be hidden.
             continue
         phases.clearing.extend(_hiding(folder, cause, kept))
         phases.hiding.extend(_hiding(folder, cause, [*kept, *new], always=True) if new else ())
@@ -89,6 +89,10 @@ def _folders(root: Path, entries: Sequence[Entry]) -> dict[Path, Entry]:
         )
         for system in SYSTEMS
     }
+
+
+def _rc_file(folder: Path) -> Path:
+    return lmod_rc_file(folder) if folder.name == "lmod" else folder / ".modulerc"
 
 
 def _is_modulefile(folder: Path, path: Path) -> bool:
@@ -122,11 +126,12 @@ def _hiding(
     folder: Path, cause: Entry, names: list[str], *, always: bool = False
 ) -> Iterator[Edit]:
     """Yield the edit that hides just these names. The site's own lines in the file stay."""
-    system, file = folder.name, folder / _RC_FILE[folder.name]
-    start = TCL_COOKIE if system == "tcl" else ""
+    file = _rc_file(folder)
+    is_lua = file.suffix == ".lua"
+    start, hide = ("", _HIDE_IN_LUA) if is_lua else (TCL_COOKIE, _HIDE_IN_TCL[folder.name])
     old = read_text(file) or start
     theirs = "".join(line for line in old.splitlines(True) if not line.endswith(_MARK))
-    lines = [_HIDE[system].replace("NAME", name) for name in sorted(names)]
+    lines = [hide.replace("NAME", name) for name in sorted(names)]
     text = with_lines(theirs, lines) if lines else theirs
     if always or text != old:
         yield cause.tree_edit(file, text=None if text == start else text)
