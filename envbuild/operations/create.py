@@ -1,5 +1,6 @@
 """`envbuild create`."""
 
+import posixpath
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from envbuild.errors import BadInput, CheckFailed, Unsatisfiable, abridge
 from envbuild.install.settings import why_foreign
 from envbuild.lock.stored import StoredLock
 from envbuild.model.module import module_name
+from envbuild.model.stack import Stack
 from envbuild.operations.build import Build, CreateOptions, check_path
 from envbuild.operations.context import Context
 from envbuild.operations.described import described_stack
@@ -18,8 +20,9 @@ from envbuild.operations.lock_references import default_lock, is_path, no_lock_f
 from envbuild.operations.rollout import Item, Need, Rollout, joined_failure
 from envbuild.prefix import Prefix
 from envbuild.publish import named_prefix
-from envbuild.publish.deployment import Slot, deployments
+from envbuild.publish.deployment import Deployment, Slot, deployments
 from envbuild.publish.entries import MODULE_TREE, TREES
+from envbuild.publish.named_modules import ModuleTree
 from envbuild.util.enums import StrEnum
 from envbuild.verify.results import Result
 
@@ -136,24 +139,31 @@ def _item(context: Context, build: Build) -> Item:
     for text in stack.cautions:
         context.reporter.warning(text)
     if build.stored.is_adopted:
-        _refuse_a_recipes_name(context, stack.name)
+        _refuse_a_recipes_name(context, stack)
     return Item(context, build, stack)
 
 
-def _refuse_a_recipes_name(context: Context, name: str) -> None:
+def _refuse_a_recipes_name(context: Context, stack: Stack) -> None:
     """Another tool's file has no activation settings or checks, so it may not pass for a recipe."""
+    name = stack.name
     served = (
         Prefix(path).stored_lock.stack
         for deployment in deployments(context.root, name)
         for path in filter(None, (deployment.current, deployment.staged))
     )
-    if (
+    is_recipe = (
         context.files.recipes.has(name)
         or all_lock_directories(context.files, name)
-        or any(stack.is_solved for stack in served)
-    ):
+        or any(each.is_solved for each in served)
+    )
+    is_module = any(
+        owner and Deployment(owner).recipe != name and posixpath.dirname(module) == name
+        for module, owner in ModuleTree(context.root, stack.target.label).owners.items()
+    )
+    if is_recipe or is_module:
+        whose = "a recipe's name" if is_recipe else "the name of another stack's module"
         raise BadInput(
-            f"the environment would be named after the file, and {name} is a recipe's name",
+            f"the environment would be named after the file, and {name} is {whose}",
             hint=f"rename the file, as to {name}-copy with the same suffix, or pass --prefix DIR",
         )
 

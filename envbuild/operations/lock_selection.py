@@ -55,7 +55,7 @@ def meant_variants(
         asked = select(files, recipe, selection, every=every, reporter=reporter, targets=targets)
         return locked._replace(variants=asked)
     if every or selection.python or selection.cuda:
-        asked = _within(context, recipe, selection, known, every=every)
+        asked = _within(context, recipe, selection, known, locked, every=every)
     else:
         asked = []
     if selection.python or selection.cuda:
@@ -183,7 +183,13 @@ def _successor(dropped: Variant, usual: Variant) -> Variant:
 
 
 def _within(
-    context: Context, recipe: Recipe, selection: Selection, known: list[Target], *, every: bool
+    context: Context,
+    recipe: Recipe,
+    selection: Selection,
+    known: list[Target],
+    locked: Meant,
+    *,
+    every: bool,
 ) -> list[Variant]:
     """Apply --python, --cuda and --all to each locked target that they fit."""
     files, variants, misfits = context.files, [], []
@@ -201,8 +207,31 @@ def _within(
         raise misfits[0]
     for each in misfits:
         context.reporter.notice(f"skipped: {each.message}")
-    usable = [each for each in variants if each.target.gpus != () or each.cuda in (None, CPU)]
-    return variants if every else usable or variants
+    if every:
+        return variants
+    chosen = []
+    for each in variants:
+        is_usable = each.target.gpus != () or each.cuda in (None, CPU)
+        chosen += _locked_alike(files, each, selection, locked) or [each] * is_usable
+    return chosen or variants
+
+
+def _locked_alike(
+    files: WorkspaceFiles, asked: Variant, selection: Selection, locked: Meant
+) -> list[Variant]:
+    """Return the locked variants that differ from `asked` only in what no option has named."""
+    alike = [
+        each
+        for each in locked.variants
+        if each.target.label == asked.target.label
+        and (not selection.python or each.python == asked.python)
+        and (not selection.cuda or each.cuda == asked.cuda)
+        and not why_unlisted(each)
+    ]
+    with suppress(BadInput):  # What was left open stays open.
+        if len(alike) == 1 and asked.is_open and find_lock(files, asked):
+            return [asked]
+    return alike
 
 
 def _warn_of_generic_lock(context: Context, recipe: Recipe, known: list[Target]) -> None:

@@ -111,6 +111,23 @@ def test_an_update_and_a_check_cover_every_lock(site):
     assert {each.status for each in site.api.lock("app", check=True)} == {"fresh"}
 
 
+def test_python_or_cuda_takes_every_lock_that_has_it(site):
+    for version in ("11.8", "12.2"):
+        site.box.channel.add("cuda-version", version)
+    site.box.targets(a=HERE, b=HERE)
+    site.box.recipe("app", python=["3.11", "3.10"], cuda=["12.2", "11.8"], dependencies=["alpha"])
+    site.api.lock("app", target="a", all_variants=True)
+    site.api.lock("app", target="b", cuda="11.8")
+    before = on_disk(site)
+    site.box.channel.add("alpha", "2")
+    updated = variants(site.api.lock("app", python="3.11", update="alpha"))
+    assert updated == [name for name in before if "py3.11" in name]
+    assert {site.box.versions("app", name)["alpha"] for name in updated} == {"2"}
+    checked = variants(site.api.lock("app", cuda="11.8", check=True))
+    assert checked == [name for name in before if "cuda11.8" in name]
+    assert on_disk(site) == before
+
+
 def test_an_audit_covers_every_lock(site):
     site.box.targets(a=HERE, b=HERE)
     site.api.lock("app", target=["a", "b"])
@@ -190,3 +207,12 @@ def test_another_tools_file_cannot_take_a_recipes_name(site, has_recipe):
     assert site.api.create(file, prefix=site.box.path / "elsewhere").status == "created"
     renamed = file.rename(file.with_stem("copy"))
     assert [site.api.create(renamed).status for _ in range(2)] == ["created", "unchanged"]
+
+
+def test_another_tools_file_cannot_take_the_default_of_a_recipes_module(site):
+    site.box.recipe("app", dependencies=["alpha"], module={"name": "vis/1"})
+    site.api.create("app")
+    file = site.box.workspace / "vis.txt"
+    site.api.export("app", format="explicit", output=file)
+    with pytest.raises(BadInput, match="vis is the name of another stack's module"):
+        site.api.create(file)
