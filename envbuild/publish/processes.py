@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -31,11 +32,24 @@ def running_processes(known: Sequence[Process] = ()) -> list[Process]:
     """Return this host's processes. Those that are `known` are not read again."""
     earlier, found = {(process.pid, process.identity): process for process in known}, []
     for folder in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError, IndexError):  # It has ended, or /proc hides it.
-            started = (folder / "stat").read_bytes().rpartition(b")")[2].split()[19]
-            identity = started + b"\0" + (folder / "cmdline").read_bytes()
+        with suppress(OSError):  # It has ended, or /proc hides it.
+            identity = _start_ticks(folder) + b"\0" + (folder / "cmdline").read_bytes()
             found.append(earlier.get((int(folder.name), identity)) or _process(folder, identity))
     return found
+
+
+def owner_and_start(pid: int) -> tuple[int, float]:
+    """Return a process's user and the Unix time of its start. Raises `OSError` if it has ended."""
+    folder = Path(f"/proc/{pid}")
+    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    return folder.stat().st_uid, booted + int(_start_ticks(folder)) / os.sysconf("SC_CLK_TCK")
+
+
+def _start_ticks(folder: Path) -> bytes:
+    fields = (folder / "stat").read_bytes().rpartition(b")")[2].split()
+    if len(fields) < 20:
+        raise ProcessLookupError(folder.name)
+    return fields[19]
 
 
 def _process(folder: Path, identity: bytes) -> Process:

@@ -17,6 +17,7 @@ from envbuild.model.usage import (
     deployment_key,
     generation_key,
 )
+from envbuild.publish.processes import owner_and_start
 from envbuild.report import Reporter
 
 KEPT_SECONDS = 365 * 24 * 3600
@@ -42,6 +43,16 @@ class Record(NamedTuple):
         text = self._start()
         is_whole = len(text) < _READ_BYTES and re.fullmatch(rb"(\d+\n)+", text)
         return set(map(int, text.split())) if is_whole else None
+
+    def has_a_living_shell(self) -> bool:
+        """Whether a shell of this host that the record names is older than its last change."""
+        for pid in re.findall(rb"^(\d{1,9})\n", self._start(), re.M):
+            with suppress(OSError):
+                uid, started = owner_and_start(int(pid))
+                # A later holder of the id started after it. A second allows for coarse clocks.
+                if uid == self.uid and started <= self.path.lstat().st_ctime + 1:
+                    return True
+        return False
 
     def _start(self) -> bytes:
         with suppress(OSError):

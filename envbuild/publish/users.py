@@ -65,7 +65,9 @@ class Users:
         if record.use is Use.JOB:
             job = f" ({subject[:200]})" if (subject := record.subject()) else ""
             return f"a job of {who} from {day} names it{job}" if age < JOB_SECONDS else None
-        if age < GRACE_SECONDS and not self._has_ended(record):
+        is_here = record.who.rpartition("@")[2].partition("~")[0] == os.uname().nodename
+        is_recent = age < GRACE_SECONDS and not self._has_ended(record)
+        if is_recent or (is_here and record.has_a_living_shell()):
             return f"{who} loaded it on {day}, and may still be using it"
         return None
 

@@ -5,6 +5,7 @@ import os
 import signal
 import stat
 import subprocess
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -40,6 +41,9 @@ def test_an_idle_shell_on_this_host_keeps_its_generation_until_it_ends(site):
     old = replaced(site)
     with idle_shell(site, old):
         site.box.run("run", old, "--", "true")
+        assert "loaded it" in why_spared(site, old)
+        for record in (site.root / ".usage").iterdir():
+            os.utime(record, (time.time() - 30 * DAY,) * 2)
         assert "loaded it" in why_spared(site, old)
     assert why_spared(site, old) is None
 
