@@ -148,6 +148,7 @@ class Rollout:
     def _roll_out(self) -> list[Item]:
         due = [item for item in self._items if item.need is not Need.NOTHING or item.needs_checks]
         if not due and not self._retiring:
+            self._site.furnish(self._entries(self._items))  # An earlier release may have made it.
             return []
         for item in due:
             require_writable(item.deployment.path)

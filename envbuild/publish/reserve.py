@@ -20,7 +20,10 @@ def fill_reserve(root: Path, modes: Modes | None = None) -> None:
     with suppress(OSError):
         if modes:
             modes.make_directories(folder)
-        for name in sorted({str(number) for number in range(_FILES)} - set(os.listdir(folder))):
+        # A full root may have had an inode for a file, and no block.
+        whole = {file.name for file in folder.iterdir() if file.stat().st_size >= _SIZE}
+        for name in sorted({str(number) for number in range(_FILES)} - whole):
+            (folder / name).unlink(missing_ok=True)
             # A filesystem that compresses would give zeros no block.
             (folder / name).write_bytes(hashlib.shake_128(name.encode()).digest(_SIZE))
             (folder / name).chmod(0o644)

@@ -95,8 +95,7 @@ class Site:
             self.confirm()
             self._log(_events(entries, edits, is_rollback), may_be_full=withdrawal is not None)
             _make(records)
-            if any(e.generation and e.stack.target.install.usage is None for e in entries):
-                make_root_directory(self.root)
+            self._make_usage_directory(entries)
             own = [edit for edit in edits if edit.path.parent == edit.owner]
             _make(edit for edit in own if not edit.removes)
             for entry in entries:
@@ -114,8 +113,18 @@ class Site:
                 if entry.generation is None and entry.moves_link:
                     entry.deployment.withdraw(entry.slot, entry.modes)
             _make(edit for edit in own if edit.removes)
-            if entries and withdrawal is None:
-                fill_reserve(self.root, entries[0].modes.for_all_targets())
+            if withdrawal is None:
+                self.furnish(entries)
+
+    def furnish(self, entries: Sequence[Entry]) -> None:
+        """Make what is missing of the usage directory and the reserve, if this user may."""
+        self._make_usage_directory(entries)
+        if entries:
+            fill_reserve(self.root, entries[0].modes.for_all_targets())
+
+    def _make_usage_directory(self, entries: Sequence[Entry]) -> None:
+        if any(e.generation and e.stack.target.install.usage is None for e in entries):
+            make_root_directory(self.root)
 
     def _bury(self, phases: Phases) -> None:
         """In a root that has no room for their tombstones, the names go all the same."""

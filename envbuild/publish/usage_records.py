@@ -160,7 +160,8 @@ def _close(folder: Path, root: Path) -> None:
     """Let anyone add a file, and only those who can write to the root list them."""
     site = next(path for path in (root, *root.parents) if path.exists()).stat()
     with suppress(PermissionError):  # This user is not in the root's group.
-        os.chown(folder, -1, site.st_gid)
+        if folder.stat().st_gid != site.st_gid:
+            os.chown(folder, -1, site.st_gid)
     has_admin_group = site.st_mode & 0o022 == 0o020 and folder.stat().st_gid == site.st_gid
     mode = 0o1773 if has_admin_group else 0o1733
     if stat.S_IMODE(folder.stat().st_mode) != mode:

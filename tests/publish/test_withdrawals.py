@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -158,6 +159,17 @@ def test_they_work_in_a_root_that_has_no_inode_or_no_block_left(site, exhaust):
     done = subprocess.run(command, cwd=box.workspace, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert ('"rollback"' in done.stdout, '"retire"' in done.stdout) == (True, True)
+
+
+def test_an_idle_sync_makes_good_the_reserve_and_the_usage_directory(site, updated):
+    before = snapshot(site.root)
+    for name in (".reserve", ".usage"):
+        shutil.rmtree(site.root / name)
+    assert site.sync(check=True) == {"a": "keep"}
+    assert not (site.root / ".reserve").exists()
+    assert (site.sync(), snapshot(site.root)) == ({"a": "keep"}, before)
+    (site.root / ".reserve/0").write_text("")
+    assert (site.sync(), snapshot(site.root)) == ({"a": "keep"}, before)
 
 
 def test_a_path_is_changed_in_its_own_root(site, updated, tmp_path):
