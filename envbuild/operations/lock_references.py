@@ -1,6 +1,7 @@
 """What the LOCK argument of a command stands for."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from envbuild.config.selection import Purpose, Selection, Variant
@@ -17,10 +18,12 @@ from envbuild.operations.lock_directories import (
     find_lock,
     last_written,
 )
-from envbuild.operations.lock_selection import is_selected, meant_variant
+from envbuild.operations.lock_selection import is_selected, meant_variant, usual_targets
 from envbuild.operations.sif_references import find_sif
 from envbuild.operations.stale_locks import require_fresh, stale_error, stale_reasons
-from envbuild.prefix import STATE_DIRECTORY
+from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.publish.deployment import deployments
+from envbuild.report import Reporter
 from envbuild.solve.freshness import package_faults
 from envbuild.util import host
 
@@ -78,7 +81,7 @@ def _at_reference(
         return sif.stored_lock if purpose is Purpose.INSPECT else require_whole(sif.stored_lock)
     if not is_path(context, reference):
         return None
-    stored = _at_path(context, context.files.path(reference), selection)
+    stored = _at_path(context, context.files.path(reference), selection, purpose)
     if purpose is Purpose.INSPECT:
         return stored
     require_whole(stored)
@@ -134,7 +137,7 @@ def is_path(context: Context, reference: str | Path) -> bool:
     return not context.files.recipes.has(reference) and context.files.path(reference).exists()
 
 
-def _at_path(context: Context, path: Path, selection: Selection) -> StoredLock:
+def _at_path(context: Context, path: Path, selection: Selection, purpose: Purpose) -> StoredLock:
     if not path.exists():
         known = [
             str(found.relative_to(context.files.directory))
@@ -157,12 +160,29 @@ def _at_path(context: Context, path: Path, selection: Selection) -> StoredLock:
     from envbuild.lock.adopted import adopt
 
     target = _target_to_adopt_for(context.files, selection)
-    lock = adopt(path / PACKAGES_FILE if path.is_dir() else path, target, context.reporter)
+    file = path / PACKAGES_FILE if path.is_dir() else path
+    if purpose in (Purpose.CREATE, Purpose.CREATE_FOREIGN) and not selection.names_a_target:
+        name = adopt(file, target, Reporter()).stack.name
+        target = _published_target(context, name, purpose) or target
+    lock = adopt(file, target, context.reporter)
     if selection.names_a_target and lock.stack.target.arch != target.arch:
         raise BadInput(f"{path} locks {lock.stack.target.subdir} only")
     stored = StoredLock.of(lock)
     stored.is_adopted = True
     return stored
+
+
+def _published_target(context: Context, name: str, purpose: Purpose) -> Target | None:
+    """Another tool's file names no target, so it stays with the one that it was published for."""
+    known = {}
+    for deployment in deployments(context.root, name):
+        if generation := deployment.current or deployment.staged:
+            with suppress(BadInput):
+                stack = Prefix(generation).stored_lock.stack
+                target = context.files.targets.get(stack.target.label)
+                if target and not stack.is_solved:
+                    known[target.label] = target
+    return usual_targets(context.files, name, list(known.values()), purpose)[0] if known else None
 
 
 def _target_to_adopt_for(files: WorkspaceFiles, selection: Selection) -> Target:

@@ -205,8 +205,8 @@ def _within(
             misfits.append(misfit)
     if not variants:
         raise misfits[0]
-    for each in misfits:
-        context.reporter.notice(f"skipped: {each.message}")
+    for error in misfits:
+        context.reporter.notice(f"skipped: {error.message}")
     if every:
         return variants
     chosen = []

@@ -216,3 +216,13 @@ def test_another_tools_file_cannot_take_the_default_of_a_recipes_module(site):
     site.api.export("app", format="explicit", output=file)
     with pytest.raises(BadInput, match="vis is the name of another stack's module"):
         site.api.create(file)
+
+
+def test_another_tools_file_stays_with_the_target_that_it_was_published_for(site):
+    site.box.targets(gpu=HERE | {"install": {"umask": "027"}}, cpu=HERE)
+    site.api.lock("app", target="gpu")
+    file = site.box.workspace / "theirs.txt"
+    site.api.export("app", format="explicit", output=file)
+    site.api.create(file, target="gpu")
+    created = site.api.create(file)
+    assert (created.variant, created.status) == ("gpu-cpu", "unchanged")
