@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -44,6 +45,18 @@ def test_create_publishes_it_again(site, updated, command):
     getattr(site.api, command)("a")
     assert site.api.create("a").status == "published"
     assert site.sync(check=True) == {"a": "keep"}
+
+
+@pytest.mark.parametrize("command", ["rollback", "retire"])
+def test_publishing_an_older_generation_does_not_bring_the_lock_back(site, command):
+    generations = []
+    for version in "123":
+        site.stack("a", version)
+        site.sync()
+        generations.append(site.box.current("a"))
+    getattr(site.api, command)("a")
+    site.api.create(generations[0])
+    assert (site.sync(), site.version("a")) == ({"a": "keep"}, "1")
 
 
 def test_a_lock_that_follows_the_rollback_ends_the_difference(site, updated):
@@ -146,6 +159,17 @@ def test_they_work_in_a_root_that_has_no_inode_or_no_block_left(site, exhaust):
     done = subprocess.run(command, cwd=box.workspace, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert ('"rollback"' in done.stdout, '"retire"' in done.stdout) == (True, True)
+
+
+def test_an_idle_sync_makes_good_the_reserve_and_the_usage_directory(site, updated):
+    before = snapshot(site.root)
+    for name in (".reserve", ".usage"):
+        shutil.rmtree(site.root / name)
+    assert site.sync(check=True) == {"a": "keep"}
+    assert not (site.root / ".reserve").exists()
+    assert (site.sync(), snapshot(site.root)) == ({"a": "keep"}, before)
+    (site.root / ".reserve/0").write_text("")
+    assert (site.sync(), snapshot(site.root)) == ({"a": "keep"}, before)
 
 
 def test_a_path_is_changed_in_its_own_root(site, updated, tmp_path):
