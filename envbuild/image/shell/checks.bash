@@ -35,7 +35,7 @@ report() {
     status=skipped doubts=$((doubts + 1))
   elif [[ $status == failed ]]; then
     failures=$((failures + 1))
-    if [[ -e $prefix/.envbuild/finish.sh && ! -e $prefix/.envbuild/finish-ended ]]; then
+    if [[ -z $must_prove && -e $prefix/.envbuild/finish.sh && ! -e $prefix/.envbuild/finish-ended ]]; then
       remedy="the image has steps left: build it on the target, or run $prefix/.envbuild/finish.sh"
     fi
   fi
