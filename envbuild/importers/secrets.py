@@ -2,19 +2,15 @@
 
 import re
 
+from envbuild.util.credentials import names_secret
+
 _URL = re.compile(r"(https?://)(?:([^/\s]*)@)?([^/\s]*)(\S*)", re.I)
 _REFERENCE = re.compile(r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.A)
 _IN_PATH = re.compile(
     r"(/t/)([^/]+(?=/)|[\w-]+(?=$|::))|([?&]\w*(?:token|password|secret|key)=)([^&#]+)", re.I
 )
-# A word of a name. It may have a lead, as in PGPASSWORD and SSHPASS.
-_SECRET_WORD = re.compile(
-    r"\w*(PASSW(OR)?D|PASSPHRASE|PASSCODE|SECRET|TOKEN|CREDENTIAL|APIKEY|WEBHOOK)S?"
-    r"|\w*(?<!BY)(?<!COM)(?<!SUR)PASS|\w*(PWD?|KEY|AUTH)|PSW|PSWD|PAT|PSK|JWT|CREDS|COOKIE|BEARER"
-)
 # As a name's last word, it says that the variable only tells where a secret is.
-_PLACE_WORD = re.compile(r"\w*(FILE|PATH|DIR|SOCK)|CREDENTIALS")
-_SETTING = re.compile(r"\d{1,5}|true|false|yes|no|on|off", re.I)
+_PLACE_WORD = re.compile(r"(FILE|PATH|DIR|SOCK|(?<![A-Z])CREDENTIALS)[^A-Z]*$", re.I)
 _SECRET_VALUE = re.compile(
     r"""(?i:(passw(or)?d|pwd|secret|token|(api|account|access)[_-]?key)["']?\s*[=:]\s*["']?)[^\s$"']
       | (?i:--[\w-]*(password|token|secret|api-key)\s+|\bbearer\s+|authorization:\s*basic\s+)[^\s$-]
@@ -27,19 +23,12 @@ _SECRET_VALUE = re.compile(
 )
 
 
-def names_secret(name: str, value: str) -> bool:
-    """Whether a variable's name says that it holds a password, a token or a key."""
-    words = re.findall(r"[A-Z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).upper()) or [""]
-    if _PLACE_WORD.fullmatch(words[-1]) and value.startswith(("/", "~", "$", ".")):
-        return False
-    # TOKEN_LIMIT=512 and MAX_TOKENS=512 are settings, and a password may be any text.
-    if _SETTING.fullmatch(value):
-        words = [] if words[-1].endswith("TOKENS") else words[-1:]
-    return any(map(_SECRET_WORD.fullmatch, words))
-
-
-def holds_secret(value: str) -> bool:
-    """Whether a value shows a secret that `with_placeholders` would leave in it."""
+def holds_secret(name: str, value: str) -> bool:
+    """Whether the name says so, or the value shows one that `with_placeholders` would leave."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+    is_place = _PLACE_WORD.search(name) and value.startswith(("/", "~", "$", "."))
+    if names_secret(name, value) and not is_place:
+        return True
     return bool(_SECRET_VALUE.search(with_placeholders(value)[0]))
 
 

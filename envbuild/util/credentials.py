@@ -13,26 +13,47 @@ from pathlib import Path
 
 from envbuild.util.urls import VARIABLE
 
-# Python and bash read these alike, and ignore case in the first two.
-_SECRET_NAME = (
-    "(PASSW(OR)?D|PASSPHRASE|SECRET|TOKEN|CREDENTIAL|API_?KEY|ACCESS_KEY)S?(_|$)"
-    "|(^|_|SSH|ASK)PASS$|_(KEY|PAT|PWD?|AUTH|JWT|CREDS)$|_AUTH_(SOCK|CONFIG)$"
+# Python and bash read these alike, and ignore case in all but _NEEDED.
+# A word of a name. It may have a lead, as in PGPASSWORD and SSHPASS.
+_SECRET_WORD = (
+    "(PASSW(OR)?D|PASSPHRASE|PASSCODE|SECRET|TOKEN|CREDENTIAL|APIKEY|WEBHOOK)S?$"
+    "|(PASS|PWD?|KEY|AUTH)$|^(PSW|PSWD|PAT|PSK|JWT|CREDS|COOKIE|BEARER)$"
 )
+# A PKEY is the number of an InfiniBand partition.
+_PLAIN_WORD = "(BY|COM|SUR)PASS$|^PKEY$"
+# TOKEN_LIMIT=512 and TIKTOKEN_CACHE_DIR=/x are settings. A password may be any text, though, so
+# with such a value the name's last word still counts, unless it is as in MAX_TOKENS.
+_SETTING = "^[^=]*(=([0-9]{1,5}|true|false|yes|no|on|off)$|DIR=/)"
+_AMOUNT = "TOKENS$"
 _SECRET_VALUE = (
     "://[^/ ]*@|://[^/ ]+/t/[^/ ]+/|PRIVATE KEY-----"
     "|://[^ ]*[?&][a-z_-]*(token|key|sig|signature|password|secret)="
 )
 # No program runs well without these, and a URL may name one, as in `https://${USER}:...`.
-_NEEDED = "^(HOME|USER|LOGNAME|HOSTNAME|PWD|TMPDIR|PATH|LD_LIBRARY_PATH|MODULEPATH)$"
-# A shorter value could be any word.
+_NEEDED = "^(HOME|USER|LOGNAME|HOSTNAME|(OLD)?PWD|TMPDIR|PATH|LD_LIBRARY_PATH|MODULEPATH)$"
+# A shorter value could be any word. Paths neither count as one nor repeat one, since many hold the
+# user's name, which a URL may take from a variable too.
 _SHORTEST_REPEATED = 8
 _BASH = f"""\
-needed=$1 name_rule=$2 value_rule=$3 named=" $4 " secrets=() others=()
+needed=$1 secret_word=$2 plain_word=$3 setting=$4 amount=$5 value_rule=$6 named=" $7 "
+secrets=() others=()
 shopt -s nocasematch
+names_secret() {{
+  words=(${{1//[^[:alpha:]]/ }})
+  if [[ $1=$2 =~ $setting ]]; then
+    words=("${{words[@]: -1}}")
+    if [[ $words =~ $amount ]]; then return 1; fi
+  fi
+  for word in "${{words[@]}}"; do
+    if [[ $word =~ $secret_word && ! $word =~ $plain_word ]]; then return 0; fi
+  done
+  return 1
+}}
 for each in $(compgen -e); do
   if [[ $each =~ $needed ]]; then continue; fi
-  if [[ $named = *" $each "* || $each =~ $name_rule || ${{!each}} =~ $value_rule ]]
-  then echo "$each"; secrets+=("${{!each}}"); else others+=("$each"); fi
+  if [[ $named = *" $each "* || ${{!each}} =~ $value_rule ]] || names_secret "$each" "${{!each}}"
+  then echo "$each"; secrets+=("${{!each}}")
+  elif [[ ${{!each}} != /* ]]; then others+=("$each"); fi
 done
 for secret in "${{secrets[@]}}"; do
   [[ ${{#secret}} -ge {_SHORTEST_REPEATED} && $secret != /* ]] || continue
@@ -62,17 +83,24 @@ def note_files(files: Iterable[Path]) -> None:
             note_urls(_FOR_USERS.sub("", file.read_text(errors="replace")))
 
 
+def names_secret(name: str, value: str) -> bool:
+    """Whether a variable's name says that it holds a password, token or key, or leads to one."""
+    words = re.findall("[A-Z]+", name.upper())
+    if re.search(_SETTING, f"{name}={value}", re.I):
+        words = [word for word in words[-1:] if not re.search(_AMOUNT, word)]
+    return any(re.search(_SECRET_WORD, w) and not re.search(_PLAIN_WORD, w) for w in words)
+
+
 def credentials_in(environment: Mapping[str, str]) -> dict[str, str]:
     candidates = {k: v for k, v in environment.items() if not re.match(_NEEDED, k)}
     found = {
         name: value
         for name, value in candidates.items()
-        if name in _named
-        or re.search(_SECRET_NAME, name, re.I)
-        or re.search(_SECRET_VALUE, value, re.I)
+        if name in _named or names_secret(name, value) or re.search(_SECRET_VALUE, value, re.I)
     }
     secrets = [v for v in found.values() if len(v) >= _SHORTEST_REPEATED and v[0] != "/"]
-    return found | {k: v for k, v in candidates.items() if any(each in v for each in secrets)}
+    texts = ((name, value) for name, value in candidates.items() if not value.startswith("/"))
+    return found | {name: value for name, value in texts if any(s in value for s in secrets)}
 
 
 def without_credentials(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
@@ -87,5 +115,6 @@ def unsetting_credentials(*, with_named: bool = True) -> str:
     workspace, so a script that must be reproducible goes without.
     """
     named = " ".join(sorted(_named)) if with_named else ""
-    argv = ["bash", "-p", "-c", _BASH, "bash", _NEEDED, _SECRET_NAME, _SECRET_VALUE, named]
+    rules = (_NEEDED, _SECRET_WORD, _PLAIN_WORD, _SETTING, _AMOUNT, _SECRET_VALUE)
+    argv = ["bash", "-p", "-c", _BASH, "bash", *rules, named]
     return f'for _eb_name in $({shlex.join(argv)} 2> /dev/null); do unset "$_eb_name"; done'

@@ -44,6 +44,7 @@ def test_settings_with_similar_names_stay(bring):
         "MAX_TOKENS": "512",
         "TOKEN_LIMIT": "512",
         "PROXY_BYPASS": "local",
+        "UCX_IB_PKEY": "0x8001",
         "PGPASSFILE": "/etc/pgpass",
         "HF_TOKEN_PATH": "${HOME}/token",
         "GOOGLE_APPLICATION_CREDENTIALS": "/etc/site.json",

@@ -21,8 +21,23 @@ SECRETS = {
     "SSH_AUTH_SOCK": "/tmp/hush-5",
     "EXTRA": "https://me:hush-6@index.example.org/simple",
     "CHANNELS": "https://conda.example.org/t/hush-7/ml",
+    "NGCKEY": "hush-8",
+    "DB_PASS_PROD": "hush-9",
+    "DB_PASSWORD2": "hush-10",
+    "SLACK_WEBHOOK": "hush-11",
+    "HF_TOKEN_PATH": "/tmp/hush-12",
 }
-HARMLESS = {"TOKENIZERS_PARALLELISM": "false", "DISK": "/scratch", "PORT": "80", "BYPASS": "1"}
+HARMLESS = {
+    "TOKENIZERS_PARALLELISM": "false",
+    "DISK": "/scratch",
+    "PORT": "80",
+    "BYPASS": "1",
+    "MAX_TOKENS": "512",
+    "TOKEN_LIMIT": "512",
+    "UCX_IB_PKEY": "0x8001",
+    "TIKTOKEN_CACHE_DIR": "/data/tiktoken",
+    "SCRATCH": "/scratch/annesmith",
+}
 
 
 def assert_scrubbed(file):
@@ -42,7 +57,7 @@ def seen(sandbox):
           unused: {{url: "${{DISK}}/channel", mirrors: ["http://{host}/${{SPARE}}/unused"]}}
         pypi: {{index: "http://${{WHEELS}}@{host}/pypi/simple"}}
     """)
-    sandbox.recipe("other", pip=[f"--extra-index-url http://me:${{ELSEWHERE}}@{host}/more"])
+    sandbox.recipe("other", pip=[f"--extra-index-url http://${{WHO}}:${{ELSEWHERE}}@{host}/more"])
     files = {
         "bin/.alpha-post-link.sh": f"env > {seen}/script",
         "etc/conda/activate.d/alpha.sh": f"env >> {seen}/hook",
@@ -51,7 +66,7 @@ def seen(sandbox):
     sandbox.channel.add("alpha", files=files)
     checks = {"commands": ["alpha http://localhost:${PORT}/"]}
     sandbox.recipe(dependencies=["alpha"], checks=checks)
-    sandbox.env |= SECRETS | HARMLESS
+    sandbox.env |= SECRETS | HARMLESS | {"WHO": "annesmith"}
     return seen
 
 
