@@ -31,6 +31,7 @@ from envbuild.model.build import (
     variable_values,
 )
 from envbuild.util import urls
+from envbuild.util.credentials import credentials_in
 from envbuild.util.processes import Finished, run_program
 from envbuild.util.versions import numbers
 
@@ -50,6 +51,14 @@ _MANYLINUX_MINORS = (17, 28, *range(31, 41))
 _INHERITED = re.compile(
     r"PATH|HOME|USER|TMPDIR|LANG|LD_LIBRARY_PATH|NETRC|KRB5\w+|(GIT|SSH|SSL|XDG)_\w+|(?i:\w+_proxy)"
 )
+# What uv and git need may still be a secret. A backend's Python runs this first, and starts again
+# without it. Only a backend gets VIRTUAL_ENV, so a credential helper of git's keeps its variables.
+_WITHHOLDING = """\
+import os, sys
+if "VIRTUAL_ENV" in os.environ:
+    kept = {{name: value for name, value in os.environ.items() if name not in {withheld!r}}}
+    os.execve(sys.executable, sys.orig_argv, kept)
+"""
 
 
 class Answer(NamedTuple):
@@ -132,7 +141,7 @@ class Uv:
 
         def uv(env: dict[str, str]) -> Finished:
             (folder / "pins.txt").write_text("\n".join(preferred))  # uv writes its answer there.
-            return _run_patiently(argv, folder, env)
+            return _run_patiently(argv, folder, env | _kept_from_backends(folder, env))
 
         done = self._routed.run(folder, env, uv) if self.router.is_needed else uv(env)
         said = urls.redact(done.stderr, self._stated_urls).replace(str(folder), ".")
@@ -246,6 +255,15 @@ class Uv:
         for index in () if self.router.is_needed else self.router.indexes.usual:
             env["UV_FIND_LINKS" if index.is_flat else "UV_INDEX_URL"] = urls.expand(index.url)
         return env | ({"UV_INDEX": first_index} if first_index else {})
+
+
+def _kept_from_backends(folder: Path, env: dict[str, str]) -> dict[str, str]:
+    """Return the variables that keep the credentials in `env` from a backend that uv runs."""
+    secret = credentials_in(os.environ | env)
+    withheld = ["PYTHONPATH", *(name for name in env if name in secret or name.startswith("UV_"))]
+    (startup := folder / "startup").mkdir(exist_ok=True)
+    (startup / "sitecustomize.py").write_text(_WITHHOLDING.format(withheld=withheld))
+    return {"PYTHONPATH": str(startup)}
 
 
 def _run_patiently(argv: list[str], folder: Path, env: dict[str, str]) -> Finished:

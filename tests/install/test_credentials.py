@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from envbuild.activation.environment import for_container_builder
-from tests.support.channel import script
+from tests.support.channel import script, source_tree
 
 # Only the URLs tell that the first four are secrets.
 SECRETS = {
@@ -117,3 +117,18 @@ def test_a_container_builder_can_still_pull_its_base(monkeypatch):
     kept = for_container_builder(passes_variables_on=True)
     assert own.items() <= kept.items() and "REGISTRY_TOKEN" not in kept
     assert "REGISTRY_TOKEN" in for_container_builder(passes_variables_on=False)
+
+
+@pytest.mark.parametrize("others", [[], ["--find-links ."]])
+def test_a_backend_that_lock_runs_sees_none(sandbox, seen, others):
+    tree = source_tree("beta")
+    del tree["PKG-INFO"]
+    tree["backend.py"] += f"os.system('cat /proc/$PPID/environ >> {seen}/backend')\n"
+    sandbox.index.add_sdist("beta", tree=tree)
+    sandbox.channel.add_python()
+    sandbox.recipe(pip=[*others, "beta"])
+    sandbox.server.credentials = None
+    for_git = {"GIT_TOKEN": "hush-git", "https_proxy": "http://me:hush-proxy@127.0.0.1:9"}
+    sandbox.run("lock", "demo", env=for_git)
+    variables = (seen / "backend").read_text()
+    assert "VIRTUAL_ENV=" in variables and "hush" not in variables
