@@ -152,11 +152,18 @@ def load_channels(paths: list[Path]) -> Channels:
             entries[safe_name(name, "channel", node.place)] = _entry(node, path.parent)
         if "pypi" in top:
             stated = top["pypi"].fields(["index", "indexes"])
+            _refuse_blank(top["pypi"], "index", "PyPI")
             if "index" in stated or "indexes" not in stated:
                 index = read_location(stated["index"], path.parent) if "index" in stated else None
             for name, node in stated["indexes"].mapping().items() if "indexes" in stated else ():
                 indexes[safe_name(name, "Python index", node.place)] = _index_url(node, path.parent)
     return Channels(entries=entries, stated_pypi_index=index, pypi_indexes=indexes)
+
+
+def _refuse_blank(node: Node, key: str, public: str) -> None:
+    """A template's unset variable leaves one, and a public server would take the site's place."""
+    if (value := node.mapping().get(key)) and value.is_null and not value.says_null:
+        raise value.error("it is blank", f"give its URL, or remove the key to use {public}")
 
 
 def _index_url(node: Node, base: Path) -> str:
@@ -171,6 +178,7 @@ def _entry(node: Node, base: Path) -> ChannelEntry:
     if isinstance(node.value, str) and not node.is_null:
         return ChannelEntry(url=read_location(node, base))
     fields = node.fields(["url", "mirrors", "platforms"])
+    _refuse_blank(node, "url", "conda's usual place for the name")
     lists = {key: value.items() for key, value in fields.items()}
     return ChannelEntry(
         url=read_location(fields["url"], base) if "url" in fields else None,

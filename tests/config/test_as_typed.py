@@ -232,3 +232,11 @@ def test_list_goes_on_past_a_named_pipe(sandbox):
 def test_a_shells_pipe_is_imported(sandbox):
     sandbox.run("import", "/dev/stdin", "--name", "piped", input="dependencies: [alpha]\n")
     assert "- alpha" in (sandbox.workspace / "recipes/piped.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    "text", ["pypi: {index: }", "pypi:\n  index:", "channels: {site: {url: }}"]
+)
+def test_a_blank_address_does_not_stand_for_a_public_one(tmp_path, text):
+    (tmp_path / "channels.yaml").write_text(text)
+    assert "is blank" in refusal(lambda: WorkspaceFiles(directory=tmp_path).channels)
