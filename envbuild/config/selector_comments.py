@@ -75,7 +75,10 @@ def _selectors(texts: dict[Path, str], layers: list[Layer]) -> Iterator[tuple[Pl
     for path, text in texts.items():
         for number, line in enumerate(text.split("\n"), 1):
             selector = "" if line.lstrip().startswith("#") else selector_of(line)
-            words = () if selector in in_values else re.findall(r"\w+", selector.lower())
+            is_extra = re.search(rf"\s#.*\w\[{re.escape(selector)}\]", line)  # As in jax[cuda12].
+            words = (
+                () if is_extra or selector in in_values else re.findall(r"\w+", selector.lower())
+            )
             if any(known_arch(word) or word in _KNOWN or _FACT.fullmatch(word) for word in words):
                 yield Place(str(path), number), selector
 

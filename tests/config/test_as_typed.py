@@ -162,6 +162,7 @@ dependencies:
   - cited  # see [1]
 #  - gone  # [py<39]
 pip:
+  - gamma  # for GPUs, use gamma[cuda12]
   - beta  # [not win]
 checks:
   commands:
