@@ -91,9 +91,10 @@ class Node(NamedTuple):
         if not isinstance(self.value, dict):
             found = "a list" if isinstance(self.value, list) else f"'{self.value[:60]}'"
             raise self.error(f"expected 'key: value' entries, found {found}")
-        for name, node in self.value.items():
+        for node in self.value.values():
             if node.cut_from:
-                whole = f"{self.value[node.cut_from].value},{name}"
+                parts = (k for k, part in self.value.items() if part.cut_from == node.cut_from)
+                whole = ",".join([self.value[node.cut_from].text(), *parts])
                 raise self._replace(place=node.place).error(
                     f"inside braces, a comma ends the value of {node.cut_from}",
                     f"quote it, as in {node.cut_from}: {json.dumps(whole, ensure_ascii=False)}; "
@@ -266,7 +267,7 @@ class _Builder:
             else:
                 entries[name] = Node(value.value, key.place, path, value.is_null, cut_from)
                 is_plain = isinstance(start, yaml.ScalarEvent) and start.value and not start.style
-                unquoted = name if is_plain else ""
+                unquoted = name if is_plain else cut_from
         return merged | entries
 
     @cached_property

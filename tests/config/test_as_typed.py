@@ -241,3 +241,8 @@ def test_a_shells_pipe_is_imported(sandbox):
 def test_a_blank_address_does_not_stand_for_a_public_one(tmp_path, text):
     (tmp_path / "channels.yaml").write_text(text)
     assert "is blank" in refusal(lambda: WorkspaceFiles(directory=tmp_path).channels)
+
+
+def test_the_quoting_that_is_shown_holds_the_whole_value(tmp_path):
+    text = "activation: {env: {HCA: ib0,ib1,ib2, MODE: fast}}"
+    assert 'HCA: "ib0,ib1,ib2"' in refusal(load, tmp_path, text)
