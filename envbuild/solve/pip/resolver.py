@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from envbuild.errors import Unsatisfiable
+from envbuild.errors import Unsatisfiable, abridge
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.metadata import readable_requirements
 from envbuild.fetch.uv_messages import Refusal
@@ -64,6 +64,12 @@ class Resolution:
             choice, found = self._with_minimal_changes(self._choose_files, {})
         except Refusal as refusal:
             raise explain(refusal, self.lock, self.chooser) from None
+        sources = self.chooser.uv.from_source & found.keys()
+        if wheels := sorted(name for name in sources if not found[name].package.needs_build):
+            raise Unsatisfiable(
+                f"a pip line names a wheel of {abridge(wheels)}, which lacks the build settings",
+                hint="name its sdist or its git repository, or remove the settings",
+            )
         added = [self._with_dependencies(found[name], choice) for name in sorted(found)]
         used = {name for names in choice.needs.values() for name in names}
         provided = {name: by for name, by in sorted(self.chooser.provided.items()) if name in used}

@@ -50,6 +50,14 @@ def test_settings_with_no_source_to_build_cannot_be_met(box):
     assert "build settings of alpha" in box.run("lock", "demo", code=3).stderr
 
 
+@pytest.mark.parametrize("line", ["{path}", "alpha @ {url}"])
+def test_settings_for_a_wheel_that_a_line_names_cannot_be_met(box, line):
+    wheel = box.index.add("alpha")
+    url = f"{box.server.url}/pypi/files/{wheel.name}"
+    box.recipe(pip=[line.format(path=wheel, url=url)], build=WITH_MPI)
+    assert "names a wheel of alpha" in box.run("lock", "demo", code=3).stderr
+
+
 def test_a_wheel_that_an_earlier_release_locked_under_such_settings_is_stale(both):
     both.recipe(pip=["alpha"])
     both.run("lock", "demo")
