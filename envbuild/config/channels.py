@@ -48,6 +48,8 @@ class Channels:
     entries: dict[str, ChannelEntry]
     stated_pypi_index: str | None = None
     pypi_indexes: dict[str, str] = field(default_factory=dict)
+    # For a layer: the site's index, which serves in place of PyPI where nothing names another.
+    inherited_pypi_index: str | None = None
 
     @cached_property
     def pips_index(self) -> PipSetting | None:
@@ -60,7 +62,7 @@ class Channels:
         with suppress(BadInput):
             if self.pips_index:
                 return self.pips_index.value
-        return self.stated_pypi_index
+        return self.stated_pypi_index or self.inherited_pypi_index
 
     @property
     def pypi_mirror(self) -> str | None:

@@ -14,6 +14,7 @@ from envbuild.install.link import link
 from envbuild.install.post_link import has_scripts, post_link_steps, run_post_link
 from envbuild.install.settings import Settings
 from envbuild.install.shared_files import date_by_content
+from envbuild.install.site_index import record_site_index
 from envbuild.install.steps import Step
 from envbuild.install.store import unpack_all
 from envbuild.install.usage import note_usage
@@ -39,6 +40,8 @@ def assemble(
     prefix.record = InstallRecord(runtime_prefix=settings.runtime_prefix, foreign=settings.foreign)
     note_usage(fetcher.cache, prefix.path, lock)
     pending = _Assembly(fetcher, lock, prefix, settings).run(accepted)
+    if settings.runtime_prefix == str(prefix.path):  # An image leaves the site.
+        record_site_index(prefix, fetcher.channels)
     if settings.frozen:
         freeze(prefix.path)
         mark_externally_managed(prefix)

@@ -12,6 +12,7 @@ from envbuild.config.workspace import bundled_directory
 from envbuild.errors import BadInput, Unsatisfiable
 from envbuild.install.python_layout import python_layout
 from envbuild.install.settings import why_foreign
+from envbuild.install.site_index import site_index
 from envbuild.model.requirements import canonical_name
 from envbuild.prefix import FINISH_SCRIPT, Prefix
 from envbuild.publish.deployment import Deployment, Slot
@@ -84,7 +85,7 @@ class Base:
                 head, found, tail = url.rpartition(release) if release else ("", "", url)
                 entry = entries.get(name, ChannelEntry())
                 entries[name] = replace(entry, url=head + (found and RELEASE) + tail)
-        return replace(stated, entries=entries)
+        return replace(stated, entries=entries, inherited_pypi_index=site_index(self.prefix))
 
     def _installed_from(self, channel: str) -> str:
         """A portable lock names no URL, and the installed packages do."""

@@ -391,3 +391,24 @@ def test_an_extending_recipe_adds_and_removes_pins(box, site, other):
     box.recipe(extends="base", indexes={"beta": None, "gamma": other.url})
     box.run("lock", "demo")
     assert [box.versions()[name] for name in ("alpha", "beta", "gamma")] == ["2.0", "1.0", "2.0"]
+
+
+@pytest.mark.parametrize("pip", [[], ["alpha"]])
+def test_a_layer_asks_the_sites_index_in_place_of_pypi(box, pypi, site, other, monkeypatch, pip):
+    site.add("alpha")
+    for index, version in ((site, "1.0"), (other, "2.0"), (pypi, "9.0")):
+        index.add("ourlib", version)
+    set_pypi(box, index=site.url.replace("://", "://reader:${SITE_TOKEN}@"))
+    box.recipe(dependencies=["python"], pip=pip)
+    box.run("create", "demo", env={"SITE_TOKEN": "hunter2"})
+    assert "hunter2" not in (box.current() / ".envbuild/python-index").read_text()
+
+    def version_in(layer):
+        researcher = Workspace(box.home, cache=box.cache)
+        (change,) = researcher.extend(box.current(), box.home / layer, pip=["ourlib"]).changes
+        return change.new
+
+    assert version_in("plain") == "1.0"
+    assert pypi.asked == set()
+    monkeypatch.setenv("PIP_INDEX_URL", other.url)
+    assert version_in("own") == "2.0"
