@@ -71,6 +71,7 @@ def visible(report):
 def test_settings_reach_the_build_and_the_admins_shell_does_not(builds):
     builds.add()
     settings = {"env": {"FAST": "it's $1", "ROOT": "${CONDA_PREFIX}/x"}, "requires": ["tool"]}
+    settings["env"]["MPI"] = "${MPI_HOME:-${CONDA_PREFIX}/mpi}"
     settings["config_settings"] = {"flags": ["-a", "-b"]}
     shell = {"CFLAGS": "-Omine", "MINE": "1", "PATH": f"/mine:{builds.box.env['PATH']}"}
     (seen,) = builds.create(
@@ -78,6 +79,7 @@ def test_settings_reach_the_build_and_the_admins_shell_does_not(builds):
     )
     assert seen["settings"] == {"flags": ["-a", "-b"], "mode": "fast"}
     assert (seen["env"]["FAST"], seen["env"]["ROOT"]) == ("it's $1", f"{builds.box.current()}/x")
+    assert seen["env"]["MPI"] == f"{builds.box.current()}/mpi"
     assert "MINE" not in seen["env"] and "mine" not in str(seen["env"])
     assert visible(seen) == {"tool"}
     assert "FAST" not in builds.box.run("run", "demo", "--", "env").stdout

@@ -21,9 +21,8 @@ for library in {libraries!r}:
 
 
 def expand(text: str) -> str:
-    return re.sub(
-        r"\$\{(\w+)(?::-([^}]*))?\}", lambda m: os.getenv(m.group(1)) or m.group(2) or "", text
-    )
+    pattern = r"\$\{(\w+)(?::-((?:\$\{[^{}]*\}|[^}])*))?\}"  # A default may name a variable too.
+    return re.sub(pattern, lambda m: os.getenv(m.group(1)) or expand(m.group(2) or ""), text)
 
 
 def enter_environment(call: Any) -> None:
