@@ -237,6 +237,8 @@ def _requirement(text: str, base: Path, workspace: Path, place: Place, stated: s
             place=place,
         )
     if _ARCHIVE.search(location):
+        if os.path.exists(file := base / location) and not file.is_file():  # uv waits on a pipe.
+            raise BadInput(f"'{location}' is not a regular file", place=place)
         return text.replace(location, relocated(location, base, workspace))
     if location.startswith((".", "/", "~")):
         raise BadInput(

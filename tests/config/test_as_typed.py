@@ -215,6 +215,11 @@ def test_a_named_pipe_in_place_of_a_file_is_named(sandbox, name, arguments):
     assert f"{name}: cannot read it: it is a named pipe" in done.stdout + done.stderr
 
 
+def test_a_named_pipe_in_place_of_a_wheel_is_named(tmp_path):
+    os.mkfifo(wheel := tmp_path / "alpha-1.0-py3-none-any.whl")
+    assert "not a regular file" in refusal(load, tmp_path, f"pip: [{wheel}]")
+
+
 def test_a_named_pipe_in_place_of_a_local_channels_index_is_named(sandbox):
     index = sandbox.channel.path / "linux-64/repodata.json"
     index.unlink()
