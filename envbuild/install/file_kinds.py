@@ -9,7 +9,8 @@ import re
 
 _CODE = re.compile(
     r"(s?bin|libexec)/|(.*/)?include/"
-    r"|.*\.(py[ciwx]?|pth|egg|so(\.[\d.]+\w*)?|[ao]|bc|cubin|fatbin|ptx|jar|rd[bx]|p[lm]|rb|tcl)$",
+    r"|.*\.(py[ciwx]?|pth|egg|so(\.[\d.]+\w*)?|[ao]|bc|cubin|fatbin|ptx"
+    r"|jar|rd[bx]|p[lm]|rb|tcl|lua|sh)$",
     re.S,
 )
 _PROGRAM_STARTS = (b"#!", b"\x7fELF")

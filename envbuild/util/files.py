@@ -133,7 +133,7 @@ def read_cached_json(path: Path) -> dict[str, Any]:
     """Read a file that can be made again. A missing or damaged one reads as empty."""
     try:
         document = json.loads(read_bytes(path))
-    except (OSError, ValueError):
+    except (OSError, ValueError, RecursionError):
         return {}
     return document if isinstance(document, dict) else {}
 

@@ -262,13 +262,13 @@ def test_deepspeed_waits_for_an_nvcc_which_the_targets_cuda_can_give(site):
     assert site.box.run("run", "a", "--", "printenv", "CUDA_HOME").stdout == f"{toolkit}\n"
 
 
-@pytest.mark.parametrize("key", ["caches", "stamp", "prefix", "digest"])
+@pytest.mark.parametrize("key", ["caches", "stamp", "prefix", "digest", None])
 def test_a_seal_that_holds_nonsense_is_named_and_replaced(site, key):
     site.stack("a")
     site.stack("b")
     site.sync()
     seal = site.box.current("a") / ".envbuild/seal.json"
-    seal.write_text(json.dumps(json.loads(seal.read_text()) | {key: 5}))
+    seal.write_text(json.dumps(json.loads(seal.read_text()) | {key: 5}) if key else "[" * 100_000)
     with pytest.raises(CheckFailed) as failure:
         site.sync(check=True)
     assert str(seal) in failure.value.result[0].reason
