@@ -15,7 +15,6 @@ _STARTED, _ENDED = (f"{STATE_DIRECTORY}/{name}" for name in FINISH_MARKS)
 def finish_script(steps: Sequence[Step], runtime_prefix: str) -> str:
     """Return an image's script. It sets no modes: a chmod would copy each file into a new layer."""
     start = _start(runtime_prefix, until=_ENDED)
-    start.append(f"drop_credentials() {{ {unsetting_credentials(with_named=False)}; }}")
     return "\n".join([*start, *_taking(steps, runtime_prefix), f": > {_ENDED}", ""])
 
 
@@ -29,7 +28,6 @@ def finish_and_prove_script(
     lines = [
         *_start(prefix, until=PROOF_MARK),
         "export _ENVBUILD_UNRECORDED=1",  # Finishing is no use that `gc` should wait for.
-        f"drop_credentials() {{ {unsetting_credentials()}; }}",
         *_keeping_modes(install, "." if steps else STATE_DIRECTORY),
         *([f"if [ ! -e {_ENDED} ]; then", *taking, "fi"] if steps else ()),
         f"(drop_credentials; bash {CHECK_SCRIPT} --prove) || exit {'$?' if must_pass else 0}",
@@ -47,6 +45,7 @@ def _start(prefix: str, *, until: str) -> list[str]:
         "umask 022",
         f"cd {shlex.quote(prefix)}",
         f"if [ -e {until} ]; then echo 'envbuild: no step is left'; exit 0; fi",
+        f"drop_credentials() {{ {unsetting_credentials()}; }}",
     ]
 
 

@@ -108,13 +108,12 @@ def without_credentials(environment: Mapping[str, str] = os.environ) -> dict[str
     return {name: value for name, value in environment.items() if name not in withheld}
 
 
-def unsetting_credentials(*, with_named: bool = True) -> str:
+def unsetting_credentials() -> str:
     """The same as a command for sh, for a script that runs later and without envbuild.
 
-    It needs bash, as packages' scripts and the checks do. The names that URLs gave depend on the
-    workspace, so a script that must be reproducible goes without.
+    It needs bash, as packages' scripts and the checks do.
     """
-    named = " ".join(sorted(_named)) if with_named else ""
+    named = " ".join(sorted(_named))
     rules = (_NEEDED, _SECRET_WORD, _PLAIN_WORD, _SETTING, _AMOUNT, _SECRET_VALUE)
     argv = ["bash", "-p", "-c", _BASH, "bash", *rules, named]
     return f'for _eb_name in $({shlex.join(argv)} 2> /dev/null); do unset "$_eb_name"; done'

@@ -93,6 +93,16 @@ def test_finishing_passes_none_on(sandbox, seen):
     assert_scrubbed(seen / "check")
 
 
+def test_finishing_an_image_passes_none_on(sandbox, seen):
+    final = sandbox.path / "final"
+    sandbox.run("lock", "demo")
+    sandbox.run("image", "demo", "--format", "tar", "-o", "demo.tar", "--runtime-prefix", final)
+    subprocess.run(["tar", "-xf", sandbox.workspace / "demo.tar", "-C", "/"], check=True)
+    subprocess.run([finish := final / ".envbuild/finish.sh"], env=sandbox.env, check=True)
+    assert "hush" not in finish.read_text()
+    assert_scrubbed(seen / "script")
+
+
 def test_a_lock_names_its_own_without_a_workspace(sandbox, seen):
     sandbox.run("create", "demo")
     sandbox.channels_file.write_text("channels: {}\n")
