@@ -1,10 +1,11 @@
-"""Which of a package's files environments may share, and which of those nobody may write to.
+"""Which of a package's files environments may share.
 
-An edit to a hard-linked file shows in every environment that has it. Code therefore loses its
-write bit, and what is there to be edited is copied. Other data keeps the bit, since programs copy
-it out of the prefix with its mode, and then write to the copy.
+An edit to a hard-linked file shows in every environment that has it, so only code is shared, and it
+loses its write bit. Data must keep the bit, since programs copy it out of the prefix with its mode,
+and then write to the copy.
 """
 
+import os
 import re
 
 _CODE = re.compile(
@@ -19,11 +20,11 @@ _SETTINGS = re.compile(r"^(ssl|var)/|(^|/)etc/")
 _TEMPLATES = re.compile(r"(^|[/_-])(templates?|examples?|skel(eton)?)/")
 
 
-def is_code(path: str, file: str, *, is_executable: bool) -> bool:
+def is_code(path: str, file: str) -> bool:
     """Whether `file`, which a package has at `path`, is a program, a library or a source."""
     if _CODE.match(path):
         return True
-    if not is_executable:
+    if not os.stat(file).st_mode & 0o111:
         return False
     with open(file, "rb", buffering=0) as opened:  # Data often has the bit by accident.
         return opened.read(4).startswith(_PROGRAM_STARTS)

@@ -9,7 +9,7 @@ from pathlib import Path
 from envbuild.errors import InstallFailed, abridge, counted
 from envbuild.install import relocate
 from envbuild.install.contents import PathEntry
-from envbuild.install.file_kinds import is_for_editing
+from envbuild.install.file_kinds import is_code, is_for_editing
 from envbuild.install.layout import ENTRY_POINT, Layout, Placed
 from envbuild.install.placing import copy_file, in_batches, in_parallel, opened
 from envbuild.install.settings import Settings
@@ -81,13 +81,15 @@ class _Linker:
                 if source in links:
                     os.symlink(links[source], f"{self._prefix}/{path}")
                     continue
-                if may_link and not entry.get("no_link") and not is_for_editing(path):
+                file = f"{directory}/{source}"
+                needs_copy = not may_link or entry.get("no_link") or is_for_editing(path)
+                if not needs_copy and is_code(source, file):
                     try:
                         os.link(source, path, src_dir_fd=store, dst_dir_fd=self._root)
                         continue
                     except OSError:  # Another filesystem, or another user's file.
                         pass
-                copy_file(f"{directory}/{source}", f"{self._prefix}/{path}")
+                copy_file(file, f"{self._prefix}/{path}")
 
     def _rewrite(self, placed: Placed, path: str, entry: PathEntry) -> None:
         if point := entry.pop("entry_point", None):

@@ -168,7 +168,7 @@ def _survey(package: Package, folder: Path, directory_mode: int) -> dict[str, An
         if stat.S_ISREG(mode):
             if not mode & stat.S_IRUSR:
                 os.chmod(entry.path, plain)
-            if is_code(relative, entry.path, is_executable=bool(mode & 0o111)):
+            if is_code(relative, entry.path):
                 plain &= ~stat.S_IWUSR
         if not stat.S_ISDIR(mode):
             present.add(relative)

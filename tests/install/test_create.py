@@ -28,7 +28,7 @@ def box(sandbox):
     )
     files = {
         "share/where": PLACEHOLDER,
-        "share/open": File("x", 0o666),
+        "include/open": File("x", 0o666),
         "bin/tool": File("", 0o6777),
     }
     sandbox.channel.add("beta", files=files)
@@ -118,12 +118,12 @@ def test_a_failed_check_leaves_the_published_generation(box):
 
 
 def test_post_link_scripts_run_in_order_and_may_edit_their_files(box):
-    early = 'echo "$PKG_NAME" >> "$PREFIX/share/log"; echo hello > "$PREFIX/.messages.txt"'
-    box.channel.add("zeta", files={"bin/.zeta-post-link.sh": early, "share/log": ""})
+    early = 'echo "$PKG_NAME" >> "$PREFIX/include/log"; echo hello > "$PREFIX/.messages.txt"'
+    box.channel.add("zeta", files={"bin/.zeta-post-link.sh": early, "include/log": ""})
     box.channel.add("gamma", depends=["zeta"], files={"bin/.gamma-post-link.sh": early})
     change(box, dependencies=["gamma"])
     assert "hello" in box.run("create").stderr
-    assert (box.current() / "share/log").read_text() == "zeta\ngamma\n"
+    assert (box.current() / "include/log").read_text() == "zeta\ngamma\n"
     assert [log.read_text() for log in box.cache.rglob("log")] == [""]
     assert {r["status"] for r in box.json("verify", "demo", "--static")["results"]} == {"passed"}
 
@@ -168,12 +168,13 @@ def test_a_licence_is_accepted_only_on_the_command_line(box):
 def test_a_damaged_generation_is_rebuilt_beside_itself_from_a_clean_cache(box):
     box.run("create", "demo")
     damaged = box.current()
-    (damaged / "share/open").write_text("y")
-    assert "share/open" in box.run("verify", "demo", code=1).stdout
+    (damaged / "include/open").chmod(0o644)
+    (damaged / "include/open").write_text("y")
+    assert "include/open" in box.run("verify", "demo", code=1).stdout
     assert "damaged" in box.run("create", "--offline").stderr
     assert box.current().name == f"{damaged.name}-1"
-    assert (box.current() / "share/open").read_text() == "x"
-    assert (damaged / "share/open").read_text() == "y"
+    assert (box.current() / "include/open").read_text() == "x"
+    assert (damaged / "include/open").read_text() == "y"
     assert box.json("create")["status"] == "unchanged"
     assert box.json("create", "--rebuild")["prefix"].endswith("-2")
 
@@ -214,9 +215,9 @@ def test_an_archive_cannot_reach_outside(box, package):
 
 
 def test_packages_that_share_a_file_are_reported(box):
-    box.channel.add("gamma", depends=["beta"], files={"share/open": "other"})
+    box.channel.add("gamma", depends=["beta"], files={"include/open": "other"})
     change(box, dependencies=["gamma"])
-    assert "share/open" in box.run("create").stderr
+    assert "include/open" in box.run("create").stderr
 
 
 def modes_in(root):
@@ -282,7 +283,7 @@ def test_run_reports_a_missing_environment_and_a_missing_program(box):
 def test_a_script_cannot_edit_the_published_generation_through_a_hard_link(box):
     box.run("create", "demo")
     box.channel.add(
-        "gamma", files={"bin/.gamma-post-link.sh": 'echo y >> "$PREFIX/share/open"; exit 1'}
+        "gamma", files={"bin/.gamma-post-link.sh": 'echo y >> "$PREFIX/include/open"; exit 1'}
     )
     change(box, dependencies=["beta", "gamma"])
     box.run("create", code=5)

@@ -70,16 +70,16 @@ def test_a_layer_shares_no_inode(stack, workspace):
     assert inodes(layer).isdisjoint(inodes(stack.cache, stack.current()))
 
 
-def test_shared_code_has_no_write_bit_and_settings_are_copies(stack, workspace):
+def test_shared_code_has_no_write_bit_and_the_rest_is_copied(stack, workspace):
     first, second = (
         Path(workspace(root=stack.path / root).create("demo").prefix) for root in ("one", "two")
     )
     for path in (*CODE, f"{PACKAGE}/__pycache__/__init__.{sys.implementation.cache_tag}.pyc"):
         assert (first / path).samefile(second / path) and not is_writable(first / path), path
-    for path in EDITABLE:
+    for path in EDITABLE | DATA:
         assert (first / path).stat().st_nlink == 1 and is_writable(first / path), path
-    for path in DATA:
-        assert (first / path).samefile(second / path) and is_writable(first / path), path
+        (first / path).write_text("edited")
+        assert (second / path).read_text() != "edited", path
 
 
 @pytest.mark.parametrize("install", [{}, {"read_only": True}])

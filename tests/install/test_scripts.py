@@ -11,7 +11,7 @@ from envbuild.install.isolation import overlay
 from tests.support.channel import script
 from tests.support.waiting import eventually
 
-FILES = {f"share/{name}": name for name in ("kept", "edited", "mode", "gone", "old/file")}
+FILES = {f"include/{name}": name for name in ("kept", "edited", "mode", "gone", "old/file")}
 
 
 @pytest.fixture(params=["overlay", "spare copies"])
@@ -27,7 +27,7 @@ def create(sandbox, workspace, name, files, **options):
 
 
 def state(prefix):
-    files = (path for path in (prefix / "share").rglob("*") if path.is_file())
+    files = (path for path in (prefix / "include").rglob("*") if path.is_file())
     return {str(f.relative_to(prefix)): (f.read_text(), f.stat().st_mode) for f in files}
 
 
@@ -37,28 +37,28 @@ def test_edits_stay_in_their_environment(sandbox, workspace, method, where):
     (cached,) = sandbox.cache.glob("packages/*/files")
     before = state(other)
     text = f"""(
-        cd "$CONDA_PREFIX/share"
+        cd "$CONDA_PREFIX/include"
         printf EDITED > edited; chmod +x mode; rm -rf gone old; mkdir old; echo new > old/new
-        cat {other}/share/edited > seen; find "$CONDA_PREFIX" > /dev/null || rm seen
+        cat {other}/include/edited > seen; find "$CONDA_PREFIX" > /dev/null || rm seen
     )"""
     prefix = create(sandbox, workspace, "alpha", {where: text})
     assert state(other) == state(cached) == before
     assert {path: text for path, (text, _) in state(prefix).items()} == {
-        "share/kept": "kept",
-        "share/edited": "EDITED",
-        "share/mode": "mode",
-        "share/old/new": "new\n",
-        "share/seen": "edited",
+        "include/kept": "kept",
+        "include/edited": "EDITED",
+        "include/mode": "mode",
+        "include/old/new": "new\n",
+        "include/seen": "edited",
     }
-    assert os.access(prefix / "share/mode", os.X_OK)
-    assert (prefix / "share/kept").samefile(cached / "share/kept")
+    assert os.access(prefix / "include/mode", os.X_OK)
+    assert (prefix / "include/kept").samefile(cached / "include/kept")
     assert {result.status for result in workspace().verify("alpha").results} == {"passed"}
 
 
 def test_spare_copies_are_made_once(sandbox, workspace, monkeypatch):
     monkeypatch.setattr(overlay, "can_copy_up", lambda directories: False)
     create(sandbox, workspace, "base", FILES)
-    text = "stat -c '%i %h' share/kept > inode; echo x >> share/edited"
+    text = "stat -c '%i %h' include/kept > inode; echo x >> include/edited"
     first, second = (
         create(sandbox, workspace, name, {f"bin/.{name}-post-link.sh": text})
         for name in ("alpha", "beta")
@@ -67,20 +67,20 @@ def test_spare_copies_are_made_once(sandbox, workspace, monkeypatch):
     assert {(each / "inode").read_text() for each in (first, second)} == {
         f"{spare.stat().st_ino} 1\n"
     }
-    assert (second / "share/edited").read_text() == "editedx\n"
+    assert (second / "include/edited").read_text() == "editedx\n"
 
 
 def test_a_script_may_rename_a_directory(sandbox, workspace):
     create(sandbox, workspace, "base", FILES)
-    text = """perl -e 'rename("share/old", "share/new") or die $!'"""
+    text = """perl -e 'rename("include/old", "include/new") or die $!'"""
     prefix = create(sandbox, workspace, "alpha", {"bin/.alpha-post-link.sh": text})
-    assert (prefix / "share/new/file").exists()
+    assert (prefix / "include/new/file").exists()
 
 
 def test_a_script_and_its_daemons_end_with_a_killed_install(sandbox, workspace):
     other = create(sandbox, workspace, "base", FILES)
     pid = sandbox.home / "pid"
-    text = f"echo x > share/edited; setsid sh -c 'echo $$ > {pid}; exec sleep 600' & wait"
+    text = f"echo x > include/edited; setsid sh -c 'echo $$ > {pid}; exec sleep 600' & wait"
     sandbox.channel.add("alpha", depends=["base"], files={"bin/.alpha-post-link.sh": text})
     sandbox.recipe(dependencies=["alpha"])
     command = sandbox.command("create", "demo")
@@ -88,7 +88,7 @@ def test_a_script_and_its_daemons_end_with_a_killed_install(sandbox, workspace):
         eventually(lambda: pid.exists() and pid.read_text(), "the script")
         install.kill()
     eventually(lambda: not Path("/proc", pid.read_text().strip()).exists(), "its end")
-    assert (other / "share/edited").read_text() == "edited"
+    assert (other / "include/edited").read_text() == "edited"
 
 
 def test_post_link_scripts_run_activated_and_see_no_other_stack(sandbox, workspace, monkeypatch):

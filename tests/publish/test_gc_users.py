@@ -179,9 +179,9 @@ def test_a_strangers_files_in_the_cache_are_kept_and_reported(site, old):
 
 
 def test_freed_space_counts_no_file_that_is_still_linked_elsewhere(site):
-    site.box.channel.add("big", files={"share/big": os.urandom(1_000_000)})
+    site.box.channel.add("big", files={"include/big": os.urandom(1_000_000)})
     for version in "12":
-        site.box.channel.add("a", version, ["big"], files={"share/own": os.urandom(300_000)})
+        site.box.channel.add("a", version, ["big"], files={"include/own": os.urandom(300_000)})
         site.stack("a", version)
         site.sync(verify=False)
     assert 600_000 < site.api.gc(keep=1).freed_bytes < 800_000  # The file, and its archive.
