@@ -51,6 +51,14 @@ def pypi(box, monkeypatch):
     return public
 
 
+def test_pypi_is_known_however_its_address_is_written():
+    url = python_indexes.PYPI
+    forms = [url, f"{url}/", url.replace("https", "http"), url.replace("://", "://me:word@")]
+    assert all(PythonIndex(form).is_pypi for form in forms)
+    others = ["", url.replace("://", "://test."), url.replace("://", "://proxy.example.org/")]
+    assert not any(PythonIndex(other).is_pypi for other in others)
+
+
 def lock_here(box):
     Workspace(box.workspace, channels=box.channels_file, cache=box.cache).lock("demo", update=[])
     return box.versions()
