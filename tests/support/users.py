@@ -43,10 +43,12 @@ class Users:
     def __init__(self, public):
         self._public = public
         python, base = Path(sys.executable).resolve(), Path(sys.base_prefix).resolve()
-        home = self._reachable(base, "site-packages", "test")
+        home = self._reachable(base, "lib*/python*/site-packages", "lib*/python*/test")
         self._python = home / python.relative_to(base)
         code = self._reachable(REPOSITORY, ".*", "build", "envs", "tests")
-        libraries = self._reachable(Path(sysconfig.get_path("purelib")))
+        # The whole prefix, since uv's package finds its program in bin.
+        packages = Path(sysconfig.get_path("purelib")).relative_to(sys.prefix)
+        libraries = self._reachable(Path(sys.prefix)) / packages
         self._env = {"PYTHONPATH": f"{code}:{libraries}", "PATH": "/usr/bin:/bin"}
         if home != base:
             self._env["LD_LIBRARY_PATH"] = str(home / "lib")
@@ -55,7 +57,12 @@ class Users:
         if all(path.stat().st_mode & stat.S_IXOTH for path in (folder, *folder.parents)):
             return folder
         copy = self._public / str(len(os.listdir(self._public)))
-        shutil.copytree(folder, copy, symlinks=True, ignore=shutil.ignore_patterns(*ignored))
+        unwanted = {path for pattern in ignored for path in folder.glob(pattern)}
+
+        def ignore(parent, names):
+            return [name for name in names if Path(parent, name) in unwanted]
+
+        shutil.copytree(folder, copy, symlinks=True, ignore=ignore)
         copy.chmod(0o755)
         return copy
 
