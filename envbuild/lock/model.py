@@ -59,6 +59,11 @@ class Package(NamedTuple):
         return self.url.partition("#")[0].rpartition("@")[2]
 
     @property
+    def repository(self) -> str:
+        """The address that git clones, for a package that has a commit."""
+        return self.url.removeprefix("git+").partition("#")[0].rpartition("@")[0]
+
+    @property
     def subdirectory(self) -> str:
         return parse_qs(self.url.partition("#")[2]).get("subdirectory", [""])[0]
 

@@ -125,10 +125,12 @@ class Resolution:
         """A requirement for uv. A branch that was locked stays at its commit."""
         if self._kept.stack and wanted.line in self._kept.stack.pip and "git+" in wanted.text:
             head, _, rest = wanted.text.partition("git+")
-            remote = "git+" + re.split(r"(?<!/)@[^/]*$|#", rest)[0]
+            stated = urls.unexpand(f"git+{rest}", ())  # A lock has no login.
             for package in self._kept.packages.values():
-                if package.url.startswith(f"{remote}@") and wanted.name in (None, package.name):
-                    return f"{head or f'{package.name} @ '}{package.url}"
+                is_same = re.match(rf"git\+{re.escape(package.repository)}([@#;\s]|$)", stated)
+                if package.commit and is_same and wanted.name in (None, package.name):
+                    pinned = urls.with_credentials(package.url, [rest])
+                    return f"{head or f'{package.name} @ '}{pinned}"
         return re.sub(
             r"(^|@ ?)(\./[^;]*)",
             lambda found: found[1] + urls.as_url(found[2].strip(), self._base),
