@@ -104,13 +104,15 @@ class StackIndexes:
         return [*filter(None, known), *self._stack.pip]
 
     def with_credentials(self, url: str) -> str:
-        """A file on an index's host gets the credentials of the index that lies nearest to it."""
+        """Give `url` the credentials of the stated URL on its host that lies nearest to it."""
+        parts = re.split("[/@#]", url.removeprefix("git+"))
 
         def shared_parts(source: str) -> int:
-            pairs = zip(_address(source).split("/"), url.split("/"), strict=False)
+            pairs = zip(re.split("[/@#]", _address(source)), parts, strict=False)
             return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
-        sources = sorted(map(_whole, self.stated_urls), key=shared_parts, reverse=True)
+        stated = re.findall(r"https?://\S+", " ".join(map(_whole, self.stated_urls)))
+        sources = sorted(stated, key=shared_parts, reverse=True)
         return urls.with_credentials(url, sources)
 
     def with_passwords(self) -> list[str]:
