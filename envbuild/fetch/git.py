@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from envbuild.errors import InstallFailed
 from envbuild.fetch import http, trust
@@ -19,10 +19,7 @@ from envbuild.util.processes import run_program
 from envbuild.util.sharing import share_like_parent
 
 _BRANCH = "locked"
-_HELPER = (
-    "!f() { printf 'username=%s\\npassword=%s\\n' "
-    '"$ENVBUILD_GIT_USER" "$ENVBUILD_GIT_PASSWORD"; }; f'
-)
+_WITH_LOGIN = re.compile(r"git\+(https?://)([^/\s]*)@([^/\s]+)([^@#?\s]*)")
 
 
 def fetch_commit(
@@ -57,6 +54,28 @@ def check_out(bundle: Path, package: Package, folder: Path) -> None:
         raise InstallFailed(f"cannot check out {package.name}: {failure}") from None
 
 
+def without_logins(text: str) -> tuple[str, dict[str, str]]:
+    """Take the logins out of the `git+` URLs in `text`, and return variables that give them to git.
+
+    Every user of a host can read a program's arguments, and uv passes a URL on as one.
+    """
+    env, resets, by_repository, by_host = {}, [], [], []
+    for number, (scheme, login, host, path) in enumerate(_WITH_LOGIN.findall(text)):
+        user, _, password = map(unquote, login.partition(":"))
+        env[name := f"ENVBUILD_GIT_CREDENTIAL_{number}"] = f"username={user}\npassword={password}\n"
+        helper = f'!f() {{ printf %s "${name}"; }}; f'
+        # An empty helper keeps the user's own from storing the login.
+        resets.append(f"credential.{scheme}{host}.helper=")
+        by_repository.append(f"credential.{scheme}{host}{path}.helper={helper}")
+        by_host.append(f"credential.{scheme}{host}.helper={helper}")  # For a redirect.
+    if env:
+        # This is how `git -c` reaches git's children. GIT_CONFIG_COUNT would need git 2.31.
+        settings = (each.replace("'", r"'\''") for each in (*resets, *by_repository, *by_host))
+        words = [os.environ.get("GIT_CONFIG_PARAMETERS", ""), *(f"'{each}'" for each in settings)]
+        env["GIT_CONFIG_PARAMETERS"] = " ".join(filter(None, words))
+    return _WITH_LOGIN.sub(r"git+\1\3\4", text), env
+
+
 def _holds_commit(bundle: Path, package: Package) -> bool:
     """Cloning hashes every object, so it proves the bundle."""
     if not bundle.is_file():
@@ -72,41 +91,27 @@ def _holds_commit(bundle: Path, package: Package) -> bool:
 def _bundle(
     fetcher: Fetcher, package: Package, url: str, bundle: Path, trusted_hosts: Sequence[str]
 ) -> None:
-    remote = url.removeprefix("git+").partition("#")[0].rpartition("@")[0]
+    remote = package._replace(url=url).repository
     if fetcher.offline and not urls.is_local(remote):
         raise Failure("not tried, because of --offline")
-    address, login = _without_login(urls.expand(remote))
+    bare, login = without_logins(f"git+{urls.expand(remote)}")
+    address = bare.removeprefix("git+")
     with tempfile.TemporaryDirectory() as folder, trust.child_environment(os.environ) as env:
         if trust.is_trusted_host(address, trusted_hosts):
             env["GIT_SSL_NO_VERIFY"] = "1"
         env |= login
-        # The helper is for this host alone. The empty one keeps the user's from storing it.
-        origin = "/".join(address.split("/")[:3])
-        helpers = ("-c", "credential.helper=", "-c", f"credential.{origin}.helper={_HELPER}")
-        asking = helpers if login else ()
         try:
             http.retrying(
-                lambda: _git(*asking, "clone", "--quiet", "--bare", "--", address, folder, env=env)
+                lambda: _git("clone", "--quiet", "--bare", "--", address, folder, env=env)
             )
             if _git("-C", folder, "rev-list", "--ignore-missing", "-1", str(package.commit)) == "":
-                fetch = ("fetch", "--quiet", "origin", str(package.commit))
-                _git(*asking, "-C", folder, *fetch, env=env)
+                _git("-C", folder, "fetch", "--quiet", "origin", str(package.commit), env=env)
         except Failure as failure:
             raise Failure(urls.redact(str(failure), [remote])) from None
         _git("-C", folder, "update-ref", f"refs/heads/{_BRANCH}", str(package.commit))
         # Tags go along, since many projects take their version from them.
         tags = _git("-C", folder, "tag", "--merged", _BRANCH, "--format=%(refname)").split()
         _git("-C", folder, "bundle", "create", "--quiet", str(bundle), _BRANCH, *tags)
-
-
-def _without_login(address: str) -> tuple[str, dict[str, str]]:
-    """Every user of a host can read a program's arguments, so a password goes in variables."""
-    parts = urlsplit(address)
-    if parts.scheme not in ("http", "https") or parts.username is None:
-        return address, {}
-    login = {"ENVBUILD_GIT_USER": parts.username, "ENVBUILD_GIT_PASSWORD": parts.password or ""}
-    bare = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    return bare, {name: unquote(value) for name, value in login.items()}
 
 
 def _git(*arguments: str, env: Mapping[str, str] = os.environ) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from envbuild.errors import DownloadFailed, Unsatisfiable, last_lines
-from envbuild.fetch import http, trust, uv_messages
+from envbuild.fetch import git, http, trust, uv_messages
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import OFFLINE_HINT, WAYS_ON
 from envbuild.fetch.pace import ProgramPace
@@ -135,8 +135,9 @@ class Uv:
         preferred: Sequence[str] = (),
     ) -> Answer:
         filled = (urls.expand(urls.with_credentials(line, self._stack.pip)) for line in lines)
-        _write_private(folder / "requirements.in", "".join(f"{line}\n" for line in filled))
-        env = self._environment(first_index) | self._configure(folder)
+        requirements, logins = git.without_logins("".join(f"{line}\n" for line in filled))
+        _write_private(folder / "requirements.in", requirements)
+        env = self._environment(first_index) | self._configure(folder) | logins
         argv = [_program(), "pip", command[0], *self._options(folder), *command[1:]]
 
         def uv(env: dict[str, str]) -> Finished:

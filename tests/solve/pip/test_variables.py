@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from copy import copy
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 
@@ -128,28 +129,88 @@ def test_a_value_that_is_no_name_or_version_is_refused_unquoted(box, line, value
     assert SECRET not in box.run("lock", "demo", "-v", env={"X": value}, code=2).stderr
 
 
-def test_an_install_keeps_a_repositorys_password_out_of_gits_arguments(box, monkeypatch):
+@pytest.fixture
+def git_host(box, monkeypatch):
+    """A server of private repositories, for the login `me:${X}`."""
+
     def with_challenge(handler):  # git sends a password only when it is asked for one.
         handler.send_header("WWW-Authenticate", 'Basic realm="git"')
         end_headers(handler)
 
     end_headers = BaseHTTPRequestHandler.end_headers
     monkeypatch.setattr(BaseHTTPRequestHandler, "end_headers", with_challenge)
-    git, project = require("git"), box.path / "private/alpha"
-    project.mkdir(parents=True)
-    for name, text in source_tree("alpha").items():
-        (project / name).write_text(text)
-    commit = "-c user.name=a -c user.email=a@example.org commit -qm first"
-    for words in ("init -q", "add .", commit, "update-server-info"):
-        subprocess.run([git, *words.split()], cwd=project, check=True)
-    server = Server(project.parent)
+    server = Server(box.path / "private")
     server.credentials, box.env["X"] = f"me:{SECRET}", SECRET
-    box.recipe(pip=[f"alpha @ git+{server.url.replace('://', '://me:${X}@')}/alpha/.git"])
-    box.run("lock", "demo")
-    shutil.rmtree(box.cache)
-    spy = box.write("bin/git", f'#!/bin/sh\necho "$@" >>{box.path}/argv\nexec {git} "$@"\n')
-    spy.chmod(0o755)
-    box.run("create", "demo", env={"PATH": f"{spy.parent}:{box.env['PATH']}"})
+    yield server
     server.stop()
-    arguments = (box.path / "argv").read_text()
-    assert server.url in arguments and SECRET not in arguments
+
+
+def commit_project(host, name, login="me:${X}", backend=""):
+    """Add a commit to the repository `name`, and return its requirement."""
+    (project := host.root / name).mkdir(parents=True, exist_ok=True)
+    tree = source_tree(name)
+    tree["backend.py"] += backend
+    for file, text in tree.items():
+        (project / file).write_text(text)
+    commit = "-c user.name=a -c user.email=a@example.org commit --allow-empty -qm next"
+    for words in ("init -q", "checkout -qB fix/speed", "add .", commit, "update-server-info"):
+        subprocess.run([require("git"), *words.split()], cwd=project, check=True)
+    url = host.url.replace("://", f"://{login}@") if login else host.url
+    return f"{name} @ git+{url}/{name}/.git"
+
+
+@pytest.mark.parametrize(("login", "sent"), [("me:${X}", f"me:{SECRET}"), ("${X}", f"{SECRET}:")])
+def test_a_repositorys_password_reaches_git_alone(box, git_host, login, sent):
+    git_host.credentials = sent
+    spy = f'#!/bin/sh\necho "$@" >>{box.path}/argv\nexec {require("git")} "$@"\n'
+    box.write("bin/git", spy).chmod(0o755)
+    box.env["PATH"] = f"{box.workspace / 'bin'}:{box.env['PATH']}"
+    (box.home / ".gitconfig").write_text("[credential]\nhelper = store\n")
+    telling = f"print(dict(os.environ), file=open({str(box.path / 'seen')!r}, 'a'))\n"
+    box.recipe(pip=[commit_project(git_host, "alpha", login, telling)])
+    for command in ("lock", "create"):
+        box.run(command, "demo")
+        arguments = (box.path / "argv").read_text()
+        assert "127.0.0.1" in arguments and SECRET not in arguments, command
+        assert SECRET not in (box.path / "seen").read_text(), command
+        assert not holders(box) and not (box.home / ".git-credentials").exists(), command
+        (box.path / "argv").unlink()
+        shutil.rmtree(box.cache)
+
+
+def test_repositories_on_one_host_get_their_own_passwords(box, git_host, monkeypatch):
+    def own_password(handler):
+        server = copy(handler.server.owner)
+        if handler.path.startswith("/beta/"):
+            server.credentials = "you:another"
+        handler._serve(server)
+
+    monkeypatch.setattr(git_host._http.RequestHandlerClass, "do_GET", own_password)
+    box.env["Y"] = "another"
+    lines = [commit_project(git_host, "alpha"), commit_project(git_host, "beta", "you:${Y}")]
+    box.recipe(pip=lines)
+    box.run("create", "demo")
+    assert {"alpha", "beta"} <= box.versions().keys()
+
+
+@pytest.mark.parametrize(
+    ("login", "form"),
+    [("me:${X}", "{}"), ("", "{}@fix/speed"), ("", "git+http://${{GIT_SERVER}}/alpha/.git")],
+)
+def test_a_branch_stays_at_its_locked_commit(box, git_host, login, form):
+    def locked():
+        return StoredLock.read(box.lock_directory()).lock.pip["alpha"].commit
+
+    git_host.credentials = login and git_host.credentials
+    line = form.format(commit_project(git_host, "alpha", login))
+    box.env["GIT_SERVER"] = git_host.url.removeprefix("http://")
+    box.recipe(pip=[line])
+    box.run("lock", "demo")
+    first = locked()
+    commit_project(git_host, "alpha")
+    box.index.add("beta")
+    box.recipe(pip=[line, "beta"])
+    box.run("lock", "demo")
+    assert locked() == first
+    box.run("lock", "demo", "--update", "alpha")
+    assert locked() != first
