@@ -8,6 +8,7 @@ import subprocess
 import sys
 from enum import Enum
 from functools import cache
+from pathlib import Path
 from typing import get_args, get_origin, get_type_hints
 
 import pytest
@@ -66,14 +67,12 @@ def result_types():
 def test_every_result_type_is_exported(result_types):
     assert {"Locked", "ReleaseBuild", "ChangeKind"} <= {kind.__name__ for kind in result_types}
     missing = [kind for kind in result_types if getattr(envbuild, kind.__name__, None) is not kind]
-    assert missing == [], "add these to envbuild/__init__.py"
+    assert missing == [], "add these to envbuild/__init__.pyi"
 
 
 def test_type_checkers_see_the_names_that_programs_do():
-    lazy = {
-        name: getattr(envbuild, name) for name in envbuild.__all__ if name not in vars(envbuild)
-    }
-    assert lazy == imports_for_type_checkers("envbuild")
+    stub = Path(envbuild.__file__).with_suffix(".pyi").read_text()
+    assert {*re.findall(r" as (\w+)", stub), "__version__"} == set(envbuild.__all__)
     assert set(envbuild.__all__) <= set(dir(envbuild))
 
 
@@ -87,7 +86,7 @@ def test_statuses_are_enums_that_are_strings(result_types):
 def test_importing_the_package_loads_none_of_them():
     code = "import sys, envbuild; print(*(m for m in sys.modules if m.startswith('envbuild.')))"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert set(loaded) == {"envbuild.errors", "envbuild.report", "envbuild.version"}
+    assert set(loaded) == {"envbuild.version"}
 
 
 def test_the_reference_names_every_export_method_and_argument():
