@@ -17,6 +17,7 @@ from envbuild.util import nodes, urls
 from envbuild.util.files import digest_of, safe_name
 from envbuild.util.importing import IMPORTING_RATTLER
 from envbuild.util.nodes import Node
+from envbuild.util.urls import Location
 
 RELEASE = "{release}"
 # The directory that marks a mirror.
@@ -29,6 +30,11 @@ class ChannelEntry:
     mirrors: tuple[str, ...] = ()
     platforms: tuple[str, ...] = ()
 
+    @property
+    def locations(self) -> tuple[Location, ...]:
+        """Its own URL, where it states one, and then its mirrors."""
+        return tuple(map(Location, filter(None, (self.url, *self.mirrors))))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Channel:
@@ -38,6 +44,11 @@ class Channel:
     url: str
     locations: tuple[str, ...]
     platforms: tuple[str, ...] = ()
+
+    @property
+    def origin(self) -> Location:
+        """The channel itself, which is tried after its mirrors."""
+        return Location(self.locations[-1])
 
     def serves(self, subdir: str) -> bool:
         return subdir == "noarch" or not self.platforms or subdir in self.platforms
@@ -68,6 +79,23 @@ class Channels:
     def pypi_mirror(self) -> str | None:
         """The Python index, where it is a directory."""
         return self.pypi_index if urls.is_local(self.pypi_index or "") else None
+
+    @property
+    def python_index(self) -> Location | None:
+        return Location(self.pypi_index) if self.pypi_index else None
+
+    def with_channel_at(self, reference: str, url: str) -> "Channels":
+        """Return a copy in which `reference`, such as `osu/1.9.1`, leads to `url`."""
+        name, _, release = reference.partition("/")
+        head, found, tail = url.rpartition(release) if release else ("", "", url)
+        entry = replace(
+            self.entries.get(name, ChannelEntry()), url=head + (found and RELEASE) + tail
+        )
+        return replace(self, entries=self.entries | {name: entry})
+
+    def inheriting(self, index: Location | None) -> "Channels":
+        """Return a copy in which `index` stands in for PyPI, unless something names another."""
+        return replace(self, inherited_pypi_index=index.text if index else None)
 
     def resolve(self, reference: str, place: Place | None = None) -> Channel:
         """The channel that a name, a name with a release (`osu/1.9.1`) or a URL stands for."""

@@ -12,9 +12,9 @@ from envbuild.util import urls
 _PAGE_LIMIT = 4 << 20
 
 
-def subdirectories(fetcher: Fetcher, location: str) -> list[str]:
+def subdirectories(fetcher: Fetcher, location: urls.Location | str) -> list[str]:
     """Raises `Failure`. A page is not cached, so it cannot be had offline."""
-    url = urls.located(location, fetcher.base)
+    url = urls.located(location if isinstance(location, str) else location.text, fetcher.base)
     if urls.is_local(url):
         try:
             return [path.name for path in urls.local_path(url).iterdir() if path.is_dir()]

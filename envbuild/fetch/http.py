@@ -65,8 +65,13 @@ def refusal(status: int, reason: str = "", retry_after: float | None = None) -> 
     return Failure(text, 5, status, 0 if retry_after is None and status == 429 else retry_after)
 
 
-def failed(what: str, reasons: dict[str, Failure], hint: str = WAYS_ON) -> DownloadFailed:
-    lines = [f"  {urls.without_secrets(url)}: {reason}" for url, reason in reasons.items()]
+def failed(
+    what: str, reasons: dict[str, Failure] | dict[urls.Location, Failure], hint: str = WAYS_ON
+) -> DownloadFailed:
+    lines = [
+        f"  {urls.Location(url) if isinstance(url, str) else url}: {reason}"
+        for url, reason in reasons.items()
+    ]
     if any(reason.status in (401, 403) for reason in reasons.values()):
         hint = "give the credentials as ${VAR} in the channel's URL, or in ~/.netrc"
     elif any(reason.retry_after is not None for reason in reasons.values()):

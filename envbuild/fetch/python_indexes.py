@@ -10,13 +10,14 @@ from urllib.parse import urlsplit
 
 from packageurl.validate import PypiTypeDefinition
 
-from envbuild.config.channels import MIRROR_STATE, index_entry
+from envbuild.config.channels import MIRROR_STATE, Channels, index_entry
 from envbuild.errors import BadInput, suggest
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.lock.model import Lock
 from envbuild.model.indexes import is_index_name, pinned_index
 from envbuild.model.requirements import LOCATION_OPTIONS
 from envbuild.util import urls
+from envbuild.util.urls import Location
 
 PYPI = f"{PypiTypeDefinition.default_repository_url}/simple"
 # In `indexes`, this name stands for PyPI or for what the site uses in its place.
@@ -41,6 +42,12 @@ class PythonIndex(NamedTuple):
 
     def __str__(self) -> str:
         return urls.masked(urls.without_secrets(self.url))
+
+
+def private_index(channels: Channels) -> Location | None:
+    """Return the index that channels.yaml names, unless it is PyPI or a mirror of locked files."""
+    index = PythonIndex(channels.stated_pypi_index or "")
+    return Location(index.url) if index.url and not (index.is_pypi or index.is_mirror) else None
 
 
 class StackIndexes:

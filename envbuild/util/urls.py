@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
@@ -39,6 +40,68 @@ _TOKEN = re.compile(r"(?<=[^/])/t/[^/\s]+(?=/)")
 # It may also end the URL. Deeper in a path, such as `/wheels/t/torch`, that is just a directory.
 _LAST_TOKEN = re.compile(r"""^(https?://[^/\s]+)/t/[\w-]+(?=[.:,;'")]*$)""")
 _REMOTE = re.compile(r"https?://[^\s]+")
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    """A URL as a file states it. A path is a `file:` URL.
+
+    `text` may hold a password or a `${VARIABLE}`, so choose the form that suits the reader:
+
+        text        https://me:${TOKEN}@host/main    https://me:hunter2@host/main
+        recorded    https://me:${TOKEN}@host/main    https://host/main
+        anonymous   https://host/main                https://host/main
+        expanded()  https://me:hunter2@host/main     https://me:hunter2@host/main
+
+    `str()` and `repr()` give the form for messages, which never holds a secret.
+    """
+
+    text: str
+
+    @classmethod
+    def parse(cls, text: str, base: Path) -> "Location":
+        """Read a URL, or a path that starts at `base`."""
+        return cls(as_url(text, base))
+
+    def __str__(self) -> str:
+        return masked(self.recorded)
+
+    def __repr__(self) -> str:
+        return f"Location({str(self)!r})"
+
+    def __truediv__(self, tail: str) -> "Location":
+        return Location(f"{self.text}/{tail}")
+
+    @property
+    def is_local(self) -> bool:
+        return is_local(self.text)
+
+    @property
+    def path(self) -> Path:
+        """The file that a local location names."""
+        return local_path(self.text)
+
+    @property
+    def recorded(self) -> str:
+        """The form for locks and other files: no literal password or conda token."""
+        return without_secrets(self.text)
+
+    @property
+    def anonymous(self) -> str:
+        """The address alone, with no credentials and no variable for them."""
+        return anonymous(self.text)
+
+    @property
+    def variables(self) -> list[str]:
+        return VARIABLE.findall(self.text)
+
+    @property
+    def unset_variables(self) -> list[str]:
+        return unset_variables(self.text)
+
+    def expanded(self) -> str:
+        """Return the form to send, with each variable's value. Never store or show it."""
+        return expand(self.text)
 
 
 def is_local(url: str) -> bool:
