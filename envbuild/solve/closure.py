@@ -50,9 +50,9 @@ def conda_faults(lock: Lock, stack: Stack) -> Iterator[str]:
         elif channel and name in lock.conda and channel != lock.conda[name].channel:
             yield f"{who} needs {spec}, and the lock has it from {lock.conda[name].channel}"
 
-    for spec in (*stack.dependencies, *lock.implied):
-        check_spec(spec, stack.places.get(spec))
-        yield from unmet("the recipe", spec)
+    for asked in (*stack.dependencies, *lock.implied):
+        check_spec(asked, stack.places.get(asked))
+        yield from unmet("the recipe", asked)
     for need in variant_needs(stack):
         yield from unmet("the variant", need.spec, is_constraint=need.is_constraint)
     for package in lock.conda.values():
