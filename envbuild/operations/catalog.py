@@ -11,9 +11,9 @@ from envbuild.catalog.render import SUFFIXES, render_pages
 from envbuild.errors import BadInput, abridge, suggest
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.diff import Change, changes
+from envbuild.operations.context import Context
 from envbuild.outputs import check_outside_environments, writing_to
 from envbuild.publish.published import Publication, publications
-from envbuild.report import Reporter
 from envbuild.slurm.batch import mpi_plugin
 from envbuild.slurm.resources import Resources, directives
 from envbuild.util.files import hash_file, json_text, read_cached_json, stays_inside, write_file
@@ -30,14 +30,13 @@ class Catalog(NamedTuple):
     stacks: int
 
 
-def catalog(
-    root: Path, reporter: Reporter, output: Path, format: str, title: str | None
-) -> Catalog:
+def catalog(context: Context, output: Path, format: str, title: str | None) -> Catalog:
+    """Write an index, and a page for each published stack, into `output`."""
     if format not in SUFFIXES:
         raise BadInput(f"unknown catalogue format '{format}'", hint=suggest(format, SUFFIXES))
-    if not root.is_dir():
-        raise BadInput(f"there is no root {root}", hint="name it with --root")
-    pages = [_page(publication) for publication in publications(root, reporter)]
+    if not context.root.is_dir():
+        raise BadInput(f"there is no root {context.root}", hint="name it with --root")
+    pages = [_page(publication) for publication in publications(context.root, context.reporter)]
     _write(output, render_pages(pages, format, title or "Software stacks"))
     return Catalog(str(output), format, str(output / f"index.{SUFFIXES[format]}"), len(pages))
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config.selection import Selection
+from envbuild.config.selection import Purpose, Selection
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, suggest
 from envbuild.lock.diff import Change, changes
 from envbuild.lock.stored import PACKAGES_FILE, STACK_FILE, StoredLock
+from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import all_lock_directories
+from envbuild.operations.lock_references import resolve_lock
 from envbuild.operations.lock_selection import is_selected
-from envbuild.report import Reporter
 from envbuild.util.enums import StrEnum
 from envbuild.util.git import Repository
 
@@ -30,11 +32,16 @@ class LockDiff(NamedTuple):
     changes: list[Change]
 
 
-def diff(reporter: Reporter, old: StoredLock, new: StoredLock) -> list[Change]:
+def diff(
+    context: Context, earlier: str | Path, later: str | Path, selection: Selection
+) -> list[Change]:
+    """Return the changes between two locks or environments."""
+    old = resolve_lock(context, earlier, selection, Purpose.INSPECT)
+    new = resolve_lock(context, later, selection, Purpose.INSPECT)
     if not (old.is_adopted or new.is_adopted):
         return changes(old.lock, new.lock)
     side = "neither side has" if old.is_adopted == new.is_adopted else "one side has no"
-    reporter.notice(f"{side} settings (stack.json), so only the packages are compared")
+    context.reporter.notice(f"{side} settings (stack.json), so only the packages are compared")
     return changes(old.lock, new.lock, with_settings=False)
 
 

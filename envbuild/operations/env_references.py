@@ -1,8 +1,11 @@
 """What the ENV argument of a command stands for."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from envbuild.config.selection import Purpose, Selection, Variant, select
 from envbuild.errors import BadInput, abridge
@@ -17,10 +20,21 @@ from envbuild.operations.lock_directories import (
 )
 from envbuild.operations.lock_references import is_path
 from envbuild.operations.lock_selection import only_variant, usual_targets
+from envbuild.operations.sif_references import find_sif
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
 from envbuild.publish.named_modules import deployments_named
 from envbuild.util.files import safe_name, stays_inside
+
+if TYPE_CHECKING:
+    from envbuild.image.sif import Sif
+
+
+def resolve_environment(
+    context: Context, reference: str | Path, selection: Selection
+) -> Prefix | Sif:
+    """Return the SIF file or the installed environment that an ENV argument names."""
+    return find_sif(context, reference, selection) or resolve_prefix(context, reference, selection)
 
 
 def resolve_prefix(context: Context, reference: str | Path, selection: Selection) -> Prefix:

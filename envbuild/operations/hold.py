@@ -1,11 +1,13 @@
 """`envbuild hold`."""
 
+from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.config.selection import Selection
 from envbuild.errors import BadInput
 from envbuild.install.permissions import Modes
 from envbuild.operations.context import Context
-from envbuild.prefix import Prefix
+from envbuild.operations.env_references import resolve_prefix
 from envbuild.publish.deployment import Deployment
 from envbuild.publish.holds import holder, set_hold
 from envbuild.publish.site import Site
@@ -19,7 +21,8 @@ class Held(NamedTuple):
     still_held: list[str]
 
 
-def hold(context: Context, prefix: Prefix, *, release: bool) -> Held:
+def hold(context: Context, env: str | Path, selection: Selection, *, release: bool) -> Held:
+    prefix = resolve_prefix(context, env, selection)
     deployment, path = Deployment(prefix.path.parent), prefix.path
     if path not in deployment.generations():
         raise BadInput(f"{path} is not a generation in a root, so `gc` never removes it")

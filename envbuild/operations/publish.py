@@ -29,7 +29,7 @@ class Promoted(NamedTuple):
     module: str
 
 
-def staged_deployments(
+def _staged_deployments(
     context: Context, references: Sequence[str | Path], selection: Selection, *, every: bool
 ) -> list[Deployment]:
     """With no reference, all that the variant options allow."""
@@ -48,8 +48,18 @@ def staged_deployments(
     return staged
 
 
-def publish(context: Context, chosen: Sequence[Deployment], *, verify: bool) -> list[Promoted]:
+def publish(
+    context: Context,
+    envs: Sequence[str | Path],
+    selection: Selection,
+    *,
+    everything: bool,
+    verify: bool,
+) -> list[Promoted]:
     """Make the staged generations current: all of them, or none."""
+    if everything and envs:
+        raise BadInput("name environments or pass --all, not both")
+    chosen = _staged_deployments(context, envs, selection, every=everything)
     chosen = list({deployment.path: deployment for deployment in chosen}.values())
     if not chosen:
         return []

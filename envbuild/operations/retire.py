@@ -1,8 +1,11 @@
 """`envbuild retire`."""
 
+from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.config.selection import Selection
 from envbuild.operations.context import Context
+from envbuild.operations.env_references import resolve_deployment
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import recorded_stack
@@ -20,7 +23,8 @@ class Retired(NamedTuple):
     prefix: str
 
 
-def retire(context: Context, deployment: Deployment) -> Retired:
+def retire(context: Context, env: str | Path, selection: Selection) -> Retired:
+    deployment = resolve_deployment(context, env, selection, list(Slot))
     site = Site(deployment.root, context.files.directory, context.reporter)
     with spending_reserve(deployment.root), site.holding([deployment]):
         served = [path for path in (deployment.current, deployment.staged) if path]

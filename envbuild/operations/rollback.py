@@ -2,11 +2,14 @@
 
 import os
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.config.selection import Selection
 from envbuild.errors import BadInput, Unsatisfiable, abridge
 from envbuild.install.seal import Seal
 from envbuild.operations.context import Context
+from envbuild.operations.env_references import resolve_deployment
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import latest_stack
@@ -22,8 +25,9 @@ class RolledBack(NamedTuple):
     replaced: str
 
 
-def rollback(context: Context, deployment: Deployment) -> RolledBack:
+def rollback(context: Context, env: str | Path, selection: Selection) -> RolledBack:
     """The packages go back. The module's name and words stay, since users' scripts hold them."""
+    deployment = resolve_deployment(context, env, selection)
     site = Site(deployment.root, context.files.directory, context.reporter)
     with spending_reserve(deployment.root), site.holding([deployment]):
         current, entry = deployment.current, _fallback(context, deployment)
