@@ -45,7 +45,7 @@ def with_selectors(recipe: Recipe, texts: dict[Path, str], layers: list[Layer]) 
 
     `texts` has the text of each of the `layers`' files.
     """
-    included = {Path(line.place.file) for line in recipe.pip} - texts.keys()
+    included = {Path(line.place.file) for line in recipe.pip if line.place} - texts.keys()
     texts = texts | {path: read_text(path) for path in sorted(included)}
     dependencies = list(recipe.dependencies)
     for place, selector in _selectors(texts, layers):

@@ -18,7 +18,7 @@ from envbuild.knowledge import opence
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.opence import SOURCES
 from envbuild.model.requirements import canonical_name
-from envbuild.model.specs import series
+from envbuild.util.versions import series
 
 _MOST_RELEASES_TRIED = 3
 

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 from urllib.parse import parse_qs, unquote
 
 from envbuild.knowledge.frameworks import framework_of
-from envbuild.model.stack import Stack
+from envbuild.model.specs import CondaSpec
+from envbuild.model.stack import Stack, as_specs
 from envbuild.util.files import digest_of
+from envbuild.util.text_value import Parsed
 
 PYPI_FILES = "${ENVBUILD_PYPI_FILES}"
 PYPI_LAYOUT = re.compile(r"/packages/\w\w/\w\w/\w+(?=/[^/]+$)")
@@ -68,6 +70,12 @@ class Package(NamedTuple):
         return parse_qs(self.url.partition("#")[2]).get("subdirectory", [""])[0]
 
     @property
+    def built_at(self) -> int:
+        """When it was built, in seconds since 1970, or 0. A record has seconds or milliseconds."""
+        timestamp = self.timestamp or 0
+        return timestamp // 1000 if timestamp > 10**11 else timestamp
+
+    @property
     def needs_build(self) -> bool:
         return self.manager == "pip" and not self.filename.endswith(".whl")
 
@@ -91,7 +99,10 @@ class Lock:
     # Each channel's name and the base URL of its packages, by priority.
     channels: dict[str, str] = field(default_factory=dict)
     # The specs that envbuild added to the recipe's own: frameworks, Python, libaio and so on.
-    implied: tuple[str, ...] = ()
+    if TYPE_CHECKING:
+        implied: Parsed[tuple[CondaSpec, ...]] = Parsed()
+    else:
+        implied: tuple[str, ...] = ()
     # The Python distributions that pip entries need and conda supplies: name to package, version.
     provided: dict[str, tuple[str, str]] = field(default_factory=dict)
     # For each sdist, the wheels that build it. They are not installed in the environment.
@@ -103,6 +114,14 @@ class Lock:
     extra_needs: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # Where each name or relative path under the recipe's `indexes` led, for the stack's layers.
     indexes: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "implied", as_specs(self.implied))
+
+    @property
+    def requested(self) -> tuple[CondaSpec, ...]:
+        """The conda specs that were solved for: the recipe's own, and then the implied ones."""
+        return (*self.stack.dependencies, *self.implied)
 
     @cached_property
     def conda(self) -> dict[str, Package]:

@@ -8,7 +8,7 @@ from typing import Any
 from envbuild.errors import BadInput, Place
 from envbuild.lock import condalock, schema
 from envbuild.lock.model import Lock, Package
-from envbuild.model.stack import parse_variant_name, variant_name
+from envbuild.model.variant_name import VariantName
 from envbuild.util import git
 from envbuild.util.credentials import note_urls
 from envbuild.util.files import json_text, safe_name
@@ -49,7 +49,7 @@ class StoredLock:
         self._place = Place(str((directory or Path()) / STACK_FILE))
         with reading(self._place, _REPAIR_HINT):
             header = schema.read_header(document)
-            self.variant = safe_name(header.variant, "variant", self._place)
+            self.variant = _variant(header, self._place)
         self.stack, self.source, self.portable = header.stack, header.source, header.portable
         self.package_count = header.package_count
         self._written_sha256 = header.lock_sha256
@@ -80,8 +80,8 @@ class StoredLock:
         python = lock.stack.python
         if python is None and "python" in lock.conda:
             python = minor_version(lock.conda["python"].version)
-        variant = variant_name(lock.stack.target, python, lock.stack.cuda)
-        stored = cls(text, schema.write_document(lock, variant, _sha256(text)), directory)
+        variant = VariantName(lock.stack.target.label, python, lock.stack.cuda)
+        stored = cls(text, schema.write_document(lock, variant.text, _sha256(text)), directory)
         stored.lock = lock
         return stored
 
@@ -92,8 +92,7 @@ class StoredLock:
     @property
     def python(self) -> str | None:
         """The Python that the variant is named after, whoever chose it."""
-        name = parse_variant_name(self.variant, self.stack.target.label)
-        return name.python if name else self.stack.python
+        return self.variant.python
 
     @property
     def sha256(self) -> str:
@@ -131,6 +130,14 @@ class StoredLock:
             for tool in tools:
                 condalock.checked(tool, self._place)
         return lock
+
+
+def _variant(header: schema.Header, place: Place) -> VariantName:
+    text = safe_name(header.variant, "variant", place)
+    variant = VariantName.parse(text, header.stack.target.label) or VariantName.parse(text)
+    if variant is None:
+        raise ValueError(f"'{text}' is not the name of a variant")
+    return variant
 
 
 def _sha256(text: str) -> str:

@@ -4,8 +4,26 @@ import re
 from typing import NamedTuple
 
 from envbuild.model.keys import sentence
-from envbuild.util.discovery import module_names
 from envbuild.util.nodes import Node
+
+# The names that a waiver may give. A test holds them equal to those of the checks that exist.
+CHECK_NAMES = (
+    "built",
+    "commands",
+    "cuda",
+    "files",
+    "gpus",
+    "imports",
+    "jit",
+    "libaio",
+    "libraries",
+    "machine",
+    "mpi",
+    "nvcc",
+    "paths",
+    "symbols",
+    "tensorrt",
+)
 
 
 class Waiver(NamedTuple):
@@ -53,7 +71,7 @@ def _waiver(node: Node) -> Waiver:
     if "check" not in fields or "reason" not in fields or not sentence(fields["reason"]):
         raise node.error("a waiver needs a 'check' and a 'reason'")
     return Waiver(
-        fields["check"].choice(module_names("envbuild.verify.checks"), "check"),
+        fields["check"].choice(CHECK_NAMES, "check"),
         fields["path"].text().strip() if "path" in fields else "*",
         sentence(fields["reason"]),
     )

@@ -3,9 +3,8 @@
 from envbuild.knowledge import opence
 from envbuild.knowledge.gpus import CPU, cuda_has_dropped, describe_gpu, runs_natively
 from envbuild.model.externals import external_cuda
-from envbuild.model.specs import agree
 from envbuild.model.target import Target
-from envbuild.util.versions import minor_version, numbers
+from envbuild.util.versions import agree, minor_version, numbers
 
 _RHEL8_GLIBC = (2, 28)
 

@@ -15,7 +15,7 @@ from envbuild.model.image import ImageSettings, merge_image, read_image
 from envbuild.model.indexes import IndexPins, read_index_pins
 from envbuild.model.keys import Effect, key, sentence, unique
 from envbuild.model.module import ModuleSettings, read_module
-from envbuild.model.requirements import Line
+from envbuild.model.requirements import PipRequirements
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,4 +61,8 @@ class Recipe(Settings):
         {}, read_paths=values.read_channel_places, name="channels"
     )
     dependencies: tuple[values.Dependency, ...] = key((), values.read_dependencies, merge=add)
-    pip: tuple[Line, ...] = key((), read_paths=values.read_pip, merge=add)
+    pip: PipRequirements = key(
+        PipRequirements(),
+        read_paths=values.read_pip,
+        merge=lambda old, new: PipRequirements(old + new),
+    )

@@ -11,8 +11,8 @@ from envbuild.knowledge.platforms import parse_arch
 from envbuild.model.indexes import read_name_or_pattern
 from envbuild.model.keys import Origin, unique
 from envbuild.model.locations import read_channel_reference
-from envbuild.model.requirements import Line, canonical_name, flatten
-from envbuild.model.specs import tidy_spec
+from envbuild.model.requirements import Line, PipRequirements, canonical_name, parse_pip_lines
+from envbuild.model.specs import CondaSpec
 from envbuild.util import urls
 from envbuild.util.files import safe_name
 from envbuild.util.nodes import Node
@@ -20,7 +20,7 @@ from envbuild.util.versions import numbers
 
 
 class Dependency(NamedTuple):
-    spec: str
+    spec: CondaSpec
     place: Place
     when: dict[str, tuple[str, ...]]
 
@@ -37,9 +37,9 @@ def read_channels(node: Node, origin: Origin) -> tuple[str, ...]:
     return tuple(read_channel_places(node, origin))
 
 
-def read_pip(node: Node, origin: Origin) -> tuple[Line, ...]:
+def read_pip(node: Node, origin: Origin) -> PipRequirements:
     lines = (Line(item.text(), item.place) for item in node.items())
-    return tuple(flat for line in lines for flat in flatten(line, origin.folder, origin.workspace))
+    return parse_pip_lines(lines, origin.folder, origin.workspace)
 
 
 def read_dependencies(node: Node) -> tuple[Dependency, ...]:
@@ -157,4 +157,4 @@ def _dependency(node: Node) -> Dependency:
         when = {key: readers[key](value) for key, value in conditions.items()}
         node = fields["spec"]
     urls.refuse_secrets(node.text(), node.place)
-    return Dependency(tidy_spec(node.text(), node.place), node.place, when)
+    return Dependency(CondaSpec.parse(node.text(), node.place), node.place, when)

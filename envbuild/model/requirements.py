@@ -3,13 +3,18 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from envbuild.errors import BadInput, Place, suggest
 from envbuild.util import urls
 from envbuild.util.text import read_text
+from envbuild.util.text_value import TextValue
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 _SHORT = {
     "-r": "--requirement",
@@ -34,6 +39,9 @@ _CONFIG_SETTING = re.compile(
 )
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _VERSION_MARKER = re.compile(r"""python_\w*version\s*[<>=!~]+\s*(["']).*?\1""")
+_LEADING_NAME = re.compile(r"[A-Za-z0-9][\w.-]*(?=$|[\s\[(<>=!~;@])")
+_EGG = re.compile(r"[#&]egg=([\w.-]+)")
+_NAME_AT = re.compile(r"[\w.-]+\s*(?:\[[^]]*\])?\s*@\s*")
 # What the value of a variable may be, where it is filled in.
 _WORD = re.compile(r"[\w.+!*-]+", re.A)
 _NAME_AND_VERSIONS = re.compile(r"(?!-|.*\s-)[\w.+!*,<>=~()\[\] -]+", re.A)
@@ -51,8 +59,106 @@ DEAD_NAMES = {
 }
 
 
-class Line(NamedTuple):
+class PipLine(TextValue):
     """A requirement, or `--option value`. A path in it is relative to the workspace."""
+
+    option: str | None  # Such as `--index-url`. A requirement has none.
+    value: str  # The option's value, or else the whole line.
+    place: Place | None  # Where the user wrote it.
+
+    def __new__(cls, text: str, place: Place | None = None) -> "PipLine":
+        self = super().__new__(cls, text)
+        self.option, self.value, self.place = None, self.text, place
+        if text.startswith("-"):
+            self.option, _, self.value = text.partition(" ")
+        return self
+
+    @cached_property
+    def bare(self) -> str:
+        """The requirement without its `--hash` and `--config-settings` options."""
+        return split_hashes(self.text)[0]
+
+    @cached_property
+    def hashes(self) -> tuple[str, ...]:
+        return tuple(_HASH.findall(self.text))
+
+    @cached_property
+    def config_settings(self) -> tuple[tuple[str, str], ...]:
+        return tuple(config_settings(self.text))
+
+    @cached_property
+    def name(self) -> str | None:
+        """The canonical name of the distribution. An option has none, and a bare URL may not."""
+        if self.option:
+            return None
+        if leading := _LEADING_NAME.match(self.text):
+            return canonical_name(leading[0])
+        egg = _EGG.search(self.text)
+        return canonical_name(egg[1]) if egg else None
+
+    @cached_property
+    def location(self) -> str | None:
+        """The URL or path from which a requirement comes, if it names one."""
+        if self.option:
+            return None
+        named = _NAME_AT.match(self.bare)
+        if not named and _LEADING_NAME.match(self.bare):
+            return None
+        return re.split(r"\s+;|;\s", self.bare[named.end() if named else 0 :])[0]
+
+    @cached_property
+    def requirement(self) -> "Requirement | None":
+        """The line as packaging reads it, or None for an option or a bare URL. Do not change it."""
+        from packaging.requirements import InvalidRequirement, Requirement  # Slow to import.
+
+        try:
+            return Requirement(self.bare)
+        except InvalidRequirement:
+            return None
+
+
+class PipRequirements(tuple[PipLine, ...]):
+    """The lines of a requirements file, with the files that it includes flattened into it."""
+
+    @classmethod
+    def of(cls, lines: Iterable[PipLine | str]) -> "PipRequirements":
+        """Collect lines that are already flat, keeping the first of any that repeat."""
+        parsed = (line if isinstance(line, PipLine) else PipLine(line) for line in lines)
+        return cls(dict.fromkeys(parsed))
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return tuple(line.text for line in self)
+
+    @cached_property
+    def requirements(self) -> tuple[PipLine, ...]:
+        """The lines that ask for a package."""
+        return tuple(line for line in self if not line.option)
+
+    @cached_property
+    def constraints(self) -> tuple[PipLine, ...]:
+        """The lines of `-c` files, each as a requirement."""
+        return tuple(PipLine(line.value, line.place) for line in self.options("--constraint"))
+
+    def options(self, *names: str) -> list[PipLine]:
+        """Return the lines that give one of these options, in their order."""
+        return [line for line in self if line.option in names]
+
+    def has(self, *names: str) -> bool:
+        """Return whether any of these options is given."""
+        return bool(self.options(*names))
+
+    def values(self, name: str) -> list[str]:
+        """Return the value of each use of an option."""
+        return [line.value for line in self.options(name)]
+
+    def listed(self, name: str) -> list[str]:
+        """Return the items of an option that takes a comma-separated list, as `--no-binary`."""
+        return [item.strip() for value in self.values(name) for item in value.split(",")]
+
+
+class Line(NamedTuple):
+    """A line of a requirements file as it was written."""
 
     text: str
     place: Place
@@ -94,6 +200,12 @@ def logical_lines(text: str, file: str) -> Iterator[Line]:
             if pending.strip():
                 yield Line(pending.strip(), Place(file, start))
             pending = ""
+
+
+def parse_pip_lines(lines: Iterable[Line], base: Path, workspace: Path) -> PipRequirements:
+    """Check the lines that a user wrote, and follow `-r` and `-c`. Their paths start at `base`."""
+    flattened = (flat for line in lines for flat in flatten(line, base, workspace))
+    return PipRequirements(PipLine(*flat) for flat in flattened)
 
 
 def flatten(

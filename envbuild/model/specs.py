@@ -1,9 +1,15 @@
 """Conda specs as text. py-rattler gives them their meaning, but is slow to import."""
 
 import re
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 from envbuild.errors import BadInput, Place
+from envbuild.util.importing import IMPORTING_RATTLER
+from envbuild.util.text_value import TextValue
+
+if TYPE_CHECKING:
+    from rattler import MatchSpec
 
 SPEC_HINT = "write it like `numpy`, `numpy >=1.19,<2` or `numpy=1.19=py38*`"
 SUBDIR = re.compile(r"/(noarch|(linux|osx|win)-(64|32|arm64|aarch64|ppc64le))$")
@@ -11,6 +17,101 @@ _CHANNEL_KEY = re.compile(
     r"""(?<=[\[, ])channel\s*=\s*(['"]?)(?P<channel>[^'",\]\s]+)\1\s*(,\s*|(?=\]))"""
 )
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]*")
+
+
+class CondaSpec(TextValue):
+    """A request for a conda package, such as `conda-forge::numpy >=1.19,<2`.
+
+    Its parts are found without py-rattler, which is slow to import. `match_spec` has the meaning.
+    """
+
+    name: str  # In lower case. It is empty if the text starts with no name.
+    condition: str  # What follows the name: the version and the build.
+    channel: str | None  # Of `channel::name` or `name[channel=...]`.
+    subdir: str | None  # Of `channel/linux-64::name`.
+    without_channel: str
+    place: Place | None  # Where the user wrote it.
+
+    def __new__(cls, text: str, place: Place | None = None) -> "CondaSpec":
+        self = super().__new__(cls, text)
+        channel, self.without_channel = _split(str(text))
+        subdir = SUBDIR.search(channel) if channel else None
+        self.channel = channel[: subdir.start()] if channel and subdir else channel
+        self.subdir = subdir[1] if subdir else None
+        name = _NAME.match(self.without_channel)
+        self.name = name[0].lower() if name else ""
+        self.condition = self.without_channel[len(self.name) :].strip()
+        self.place = place
+        return self
+
+    @classmethod
+    def parse(cls, text: str, place: Place | None = None) -> "CondaSpec":
+        """Read a spec that a user wrote, and refuse text that does not look like one."""
+        spec = cls(" ".join(text.split()), place)
+        after_name = spec.without_channel[len(spec.name) :][:1]
+        is_ascii = spec.condition.isascii() and spec.condition.isprintable()
+        if not spec.name or after_name not in " =<>!~[" or not is_ascii:
+            raise BadInput(f"'{spec}' is not a conda spec", place=place, hint=SPEC_HINT)
+        return spec
+
+    @staticmethod
+    @lru_cache(maxsize=1 << 16)
+    def of(text: str) -> "CondaSpec":
+        """Return the spec for a record's dependency. An index repeats them, so this is cached."""
+        return CondaSpec(text)
+
+    @property
+    def extras(self) -> list[str]:
+        """The extras of `name[extras=[a, b]]` (CEP 44)."""
+        return spec_extras(self.text)
+
+    @property
+    def for_rattler(self) -> str:
+        """The text without its channel, spelled so that py-rattler reads it as conda does."""
+        return as_conda_reads(self.without_channel)
+
+    @cached_property
+    def match_spec(self) -> "MatchSpec":
+        """The spec without its channel, as py-rattler reads it. Raises `BadInput` if it cannot."""
+        with IMPORTING_RATTLER:
+            from rattler import MatchSpec
+
+        try:
+            return MatchSpec(self.for_rattler)
+        except Exception as error:  # py-rattler's errors share no base class.
+            message = f"'{self}' is not a conda spec: {error}"
+            raise BadInput(message, place=self.place, hint=SPEC_HINT) from None
+
+    @cached_property
+    def is_readable(self) -> bool:
+        """Whether py-rattler can read it. A channel's records may hold specs that it cannot."""
+        try:
+            return self.match_spec is not None
+        except BadInput:
+            return False
+
+    def admits(self, version: str) -> bool:
+        """Return whether the spec allows this version, in whatever build."""
+        with IMPORTING_RATTLER:
+            from rattler import Version, VersionSpec
+
+        if not self.is_readable:
+            return False
+        return VersionSpec(self.match_spec.version or "*").matches(Version(version))
+
+    def check(self) -> None:
+        """Raise `BadInput` unless py-rattler reads the spec as its writer must have meant it."""
+        # The lenient parser takes whatever follows a blank for a build string.
+        build = self.match_spec.build
+        if build and not re.fullmatch(r"[\w.*+]+|\^.*\$", build):
+            raise BadInput(
+                f"'{self}' is not a conda spec: '{build}' would be its build string",
+                place=self.place,
+                hint="join version conditions with a comma, as in `numpy >=1.19,<2`",
+            )
+
+    def __reduce__(self) -> tuple[type, tuple[str, Place | None]]:
+        return CondaSpec, (self.text, self.place)  # A `MatchSpec` cannot be copied.
 
 
 def split_channel(spec: str) -> tuple[str | None, str]:
@@ -73,15 +174,3 @@ def tidy_spec(text: str, place: Place | None) -> str:
     if not name or follows not in " =<>!~[" or not re.fullmatch(r"[ -~]*", condition):
         raise BadInput(f"'{spec}' is not a conda spec", place=place, hint=SPEC_HINT)
     return spec
-
-
-def agree(version: str | None, other: str | None) -> bool:
-    """Whether one version is in the other's series, as 3.8.11 is in 3.8. None agrees with any."""
-    if not version or not other:
-        return True
-    return all(a == b for a, b in zip(version.split("."), other.split("."), strict=False))
-
-
-def series(version: str) -> str:
-    """A condition that takes "3.8" as any 3.8.x, and leaves other conditions as they are."""
-    return f"{version}.*" if re.fullmatch(r"[0-9][0-9A-Za-z._]*", version) else version

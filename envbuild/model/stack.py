@@ -1,8 +1,8 @@
 """A stack: a recipe resolved for one target, Python and CUDA. It is all that a solve may read."""
 
-import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from envbuild.errors import BadInput, Place, Unsatisfiable
 from envbuild.knowledge.gpus import CPU
@@ -11,16 +11,20 @@ from envbuild.model.image import ImageSettings, merge_image
 from envbuild.model.keys import keys_of
 from envbuild.model.recipe import Recipe, Settings
 from envbuild.model.recipe_values import Dependency
+from envbuild.model.requirements import PipRequirements
+from envbuild.model.specs import CondaSpec
 from envbuild.model.target import Target
+from envbuild.model.variant_name import VariantName
+from envbuild.util.text_value import Parsed
 
 
-class Choice(NamedTuple):
+class VariantChoice(NamedTuple):
     python: str | None
     cuda: str
 
 
 # For each architecture that was asked about, the variants of an Open-CE release, best first.
-Offered = dict[str, tuple[Choice, ...]]
+Offered = dict[str, tuple[VariantChoice, ...]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,17 +39,25 @@ class Stack(Settings):
     sources: tuple[str, ...] = ()
     frameworks: dict[str, str] = field(default_factory=dict)
     channels: tuple[str, ...] = ()
-    dependencies: tuple[str, ...] = ()
-    pip: tuple[str, ...] = ()
+    if TYPE_CHECKING:
+        dependencies: Parsed[tuple[CondaSpec, ...]] = Parsed()
+        pip: Parsed[PipRequirements] = Parsed()
+    else:
+        dependencies: tuple[str, ...] = ()
+        pip: tuple[str, ...] = ()
     twin: str = ""  # Such as `-p10`, where the release comes from its twin for the target's CPU.
     offered: Offered = field(default_factory=dict)
     named_frameworks: tuple[str, ...] = field(default=(), compare=False)  # Its lock must have them.
     places: dict[str, Place] = field(default_factory=dict, compare=False)
     notices: tuple[str, ...] = field(default=(), compare=False)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dependencies", as_specs(self.dependencies))
+        object.__setattr__(self, "pip", PipRequirements.of(self.pip))
+
     @property
-    def variant(self) -> str:
-        return variant_name(self.target, self.python, self.cuda)
+    def variant(self) -> VariantName:
+        return VariantName(self.target.label, self.python, self.cuda)
 
     @property
     def is_solved(self) -> bool:
@@ -60,27 +72,16 @@ class Stack(Settings):
         return [text for text in (retired, caution(self.cuda, self.target)) if text]
 
 
-def variant_name(target: Target, python: str | None, cuda: str) -> str:
-    parts = [target.label, python and f"py{python}", "cpu" if cuda == CPU else f"cuda{cuda}"]
-    return "-".join(part for part in parts if part)
-
-
-class VariantName(NamedTuple):
-    """The parts of a variant's name. `python` is there even where the solver chose it."""
-
-    label: str
-    python: str | None
-    cuda: str
+def variant_name(target: Target, python: str | None, cuda: str) -> VariantName:
+    return VariantName(target.label, python, cuda)
 
 
 def parse_variant_name(name: str, label: str | None = None) -> VariantName | None:
-    """Split a variant's name, or return None if it is not one.
+    return VariantName.parse(name, label)
 
-    Give the target's `label` where it is known, since that may itself end like `-py3`.
-    """
-    start = re.escape(label) if label else ".+?"
-    parts = re.fullmatch(rf"({start})(?:-py([\d.]+))?-(?:cpu|cuda([\d.]+))", name)
-    return VariantName(parts[1], parts[2], parts[3] or CPU) if parts else None
+
+def as_specs(specs: Iterable[str]) -> tuple[CondaSpec, ...]:
+    return tuple(spec if isinstance(spec, CondaSpec) else CondaSpec(spec) for spec in specs)
 
 
 def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> Stack:
@@ -107,10 +108,10 @@ def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> St
         named_frameworks=tuple(sorted(recipe.frameworks)) if recipe.names_frameworks else (),
         channels=recipe.channels,
         dependencies=tuple(sorted({dependency.spec for dependency in dependencies})),
-        pip=tuple(dict.fromkeys(line.text for line in recipe.pip)),
+        pip=PipRequirements.of(recipe.pip),
         places=recipe.channel_places
-        | {dependency.spec: dependency.place for dependency in dependencies}
-        | dict(recipe.pip),
+        | {dependency.spec.text: dependency.place for dependency in dependencies}
+        | {line.text: line.place for line in recipe.pip if line.place},
         notices=tuple(notices),
         **settings,
     )

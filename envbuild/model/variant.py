@@ -13,9 +13,9 @@ from envbuild.knowledge.gpus import CPU
 from envbuild.model.externals import External, external_cuda
 from envbuild.model.fit import incompatibility, is_disputed
 from envbuild.model.recipe import Recipe
-from envbuild.model.specs import agree
-from envbuild.model.stack import Choice, Offered, Stack, resolve, with_used_externals
+from envbuild.model.stack import Offered, Stack, VariantChoice, resolve, with_used_externals
 from envbuild.model.target import Target
+from envbuild.util.versions import agree
 
 
 class Variant(NamedTuple):
@@ -46,7 +46,7 @@ class Variant(NamedTuple):
 
     def stack(self, locked: Stack | None = None) -> Stack:
         """What is left open stays as in the variant's lock, or is the table's guess."""
-        guess = locked or next(iter(self.table_choices()), Choice(None, CPU))
+        guess = locked or next(iter(self.table_choices()), VariantChoice(None, CPU))
         stack = resolve(
             self.recipe, self.target, self.python or guess.python, self.cuda or guess.cuda
         )
@@ -57,11 +57,11 @@ class Variant(NamedTuple):
             stack = _as_locked(stack, locked)
         return replace(stack, is_default=self._is_default(stack, locked))
 
-    def choices(self, offered: Iterable[Choice]) -> list[Choice]:
+    def choices(self, offered: Iterable[VariantChoice]) -> list[VariantChoice]:
         """What this variant could become, of those that fit its target. The best comes first."""
         release, target = self.recipe.opence, self.target
         fitting = dict.fromkeys(
-            Choice(self.python or python, self.cuda or cuda)
+            VariantChoice(self.python or python, self.cuda or cuda)
             for python, cuda in offered
             if agree(self.python, python)
             and agree(self.cuda, cuda)
@@ -69,14 +69,14 @@ class Variant(NamedTuple):
         )
         return sorted(fitting, key=lambda choice: target.gpus == () and choice.cuda != CPU)
 
-    def table_choices(self) -> list[Choice]:
+    def table_choices(self) -> list[VariantChoice]:
         """What the release table expects of the channel."""
         release = opence.find(self.recipe.opence or "")
         if release is None:
             return []
         cudas = [cuda for cuda in release.cuda_choices if not is_disputed(cuda, self.target)]
         return self.choices(
-            Choice(python, cuda)
+            VariantChoice(python, cuda)
             for cuda in ([self.cuda] if self.cuda else cudas)
             for python in ([self.python] if self.python else release.python)
         )

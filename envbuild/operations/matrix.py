@@ -10,8 +10,7 @@ from envbuild.config.selection import Selection, require_few, select
 from envbuild.errors import DownloadFailed, Unsatisfiable
 from envbuild.knowledge.gpus import CPU
 from envbuild.model.fit import incompatibility
-from envbuild.model.specs import agree
-from envbuild.model.stack import Choice, Stack
+from envbuild.model.stack import Stack, VariantChoice
 from envbuild.model.variant import Variant
 from envbuild.operations.context import Context
 from envbuild.operations.relock import MAX_PARALLEL_SOLVES
@@ -22,7 +21,7 @@ from envbuild.solve.conda.pool import Indexes
 from envbuild.solve.conda.solver import Request, Solved, solve_conda
 from envbuild.util import host
 from envbuild.util.enums import StrEnum
-from envbuild.util.versions import numbers
+from envbuild.util.versions import agree, numbers
 
 
 class CellStatus(StrEnum):
@@ -72,7 +71,7 @@ def _grid(
     """Each Python that any source has, against each CUDA version that any has."""
     if not variant.is_open:
         return [variant]
-    offered: list[Choice] = []
+    offered: list[VariantChoice] = []
     answered = 0
     for source in sources:
         with suppress(DownloadFailed):  # Its cells say so.

@@ -11,12 +11,12 @@ from envbuild.errors import BadInput, DownloadFailed
 from envbuild.knowledge import opence
 from envbuild.lock.stored import StoredLock
 from envbuild.model.fit import incompatibility
-from envbuild.model.specs import agree
-from envbuild.model.stack import Choice, Offered, Stack
+from envbuild.model.stack import Offered, Stack, VariantChoice
 from envbuild.model.variant import Variant
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import all_lock_directories
 from envbuild.operations.lock_tasks import LockOptions
+from envbuild.util.versions import agree
 
 if TYPE_CHECKING:
     from envbuild.solve.conda.pool import Indexes
@@ -48,8 +48,10 @@ def _locked_stacks(files: WorkspaceFiles, variant: Variant) -> list[Stack]:
     return [stack for stack in stacks if stack.opence == variant.recipe.opence]
 
 
-def _of(variant: Variant, locked: Sequence[Stack]) -> list[Choice]:
-    own = [Choice(s.python, s.cuda) for s in locked if s.target.label == variant.target.label]
+def _of(variant: Variant, locked: Sequence[Stack]) -> list[VariantChoice]:
+    own = [
+        VariantChoice(s.python, s.cuda) for s in locked if s.target.label == variant.target.label
+    ]
     return [choice for choice in own if choice in variant.choices([choice])]
 
 
@@ -100,11 +102,11 @@ def _as_offered_now(
     return expanded
 
 
-def _ask(indexes: "Indexes", variant: Variant, only: str | None) -> list[Choice]:
+def _ask(indexes: "Indexes", variant: Variant, only: str | None) -> list[VariantChoice]:
     """The next source is asked for as long as a variant that the table expects is lacking."""
     from envbuild.solve.conda.choosing import offered_by
 
-    offered: list[Choice] = []
+    offered: list[VariantChoice] = []
     expected = variant.table_choices()
     for source in [only] if only else variant.recipe.sources:
         try:
@@ -118,5 +120,5 @@ def _ask(indexes: "Indexes", variant: Variant, only: str | None) -> list[Choice]
     return list(dict.fromkeys(offered))
 
 
-def _closed(variant: Variant, choices: list[Choice]) -> list[Variant]:
+def _closed(variant: Variant, choices: list[VariantChoice]) -> list[Variant]:
     return [variant._replace(python=python, cuda=cuda) for python, cuda in dict.fromkeys(choices)]

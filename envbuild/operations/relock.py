@@ -16,7 +16,7 @@ from envbuild.lock.site_nvcc import with_site_nvcc
 from envbuild.lock.stored import StoredLock
 from envbuild.model.requirements import canonical_name
 from envbuild.model.specs import spec_name
-from envbuild.model.stack import Choice, Stack
+from envbuild.model.stack import Stack, VariantChoice
 from envbuild.model.variant import Variant
 from envbuild.operations.build_names import check_build_names, other_locks
 from envbuild.operations.context import Context
@@ -129,7 +129,7 @@ class _Relock:
         )
 
     def _choose(self) -> Solved:
-        locked = Choice(self._old.stack.python, self._old.stack.cuda) if self._old else None
+        locked = VariantChoice(self._old.stack.python, self._old.stack.cuda) if self._old else None
         chooser = Chooser(self._indexes, self._variant, self._solve_chosen, locked)
         solved = chooser.choose(self._sources)
         stack, reporter = solved.lock.stack, self._context.reporter

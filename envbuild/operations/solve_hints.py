@@ -7,7 +7,7 @@ from itertools import product
 
 from envbuild.errors import EnvbuildError
 from envbuild.model.fit import incompatibility
-from envbuild.model.stack import Choice, Stack
+from envbuild.model.stack import Stack, VariantChoice
 from envbuild.model.variant import Variant
 from envbuild.solve.conda.choosing import offered_by
 from envbuild.solve.conda.pool import Indexes
@@ -31,13 +31,13 @@ def is_down_to_python(indexes: Indexes, stack: Stack) -> bool:
 
 def solving_variants(
     indexes: Indexes, variant: Variant, failed: Stack, sources: Sequence[str]
-) -> list[Choice]:
+) -> list[VariantChoice]:
     recipe, target = variant.recipe, variant.target
     if recipe.opence:
         others, sources = _offered(indexes, variant._replace(python=None, cuda=None), sources)
     else:
         pairs = product(recipe.python or [failed.python], recipe.cuda or [failed.cuda])
-        others = [Choice(p, c) for p, c in pairs if not incompatibility(None, c, target)]
+        others = [VariantChoice(p, c) for p, c in pairs if not incompatibility(None, c, target)]
 
     def works(python: str | None, cuda: str) -> bool:
         return solves(indexes, replace(failed, python=python, cuda=cuda), sources)
@@ -51,7 +51,7 @@ def solving_variants(
 
 def _offered(
     indexes: Indexes, variant: Variant, sources: Sequence[str]
-) -> tuple[list[Choice], list[str]]:
+) -> tuple[list[VariantChoice], list[str]]:
     """The variants that the recipe allows at the first source that has any, and that source."""
     recipe = variant.recipe
     with suppress(EnvbuildError):

@@ -13,6 +13,7 @@ from types import UnionType
 from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from envbuild.errors import BadInput, NewerFormat, Place
+from envbuild.util.text_value import TextValue
 
 T = TypeVar("T")
 
@@ -36,6 +37,8 @@ class Schema(NamedTuple):
     skips: Callable[[type, str], bool] = lambda kind, name: False
 
     def encode(self, value: Any) -> Any:
+        if isinstance(value, TextValue):
+            return value.text
         if value is None or isinstance(value, str | int):
             return value.value if isinstance(value, Enum) else value
         if isinstance(value, dict):

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.opence import CPU_ONLY_TWIN
 from envbuild.model.fit import incompatibility
-from envbuild.model.stack import Choice, Stack, variant_name
+from envbuild.model.stack import Stack, VariantChoice, variant_name
 from envbuild.model.variant import Variant
 from envbuild.solve.conda.explain.causes import NotSupplied, Unsolvable, headline
 from envbuild.solve.conda.pool import Indexes
@@ -20,7 +20,7 @@ T = TypeVar("T")
 class _Offer(NamedTuple):
     source: str
     twin: str
-    choice: Choice
+    choice: VariantChoice
 
 
 class Chooser(Generic[T]):
@@ -35,7 +35,7 @@ class Chooser(Generic[T]):
         indexes: Indexes,
         variant: Variant,
         attempt: Callable[[Stack, str], T],
-        locked: Choice | None = None,
+        locked: VariantChoice | None = None,
     ) -> None:
         self._indexes, self._variant, self._attempt = indexes, variant, attempt
         self._locked = locked
@@ -85,7 +85,7 @@ class Chooser(Generic[T]):
             # If what the recipe states of a framework rules the others out, a solve says so best.
             unstated = dict.fromkeys(asked.frameworks, "")
             loose = replace(asked, frameworks=unstated, named_frameworks=())
-            guessed = [] if asked.frameworks else [Choice(asked.python, asked.cuda)]
+            guessed = [] if asked.frameworks else [VariantChoice(asked.python, asked.cuda)]
             for choice in variant.choices(supply.offers(loose) + guessed)[:1]:
                 offer = _Offer(source, asked.twin, choice)
                 if not (found and self._is_last_resort(offer)):
@@ -123,7 +123,7 @@ class Chooser(Generic[T]):
         return self._comes_last(offer) and not is_wanted
 
 
-def offered_by(indexes: Indexes, variant: Variant, source: str) -> list[Choice]:
+def offered_by(indexes: Indexes, variant: Variant, source: str) -> list[VariantChoice]:
     """All that one source has of the release for the target, its twin's variants included."""
     twins = suppliers(indexes, variant.stack(), [source])
     offers = [(s.twin, c) for _, s in twins for c in open_supply(indexes, s, source).offers(s)]

@@ -6,13 +6,13 @@ from rattler import RepoDataRecord
 
 from envbuild.knowledge.mpi import MPI_PACKAGES, MPICH_COMPATIBLE
 from envbuild.model.externals import External, external_mpi
-from envbuild.model.specs import agree, spec_name
+from envbuild.model.specs import spec_name
 from envbuild.model.stack import Stack
 from envbuild.solve.conda.explain.causes import SecondMpi
 from envbuild.solve.conda.pool import Pool
 from envbuild.solve.conda.problem import Need, NoSolution, Problem
 from envbuild.solve.conda.records import dependency_names, matcher
-from envbuild.util.versions import minor_version, numbers
+from envbuild.util.versions import agree, minor_version, numbers
 
 _EMPTY_BUILD = "external"
 

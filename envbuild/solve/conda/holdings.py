@@ -14,12 +14,12 @@ from rattler import PackageRecord, RepoDataRecord, Version
 from envbuild.knowledge import opence
 from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS, framework_of
 from envbuild.knowledge.gpus import CPU
-from envbuild.model.specs import agree, series, spec_name
-from envbuild.model.stack import Choice, Stack
+from envbuild.model.specs import spec_name
+from envbuild.model.stack import Stack, VariantChoice
 from envbuild.solve.conda.kinds import MOST_STEPS, Kinds, labelled_cuda, says_cpu
 from envbuild.solve.conda.pool import Pool
 from envbuild.solve.conda.records import admits, parsed
-from envbuild.util.versions import minor_version, numbers
+from envbuild.util.versions import agree, minor_version, numbers, series
 
 _PYTHON = ("python", "python_abi")
 _CUDA = (*CUDA_VERSION_PACKAGES, "cuda-cudart", "cuda-runtime", "pytorch-cuda")
@@ -32,7 +32,7 @@ class Holding(NamedTuple):
     package: str
     base: str | None
     version: str
-    choice: Choice
+    choice: VariantChoice
 
 
 class _Build(NamedTuple):
@@ -67,7 +67,7 @@ def holdings(pool: Pool, release: str) -> list[Holding]:
             continue
         kinds = [cuda for cuda in cudas if _suits(depends, _CUDA, cuda)] if is_cuda else [CPU]
         found |= {
-            Holding(framework, package, base, str(record.version), Choice(python, cuda))
+            Holding(framework, package, base, str(record.version), VariantChoice(python, cuda))
             for python, cuda in product(pythons, kinds)
             if python is None or _suits(depends, _PYTHON, python)
         }
@@ -89,14 +89,14 @@ def of_release(held: Iterable[Holding], release: str) -> list[Holding]:
     return picked
 
 
-def by_variant(held: Iterable[Holding]) -> dict[Choice, dict[str, list[Holding]]]:
-    grouped: dict[Choice, dict[str, list[Holding]]] = {}
+def by_variant(held: Iterable[Holding]) -> dict[VariantChoice, dict[str, list[Holding]]]:
+    grouped: dict[VariantChoice, dict[str, list[Holding]]] = {}
     for each in held:
         grouped.setdefault(each.choice, {}).setdefault(each.framework, []).append(each)
     return grouped
 
 
-def offers(held: Iterable[Holding], release: str, stack: Stack) -> list[Choice]:
+def offers(held: Iterable[Holding], release: str, stack: Stack) -> list[VariantChoice]:
     """The variants that have the stack's frameworks: CUDA before CPU, and the fullest first."""
     wanted = stack.frameworks
     leading = wanted.keys() & opence.LEADING_FRAMEWORKS or wanted.keys()
@@ -122,7 +122,7 @@ def suits(depends: list[str], python: str | None, cuda: str) -> bool:
     )
 
 
-def _recognised(held: list[Holding], release: str, choice: Choice) -> Holding | None:
+def _recognised(held: list[Holding], release: str, choice: VariantChoice) -> Holding | None:
     """The release's own version, or else a later patch of it that no other release has."""
     name = held[0].framework
     known = opence.known_versions(release, choice.cuda, name)

@@ -11,8 +11,9 @@ from rattler import PackageRecord
 
 from envbuild.knowledge.frameworks import framework_of, is_cuda_package
 from envbuild.knowledge.gpus import CPU
-from envbuild.model.specs import agree, spec_name
+from envbuild.model.specs import spec_name
 from envbuild.solve.conda.records import dependency_names, parsed
+from envbuild.util.versions import agree
 
 MOST_STEPS = 6  # How far dependencies are followed. This also ends a cycle.
 

@@ -16,7 +16,7 @@ from envbuild.knowledge.mpi import MPI_PACKAGES
 from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
 from envbuild.lock.model import Package
 from envbuild.model.externals import external_mpi
-from envbuild.model.specs import agree, series, spec_name
+from envbuild.model.specs import spec_name
 from envbuild.model.stack import Stack
 from envbuild.solve.conda.holdings import suits
 from envbuild.solve.conda.kinds import Kinds
@@ -24,6 +24,7 @@ from envbuild.solve.conda.pool import Pool
 from envbuild.solve.conda.problem import Need
 from envbuild.solve.conda.records import dependency_names, matcher
 from envbuild.solve.conda.suppliers import Supply
+from envbuild.util.versions import agree, series
 
 
 def variant_needs(stack: Stack) -> list[Need]:

@@ -10,7 +10,7 @@ from envbuild.knowledge.frameworks import framework_of
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.opence import SOURCES
 from envbuild.lock.model import Lock, Package
-from envbuild.model.specs import agree, spec_name, spec_subdir, split_channel
+from envbuild.model.specs import spec_name, spec_subdir, split_channel
 from envbuild.model.stack import Stack
 from envbuild.solve.conda import needs as asking
 from envbuild.solve.conda.conditions import applied_dependencies
@@ -32,6 +32,7 @@ from envbuild.solve.conda.problem import Need, NoSolution, Problem, virtual_reco
 from envbuild.solve.conda.records import check_spec, to_package, to_record
 from envbuild.solve.conda.suppliers import open_supply, served_subdirs
 from envbuild.util import urls
+from envbuild.util.versions import agree
 
 
 class Request(NamedTuple):

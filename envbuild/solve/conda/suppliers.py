@@ -8,7 +8,7 @@ from envbuild.config.channels import Channel
 from envbuild.errors import DownloadFailed
 from envbuild.knowledge import opence
 from envbuild.knowledge.platforms import SUBDIRS
-from envbuild.model.stack import Choice, Stack
+from envbuild.model.stack import Stack, VariantChoice
 from envbuild.solve.conda.holdings import Holding, holdings, of_release, offers
 from envbuild.solve.conda.pool import Indexes, Pool
 
@@ -35,7 +35,7 @@ class Supply(NamedTuple):
         ]
         return unstated + [each for each in every if each.framework in stated]
 
-    def offers(self, stack: Stack) -> list[Choice]:
+    def offers(self, stack: Stack) -> list[VariantChoice]:
         return offers(self.held(stack), self.release, stack)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from envbuild.errors import Place, Unsatisfiable, abridge
 from envbuild.knowledge.gpus import CPU
-from envbuild.model.stack import Choice
+from envbuild.model.stack import VariantChoice
 from envbuild.util.versions import numbers
 
 
@@ -184,7 +184,7 @@ class NoVariant(NamedTuple):
     source: str
     release: str
     variant: str
-    offered: tuple[Choice, ...] = ()
+    offered: tuple[VariantChoice, ...] = ()
     causes: tuple[Cause, ...] = ()
 
     def lines(self) -> list[str]:
@@ -237,7 +237,7 @@ def describe_kind(cuda: str) -> str:
     return "CPU" if cuda == CPU else f"CUDA {cuda}"
 
 
-def describe_choices(choices: Iterable[Choice]) -> str:
+def describe_choices(choices: Iterable[VariantChoice]) -> str:
     pythons: dict[str, list[str]] = {}
     for python, cuda in choices:
         pythons.setdefault(cuda, []).append(python or "")
