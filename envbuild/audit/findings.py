@@ -12,7 +12,7 @@ from envbuild.audit.database import Database
 from envbuild.audit.osv import Advisory, Verdict, latest_fix
 from envbuild.lock.model import Package
 from envbuild.lock.stored import StoredLock
-from envbuild.model.audit import AuditSettings
+from envbuild.model.checks import AuditSettings
 from envbuild.prefix import Prefix
 
 NOT_PYTHON = "it ships no Python distribution, and OSV has no records for conda packages"

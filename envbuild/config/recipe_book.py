@@ -9,7 +9,7 @@ from envbuild.errors import BadInput, Place, suggest
 from envbuild.knowledge import opence
 from envbuild.knowledge.frameworks import OPENCE_FRAMEWORKS
 from envbuild.knowledge.opence import SOURCES
-from envbuild.model.keys import Layer, Origin, key_names, read_layers
+from envbuild.model.keys import KeyFile, Origin, key_names, read_inherited_keys
 from envbuild.model.recipe import Recipe
 from envbuild.util import nodes
 from envbuild.util.files import safe_name
@@ -44,7 +44,7 @@ class RecipeBook:
     def load(self, name: str) -> Recipe:
         texts: dict[Path, str] = {}
         layers = self._layers(name, None, (), texts)
-        keys = read_layers(Recipe, layers)
+        keys = read_inherited_keys(Recipe, layers)
         if release := keys.get("opence"):
             keys = _release_defaults(release) | keys | {"names_frameworks": "frameworks" in keys}
         return with_selectors(Recipe(name=name, **keys), texts, layers)
@@ -55,7 +55,7 @@ class RecipeBook:
 
     def _layers(
         self, name: str, place: Place | None, chain: tuple[Path, ...], texts: dict[Path, str]
-    ) -> list[Layer]:
+    ) -> list[KeyFile]:
         """Each file, ancestors first. One that is reached twice counts once, in `texts` too."""
         files = self._files(safe_name(name, "recipe", place))
         if not files:
@@ -85,12 +85,12 @@ class RecipeBook:
 
 def read_recipe(root: Node, origin: Origin) -> dict[str, Any]:
     """The fields that one file states."""
-    return read_layers(Recipe, [_layer(root, origin)])
+    return read_inherited_keys(Recipe, [_layer(root, origin)])
 
 
-def _layer(root: Node, origin: Origin) -> Layer:
+def _layer(root: Node, origin: Origin) -> KeyFile:
     root.document([*key_names(Recipe), "extends"])
-    return Layer(root.mapping(), origin)
+    return KeyFile(root.mapping(), origin)
 
 
 def _release_defaults(version: str) -> dict[str, Any]:

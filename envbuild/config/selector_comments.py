@@ -8,7 +8,7 @@ from pathlib import Path
 
 from envbuild.errors import BadInput, Place
 from envbuild.knowledge.platforms import SUBDIRS, known_arch
-from envbuild.model.keys import Layer
+from envbuild.model.keys import KeyFile
 from envbuild.model.recipe import Recipe
 from envbuild.util.nodes import Node
 from envbuild.util.text import read_text
@@ -40,7 +40,7 @@ def verdicts(selector: str) -> dict[str, bool | None]:
         return dict.fromkeys(SUBDIRS)
 
 
-def with_selectors(recipe: Recipe, texts: dict[Path, str], layers: list[Layer]) -> Recipe:
+def with_selectors(recipe: Recipe, texts: dict[Path, str], layers: list[KeyFile]) -> Recipe:
     """Obey a dependency's selector. Refuse any other that would leave its line out somewhere.
 
     `texts` has the text of each of the `layers`' files.
@@ -52,7 +52,7 @@ def with_selectors(recipe: Recipe, texts: dict[Path, str], layers: list[Layer]) 
         holds = verdicts(selector)
         if all(holds[arch] for arch in recipe.arch or SUBDIRS):
             continue
-        on_the_line = [index for index, each in enumerate(dependencies) if each.place == place]
+        on_the_line = [index for index, each in enumerate(dependencies) if each.spec.place == place]
         if None in holds.values() or not on_the_line:
             raise BadInput(
                 f"the selector `# [{selector}]` cannot be obeyed here",
@@ -68,7 +68,7 @@ def with_selectors(recipe: Recipe, texts: dict[Path, str], layers: list[Layer]) 
     return replace(recipe, dependencies=tuple(dependencies))
 
 
-def _selectors(texts: dict[Path, str], layers: list[Layer]) -> Iterator[tuple[Place, str]]:
+def _selectors(texts: dict[Path, str], layers: list[KeyFile]) -> Iterator[tuple[Place, str]]:
     """What looks like a comment may be part of a value, such as a command."""
     values = _with_hash_sign(node for layer in layers for node in layer.entries.values())
     in_values = {selector_of(f" {line}") for value in values for line in value.split("\n")}

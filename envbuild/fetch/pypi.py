@@ -24,12 +24,8 @@ from envbuild.fetch.routing import Router
 from envbuild.fetch.target_python import is_free_threaded, target_markers
 from envbuild.fetch.uv_messages import Refusal
 from envbuild.lock.model import Lock, Package
-from envbuild.model.build import (
-    all_build_settings,
-    built_from_source,
-    setting_variables,
-    variable_values,
-)
+from envbuild.model.build import all_build_settings, built_from_source, variable_values
+from envbuild.model.requirements import setting_variables
 from envbuild.util import urls
 from envbuild.util.credentials import credentials_in
 from envbuild.util.processes import Finished, run_program

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from envbuild.install.permissions import Modes
 from envbuild.install.steps import Step
-from envbuild.model.install import InstallSettings
+from envbuild.model.target import InstallSettings
 from envbuild.prefix import CHECK_SCRIPT, FINISH_MARKS, PROGRAM_LIST, PROOF_MARK, STATE_DIRECTORY
 from envbuild.util.credentials import unsetting_credentials
 

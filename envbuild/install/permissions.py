@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from envbuild.errors import InstallFailed
-from envbuild.model.install import InstallSettings
+from envbuild.model.target import InstallSettings
 from envbuild.util.files import replacing, walk
 from envbuild.util.sharing import is_shared
 

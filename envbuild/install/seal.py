@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from envbuild.errors import abridge
 from envbuild.install.permissions import Modes, apply_permissions
-from envbuild.model.install import InstallSettings
+from envbuild.model.target import InstallSettings
 from envbuild.prefix import BUILD_DIRECTORY, FORMAT, PROGRAM_LIST, STATE_DIRECTORY, Prefix
 from envbuild.util.files import json_text, read_cached_json, stamp, stamp_files, write_file
 

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from envbuild.model.install import InstallSettings
-from envbuild.model.target import Target
+from envbuild.model.target import InstallSettings, Target
 from envbuild.util import host
 from envbuild.util.versions import numbers
 

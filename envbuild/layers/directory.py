@@ -10,7 +10,7 @@ from envbuild.install.permissions import Modes
 from envbuild.layers.carrying import remove_keeping_work
 from envbuild.layers.wishes import Wishes
 from envbuild.lock.stored import SCRIPT_FILES
-from envbuild.model.install import InstallSettings
+from envbuild.model.target import InstallSettings
 from envbuild.model.usage import LAYER_USAGE, Use, remove_record, write_record
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot

@@ -17,10 +17,10 @@ from envbuild.layers.base import Base
 from envbuild.layers.doubles import find_doubles, without_spare
 from envbuild.layers.wishes import Editable, Wishes, pip_name
 from envbuild.lock.model import Lock
-from envbuild.model.install import InstallSettings
 from envbuild.model.requirements import LOCATION_OPTIONS
 from envbuild.model.specs import spec_name
 from envbuild.model.stack import Stack
+from envbuild.model.target import InstallSettings
 from envbuild.solve import closure
 from envbuild.solve.conda.pool import Indexes
 from envbuild.solve.conda.records import matcher, to_record

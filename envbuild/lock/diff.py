@@ -8,7 +8,7 @@ from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, framework_of
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.schema import stored_form
 from envbuild.model.keys import keys_of
-from envbuild.model.recipe import Settings
+from envbuild.model.recipe import StackSettings
 from envbuild.util.enums import StrEnum
 
 
@@ -72,7 +72,7 @@ def _settings(lock: Lock) -> dict[str, str]:
     """What shapes an environment besides its packages, by dotted name."""
     stored = stored_form(lock.stack)
     stored["activation"] |= {"env": dict(lock.stack.activation.env)}
-    shown = [name for name, declared in keys_of(Settings).items() if declared.in_diff]
+    shown = [name for name, declared in keys_of(StackSettings).items() if declared.in_diff]
     pending = [(name, stored.get(name)) for name in ("target", *shown)]
     flat = {}
     for name, value in pending:

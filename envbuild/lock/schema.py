@@ -13,10 +13,9 @@ from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.lock.model import Lock, Package
 from envbuild.model.activation import ActivationSettings, OneApi
 from envbuild.model.checks import Checks, Waiver
-from envbuild.model.install import InstallSettings
 from envbuild.model.keys import Effect, keys_of
 from envbuild.model.stack import Stack
-from envbuild.model.target import Target
+from envbuild.model.target import InstallSettings, Target
 from envbuild.model.variables import is_settable
 from envbuild.util.files import digest_of, safe_name, stays_inside
 from envbuild.util.records import Schema, decode, decode_fields

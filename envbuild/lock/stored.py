@@ -8,7 +8,7 @@ from typing import Any
 from envbuild.errors import BadInput, Place
 from envbuild.lock import condalock, schema
 from envbuild.lock.model import Lock, Package
-from envbuild.model.variant_name import VariantName
+from envbuild.model.names import VariantName
 from envbuild.util import git
 from envbuild.util.credentials import note_urls
 from envbuild.util.files import json_text, safe_name
@@ -21,6 +21,8 @@ STACK_FILE = "stack.json"
 SCRIPT_FILES = tuple(
     f"{verb}.{shell}" for verb in ("activate", "deactivate") for shell in ("sh", "csh", "fish")
 )
+# What the scripts source. Locks of earlier releases have none.
+ENGINE_FILES = ("engine.sh", "capture.bash")
 _REPAIR_HINT = "restore it from version control, or run `envbuild lock --update`"
 
 

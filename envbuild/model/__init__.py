@@ -1,1 +1,1 @@
-"""Recipes, targets and stacks as frozen values, each key with its reader."""
+"""Recipes, targets and stacks as frozen values, and the readers that make them from YAML."""

@@ -3,18 +3,18 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from envbuild.errors import BadInput
-from envbuild.model.requirements import canonical_name, config_settings
+from envbuild.model.requirements import PipRequirements, canonical_name
 from envbuild.model.variables import read_variables
 from envbuild.util.nodes import Node
 from envbuild.util.urls import VARIABLE
 
 
 class BuildSettings(NamedTuple):
-    """Without `isolation`, the build sees the environment's packages."""
+    """How one package is built. Without `isolation`, its build sees the environment's packages."""
 
     env: tuple[tuple[str, str], ...] = ()
     requires: tuple[str, ...] = ()
@@ -30,7 +30,7 @@ class BuildSettings(NamedTuple):
         return {name: values if values[1:] else values[0] for name, values in grouped.items()}
 
     def filled(self, values: Mapping[str, str]) -> "BuildSettings":
-        """With these variables filled in where `config_settings` has them."""
+        """Return a copy with these variables filled into `config_settings`."""
 
         def fill(text: str) -> str:
             return VARIABLE.sub(lambda found: values.get(found[1], found[0]), text)
@@ -40,35 +40,36 @@ class BuildSettings(NamedTuple):
 
 
 def all_build_settings(
-    stated: Mapping[str, BuildSettings], pip_lines: Iterable[str]
+    stated: Mapping[str, BuildSettings], pip: PipRequirements
 ) -> dict[str, BuildSettings]:
-    """The `build` key, joined with the `--config-settings` of pip lines."""
+    """Return the `build` key, joined with the `--config-settings` of the pip lines."""
     joined = dict(stated)
-    for line in pip_lines:
-        if added := config_settings(line):
-            old = joined.get(name := _package_of(line), BuildSettings())
-            joined[name] = old._replace(config_settings=(*old.config_settings, *added))
+    for line in pip.requirements:
+        if line.config_settings:
+            name = line.name or line.bare
+            old = joined.get(name, BuildSettings())
+            joined[name] = old._replace(config_settings=old.config_settings + line.config_settings)
     return joined
 
 
-def built_from_source(stated: Mapping[str, BuildSettings], pip_lines: Iterable[str]) -> set[str]:
-    """The packages with a setting that shapes their wheel, which a ready-made one would lack."""
-    joined = all_build_settings(stated, pip_lines).items()
+def built_from_source(stated: Mapping[str, BuildSettings], pip: PipRequirements) -> set[str]:
+    """Return the packages that must be built, since a ready-made wheel would lack a setting."""
+    joined = all_build_settings(stated, pip).items()
     return {name for name, settings in joined if settings.env or settings.config_settings}
 
 
-def setting_variables(line: str) -> list[str]:
-    """The variables in a pip line's `--config-settings`. Only the build may see their values."""
-    return VARIABLE.findall(" ".join(map(" ".join, config_settings(line))))
+def variables_of(package: str, pip: PipRequirements) -> list[str]:
+    """Return the names of the variables in the `--config-settings` of a package's pip lines."""
+    names = set()
+    for line in pip.requirements:
+        if line.name == package:
+            names.update(line.setting_variables)
+    return sorted(names)
 
 
-def variables_of(package: str, pip_lines: Iterable[str]) -> list[str]:
-    own = (line for line in pip_lines if _package_of(line) == package)
-    return sorted({name for line in own for name in setting_variables(line)})
-
-
-def variable_values(package: str, pip_lines: Iterable[str]) -> dict[str, str]:
-    values = {name: os.environ.get(name, "") for name in variables_of(package, pip_lines)}
+def variable_values(package: str, pip: PipRequirements) -> dict[str, str]:
+    """Return the values of those variables. They may be secrets, so only the build may see them."""
+    values = {name: os.environ.get(name, "") for name in variables_of(package, pip)}
     if unset := [name for name, value in values.items() if not value]:
         raise BadInput(
             f"the --config-settings of {package} need ${unset[0]}, which is not set",
@@ -78,17 +79,15 @@ def variable_values(package: str, pip_lines: Iterable[str]) -> dict[str, str]:
 
 
 def without_values(output: str, values: Mapping[str, str]) -> str:
-    """A build's output, with a placeholder for each value. A short one must stand as a word."""
+    """Return a build's output with `${NAME}` in place of each variable's value.
+
+    A value of up to five characters is replaced only where it stands as a word.
+    """
     for name, value in sorted(values.items(), key=lambda item: -len(item[1])):
         for form in dict.fromkeys((value, repr(value)[1:-1], json.dumps(value)[1:-1])):
             pattern = re.escape(form) if form[5:] else rf"(?<![\w.]){re.escape(form)}(?![\w.])"
             output = re.sub(pattern, f"${{{name}}}", output)
     return output
-
-
-def _package_of(line: str) -> str:
-    named = re.search(r"[#&]egg=([\w.-]+)", line) or re.match(r"([\w.-]*)", line)
-    return canonical_name(named[1] if named else "")
 
 
 def read_builds(node: Node) -> dict[str, BuildSettings]:
@@ -105,11 +104,14 @@ def read_builds(node: Node) -> dict[str, BuildSettings]:
 def _build(node: Node) -> BuildSettings:
     stated = node.fields(BuildSettings._fields)
     requires = stated["requires"].items() if "requires" in stated else []
-    settings = stated["config_settings"].mapping() if "config_settings" in stated else {}
+    settings = []
+    if "config_settings" in stated:
+        for name, values in stated["config_settings"].mapping().items():
+            settings += [(name, value.text()) for value in values.items()]
     return BuildSettings(
         env=read_variables(stated["env"]) if "env" in stated else (),
         requires=tuple(map(_requirement, requires)),
-        config_settings=tuple((k, item.text()) for k, v in settings.items() for item in v.items()),
+        config_settings=tuple(settings),
         isolation="isolation" not in stated or stated["isolation"].flag(),
     )
 

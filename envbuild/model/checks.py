@@ -1,4 +1,4 @@
-"""A recipe's `checks` key."""
+"""A recipe's `checks` and `audit` keys: what to test, and which findings to accept."""
 
 import re
 from typing import NamedTuple
@@ -27,12 +27,16 @@ CHECK_NAMES = (
 
 
 class Waiver(NamedTuple):
+    """Accepts the findings of one check in the files that the pattern `path` matches."""
+
     check: str
     path: str
     reason: str
 
 
 class Checks(NamedTuple):
+    """The modules to import and the commands to run, and the seconds that each may take."""
+
     imports: tuple[str, ...] = ()
     commands: tuple[str, ...] = ()
     waive: tuple[Waiver, ...] = ()
@@ -50,7 +54,8 @@ def merge_checks(old: Checks, new: Checks) -> Checks:
 
 def read_checks(node: Node) -> Checks:
     fields = node.fields(["imports", "commands", "waive", "timeout"])
-    lists = {key: value.items() for key, value in fields.items()}
+    commands = fields["commands"].items() if "commands" in fields else []
+    waivers = fields["waive"].items() if "waive" in fields else []
     imports = fields["imports"].words() if "imports" in fields else []
     for module in imports:
         if not all(part.isidentifier() for part in module.text().strip().split(".")):
@@ -60,8 +65,8 @@ def read_checks(node: Node) -> Checks:
         raise timeout.error("expected a number of seconds")
     return Checks(
         tuple(module.text().strip() for module in imports),
-        tuple(command.text().strip() for command in lists.get("commands", [])),
-        tuple(_waiver(item) for item in lists.get("waive", [])),
+        tuple(command.text().strip() for command in commands),
+        tuple(map(_waiver, waivers)),
         int(timeout.word()) if timeout else None,
     )
 
@@ -75,3 +80,31 @@ def _waiver(node: Node) -> Waiver:
         fields["path"].text().strip() if "path" in fields else "*",
         sentence(fields["reason"]),
     )
+
+
+class AdvisoryWaiver(NamedTuple):
+    """Accepts one security advisory."""
+
+    id: str
+    reason: str
+
+
+class AuditSettings(NamedTuple):
+    waive: tuple[AdvisoryWaiver, ...] = ()
+
+
+def merge_audit(old: AuditSettings, new: AuditSettings) -> AuditSettings:
+    return AuditSettings(old.waive + new.waive)
+
+
+def read_audit(node: Node) -> AuditSettings:
+    stated = node.fields(AuditSettings._fields)
+    waivers = stated["waive"].items() if "waive" in stated else []
+    return AuditSettings(tuple(map(_advisory_waiver, waivers)))
+
+
+def _advisory_waiver(node: Node) -> AdvisoryWaiver:
+    stated = {key: sentence(value) for key, value in node.fields(AdvisoryWaiver._fields).items()}
+    if not (stated.get("id") and stated.get("reason")):
+        raise node.error("a waiver needs an 'id' and a 'reason'")
+    return AdvisoryWaiver(**stated)

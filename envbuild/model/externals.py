@@ -13,7 +13,10 @@ from envbuild.util.nodes import Node
 
 
 class External(NamedTuple):
-    """`libraries` names what it supplies, for a host that cannot see its `prefix`."""
+    """One piece of the cluster's software, found by its `prefix` or its `module`.
+
+    `libraries` names what it supplies, for a host that cannot see its `prefix`.
+    """
 
     name: str
     kind: str | None = None
@@ -26,7 +29,7 @@ class External(NamedTuple):
 
     @property
     def mpi_implementation(self) -> str | None:
-        """Such as `mpich` or `openmpi`: by its `kind`, else by its name or its module's."""
+        """The MPI that it is, such as `mpich`, told by its `kind`, else by its name or module."""
         words = [self.kind] if self.kind else [self.name, *(self.module or "").split("/")]
         return next(filter(None, map(implementation_named, words)), None)
 
@@ -49,7 +52,7 @@ class External(NamedTuple):
 
     @property
     def lib_dirs(self) -> tuple[str, ...]:
-        """Both candidates: the host that asks may not see the prefix, so none is looked for."""
+        """Its `lib` and `lib64`. The host that asks may not see which of them exists."""
         return self._search_dirs("lib", "lib64")
 
     def _search_dirs(self, *names: str) -> tuple[str, ...]:
@@ -84,10 +87,11 @@ def _external(name: str, node: Node) -> External:
         return _matching(stated[key], form, example) if key in stated else None
 
     prefix = read_absolute_path(stated["prefix"]) if "prefix" in stated else None
+    kind = text("kind", r"[\w-]+", "mpich")
     libraries = stated["libraries"].items() if "libraries" in stated else []
     return External(
         name=safe_name(name, "external", node.place),
-        kind=(kind := text("kind", r"[\w-]+", "mpich")) and kind.lower(),
+        kind=kind and kind.lower(),
         version=text("version", r"\d[\w.+-]*", "4.2"),
         prefix=prefix and (prefix.rstrip("/") or "/"),
         module=text("module", r"\w[\w.+@/-]*", "mpich/4.2"),

@@ -6,8 +6,8 @@ import re
 from typing import NamedTuple
 
 from envbuild.model.keys import Origin
-from envbuild.util import urls
 from envbuild.util.nodes import Node
+from envbuild.util.urls import Location
 
 REGISTRY_TRANSPORTS = ("docker", "oras", "library")
 ARCHIVE_TRANSPORTS = ("docker-archive", "oci-archive", "oci")
@@ -18,7 +18,7 @@ PLACE = re.compile(r"/[\w./+@=,:% -]*")
 
 
 class ImageSettings(NamedTuple):
-    """`files` pairs a path from the workspace with its place in the image."""
+    """The `image` key. `files` pairs a path from the workspace with its place in the image."""
 
     base: str | None = None
     files: tuple[tuple[str, str], ...] = ()
@@ -27,7 +27,7 @@ class ImageSettings(NamedTuple):
 
 
 def merge_image(lower: ImageSettings, upper: ImageSettings) -> ImageSettings:
-    """What `upper` states wins: its base, its commands, and each of its files and labels."""
+    """Join two `image` keys. The base, commands, files and labels that `upper` states win."""
     sources = {place: source for source, place in lower.files + upper.files}
     return ImageSettings(
         base=upper.base or lower.base,
@@ -38,6 +38,7 @@ def merge_image(lower: ImageSettings, upper: ImageSettings) -> ImageSettings:
 
 
 def is_path_of_base(text: str) -> bool:
+    """Return whether `image.base` is a path, and not the name of an image in a registry."""
     return text.startswith(("/", ".", "~")) or text.endswith(".sif")
 
 
@@ -60,7 +61,7 @@ def _base(node: Node, origin: Origin) -> str:
     if is_path_of_base(text) and "://" not in text:
         path = _from_workspace(text, origin)
         return path if path.startswith(("/", ".", "~")) else f"./{path}"
-    if not IMAGE_NAME.fullmatch(text) or urls.without_secrets(text) != text:
+    if not IMAGE_NAME.fullmatch(text) or Location(text).recorded != text:
         raise node.error(
             "this is neither the name of an image nor a path",
             "write it like almalinux:8@sha256:..., or ./base.sif, with no password",
@@ -87,7 +88,7 @@ def _files(node: Node, origin: Origin) -> tuple[tuple[str, str], ...]:
 
 
 def _from_workspace(path: str, origin: Origin) -> str:
-    """A lock may be used in another checkout, so only a path that was typed so is absolute."""
+    """Return a relative path as seen from the workspace, since a lock may move to another one."""
     if path.startswith(("/", "~")):
         return path
     return os.path.relpath(origin.folder / path, origin.workspace)

@@ -1,4 +1,8 @@
-"""Declaring a key of a recipe or target. Reading, merging, storing and `diff` follow from that."""
+"""The keys of recipes and targets.
+
+A key is a dataclass field that is declared with `key()`. How it is read, inherited through
+`extends`, stored in a lock and shown by `diff` all follows from that declaration.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
@@ -23,20 +27,22 @@ class Effect(Enum):
 
 
 class Origin(NamedTuple):
-    """A path in a file starts at `folder`, and is kept relative to `workspace`."""
+    """Where a file lies. Its paths start at `folder`, and are kept relative to `workspace`."""
 
     folder: Path
     workspace: Path
 
 
-class Layer(NamedTuple):
-    """The top-level entries of one file."""
+class KeyFile(NamedTuple):
+    """The top-level entries of one recipe file."""
 
     entries: dict[str, Node]
     origin: Origin
 
 
 class Key(NamedTuple):
+    """What `key()` was told of a field."""
+
     name: str | None
     read: Callable[[Node, Origin], Any]
     merge: Callable[[Any, Any], Any] | None
@@ -56,7 +62,9 @@ def key(
     effect: Effect = Effect.REBUILDS,
     in_diff: bool = True,
 ) -> T:
-    """A dataclass field that a file can set, under the field's own name unless `name` is given.
+    """Declare a dataclass field that a file can set, by the field's name unless `name` is given.
+
+    `read` turns the YAML node into the value, and `read_paths` does so for a value with paths.
 
     Under `extends`, mappings join by key and other values replace. `as_mapping` rewrites a short
     form for that. A key with `merge` is instead read from each file, and joined by that function.
@@ -69,18 +77,18 @@ def key(
 
 @cache
 def keys_of(kind: type) -> dict[str, Key]:
-    """The keys that a type declares, by field name."""
+    """Return the keys that a type declares, by field name."""
     declared = fields(kind) if hasattr(kind, "__dataclass_fields__") else ()
     return {each.name: each.metadata["key"] for each in declared if "key" in each.metadata}
 
 
 def key_names(kind: type) -> list[str]:
-    """The names that a file may use."""
+    """Return the names by which a file sets a type's keys."""
     return [declared.name or name for name, declared in keys_of(kind).items()]
 
 
 def read_keys(kind: type, stated: dict[str, Node], origin: Origin) -> dict[str, Any]:
-    """The value of each field that a file states."""
+    """Return the value of each field that one file states."""
     return {
         name: declared.read(node, origin)
         for name, declared in keys_of(kind).items()
@@ -88,12 +96,12 @@ def read_keys(kind: type, stated: dict[str, Node], origin: Origin) -> dict[str, 
     }
 
 
-def read_layers(kind: type, layers: Sequence[Layer]) -> dict[str, Any]:
-    """The value of each field that a file, or one of those that it extends, states."""
+def read_inherited_keys(kind: type, files: Sequence[KeyFile]) -> dict[str, Any]:
+    """Return the value of each field that any of the files states. Each extends those before it."""
     values = {}
     for name, declared in keys_of(kind).items():
         stated: list[tuple[Node, Origin]] = []
-        for entries, origin in layers:
+        for entries, origin in files:
             if node := entries.get(declared.name or name):
                 stated = _laid_over(stated, node, origin, declared)
         if stated:
@@ -105,16 +113,18 @@ def read_layers(kind: type, layers: Sequence[Layer]) -> dict[str, Any]:
 def _laid_over(
     stated: list[tuple[Node, Origin]], node: Node, origin: Origin, declared: Key
 ) -> list[tuple[Node, Origin]]:
-    """What is left to read of a key, once one more file has stated it."""
+    """Return the nodes to read for a key, once one more file has stated it as `node`."""
     if node.is_null:
         return [] if node.says_null else stated
     if not stated:
         return [(node, origin)]
     if declared.merge:
-        return [
-            *((_without_nulls_of(node, old), at) for old, at in stated),
-            (reduce(_without_removals, (old for old, _ in stated), node), origin),
-        ]
+        # A null removes the inherited entry of its name, and is then not read itself.
+        inherited, own = [], node
+        for old, old_origin in stated:
+            inherited.append((_pruned(old, node, lambda _, new: new.says_null), old_origin))
+            own = _pruned(own, old, lambda new, _: new.says_null)
+        return [*inherited, (own, origin)]
     old = stated[0][0]
     if declared.as_mapping and isinstance(node.value, dict):
         old, node = declared.as_mapping(old), declared.as_mapping(node)
@@ -122,7 +132,10 @@ def _laid_over(
 
 
 def _joined(old: Node, new: Node) -> Node:
-    """A blank in place of a mapping, as when its entries are commented out, changes nothing."""
+    """Lay `new` over `old`: mappings join by key, a null removes, and any other value replaces.
+
+    A blank in place of a mapping, as when its entries are commented out, changes nothing.
+    """
     if not isinstance(old.value, dict) or not (new.is_null or isinstance(new.value, dict)):
         return new
     inherited, own = old.mapping(), new.mapping()
@@ -135,17 +148,8 @@ def _joined(old: Node, new: Node) -> Node:
     return new._replace(value=entries, is_null=False)
 
 
-def _without_nulls_of(new: Node, old: Node) -> Node:
-    """`old` without what `new` removes."""
-    return _pruned(old, new, lambda ours, theirs: theirs.says_null)
-
-
-def _without_removals(new: Node, old: Node) -> Node:
-    """`new` without the nulls that remove something of `old`."""
-    return _pruned(new, old, lambda ours, theirs: ours.says_null)
-
-
 def _pruned(node: Node, other: Node, drops: Callable[[Node, Node], bool]) -> Node:
+    """Return `node` without the entries, at any depth, for which `drops(ours, other's)` holds."""
     if not isinstance(node.value, dict) or not isinstance(other.value, dict):
         return node
     entries = node.mapping().copy()
@@ -158,7 +162,7 @@ def _pruned(node: Node, other: Node, drops: Callable[[Node, Node], bool]) -> Nod
 
 
 def changed_keys(kind: type, old: object, new: object) -> list[str]:
-    """The names of the keys whose difference makes a lock stale."""
+    """Return the names of the keys whose difference makes a lock stale."""
     changed = (
         declared.name or name
         for name, declared in keys_of(kind).items()
@@ -168,9 +172,10 @@ def changed_keys(kind: type, old: object, new: object) -> list[str]:
 
 
 def unique(values: Iterable[T]) -> tuple[T, ...]:
+    """Return the values in their order, each once."""
     return tuple(dict.fromkeys(values))
 
 
 def sentence(node: Node) -> str:
-    """One line of text, which modulefiles also print."""
+    """Read free text as one printable line, since modulefiles show it."""
     return visible(" ".join(node.text().split()))

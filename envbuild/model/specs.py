@@ -1,4 +1,4 @@
-"""Conda specs as text. py-rattler gives them their meaning, but is slow to import."""
+"""Conda specs, such as `conda-forge::numpy >=1.19,<2`."""
 
 import re
 from functools import cached_property, lru_cache
@@ -13,36 +13,22 @@ if TYPE_CHECKING:
 
 SPEC_HINT = "write it like `numpy`, `numpy >=1.19,<2` or `numpy=1.19=py38*`"
 SUBDIR = re.compile(r"/(noarch|(linux|osx|win)-(64|32|arm64|aarch64|ppc64le))$")
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]*")
 _CHANNEL_KEY = re.compile(
     r"""(?<=[\[, ])channel\s*=\s*(['"]?)(?P<channel>[^'",\]\s]+)\1\s*(,\s*|(?=\]))"""
 )
-_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]*")
+_EXTRAS_KEY = re.compile(r"""[\[, ]extras\s*=\s*['"]?(\[[^\]]*|[\w.+-]+)""")
+# Operators that conda reads and py-rattler does not, and what conda takes them for.
+_CONDA_OPERATORS = {"=>": ">=", "=<": "<", "===": "=="}
+_CONDA_OPERATOR = re.compile(r"([\w.+-]+ ?)(=>|=<|===)([\w.*+! =]+)")
 
 
 class CondaSpec(TextValue):
-    """A request for a conda package, such as `conda-forge::numpy >=1.19,<2`.
+    """A request for a conda package.
 
-    Its parts are found without py-rattler, which is slow to import. `match_spec` has the meaning.
+    py-rattler gives it its meaning, as `match_spec`. The name and the channel are found without
+    py-rattler, since it is slow to import and commands with nothing to do need only those.
     """
-
-    name: str  # In lower case. It is empty if the text starts with no name.
-    condition: str  # What follows the name: the version and the build.
-    channel: str | None  # Of `channel::name` or `name[channel=...]`.
-    subdir: str | None  # Of `channel/linux-64::name`.
-    without_channel: str
-    place: Place | None  # Where the user wrote it.
-
-    def __new__(cls, text: str, place: Place | None = None) -> "CondaSpec":
-        self = super().__new__(cls, text)
-        channel, self.without_channel = _split(str(text))
-        subdir = SUBDIR.search(channel) if channel else None
-        self.channel = channel[: subdir.start()] if channel and subdir else channel
-        self.subdir = subdir[1] if subdir else None
-        name = _NAME.match(self.without_channel)
-        self.name = name[0].lower() if name else ""
-        self.condition = self.without_channel[len(self.name) :].strip()
-        self.place = place
-        return self
 
     @classmethod
     def parse(cls, text: str, place: Place | None = None) -> "CondaSpec":
@@ -57,18 +43,51 @@ class CondaSpec(TextValue):
     @staticmethod
     @lru_cache(maxsize=1 << 16)
     def of(text: str) -> "CondaSpec":
-        """Return the spec for a record's dependency. An index repeats them, so this is cached."""
+        """Return the spec for a text that no user wrote, such as a record's dependency.
+
+        It never raises. An index repeats its specs many times, so equal texts share one value.
+        """
         return CondaSpec(text)
+
+    @cached_property
+    def name(self) -> str:
+        """The package's name in lower case, or "" if the text starts with none."""
+        found = _NAME.match(self.without_channel)
+        return found[0].lower() if found else ""
+
+    @property
+    def condition(self) -> str:
+        """What follows the name: the version and the build."""
+        return self.without_channel[len(self.name) :].strip()
+
+    @property
+    def channel(self) -> str | None:
+        """The channel of `channel::name` or `name[channel=...]`, without any platform."""
+        stated = self._split[0]
+        return stated and SUBDIR.sub("", stated)
+
+    @property
+    def subdir(self) -> str | None:
+        """The platform of `channel/linux-64::name`."""
+        found = SUBDIR.search(self._split[0] or "")
+        return found[1] if found else None
+
+    @property
+    def without_channel(self) -> str:
+        return self._split[1]
 
     @property
     def extras(self) -> list[str]:
         """The extras of `name[extras=[a, b]]` (CEP 44)."""
-        return spec_extras(self.text)
+        found = _EXTRAS_KEY.search(self.text)
+        return re.findall(r"[\w.+-]+", found[1]) if found else []
 
     @property
     def for_rattler(self) -> str:
         """The text without its channel, spelled so that py-rattler reads it as conda does."""
-        return as_conda_reads(self.without_channel)
+        if found := _CONDA_OPERATOR.fullmatch(self.without_channel):
+            return found[1] + _CONDA_OPERATORS[found[2]] + found[3]
+        return self.without_channel
 
     @cached_property
     def match_spec(self) -> "MatchSpec":
@@ -110,30 +129,16 @@ class CondaSpec(TextValue):
                 hint="join version conditions with a comma, as in `numpy >=1.19,<2`",
             )
 
-    def __reduce__(self) -> tuple[type, tuple[str, Place | None]]:
-        return CondaSpec, (self.text, self.place)  # A `MatchSpec` cannot be copied.
-
-
-def split_channel(spec: str) -> tuple[str | None, str]:
-    """The channel of `channel::name` or `name[channel=...]`, and the spec without it."""
-    channel, rest = _split(spec)
-    return channel and SUBDIR.sub("", channel), rest
-
-
-def spec_subdir(spec: str) -> str | None:
-    """The platform of `channel/linux-64::name`."""
-    found = SUBDIR.search(_split(spec)[0] or "")
-    return found[1] if found else None
-
-
-def _split(spec: str) -> tuple[str | None, str]:
-    channel, _, rest = spec.rpartition("::")
-    if not channel and "channel" not in rest:
-        return None, rest.strip()
-    if "channel" in rest and (found := _CHANNEL_KEY.search(rest)):
-        channel = found["channel"]
-        rest = re.sub(r",?\s*\]$", "]", rest.replace(found[0], "")).removesuffix("[]")
-    return without_fragment(channel.strip()) or None, rest.strip()
+    @cached_property
+    def _split(self) -> tuple[str | None, str]:
+        """The channel as it is stated, and the rest of the text."""
+        channel, _, rest = self.text.rpartition("::")
+        if "channel" in rest and (found := _CHANNEL_KEY.search(rest)):
+            channel = found["channel"]
+            rest = re.sub(r",?\s*\]$", "]", rest.replace(found[0], "")).removesuffix("[]")
+        if not channel:
+            return None, rest.strip()
+        return without_fragment(channel.strip()) or None, rest.strip()
 
 
 def without_fragment(address: str) -> str:
@@ -141,36 +146,29 @@ def without_fragment(address: str) -> str:
     return re.sub(r"/#(/.*)?$", "", address).rstrip("/")
 
 
-@lru_cache(maxsize=1 << 16)
+def split_channel(spec: str) -> tuple[str | None, str]:
+    return CondaSpec.of(spec).channel, CondaSpec.of(spec).without_channel
+
+
+def spec_subdir(spec: str) -> str | None:
+    return CondaSpec.of(spec).subdir
+
+
 def spec_name(spec: str) -> str:
-    found = _NAME.match(split_channel(spec)[1])
-    return found[0].lower() if found else ""
+    return CondaSpec.of(spec).name
 
 
 def spec_condition(spec: str) -> str:
-    """What follows the name: the version and the build."""
-    return split_channel(spec)[1][len(spec_name(spec)) :].strip()
+    return CondaSpec.of(spec).condition
 
 
 def spec_extras(spec: str) -> list[str]:
-    """Those of `name[extras=[a, b]]` (CEP 44)."""
-    found = re.search(r"""[\[, ]extras\s*=\s*['"]?(\[[^\]]*|[\w.+-]+)""", spec)
-    return re.findall(r"[\w.+-]+", found[1]) if found else []
+    return CondaSpec.of(spec).extras
 
 
 def as_conda_reads(spec: str) -> str:
-    """Conda takes `a=>1` for `a>=1`, `a=<1` for `a<1` and `a===1` for `a==1`. Rattler does not."""
-    return re.sub(
-        r"^([\w.+-]+ ?)(=>|=<|===)(?=[\w.*+! =]+$)",
-        lambda found: found[1] + {"=>": ">=", "=<": "<", "===": "=="}[found[2]],
-        spec,
-    )
+    return CondaSpec.of(spec).for_rattler
 
 
 def tidy_spec(text: str, place: Place | None) -> str:
-    spec = " ".join(text.split())
-    name, condition = spec_name(spec), spec_condition(spec)
-    follows = split_channel(spec)[1][len(name) :][:1]
-    if not name or follows not in " =<>!~[" or not re.fullmatch(r"[ -~]*", condition):
-        raise BadInput(f"'{spec}' is not a conda spec", place=place, hint=SPEC_HINT)
-    return spec
+    return CondaSpec.parse(text, place).text

@@ -9,16 +9,17 @@ from envbuild.knowledge.gpus import CPU
 from envbuild.model.fit import caution
 from envbuild.model.image import ImageSettings, merge_image
 from envbuild.model.keys import keys_of
-from envbuild.model.recipe import Recipe, Settings
-from envbuild.model.recipe_values import Dependency
+from envbuild.model.names import VariantName
+from envbuild.model.recipe import Dependency, Recipe, StackSettings
 from envbuild.model.requirements import PipRequirements
 from envbuild.model.specs import CondaSpec
 from envbuild.model.target import Target
-from envbuild.model.variant_name import VariantName
 from envbuild.util.text_value import Parsed
 
 
 class VariantChoice(NamedTuple):
+    """A Python and a CUDA version for which an Open-CE release is built."""
+
     python: str | None
     cuda: str
 
@@ -28,8 +29,11 @@ Offered = dict[str, tuple[VariantChoice, ...]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stack(Settings):
-    """`python` is None where the solver chooses. The last three fields are not stored."""
+class Stack(StackSettings):
+    """One variant of a recipe. `python` is None where the solver chooses it.
+
+    A lock stores every field but the last three, which are not compared.
+    """
 
     name: str
     target: Target
@@ -57,6 +61,7 @@ class Stack(Settings):
 
     @property
     def variant(self) -> VariantName:
+        """Its name before a solve. A lock's name also has the Python that the solver chose."""
         return VariantName(self.target.label, self.python, self.cuda)
 
     @property
@@ -66,6 +71,7 @@ class Stack(Settings):
 
     @property
     def cautions(self) -> list[str]:
+        """The warnings to give to whoever locks or builds it."""
         retired = (
             self.end_of_life and f"{self.name} has reached its end of life: {self.end_of_life}"
         )
@@ -85,14 +91,14 @@ def as_specs(specs: Iterable[str]) -> tuple[CondaSpec, ...]:
 
 
 def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> Stack:
+    """Return the recipe's stack for one target, Python and CUDA."""
     facts = {"arch": target.arch, "python": python, "cuda": cuda}
-    dependencies = [
-        dependency
-        for dependency in recipe.dependencies
-        if all(_holds(dependency, key, facts[key], recipe) for key in dependency.when)
-    ]
+    specs = []
+    for dependency in recipe.dependencies:
+        if all(_holds(dependency, key, facts[key], recipe) for key in dependency.when):
+            specs.append(dependency.spec)
     notices = []
-    settings = {name: getattr(recipe, name) for name in keys_of(Settings)}
+    settings = {name: getattr(recipe, name) for name in keys_of(StackSettings)}
     settings["image"] = merge_image(target.image, recipe.image)
     if recipe.activation.oneapi and target.arch != "x86_64":
         notices.append(f"oneAPI is left out: it exists for x86_64 only, not {target.arch}")
@@ -107,10 +113,10 @@ def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> St
         frameworks=dict(sorted(recipe.frameworks.items())),
         named_frameworks=tuple(sorted(recipe.frameworks)) if recipe.names_frameworks else (),
         channels=recipe.channels,
-        dependencies=tuple(sorted({dependency.spec for dependency in dependencies})),
+        dependencies=tuple(sorted(set(specs))),
         pip=PipRequirements.of(recipe.pip),
         places=recipe.channel_places
-        | {dependency.spec.text: dependency.place for dependency in dependencies}
+        | {spec.text: spec.place for spec in specs if spec.place}
         | {line.text: line.place for line in recipe.pip if line.place},
         notices=tuple(notices),
         **settings,
@@ -118,11 +124,11 @@ def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> St
 
 
 def _holds(dependency: Dependency, key: str, fact: str | None, recipe: Recipe) -> bool:
-    """Whether one condition of `when` holds. A version stands for all that start like it."""
+    """Return whether one condition of `when` holds. A version stands for all in its series."""
     if fact is None and not recipe.opence:
         raise BadInput(
             f"`when` asks for the {key} version, which the recipe leaves to the solver",
-            place=dependency.place,
+            place=dependency.spec.place,
             hint="list the versions under `python`, or give --python",
         )
     return any(f"{fact}.".startswith(f"{allowed}.") for allowed in dependency.when[key])

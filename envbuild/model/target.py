@@ -1,8 +1,12 @@
-"""A target: the nodes that an environment is for."""
+"""A target: the nodes that an environment is for, and how it is installed and run on them.
+
+The readers come first, since `Target`, at the end, names them in its keys.
+"""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from envbuild.errors import suggest
 from envbuild.knowledge.cpus import arch_of
@@ -10,11 +14,9 @@ from envbuild.knowledge.gpus import GPU_CAPABILITIES, capability
 from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.model.externals import External, read_externals
 from envbuild.model.image import ImageSettings, read_image
-from envbuild.model.install import InstallSettings, read_install
 from envbuild.model.keys import Effect, key
 from envbuild.model.locations import read_absolute_path
-from envbuild.model.recipe_values import read_cuda_version
-from envbuild.model.slurm import SlurmDefaults, read_slurm
+from envbuild.model.recipe import read_cuda_version
 from envbuild.util.nodes import Node
 from envbuild.util.urls import VARIABLE
 from envbuild.util.versions import numbers
@@ -33,14 +35,36 @@ _SYSTEMS = {
 # A model or a capability. A board's number, as in A100-PG509, and a memory size are neither.
 _GPU = re.compile(r"(?<![a-z\d.])(?:sm_?\d+|(?!pg)[a-z]{1,3}\d\d+s?|[tl]4|\d\d?\.\d(?![\w.]))")
 
+_INSTALL_FORMATS = ("directory", "squashfs")
+NO_USAGE = "none"
 
-def _cpu(node: Node) -> str:
+_SLURM_NAME = r"\w[\w.+@-]*"
+_SLURM_SIZE = (r"\d+(?i:[kmgt]b?)?", "60G")
+_SLURM_COUNT = (r"[1-9]\d*", "8")
+# What each option of Slurm's looks like, and an example.
+SLURM_OPTION_FORMS = {
+    "account": (_SLURM_NAME, "ml"),
+    "qos": (_SLURM_NAME, "normal"),
+    "partition": (rf"{_SLURM_NAME}(,{_SLURM_NAME})*", "gpu"),
+    "gpu_type": (_SLURM_NAME, "a100"),
+    "time": (r"(\d+-)?\d+(:\d+){0,2}|(?i:unlimited|infinite)", "30, 2:00:00 or 1-12"),
+    "array": (r"\d+(-\d+(:\d+)?)?(,\d+(-\d+(:\d+)?)?)*(%\d+)?", "0-9, 1,3,5 or 0-99%4"),
+    "mpi": (r"\w+", "pmi2, pmix or none"),
+    "mem": _SLURM_SIZE,
+    "mem_per_gpu": _SLURM_SIZE,
+    "cpus_per_task": _SLURM_COUNT,
+    "cpus_per_gpu": _SLURM_COUNT,
+}
+
+
+def _read_cpu(node: Node) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9_.+-]*", node.word()):
         raise node.error(f"'{node.text()}' is not a CPU name", "use gcc's name, such as power9")
     return node.word()
 
 
 def refuse_foreign_cpu(node: Node, arch: str) -> None:
+    """Refuse a `cpu` that belongs to another architecture than the target's."""
     if (own := arch_of(node.word())) not in (None, arch):
         raise node.error(
             f"{node.word()} is a CPU of {own}, and the target's arch is {arch}",
@@ -48,7 +72,8 @@ def refuse_foreign_cpu(node: Node, arch: str) -> None:
         )
 
 
-def _glibc(node: Node) -> str:
+def _read_glibc(node: Node) -> str:
+    """Read a version of glibc, and refuse a likely slip such as 228, or RHEL's own 8.6."""
     version = node.version(DEFAULT_GLIBC)
     major, minor, *_ = (*numbers(version), 0)
     if (major == 2 and minor >= 5) or minor == 99:  # No system ends in .99, so that is no slip.
@@ -64,12 +89,15 @@ def _glibc(node: Node) -> str:
     )
 
 
-def _gpus(node: Node) -> tuple[str, ...]:
-    return tuple(sorted({level for gpu in node.words() for level in _levels(gpu)}, key=numbers))
+def _read_gpus(node: Node) -> tuple[str, ...]:
+    levels: set[str] = set()
+    for entry in node.words():
+        levels.update(_capabilities(entry))
+    return tuple(sorted(levels, key=numbers))
 
 
-def _levels(node: Node) -> Iterator[str]:
-    """One entry may name several GPUs, as in `v100/a100`, among words such as `Tesla`."""
+def _capabilities(node: Node) -> Iterator[str]:
+    """Yield the compute capability of each GPU in an entry such as `Tesla V100/A100`."""
     for name in _GPU.findall(node.word()) or [node.word()]:
         if (level := capability(name)) is None:
             hint = suggest(name, GPU_CAPABILITIES)
@@ -77,28 +105,109 @@ def _levels(node: Node) -> Iterator[str]:
         yield level
 
 
-def _scratch(node: Node) -> str:
+def _read_scratch(node: Node) -> str:
     if "${" in VARIABLE.sub("", path := read_absolute_path(node)):
         raise node.error("only ${NAME} is expanded here", "write it like /local/${SLURM_JOB_ID}")
     return path
 
 
 @dataclass(frozen=True, kw_only=True)
+class InstallSettings:
+    """A target's `install` key: the permissions and the form of its environments."""
+
+    group: str | None = None
+    umask: str = "022"
+    read_only: bool = False
+    format: str = "directory"
+    # Where activation records who uses which generation: a path, NO_USAGE, or None for the root.
+    usage: str | None = None
+
+    @property
+    def is_packed(self) -> bool:
+        return self.format == "squashfs"
+
+    @property
+    def own_usage_directory(self) -> str | None:
+        """The directory that `usage` names, if it names one."""
+        return None if self.usage == NO_USAGE else self.usage
+
+
+def _read_install(node: Node) -> InstallSettings:
+    fields = node.fields(["group", "umask", "read_only", "format", "usage"])
+    umask = fields["umask"].word() if "umask" in fields else "022"
+    if not re.fullmatch(r"0?0[0-7]{2}", umask):
+        raise fields["umask"].error(f"'{umask}' is not a usable umask", 'write it like "022"')
+    return InstallSettings(
+        group=fields["group"].text().strip() if "group" in fields else None,
+        umask=umask[-3:],
+        read_only="read_only" in fields and fields["read_only"].flag(),
+        format=fields["format"].choice(_INSTALL_FORMATS, "format")
+        if "format" in fields
+        else _INSTALL_FORMATS[0],
+        usage=_read_usage(fields["usage"]) if "usage" in fields else None,
+    )
+
+
+def _read_usage(node: Node) -> str:
+    return NO_USAGE if node.word() in (NO_USAGE, "false", "no", "off") else read_absolute_path(node)
+
+
+class SlurmDefaults(NamedTuple):
+    """A target's `slurm` key. The `_per_gpu` defaults apply to a job that asks for GPUs."""
+
+    account: str | None = None
+    partition: str | None = None
+    qos: str | None = None
+    time: str | None = None
+    gpu_type: str | None = None
+    cpus_per_task: str | None = None
+    cpus_per_gpu: str | None = None
+    mem: str | None = None
+    mem_per_gpu: str | None = None
+    sbatch: tuple[str, ...] = ()
+
+
+def split_sbatch_option(text: str) -> tuple[str, str | None] | None:
+    """Return the name and the value of one option of sbatch, or None if `text` is not one."""
+    found = re.fullmatch(r"(--\w[\w-]*)(?:[= ](.+))?|(-\w) ?(.+)?", text.strip(), re.A)
+    if not found or not text.isprintable():
+        return None
+    return found[1] or found[3], found[2] or found[4]
+
+
+def _read_slurm(node: Node) -> SlurmDefaults:
+    stated = node.fields(SlurmDefaults._fields)
+    options = stated.pop("sbatch").items() if "sbatch" in stated else []
+    for option in options:
+        if split_sbatch_option(option.text()) is None:
+            raise option.error("expected one option of sbatch", "write it like --constraint=nvlink")
+    for name, value in stated.items():
+        form, example = SLURM_OPTION_FORMS[name]
+        if not re.fullmatch(form, value.text().strip(), re.A):
+            raise value.error(f"'{value.text()}' is not valid here", f"write it like {example}")
+    values = {name: value.text().strip() for name, value in stated.items()}
+    return SlurmDefaults(sbatch=tuple(option.text() for option in options), **values)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Target:
-    """`gpus` holds compute capabilities: empty for no NVIDIA GPU, None for not stated."""
+    """An entry of targets.yaml. One with no `name` stands for any host of its architecture.
+
+    `gpus` holds compute capabilities. It is empty for no NVIDIA GPU, and None if not stated.
+    """
 
     arch: str
     name: str | None = None
-    cpu: str | None = key(None, _cpu)
-    glibc: str = key(DEFAULT_GLIBC, _glibc)
+    cpu: str | None = key(None, _read_cpu)
+    glibc: str = key(DEFAULT_GLIBC, _read_glibc)
     cuda_driver: str | None = key(None, lambda node: read_cuda_version(node, "12.2"))
-    gpus: tuple[str, ...] | None = key(None, _gpus)
-    scratch: str | None = key(None, _scratch)
+    gpus: tuple[str, ...] | None = key(None, _read_gpus)
+    scratch: str | None = key(None, _read_scratch)
     oneapi_root: str | None = key(None, read_absolute_path)
-    install: InstallSettings = key(InstallSettings(), read_install)
+    install: InstallSettings = key(InstallSettings(), _read_install)
     # In a stack, only those that its recipe uses.
     externals: tuple[External, ...] = key((), read_externals)
-    slurm: SlurmDefaults = key(SlurmDefaults(), read_slurm, effect=Effect.DESCRIBES)
+    slurm: SlurmDefaults = key(SlurmDefaults(), _read_slurm, effect=Effect.DESCRIBES)
     # A stack has this merged into its own `image`.
     image: ImageSettings = key(ImageSettings(), read_paths=read_image, effect=Effect.RELOCKS)
 
@@ -108,4 +217,5 @@ class Target:
 
     @property
     def label(self) -> str:
+        """What the names of its variants start with."""
         return self.name or self.subdir

@@ -19,6 +19,8 @@ ROOT_USAGE = ".usage"
 
 
 class Use(StrEnum):
+    """The kinds of record."""
+
     LOAD = "load"  # `who` is USER@HOST. Each load adds a line: its shell's process id, or "?".
     JOB = "job"  # `who` is any word. The file may hold one line that describes the job.
     LAYER = "layer"  # `who` stands for the layer's directory, whose path the file holds.
@@ -34,7 +36,7 @@ def usage_directory_of(environment: Path, stack: Stack, variant: str) -> str | N
 
 
 def closed_part(usage: str, admin: int) -> Path:
-    """Return the directory that an admin makes in one that all can list, and that is not theirs."""
+    """Return an admin's own subdirectory, made where `usage` is another's and all can list it."""
     return Path(usage, f".closed-{admin}")
 
 
@@ -48,27 +50,28 @@ def writing_directory(usage: str | None, environment: Path) -> str | None:
 
 
 def deployment_key(deployment: PurePath) -> str:
-    """Covers the recipe and the variant alone, since nodes may mount the root elsewhere."""
+    """Return a hash of the recipe's and variant's names. Nodes may mount the root elsewhere."""
     return digest_of(deployment.parts[-2:])[:10]
 
 
 def generation_key(generation: str | PurePath) -> str:
+    """Return the part of a record's name that stands for the generation."""
     path = PurePath(generation)
     return f"{deployment_key(path.parent)}-{digest_of(path.name)[:10]}"
 
 
 def record_stem(usage: str, generation: str | PurePath, use: Use) -> str:
-    """The path of a record, up to `who`."""
+    """Return the path of a record, up to `who`."""
     return f"{usage.rstrip('/')}/{FORMAT}.{generation_key(generation)}.{use.value}."
 
 
 def record_path(usage: str, generation: str | PurePath, use: Use, subject: str) -> Path:
-    """Where `write_record` records `subject`: a layer's directory, or words for a job."""
+    """Return the path of this user's record of `subject`, a layer's directory or a job's words."""
     return Path(record_stem(usage, generation, use) + digest_of(os.getuid(), subject)[:16])
 
 
 def write_record(usage: str | None, generation: str | PurePath, use: Use, subject: str) -> bool:
-    """Returns whether it was written. A missing, full or read-only directory is no error."""
+    """Record a use, and return whether that worked. A missing or full directory is no error."""
     if usage and os.path.isdir(usage):
         path = record_path(usage, generation, use, subject)
         # Another user may have taken the name.
@@ -80,6 +83,7 @@ def write_record(usage: str | None, generation: str | PurePath, use: Use, subjec
 
 
 def remove_record(usage: str | None, generation: str | PurePath, use: Use, subject: str) -> None:
+    """Remove what `write_record` wrote, if it can be removed."""
     if usage:
         with suppress(OSError):
             record_path(usage, generation, use, subject).unlink()

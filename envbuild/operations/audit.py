@@ -13,7 +13,7 @@ from envbuild.config.selection import Selection
 from envbuild.errors import BadInput, CheckFailed, abridge, counted
 from envbuild.install.seal import Seal
 from envbuild.lock.stored import StoredLock
-from envbuild.model.audit import AuditSettings
+from envbuild.model.checks import AuditSettings
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import all_lock_directories
 from envbuild.operations.lock_selection import is_selected

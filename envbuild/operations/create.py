@@ -10,7 +10,7 @@ from envbuild.config.selection import Purpose, Selection, Variant
 from envbuild.errors import BadInput, CheckFailed, Unsatisfiable, abridge
 from envbuild.install.settings import why_foreign
 from envbuild.lock.stored import StoredLock
-from envbuild.model.module import module_name
+from envbuild.model.names import module_name
 from envbuild.model.stack import Stack
 from envbuild.operations.build import Build, CreateOptions, check_path
 from envbuild.operations.context import Context

@@ -22,7 +22,7 @@ from envbuild.layers.scripts import rebase_command
 from envbuild.layers.wishes import Wishes
 from envbuild.lock.diff import Change, changes
 from envbuild.lock.model import Lock, Package
-from envbuild.model.install import InstallSettings
+from envbuild.model.target import InstallSettings
 from envbuild.operations.build import check_path
 from envbuild.operations.context import Context
 from envbuild.operations.extend_plan import (

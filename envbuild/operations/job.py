@@ -15,8 +15,7 @@ from envbuild.install.seal import Seal
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.model import Lock
 from envbuild.model.externals import external_mpi
-from envbuild.model.slurm import SlurmDefaults
-from envbuild.model.target import Target
+from envbuild.model.target import SlurmDefaults, Target
 from envbuild.model.usage import LAYER_USAGE, Use, record_path, remove_record, write_record
 from envbuild.operations.context import Context
 from envbuild.operations.verify import lost_base

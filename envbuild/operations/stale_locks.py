@@ -5,11 +5,11 @@ from envbuild.errors import CheckFailed, Unsatisfiable, abridge
 from envbuild.lock.site_nvcc import with_site_nvcc
 from envbuild.lock.stored import StoredLock
 from envbuild.model.fit import incompatibility
+from envbuild.model.names import VariantName
 from envbuild.model.recipe import Recipe
 from envbuild.model.stack import Stack
 from envbuild.model.target import Target
 from envbuild.model.variant import Variant
-from envbuild.model.variant_name import VariantName
 from envbuild.prefix import STATE_DIRECTORY
 from envbuild.solve.freshness import staleness
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.install.permissions import Modes
-from envbuild.model.module import module_name
+from envbuild.model.names import module_name
 from envbuild.model.stack import Stack
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import description_file, description_text

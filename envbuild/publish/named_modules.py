@@ -11,7 +11,7 @@ from itertools import combinations
 from pathlib import Path
 
 from envbuild.errors import BadInput
-from envbuild.model.module import collide
+from envbuild.model.names import module_names_collide
 from envbuild.publish.default_markers import claims_default, markers
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import recorded_stack
@@ -66,7 +66,7 @@ class ModuleTree:
             for theirs, owner in self.owners.items()
             if owner not in changing and not (owner in superseded and theirs in claims)
             for claim in claims.items()
-            if collide(theirs, claim[0])
+            if module_names_collide(theirs, claim[0])
         )
         for entry in entries:
             folder = posixpath.dirname(entry.module)
@@ -93,7 +93,8 @@ class ModuleTree:
         folders: dict[str, Entry] = {}
         for entry in entries:
             if entry.generation and not (
-                entry.yields_name and any(collide(entry.module, name) for name in owners)
+                entry.yields_name
+                and any(module_names_collide(entry.module, name) for name in owners)
             ):
                 owners[entry.module] = entry.deployment.path
                 folders[posixpath.dirname(entry.module)] = entry
@@ -146,7 +147,7 @@ def refuse_clashes_among(entries: Sequence[Entry]) -> None:
         if target != other_target:
             continue
         owners, folder = (one.deployment.name, other.deployment.name), posixpath.dirname(name)
-        if collide(name, theirs):
+        if module_names_collide(name, theirs):
             faults.append(_clash(target, (name, owners[0]), (theirs, owners[1])))
         elif (
             one.stack.module.default

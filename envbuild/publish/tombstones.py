@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.model.module import collide
+from envbuild.model.names import module_names_collide
 from envbuild.publish.default_markers import TCL_COOKIE, is_off_limits, lmod_rc_file, with_lines
 from envbuild.publish.deployment import Slot
 from envbuild.publish.descriptions import recorded_stack
@@ -112,7 +112,7 @@ def _tombstones(folder: Path) -> list[Path]:
 
 def _may_stand(root: Path, folder: Path, name: str, taken: list[str], edits: list[Edit]) -> bool:
     """A staged name that is published must not hide that from testers, who have both trees."""
-    if any(collide(name, other) for other in taken):
+    if any(module_names_collide(name, other) for other in taken):
         return False
     tree, *rest = folder.relative_to(root).parts
     if tree != TREES[Slot.STAGED]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from envbuild.knowledge.mpi import SLURM_PLUGINS
 from envbuild.lock.model import Lock
 from envbuild.model.externals import external_mpi
-from envbuild.model.slurm import SlurmDefaults
+from envbuild.model.target import SlurmDefaults
 from envbuild.slurm.launchers import Launcher, find_launcher
 from envbuild.slurm.rendezvous import Spanning, spanning
 from envbuild.slurm.resources import Resources, directives

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from envbuild.errors import BadInput
-from envbuild.model.slurm import OPTION_FORMS, SlurmDefaults, split_option
+from envbuild.model.target import SLURM_OPTION_FORMS, SlurmDefaults, split_sbatch_option
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,14 +31,14 @@ class Resources:
         for name, least in floors.items():
             if (count := getattr(self, name)) is not None and count < least:
                 raise BadInput(f"--{name.replace('_', '-')} must be {least} or more, not {count}")
-        for name, (form, example) in OPTION_FORMS.items():
+        for name, (form, example) in SLURM_OPTION_FORMS.items():
             text = getattr(self, name, None)
             if isinstance(text, str) and not re.fullmatch(form, text, re.A):
                 raise BadInput(f"{text!r} is not valid for --{name}", hint=f"for example {example}")
         if self.name is not None and not (self.name and self.name.isprintable()):
             raise BadInput(f"{self.name!r} is not valid for --name", hint="give one line of text")
         for option in self.sbatch:
-            if split_option(option) is None:
+            if split_sbatch_option(option) is None:
                 hint = "write one option, as in --sbatch=--constraint=nvlink"
                 raise BadInput(f"{option!r} is not valid for --sbatch", hint=hint)
 
@@ -56,7 +56,7 @@ def read_gpus(stated: int | str | None) -> tuple[str | None, int | None]:
 
 def directives(resources: Resources, defaults: SlurmDefaults) -> list[str]:
     """A default yields to the job's own word on that resource, however the job puts it."""
-    free = [parts for text in resources.sbatch if (parts := split_option(text))]
+    free = [parts for text in resources.sbatch if (parts := split_sbatch_option(text))]
     gpus = resources.gpus_per_node
     gres = ["gpu", resources.gpu_type or defaults.gpu_type, str(gpus)]
     options: dict[str, object] = {
@@ -80,7 +80,7 @@ def directives(resources: Resources, defaults: SlurmDefaults) -> list[str]:
         if gpus and defaults.mem_per_gpu and not resources.mem:
             options |= {"mem": None, "mem-per-gpu": defaults.mem_per_gpu}
     stated = [(f"--{name}", str(value)) for name, value in options.items() if value]
-    site_options = [parts for text in defaults.sbatch if (parts := split_option(text))]
+    site_options = [parts for text in defaults.sbatch if (parts := split_sbatch_option(text))]
     return [_directive(*option) for option in (*site_options, *stated, *free)]
 
 

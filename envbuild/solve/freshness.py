@@ -6,7 +6,7 @@ from envbuild.errors import abridge
 from envbuild.lock.stored import StoredLock
 from envbuild.model.build import built_from_source
 from envbuild.model.keys import changed_keys
-from envbuild.model.recipe import Settings
+from envbuild.model.recipe import StackSettings
 from envbuild.model.specs import spec_extras, spec_name
 from envbuild.model.stack import Stack
 from envbuild.model.target import Target
@@ -60,7 +60,7 @@ def _changed_settings(locked: Stack, stack: Stack) -> list[str]:
     return [
         *([] if is_same_target and not changed_keys(Target, old, new) else ["target"]),
         *(k for k in ("cuda", "frameworks", "channels") if getattr(locked, k) != getattr(stack, k)),
-        *changed_keys(Settings, locked, stack),
+        *changed_keys(StackSettings, locked, stack),
     ]
 
 

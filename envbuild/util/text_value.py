@@ -1,16 +1,26 @@
-"""The base of the values that are parsed from a line of text, and stored as that text."""
+"""The base of the values that are parsed from one line of text, and stored as that text."""
 
 from typing import Generic, TypeVar
 
+from envbuild.errors import Place
+
 T = TypeVar("T")
+V = TypeVar("V", bound="TextValue")
 
 
 class TextValue(str):
     """Equal to, and ordered like, its text. It is a `str` only until its users have switched."""
 
-    @property
-    def text(self) -> str:
-        return str.__str__(self)
+    text: str
+    place: Place | None
+
+    def __new__(cls: type[V], text: str, place: Place | None = None) -> V:
+        self = super().__new__(cls, text)
+        self.text, self.place = str.__str__(self), place
+        return self
+
+    def __reduce__(self) -> tuple[type, tuple[str, Place | None]]:
+        return type(self), (self.text, self.place)
 
 
 class Parsed(Generic[T]):

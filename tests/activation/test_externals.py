@@ -6,8 +6,7 @@ import pytest
 
 from envbuild.activation.environment import without_stack
 from envbuild.model.externals import External
-from envbuild.model.install import InstallSettings
-from envbuild.model.target import Target
+from envbuild.model.target import InstallSettings, Target
 from envbuild.model.usage import Use, record_stem
 from tests.activation.prefixes import make_lock_directory, make_prefix, write_files
 from tests.activation.shells import (

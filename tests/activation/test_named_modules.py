@@ -10,7 +10,7 @@ from envbuild.activation.run import activated
 from envbuild.activation.scripts import activation_files
 from envbuild.activation.stored import STEPS_FILE, read_steps
 from envbuild.errors import NewerFormat
-from envbuild.model.module import ModuleSettings
+from envbuild.model.names import ModuleSettings
 from envbuild.prefix import Prefix
 from envbuild.util.files import write_symlink
 from tests.activation.prefixes import HOOK, make_prefix, write_files

@@ -5,7 +5,7 @@ import pytest
 from envbuild.errors import BadInput
 from envbuild.model.activation import ActivationSettings, OneApi
 from envbuild.model.build import BuildSettings
-from envbuild.model.module import ModuleSettings
+from envbuild.model.names import ModuleSettings
 from tests.config.test_recipes import load
 
 BASE = """

@@ -8,9 +8,8 @@ import pytest
 from envbuild.errors import BadInput
 from envbuild.lock.model import Lock
 from envbuild.model.externals import External
-from envbuild.model.slurm import SlurmDefaults
 from envbuild.model.stack import Stack
-from envbuild.model.target import Target
+from envbuild.model.target import SlurmDefaults, Target
 from envbuild.slurm.batch import Batch, batch_script, mpi_plugin
 from envbuild.slurm.launchers import find_launcher
 from envbuild.slurm.rendezvous import spanning

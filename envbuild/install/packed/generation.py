@@ -13,7 +13,7 @@ from envbuild.install.conda_meta import FROZEN
 from envbuild.install.packed.wrappers import programs_in, write_enter, write_wrappers
 from envbuild.install.permissions import Modes, apply_permissions
 from envbuild.install.steps import Step
-from envbuild.model.install import InstallSettings
+from envbuild.model.target import InstallSettings
 from envbuild.prefix import IMAGE, STATE_DIRECTORY, Prefix
 from envbuild.report import Reporter
 from envbuild.util.files import hash_file, remove, write_file

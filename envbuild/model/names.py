@@ -1,0 +1,111 @@
+"""The names under which a stack is published: its variant's, and its module's."""
+
+import re
+from typing import NamedTuple
+
+from envbuild.errors import BadInput
+from envbuild.knowledge.gpus import CPU
+from envbuild.util.nodes import Node
+from envbuild.util.text_value import TextValue
+
+MAX_NAME_PARTS = 4
+_PART = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,127}")
+_NAME_HINT = "write it like pytorch/2.1 or pytorch/2.1-py{python}-cuda{cuda}"
+
+
+class VariantName(TextValue):
+    """The name of a variant and of its directories, such as `linux-64-py3.10-cuda11.8`.
+
+    `label` is the target's. `cuda` is a version, or `CPU`.
+    """
+
+    label: str
+    python: str | None
+    cuda: str
+
+    def __new__(cls, label: str, python: str | None, cuda: str) -> "VariantName":
+        parts = [label, python and f"py{python}", "cpu" if cuda == CPU else f"cuda{cuda}"]
+        self = super().__new__(cls, "-".join(part for part in parts if part))
+        self.label, self.python, self.cuda = label, python, cuda
+        return self
+
+    def __reduce__(self) -> tuple[type, tuple[str, str | None, str]]:  # type: ignore[override]
+        return VariantName, (self.label, self.python, self.cuda)
+
+    @classmethod
+    def parse(cls, text: str, label: str | None = None) -> "VariantName | None":
+        """Split a variant's name, or return None if it is not one.
+
+        Give the target's `label` where it is known, since that may itself end like `-py3`.
+        """
+        start = re.escape(label) if label else ".+?"
+        parts = re.fullmatch(rf"({start})(?:-py([\d.]+))?-(?:cpu|cuda([\d.]+))", text)
+        return cls(parts[1], parts[2], parts[3] or CPU) if parts else None
+
+
+class ModuleSettings(NamedTuple):
+    """A recipe's `module` key: the name by which users load it.
+
+    `name` may hold {python} and {cuda}. Modules of one `family` replace each other.
+    """
+
+    name: str | None = None
+    default: bool = False
+    family: str | None = None
+
+
+def read_module(node: Node) -> ModuleSettings:
+    stated = node.fields(ModuleSettings._fields)
+    name = stated["name"].text().strip() if "name" in stated else None
+    family = stated["family"].text().strip() if "family" in stated else None
+    if name is not None and (fault := _name_fault(_expanded(name, "3", "12"))):
+        raise stated["name"].error(f"'{name}' cannot name a module: {fault}", _NAME_HINT)
+    # Both module systems make it part of a variable's name.
+    if family is not None and not re.fullmatch(r"[A-Za-z]\w{0,63}", family, re.A):
+        raise stated["family"].error(
+            f"'{family}' cannot name a family", "use letters, digits and '_', led by a letter"
+        )
+    return ModuleSettings(name, "default" in stated and stated["default"].flag(), family)
+
+
+def module_name(settings: ModuleSettings, recipe: str, variant: str) -> str:
+    """Return the name by which users load a variant of a recipe."""
+    if settings.name is None:
+        return f"{recipe}/{variant}"
+    if not isinstance(variant, VariantName):
+        variant = VariantName.parse(variant) or VariantName("", None, CPU)
+    cuda = "cpu" if variant.cuda == CPU else variant.cuda
+    name = _expanded(settings.name, variant.python or "", cuda)
+    lacks_python = "{python}" in settings.name and not variant.python
+    fault = "it has no Python" if lacks_python else _name_fault(name)
+    if fault:
+        raise BadInput(
+            f"'{settings.name}' cannot name the module of {recipe}/{variant}: {fault}",
+            hint=_NAME_HINT,
+        )
+    return name
+
+
+def _expanded(name: str, python: str, cuda: str) -> str:
+    return name.replace("{python}", python).replace("{cuda}", cuda)
+
+
+def _name_fault(name: str) -> str | None:
+    """Return why a module system would not take this name, or None if both would."""
+    parts = name.split("/")
+    if "{" in name or "}" in name:
+        return "only {python} and {cuda} expand"
+    if not all(map(_PART.fullmatch, parts)):
+        return "each part takes up to 128 letters, digits, '.', '_', '+' and '-'"
+    if len(parts) > MAX_NAME_PARTS:
+        return f"it has more than {MAX_NAME_PARTS} parts"
+    if any(part.endswith(".lua") for part in parts):
+        return "Lmod takes '.lua' for a file's suffix"
+    if "default" in parts[1:]:
+        return "the module systems reserve the version 'default'; set `default: true` instead"
+    return None
+
+
+def module_names_collide(one: str, other: str) -> bool:
+    """Return whether two modules' names are the same, or one is the other's directory."""
+    return f"{one}/".startswith(f"{other}/") or f"{other}/".startswith(f"{one}/")
