@@ -276,11 +276,10 @@ class Workspace:
 
         Given one path, that is the layer, and it keeps its base.
         """
-        from envbuild.layers.wishes import Editable, split_extras
+        from envbuild.layers.requested import Editable, split_extras
         from envbuild.model.specs import tidy_spec
         from envbuild.operations.env_references import resolve_prefix
-        from envbuild.operations.extend import extend
-        from envbuild.operations.extend_plan import ExtendOptions
+        from envbuild.operations.extend import ExtendOptions, extend
 
         with self._context() as context:
             projects = (split_extras(str(each)) for each in _tuple(editable))

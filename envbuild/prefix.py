@@ -28,6 +28,8 @@ PROGRAM_LIST = f"{STATE_DIRECTORY}/programs"
 # A packed environment's image, and the program that mounts it and then becomes its arguments.
 IMAGE = f"{STATE_DIRECTORY}/image.squashfs"
 ENTER = f"{STATE_DIRECTORY}/enter"
+# The address of the site's Python index, for the layers that are built on the environment.
+SITE_INDEX = f"{STATE_DIRECTORY}/python-index"
 
 
 @dataclass(kw_only=True)
@@ -65,6 +67,8 @@ _STORED = Schema({InstallRecord: _FORMAT_1_KEYS.split()})
 
 
 class Prefix:
+    """The directory of an environment. Its lock and its record are read when first used."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.state = path / STATE_DIRECTORY
@@ -81,6 +85,7 @@ class Prefix:
             return decode(InstallRecord, {k: v for k, v in stored.items() if k != "format"})
 
     def save(self, record: InstallRecord) -> None:
+        """Write the install record."""
         write_file(self.record_file, json_text(_STORED.encode(record) | {"format": FORMAT}))
         self.record = record
 
@@ -100,6 +105,7 @@ class Prefix:
 
     @property
     def is_proven_by_finishing(self) -> bool:
+        """Whether finish.sh has run all the checks, and none failed."""
         return os.path.exists(self.path / PROOF_MARK)
 
     @property
@@ -120,7 +126,7 @@ class Prefix:
         return start <= changed <= end
 
     def disabled_programs(self) -> list[str]:
-        """The files that have lost their execute bit, which changes no size, time or hash."""
+        """Return the files that have lost their execute bit. That changes no size, time or hash."""
         try:
             programs = os.fsdecode((self.path / PROGRAM_LIST).read_bytes()).split("\0")
         except OSError:
@@ -133,7 +139,7 @@ class Prefix:
         return disabled
 
     def conda_records(self, faults: dict[str, str] | None = None) -> list[dict[str, Any]]:
-        """The `conda-meta` record of each installed conda package.
+        """Return the `conda-meta` record of each installed conda package.
 
         A damaged one is an error, unless `faults` is given to collect each path and its fault.
         """

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from envbuild.errors import InstallFailed, Unsatisfiable, last_lines
 from envbuild.image.pack import UNDATED, Tree
-from envbuild.install.steps import Step, run_step
+from envbuild.install.commands import TargetCommand, run_command
 from envbuild.prefix import FINISH_SCRIPT
 from envbuild.util.files import walk
 from envbuild.util.processes import Finished, find_program, run_program
@@ -29,6 +29,7 @@ _REPRODUCIBLE = {
 
 
 def check_namespaces() -> None:
+    """Raise `Unsatisfiable` unless this host allows the namespace that `--finish` needs."""
     done = run_program([_unshare(), *_NAMESPACE, "true"])
     if not done.succeeded:
         raise Unsatisfiable(
@@ -38,7 +39,7 @@ def check_namespaces() -> None:
 
 
 def finish(tree: Tree, env: Mapping[str, str]) -> str:
-    """Take the steps that are left. Returns what they printed."""
+    """Run the tree's finish.sh, and return what it printed."""
     done = run_at_final_path(
         tree, [f"{tree.runtime_prefix}/{FINISH_SCRIPT}"], {**env, **_REPRODUCIBLE}
     )
@@ -50,15 +51,15 @@ def finish(tree: Tree, env: Mapping[str, str]) -> str:
     return done.stdout
 
 
-def compile_bytecode(step: Step, directory: Path) -> None:
-    """Python can do this much from where the tree lies now."""
-    run_step(step._replace(env=step.env | _REPRODUCIBLE), directory)
+def run_reproducibly(command: TargetCommand, directory: Path) -> None:
+    """Run a command where the tree lies now, so that it writes the same bytes each time."""
+    run_command(command._replace(env=command.env | _REPRODUCIBLE), directory)
 
 
 def settle_times(tree: Tree) -> None:
-    """Date files as they will be packed, so that a .pyc file that packing would outdate is redone.
+    """Give files the times that they will be packed with. The tree must share none with the cache.
 
-    The tree must share no file with the cache.
+    A .pyc file that packing would outdate is then compiled again.
     """
     for _, entry in walk(tree.path):
         if entry.is_file(follow_symlinks=False) and entry.stat().st_mtime > tree.newest:
@@ -68,19 +69,19 @@ def settle_times(tree: Tree) -> None:
 def run_at_final_path(
     tree: Tree, argv: Sequence[str], env: Mapping[str, str], *, read_only: bool = False
 ) -> Finished:
+    """Run a program in a private view of this host, in which the tree is at its final path."""
     with tempfile.TemporaryDirectory(prefix="root-", dir=tree.path.parent) as root:
-        lines = [
-            *_mounts(Path(root), tree),
-            *[shlex.join([*_READ_ONLY, root + tree.runtime_prefix])] * read_only,
-            shlex.join(["exec", _chroot(), root, *argv]) + " < /dev/null",
-        ]
+        lines = list(_mounts(Path(root), tree))
+        if read_only:
+            lines.append(shlex.join([*_READ_ONLY, root + tree.runtime_prefix]))
+        lines.append(shlex.join(["exec", _chroot(), root, *argv]) + " < /dev/null")
         script = "\n".join(lines) + "\n"
         command = [_unshare(), *_NAMESPACE, "/bin/sh", "-es"]
         return run_program(command, env=env, stdin=script, merge_output=True, own_session=True)
 
 
 def _mounts(root: Path, tree: Tree) -> Iterator[str]:
-    """Lay out mount points under `root`, and give the commands that fill them."""
+    """Make mount points under `root`, and yield the commands that fill them."""
     final = PurePosixPath(tree.runtime_prefix)
     (root / final.relative_to("/")).mkdir(parents=True)
     for folder in final.parents:
@@ -91,7 +92,10 @@ def _mounts(root: Path, tree: Tree) -> Iterator[str]:
             if entry.is_symlink():
                 (point / entry.name).symlink_to(os.readlink(entry.path))
                 continue
-            (point / entry.name).mkdir() if entry.is_dir() else (point / entry.name).touch()
+            if entry.is_dir():
+                (point / entry.name).mkdir()
+            else:
+                (point / entry.name).touch()
             # Another user's directory may refuse this, and no step can need it then.
             yield _bind(entry.path, point / entry.name) + " 2> /dev/null || :"
     yield _bind(str(tree.path), root / final.relative_to("/"))

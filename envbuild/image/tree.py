@@ -1,4 +1,4 @@
-"""What turns an assembled prefix into the content of an image."""
+"""The files that turn an installed prefix into the content of an image."""
 
 import json
 import posixpath
@@ -34,7 +34,10 @@ exec "$@"
 
 
 def checked_runtime_prefix(text: str) -> str:
-    """It goes into `#!` lines, PATH and container definitions, none of which can quote it."""
+    """Return an image's prefix in normal form, or raise `BadInput` if it cannot be one.
+
+    It goes into `#!` lines, PATH and container definitions, none of which can quote it.
+    """
     if not re.fullmatch(r"/[A-Za-z0-9_./+@-]*", text) or ".." in text.split("/"):
         raise BadInput(
             f"{text!r} cannot be the runtime prefix",
@@ -50,6 +53,7 @@ def checked_runtime_prefix(text: str) -> str:
 
 
 def complete_tree(prefix: Prefix, facts: ImageFacts) -> Tree:
+    """Add the SBOM, the entry script and the checks, and remove what tells of this site."""
     from envbuild.export.sbom import sbom_text  # Its library takes a while to import.
 
     stored, runtime_prefix = prefix.stored_lock, prefix.record.runtime_prefix
@@ -61,10 +65,12 @@ def complete_tree(prefix: Prefix, facts: ImageFacts) -> Tree:
     write_file(prefix.path / FACTS_FILE, json_text(facts._asdict() | {"format": FACTS_FORMAT}))
     write_file(prefix.path / ENTRY_SCRIPT, _ENTRY.format(prefix=runtime_prefix), 0o755)
     write_check_script(prefix)
-    return Tree(path=prefix.path, runtime_prefix=runtime_prefix, newest=_newest_time(stored.lock))
+    newest = max([UNDATED, *(package.built_at for package in stored.lock.packages)])
+    return Tree(path=prefix.path, runtime_prefix=runtime_prefix, newest=newest)
 
 
 def read_facts(tree: Path) -> ImageFacts | None:
+    """Return what `complete_tree` recorded of an image, or None for a tree that has no record."""
     if not (file := tree / FACTS_FILE).exists():
         return None
     stored = read_versioned_json(file, FACTS_FORMAT)
@@ -73,7 +79,7 @@ def read_facts(tree: Path) -> ImageFacts | None:
 
 
 def _forget_download(file: Path, lock: Lock) -> None:
-    """Drop the address that this site gave a portable lock."""
+    """Remove from a `conda-meta` record the address that this site gave a portable lock."""
     record = json.loads(file.read_bytes())
     if lock.portable:
         record["channel"] = f"https://channel.invalid/{lock.conda[record['name']].channel}"
@@ -82,16 +88,10 @@ def _forget_download(file: Path, lock: Lock) -> None:
 
 
 def _forget_clone(repository: Path) -> None:
-    """Drop the time and origin of the clone. Its history stays: builds take versions from it."""
+    """Remove the time and origin of a clone. Its history stays: builds take versions from it."""
     for name in ("logs", "hooks", "index"):
         remove(repository / name)
     git = ["git", f"--git-dir={repository}"]
     for arguments in (["config", "--remove-section", "remote.origin"], ["read-tree", "HEAD"]):
         if (done := run_program([*git, *arguments])).returncode:
             raise InstallFailed(f"git could not tidy {repository}:\n{last_lines(done.stderr)}")
-
-
-def _newest_time(lock: Lock) -> int:
-    """conda dates packages in milliseconds, and its oldest ones in seconds."""
-    stamps = [package.timestamp for package in lock.packages if package.timestamp]
-    return max([UNDATED, *(stamp // 1000 if stamp > 10**11 else stamp for stamp in stamps)])

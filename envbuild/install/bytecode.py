@@ -1,4 +1,4 @@
-"""`.pyc` files, which users of a shared tree could not write themselves.
+"""Compiling `.pyc` files, which the users of a shared environment could not write themselves.
 
 Compiling takes most of an install's time, so each package's results are kept in the store.
 """
@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from envbuild.errors import InstallFailed
-from envbuild.install.layout import Layout, Placed, site_packages_of
+from envbuild.install.commands import TargetCommand, run_command
+from envbuild.install.hard_links import copy_file, in_parallel, link_or_copy
+from envbuild.install.layout import Layout, PlacedPackage
 from envbuild.install.link import verbatim_files
-from envbuild.install.placing import copy_file, in_parallel, link_or_copy
-from envbuild.install.steps import Step, run_step
 from envbuild.lock.model import Package
 from envbuild.report import Reporter
 from envbuild.util.files import discard, read_cached_json, replacing, stamp_files, write_file
@@ -55,24 +55,28 @@ sys.exit(any([os.wait()[1] for _ in range(workers)]))
 """
 
 
-def bytecode_step(runtime_prefix: str, python: Package, site_packages: str | None = None) -> Step:
-    site_packages = site_packages or site_packages_of(python, [])
+def bytecode_command(python: Package, layout: Layout) -> TargetCommand:
+    """Return the command that compiles the environment's sources, wherever its prefix lies."""
     version = minor_version(python.version)
     roots = [f"lib/python{version}", f"lib/python{version}t", f"lib/pypy{version}"]
-    if not site_packages.startswith(tuple(f"{root}/" for root in roots)):
+    site_packages = layout.site_packages
+    if site_packages and not site_packages.startswith(tuple(f"{root}/" for root in roots)):
         roots.append(site_packages)
-    argv = [f"{runtime_prefix}/bin/python", "-S", "-c", _COMPILER, *roots]
+    argv = ["bin/python", "-S", "-c", _COMPILER, *roots]
     # With one seed, old Pythons too compile one source to the same bytes each time.
-    return Step("compile .pyc files", argv, {"PYTHONHASHSEED": "0"})
+    return TargetCommand("compile .pyc files", argv, {"PYTHONHASHSEED": "0"})
 
 
 def compile_bytecode(
-    reporter: Reporter, step: Step, python: Package, layout: Layout, prefix: Path, edited: set[str]
+    reporter: Reporter, python: Package, layout: Layout, prefix: Path, edited: set[str]
 ) -> None:
-    """`edited` are the paths that scripts changed, whose bytecode is this prefix's alone."""
+    """Give each source its `.pyc` file, from the store or by compiling it.
+
+    `edited` are the paths that scripts changed, whose bytecode belongs to this prefix alone.
+    """
     lacking: list[_KeptBytecode] = []
 
-    def restore(placed: Placed) -> None:
+    def restore(placed: PlacedPackage) -> None:
         kept = _KeptBytecode(placed, python, prefix, edited)
         if kept.sources and not kept.restore():
             lacking.append(kept)
@@ -80,7 +84,7 @@ def compile_bytecode(
     with reporter.progress("Compiling .pyc files", 1) as advance:
         in_parallel(restore, layout.packages)
         try:
-            run_step(step, prefix)
+            run_command(bytecode_command(python, layout), prefix)
         except InstallFailed as error:  # The checks judge whether Python works at all.
             reporter.warning(error.message)
         else:
@@ -88,10 +92,12 @@ def compile_bytecode(
         advance(1)
 
 
-def added_bytecode(placed: Placed, prefix: Path, planned_by: Package | None = None) -> list[str]:
-    """The `.pyc` files that the install made of a package's sources.
+def added_bytecode(
+    placed: PlacedPackage, prefix: Path, planned_by: Package | None = None
+) -> list[str]:
+    """Return the `.pyc` files that the install made of a package's sources.
 
-    With `planned_by`, they are those that this Python is yet to make.
+    With `planned_by`, return those that this Python will make when `finish.sh` runs.
     """
     sources: dict[str, set[str]] = {}
     for path in placed.declared:
@@ -120,9 +126,14 @@ def _tag(python: Package) -> str:
 
 
 class _KeptBytecode:
-    """One package's `.pyc` files for one Python. The compiler still checks each before use."""
+    """One package's `.pyc` files for one Python, in the store.
 
-    def __init__(self, placed: Placed, python: Package, prefix: Path, edited: set[str]) -> None:
+    The compiler still checks each of them before it is used.
+    """
+
+    def __init__(
+        self, placed: PlacedPackage, python: Package, prefix: Path, edited: set[str]
+    ) -> None:
         self._placed, self._prefix = placed, prefix
         self._folder = placed.unpacked.directory.with_name(f"bytecode-{python.key[:16]}")
         tag = _tag(python)
@@ -135,6 +146,7 @@ class _KeptBytecode:
                     self.sources[compiled] = path
 
     def restore(self) -> bool:
+        """Put the kept files in the prefix. Return False if the store has no intact set."""
         note = read_cached_json(self._folder / "note.json")
         paths: list[str] = note.get("paths", [])
         numbers = list(map(str, range(len(paths))))
@@ -154,7 +166,10 @@ class _KeptBytecode:
         return True
 
     def keep(self) -> None:
-        """This only saves time later, so a failure, such as a read-only cache, is none."""
+        """Put the prefix's new files in the store.
+
+        This only saves time, so a failure is ignored.
+        """
         with suppress(OSError), replacing(self._folder) as scratch:
             make_directories(scratch)
             paths = list(filter(self._is_new, self.sources))
@@ -166,11 +181,12 @@ class _KeptBytecode:
             discard(self._folder)
 
     def _place(self, path: str, source: str, target: str) -> None:
-        """A `.pyc` file is shared with the store only where its source is."""
+        """Link a `.pyc` file if its source is linked, and else copy it."""
         is_shared = os.lstat(f"{self._prefix}/{self.sources[path]}").st_nlink > 1
         (link_or_copy if is_shared else copy_file)(source, target)
 
     def _is_new(self, path: str) -> bool:
+        """Whether the install made this file, as against the package shipping it."""
         try:
             made = os.stat(f"{self._prefix}/{path}").st_mtime_ns
         except FileNotFoundError:

@@ -6,44 +6,42 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from envbuild.install.contents import PathEntry
-from envbuild.install.layout import Layout, Placed
+from envbuild.install.layout import Layout, PlacedPackage
+from envbuild.install.store import PathEntry
 from envbuild.lock.model import Lock, Package
-from envbuild.model.specs import spec_name
-from envbuild.util import urls
-from envbuild.util.files import json_text, write_file
+from envbuild.util.files import write_file
+from envbuild.util.urls import Location
 from envbuild.version import VERSION
 
-FROZEN = "conda-meta/frozen"
 _HARD_LINK, _COPY = 1, 3
 # Every user reads the records, and has no business with the admin's cache.
 _NO_CACHE = "/nonexistent"
 _NO_CHANNEL = "https://channel.invalid"
-_FROZEN_MESSAGE = (
-    "envbuild made this environment from a lock, and other people's jobs may be using it. "
-    "Change its recipe, and run `envbuild create`."
-)
 
 
 class CondaMeta:
-    """The records of one prefix. What the lock took from a channel's index corrects an archive."""
+    """Writes the records of one prefix.
+
+    What the lock took from a channel's index corrects what an archive says of itself.
+    """
 
     def __init__(self, prefix: Path, lock: Lock, *, is_copy: bool) -> None:
         self._folder, self._lock, self._is_copy = prefix / "conda-meta", lock, is_copy
         self._states_needs = any(package.dependencies for package in lock.conda.values())
         self._requested: dict[str, list[str]] = {}
-        for spec in dict.fromkeys((*lock.stack.dependencies, *lock.implied)):
+        for spec in dict.fromkeys(lock.requested):
             # A channel's URL may hold a placeholder for a secret.
-            plain = spec.rpartition("::")[2] if "://" in spec else spec
-            self._requested.setdefault(spec_name(spec), []).append(plain)
+            plain = spec.text.rpartition("::")[2] if "://" in spec.text else spec.text
+            self._requested.setdefault(spec.name, []).append(plain)
 
     def write(self, layout: Layout) -> None:
+        """Write each package's record, and the history."""
         for placed in layout.packages:
             self.write_record(placed)
         write_file(self._folder / "history", self._history(layout))
 
-    def write_record(self, placed: Placed, compiled: Sequence[str] = ()) -> None:
-        """`compiled` are the `.pyc` files that the install adds to the package's own."""
+    def write_record(self, placed: PlacedPackage, compiled: Sequence[str] = ()) -> None:
+        """Write one package's record. `compiled` are the `.pyc` files that the install added."""
         unpacked = placed.unpacked
         record = self._description(unpacked.package, unpacked.contents.record)
         stem = f"{unpacked.package.name}-{record['version']}-{record['build']}"
@@ -64,6 +62,7 @@ class CondaMeta:
         file.write_text(json.dumps(record, check_circular=False))
 
     def _description(self, package: Package, archived: dict[str, Any]) -> dict[str, Any]:
+        """Return the keys of a record that describe the package, and not its files."""
         record: dict[str, Any] = {"build_number": 0, "depends": [], "constrains": [], "license": ""}
         record |= {"arch": None, "platform": None, "subdir": package.subdir, "timestamp": 0}
         record |= {key: value for key, value in archived.items() if value is not None}
@@ -84,20 +83,25 @@ class CondaMeta:
         return record | self._origin(package)
 
     def _origin(self, package: Package) -> dict[str, str]:
-        url = urls.anonymous(package.url)
+        """Return the keys that say where a package came from, with no secret or placeholder."""
+        url = Location(package.url).anonymous
         if "${" in url:
             url = f"{_NO_CHANNEL}/{package.subdir}/{package.filename}"
-        channel = urls.anonymous(self._lock.channels.get(package.channel, ""))
+        channel = Location(self._lock.channels.get(package.channel, "")).anonymous
         if not (package.index_subdir and channel) or "${" in channel:
             channel = url.rsplit("/", 2)[0]
         return {"fn": package.filename, "url": url, "channel": channel}
 
     def _history(self, layout: Layout) -> str:
-        """One action. It has the newest package's date, so that one lock gives one text."""
+        """Return a history of one action.
+
+        It has the newest package's date, so that one lock always gives the same text.
+        """
         packages = [self._lock.conda[each.unpacked.package.name] for each in layout.packages]
-        stamps = [package.timestamp or 0 for package in packages]
-        newest = max((each // 1000 if each > 10**11 else each for each in stamps), default=0)
-        specs = [spec for package in packages for spec in self._requested.get(package.name, ())]
+        newest = max((package.built_at for package in packages), default=0)
+        specs = []
+        for package in packages:
+            specs += self._requested.get(package.name, [])
         lines = [
             time.strftime("==> %Y-%m-%d %H:%M:%S <==", time.gmtime(newest)),
             "# cmd: envbuild create",
@@ -116,11 +120,7 @@ class CondaMeta:
 
 
 def _as_installed(path: str, entry: PathEntry) -> PathEntry:
+    """Return a package's entry of `paths.json` as the record lists it."""
     is_verbatim = entry.get("path_type") != "softlink" and not entry.get("prefix_placeholder")
     known = {"sha256_in_prefix": entry["sha256"]} if is_verbatim and "sha256" in entry else {}
     return known | entry | {"_path": path}
-
-
-def freeze(prefix: Path, message: str = _FROZEN_MESSAGE) -> None:
-    """Make conda refuse to change the environment (CEP 22)."""
-    write_file(prefix / FROZEN, json_text({"message": message}))

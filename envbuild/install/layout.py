@@ -1,29 +1,30 @@
-"""Where each file of each conda package goes, decided before anything is written.
+"""Where each file of an environment goes, decided before anything is written.
 
-Every path here has only real directories above it, so no write can follow a package's link.
+Every path in a `Layout` has only real directories above it, so no write follows a package's link.
 """
 
+import json
 import os
 import posixpath
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from envbuild.errors import InstallFailed
-from envbuild.install.contents import EntryPoint, PathEntry
-from envbuild.install.python_layout import versioned_name
-from envbuild.install.store import Unpacked
-from envbuild.lock.model import Package
-from envbuild.prefix import STATE_DIRECTORY
+from envbuild.install.store import EntryPoint, PathEntry, UnpackedPackage
+from envbuild.lock.model import Lock, Package
+from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.util.files import stays_inside
+from envbuild.util.versions import minor_version, numbers
 
 ENTRY_POINT = "unix_python_entry_point"
 _MAX_LINK_HOPS = 40
 _OURS = "envbuild"
 
 
-class Placed(NamedTuple):
-    """One package's part. Paths are relative to the prefix."""
+class PlacedPackage(NamedTuple):
+    """Where one conda package's files go. Paths are relative to the prefix."""
 
-    unpacked: Unpacked
+    unpacked: UnpackedPackage
     # Each path as the package names it, which may pass through another package's link.
     declared: dict[str, PathEntry]
     # What it really writes: its own files, less those that other packages replace.
@@ -32,17 +33,20 @@ class Placed(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """`directories` lists parents first."""
+    """Where all the conda packages' files go. `directories` lists parents first."""
 
     directories: list[str]
-    packages: list[Placed]
+    packages: list[PlacedPackage]
     site_packages: str | None
 
 
-def lay_out(packages: Sequence[Unpacked], site_packages: str | None) -> Layout:
-    """`packages` are in dependency order. As with conda, the last to name a path has it."""
-    placed = [Placed(each, _declared(each, site_packages), {}, []) for each in packages]
-    tree = _Tree()
+def lay_out(packages: Sequence[UnpackedPackage], site_packages: str | None) -> Layout:
+    """Decide the place of each file of the packages, which must be in dependency order.
+
+    As with conda, the last package to name a path has it.
+    """
+    placed = [PlacedPackage(each, _declared(each, site_packages), {}, []) for each in packages]
+    tree = _PathTree()
     tree.add_links(placed)
     tree.add_directory("conda-meta", _OURS)
     for each in placed:
@@ -56,15 +60,8 @@ def lay_out(packages: Sequence[Unpacked], site_packages: str | None) -> Layout:
     return Layout(sorted(tree.directories), placed, site_packages)
 
 
-def site_packages_of(python: Package, packages: Sequence[Unpacked]) -> str:
-    """Python's record may state it (CEP 17), in the channel's index or in the archive."""
-    records = [each.contents.record for each in packages if each.package.name == python.name]
-    stated = python.python_site_packages_path
-    stated = stated or next((record.get("python_site_packages_path") for record in records), None)
-    return posixpath.normpath(stated or f"lib/{versioned_name(python)}/site-packages")
-
-
-def _declared(unpacked: Unpacked, site_packages: str | None) -> dict[str, PathEntry]:
+def _declared(unpacked: UnpackedPackage, site_packages: str | None) -> dict[str, PathEntry]:
+    """Map the paths that a package asks for to their entries, with `noarch` paths filled in."""
     contents = unpacked.contents
     if not contents.is_noarch_python:
         return {entry["_path"]: entry for entry in contents.entries}
@@ -84,29 +81,34 @@ def _as_entry(point: EntryPoint) -> PathEntry:
     return {"_path": f"bin/{point.command}", "path_type": ENTRY_POINT, "entry_point": point}
 
 
-class _Tree:
+class _PathTree:
+    """The prefix as it will be: its directories, its links, and the owner of each file."""
+
     def __init__(self) -> None:
         self.directories: set[str] = set()
-        self.owners: dict[str, Placed] = {}
+        self.owners: dict[str, PlacedPackage] = {}
         self._links: dict[str, str] = {}
         # Each directory as packages name it, to where it really is, with a closing slash.
         self._homes: dict[str, str] = {"": ""}
 
-    def add_links(self, placed: list[Placed]) -> None:
-        """Shallow links go first, since a deeper one may lie behind them."""
-        links = [
-            (path, each.unpacked.links[entry["_path"]])
-            for each in placed
-            if each.unpacked.links
-            for path, entry in each.declared.items()
-            if entry["_path"] in each.unpacked.links
-        ]
+    def add_links(self, placed: list[PlacedPackage]) -> None:
+        """Add the packages' symbolic links.
+
+        Shallow ones go first, since others may lie behind them.
+        """
+        links = []
+        for each in placed:
+            if targets := each.unpacked.links:
+                for path, entry in each.declared.items():
+                    if entry["_path"] in targets:
+                        links.append((path, targets[entry["_path"]]))
         for path, target in sorted(links, key=lambda link: link[0].count("/")):
             folder, _, name = path.rpartition("/")
             if (home := self._resolved(folder)) is not None:
                 self._links[home + name] = target
 
-    def add_files(self, placed: Placed) -> None:
+    def add_files(self, placed: PlacedPackage) -> None:
+        """Give a package its files, and take each from any earlier owner."""
         homes, owners, package = self._homes, self.owners, placed.unpacked.package.name
         for path, entry in placed.declared.items():
             if entry.get("path_type") == "directory":
@@ -122,6 +124,7 @@ class _Tree:
             placed.written[real] = entry
 
     def add_directory(self, folder: str, package: str) -> str:
+        """Add a directory with its parents, and return where it really is."""
         home = self._resolved(folder)
         if home is None or home.startswith(f"{STATE_DIRECTORY}/"):
             raise InstallFailed(
@@ -136,7 +139,7 @@ class _Tree:
         return home
 
     def _resolved(self, folder: str) -> str | None:
-        """Where `folder` leads, by the kernel's rules. None if that is outside."""
+        """Return where `folder` leads by the kernel's rules, or None if that is outside."""
         pending, reached, hops = folder.split("/")[::-1], "", 0
         while pending:
             name = pending.pop()
@@ -153,3 +156,45 @@ class _Tree:
             elif name not in ("", os.curdir):
                 reached += f"{name}/"
         return reached
+
+
+class PythonLayout(NamedTuple):
+    """Where a Python keeps packages and headers, from the prefix. `interpreter` is absolute."""
+
+    interpreter: str
+    library: str
+    headers: str
+
+
+def python_layout(lock: Lock, prefix: Prefix) -> PythonLayout:
+    """Return the layout of a prefix whose conda packages are linked."""
+    python = lock.conda["python"]
+    name = versioned_name(python)
+    stated = python.python_site_packages_path
+    for record in () if stated else (prefix.path / "conda-meta").glob("python-[0-9]*.json"):
+        stated = json.loads(record.read_bytes()).get("python_site_packages_path")
+    if stated and not stays_inside(stated):
+        raise InstallFailed(f"{python} puts its site-packages outside the environment: {stated}")
+    return PythonLayout(
+        f"{prefix.record.runtime_prefix}/bin/python",
+        stated or f"lib/{name}/site-packages",
+        f"include/{name}{'m' if numbers(python.version) < (3, 8) else ''}",
+    )
+
+
+def site_packages_of(python: Package, packages: Sequence[UnpackedPackage]) -> str:
+    """Return the site-packages directory for packages that are yet to be linked.
+
+    Python's record may state it (CEP 17), in the channel's index or in the archive.
+    """
+    records = [each.contents.record for each in packages if each.package.name == python.name]
+    stated = python.python_site_packages_path
+    stated = stated or next((record.get("python_site_packages_path") for record in records), None)
+    return posixpath.normpath(stated or f"lib/{versioned_name(python)}/site-packages")
+
+
+def versioned_name(python: Package) -> str:
+    """Return a name such as `python3.13`, or `python3.13t` for a free-threaded build."""
+    version = minor_version(python.version)
+    is_free_threaded = python.build.endswith(f"cp{version.replace('.', '')}t")
+    return f"python{version}{'t' if is_free_threaded else ''}"

@@ -8,19 +8,28 @@ from pathlib import Path
 
 from envbuild.errors import InstallFailed, abridge, counted
 from envbuild.install import relocate
-from envbuild.install.contents import PathEntry
-from envbuild.install.file_kinds import is_code, is_for_editing
-from envbuild.install.layout import ENTRY_POINT, Layout, Placed
-from envbuild.install.placing import copy_file, in_batches, in_parallel, opened
-from envbuild.install.settings import Settings
+from envbuild.install.hard_links import (
+    copy_file,
+    in_batches,
+    in_parallel,
+    is_code,
+    is_for_editing,
+    opened,
+)
+from envbuild.install.layout import ENTRY_POINT, Layout, PlacedPackage
+from envbuild.install.store import PathEntry
 from envbuild.report import Reporter
 
 
-def link(reporter: Reporter, layout: Layout, prefix: Path, settings: Settings) -> None:
-    """Write the layout's packages, which need not be all of a lock's, into a new prefix."""
+def link(
+    reporter: Reporter, layout: Layout, prefix: Path, runtime_prefix: str, *, copy: bool
+) -> None:
+    """Write the layout's packages into a new prefix. With `copy`, no file is a hard link."""
     with opened(prefix) as root:
-        linker = _Linker(prefix, root, settings)
-        tasks = [task for placed in layout.packages for task in linker.tasks(placed)]
+        linker = _Linker(prefix, root, runtime_prefix, copy)
+        tasks: list[Callable[[], None]] = []
+        for placed in layout.packages:
+            tasks += linker.tasks(placed)
         label = f"Linking {counted(len(layout.packages), 'package')}"
         with reporter.progress(label, len(tasks)) as advance:
 
@@ -33,8 +42,8 @@ def link(reporter: Reporter, layout: Layout, prefix: Path, settings: Settings) -
     _report_clashes(reporter, layout)
 
 
-def verbatim_files(placed: Placed) -> dict[str, str]:
-    """The files that are installed just as they were packaged, to their paths in the package."""
+def verbatim_files(placed: PlacedPackage) -> dict[str, str]:
+    """Map the files that are installed unchanged to their paths in the package."""
     links = placed.unpacked.links
     return {
         path: entry["_path"]
@@ -48,9 +57,11 @@ def _is_rewritten(entry: PathEntry) -> bool:
 
 
 class _Linker:
-    def __init__(self, prefix: Path, root: int, settings: Settings) -> None:
-        self._prefix, self._root, self._settings = str(prefix), root, settings
-        self._runtime = os.fsencode(settings.runtime_prefix)
+    """Writes files below `root`, an open descriptor of the prefix."""
+
+    def __init__(self, prefix: Path, root: int, runtime_prefix: str, copy: bool) -> None:
+        self._prefix, self._root, self._copy = str(prefix), root, copy
+        self._runtime = os.fsencode(runtime_prefix)
 
     def make_directories(self, directories: list[str]) -> None:
         for directory in directories:
@@ -62,7 +73,8 @@ class _Linker:
                 error.filename = f"{self._prefix}/{directory}"
                 raise
 
-    def tasks(self, placed: Placed) -> Iterator[Callable[[], None]]:
+    def tasks(self, placed: PlacedPackage) -> Iterator[Callable[[], None]]:
+        """Yield the work of one package, in parts that may run in parallel."""
         plain = []
         for path, entry in placed.written.items():
             if _is_rewritten(entry) and entry["_path"] not in placed.unpacked.links:
@@ -72,9 +84,10 @@ class _Linker:
         for batch in in_batches(plain):
             yield partial(self._place, placed, batch)
 
-    def _place(self, placed: Placed, batch: Sequence[tuple[str, PathEntry]]) -> None:
+    def _place(self, placed: PlacedPackage, batch: Sequence[tuple[str, PathEntry]]) -> None:
+        """Link or copy files that need no change."""
         directory, links = placed.unpacked.directory, placed.unpacked.links
-        may_link = placed.unpacked.is_protected and not self._settings.copy
+        may_link = placed.unpacked.is_protected and not self._copy
         with opened(directory) as store:
             for path, entry in batch:
                 source = entry["_path"]
@@ -91,7 +104,8 @@ class _Linker:
                         pass
                 copy_file(file, f"{self._prefix}/{path}")
 
-    def _rewrite(self, placed: Placed, path: str, entry: PathEntry) -> None:
+    def _rewrite(self, placed: PlacedPackage, path: str, entry: PathEntry) -> None:
+        """Write a file that holds the prefix, and note its new hash and size in `entry`."""
         if point := entry.pop("entry_point", None):
             pieces, mode = relocate.entry_point_script(point, self._runtime + b"/bin/python"), 0o755
         else:
@@ -105,7 +119,7 @@ class _Linker:
         except relocate.PrefixTooLong as error:
             raise InstallFailed(
                 f"{path} of {placed.unpacked.package.name} has room for a prefix of {error.room} "
-                f"bytes, and {self._settings.runtime_prefix} has {len(self._runtime)}",
+                f"bytes, and {os.fsdecode(self._runtime)} has {len(self._runtime)}",
                 hint="install it at a shorter path",
             ) from None
         except OSError as error:
@@ -115,11 +129,11 @@ class _Linker:
 
 
 def _report_clashes(reporter: Reporter, layout: Layout) -> None:
-    losers = {
-        each.unpacked.package.name: each.replaced for each in layout.packages if each.replaced
-    }
+    losers, paths = [], set()
+    for placed in layout.packages:
+        if placed.replaced:
+            losers.append(placed.unpacked.package.name)
+            paths.update(placed.replaced)
     if losers:
-        paths = sorted({path for paths in losers.values() for path in paths})
-        reporter.warning(
-            f"other packages replaced files of {abridge(sorted(losers))}: {abridge(paths, 3)}"
-        )
+        names, files = abridge(sorted(losers)), abridge(sorted(paths), 3)
+        reporter.warning(f"other packages replaced files of {names}: {files}")

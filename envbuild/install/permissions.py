@@ -1,4 +1,7 @@
-"""The site's group and modes, whatever the caller's umask, and never through to the cache."""
+"""Giving files the target's group and modes, whatever the caller's umask.
+
+No change reaches the store through a hard link.
+"""
 
 import grp
 import os
@@ -17,6 +20,8 @@ from envbuild.util.sharing import is_shared
 
 
 class Modes:
+    """The group and modes that a target's `install` key asks for."""
+
     def __init__(self, settings: InstallSettings) -> None:
         allowed = 0o775 & ~int(settings.umask, 8)
         self.gid = _group_id(settings.group) if settings.group else None
@@ -30,6 +35,10 @@ class Modes:
         self._protected = tuple(mode & ~0o222 for mode in self._plain)
 
     def apply(self, path: Path | str) -> os.stat_result:
+        """Set the group and mode of one path in a generation, and return its new status.
+
+        A hard-linked file that needs a change gets a copy of its own first.
+        """
         facts = os.lstat(path)
         is_shared_code = facts.st_nlink > 1 and facts.st_mode in self._protected
         if (is_shared_code or facts.st_mode in self._plain) and self.gid in (None, facts.st_gid):
@@ -48,7 +57,7 @@ class Modes:
         return os.lstat(path)
 
     def for_all_targets(self) -> "Modes":
-        """For what other targets' environments share, which this one's umask must not hide."""
+        """Return the modes for what all targets share, which this one's umask must not hide."""
         umask = int(self._settings.umask, 8) & 0o022
         modes = Modes(replace(self._settings, umask=f"{umask:03o}"))
         modes._serves_all_targets = True
@@ -63,7 +72,7 @@ class Modes:
                 self.share(path)
 
     def share(self, path: Path) -> None:
-        """Set up something outside any generation. It stays writable.
+        """Set the group and mode of a path outside any generation, which stays writable.
 
         A group that shares its parent could replace it anyway, so it may write to it too.
         """
@@ -82,7 +91,7 @@ class Modes:
 
 
 def require_writable(folder: Path) -> None:
-    """Refuse at the start what the modes would stop half way. `folder` need not exist yet."""
+    """Raise `InstallFailed` unless this user may write in `folder`, which need not exist yet."""
     existing = next(path for path in (folder, *folder.parents) if os.path.isdir(path))
     if os.access(existing, os.R_OK | os.W_OK | os.X_OK):
         return
@@ -105,7 +114,10 @@ def user_name(uid: int) -> str:
 
 
 def apply_permissions(path: Path, settings: InstallSettings) -> dict[str, os.stat_result]:
-    """Set everything in a tree, its root last. Returns the files and links in it."""
+    """Set the group and modes of a tree, its root last.
+
+    Return the status of its files and links.
+    """
     modes = Modes(settings)
     files, folders = {}, []
     for relative, entry in walk(path):

@@ -1,4 +1,4 @@
-"""Packages' post-link scripts, which the activated shell sources, as it does under conda."""
+"""Packages' post-link scripts. An activated bash sources each one, as it does under conda."""
 
 import shlex
 from pathlib import Path
@@ -6,11 +6,11 @@ from pathlib import Path
 from envbuild.activation.model import Value
 from envbuild.activation.values import variable_steps
 from envbuild.errors import InstallFailed, last_lines
-from envbuild.install.externally_managed import OVERRIDES
-from envbuild.install.isolation.guard import Guard
+from envbuild.install.commands import TargetCommand, run_command
+from envbuild.install.frozen import OVERRIDES
 from envbuild.install.layout import Layout
-from envbuild.install.licenses import WMLCE_VARIABLE
-from envbuild.install.steps import Step, run_step
+from envbuild.install.options import WMLCE_VARIABLE
+from envbuild.install.sharing.guard import ScriptGuard
 from envbuild.lock.model import Package
 from envbuild.model.variables import is_settable
 from envbuild.prefix import Prefix
@@ -49,29 +49,40 @@ def _script(package: Package) -> str:
     return f"bin/.{package.name}-post-link.sh"
 
 
-def post_link_steps(layout: Layout, prefix: Prefix, consent: dict[str, str]) -> dict[str, Step]:
-    """By package, in dependency order, with the variables that conda would set."""
+def post_link_commands(
+    layout: Layout, prefix: Prefix, accepted: dict[str, str]
+) -> dict[str, TargetCommand]:
+    """Map each package that has a script to its command, in dependency order.
+
+    A command has the variables that conda would set, and those of the `accepted` licences.
+    """
     runtime = prefix.record.runtime_prefix
-    common = _declared_variables(prefix.path) | consent | {"PYTHONDONTWRITEBYTECODE": "1"}
+    common = _declared_variables(prefix.path) | accepted | {"PYTHONDONTWRITEBYTECODE": "1"}
     common |= OVERRIDES | dict.fromkeys(["PREFIX", "ROOT_PREFIX", "CONDA_PREFIX"], runtime)
-    steps = {}
+    commands = {}
     for placed in layout.packages:
         package = placed.unpacked.package
         if (script := _script(package)) in placed.declared:
             env = common | {"PKG_NAME": package.name, "PKG_VERSION": package.version}
             env["PKG_BUILDNUM"] = str(package.build_number)
             argv = ["bash", "-c", _launcher(prefix), f"{runtime}/{script}"]
-            steps[package.name] = Step(f"run the post-link script of {package.name}", argv, env)
-    return steps
+            commands[package.name] = TargetCommand(
+                f"run the post-link script of {package.name}", argv, env
+            )
+    return commands
 
 
 def _launcher(prefix: Prefix) -> str:
-    """Hooks see the recipe's variables, and do not have the last word on them."""
+    """Return the bash code that activates the prefix and then sources the script in `$0`.
+
+    The recipe's variables are set before the hooks, which may read them, and again afterwards.
+    """
     stack = Prefix(Path(prefix.record.base)) if prefix.record.base else prefix
     known, before, after = _declared_variables(prefix.path), "", ""
     variables = stack.stored_lock.stack.activation.env
-    for action, name, value, _ in variable_steps(variables, (stack.record.runtime_prefix,)):
-        if action == "say" or name in _NOT_THE_RECIPES or (text := _settled(value, known)) is None:
+    for step in variable_steps(variables, (stack.record.runtime_prefix,)):
+        action, name, text = step.action, step.name, _settled(step.value, known)
+        if action == "say" or name in _NOT_THE_RECIPES or text is None:
             continue
         word = shlex.quote(text)
         if action == "prepend":
@@ -86,7 +97,10 @@ def _launcher(prefix: Prefix) -> str:
 
 
 def _settled(value: Value, known: dict[str, str]) -> str | None:
-    """None if it needs a user's variable. The installing user's must not stand in for that."""
+    """Return a value's text, or None if it needs a variable of whoever uses the stack.
+
+    The installing user's own variables must not stand in for those.
+    """
     text = ""
     for part in value:
         if isinstance(part, str):
@@ -99,17 +113,25 @@ def _settled(value: Value, known: dict[str, str]) -> str | None:
 
 
 def _declared_variables(prefix: Path) -> dict[str, str]:
-    files = sorted(prefix.glob("etc/conda/env_vars.d/*.json"))
-    pairs = (pair for file in files for pair in read_cached_json(file).items())
-    return {name: str(value) for name, value in pairs if is_settable(name)}
+    """Return the variables that packages declare in `env_vars.d`."""
+    declared: dict[str, object] = {}
+    for file in sorted(prefix.glob("etc/conda/env_vars.d/*.json")):
+        declared |= read_cached_json(file)
+    return {name: str(value) for name, value in declared.items() if is_settable(name)}
 
 
-def run_post_link(reporter: Reporter, steps: dict[str, Step], prefix: Path, guard: Guard) -> None:
+def run_post_link(
+    reporter: Reporter, commands: dict[str, TargetCommand], prefix: Path, guard: ScriptGuard
+) -> None:
+    """Run the commands under the guard, and show what each script left in `.messages.txt`."""
     messages = prefix / ".messages.txt"
-    with guard.recording(), reporter.progress("Running post-link scripts", len(steps)) as advance:
-        for name, step in steps.items():
+    with (
+        guard.recording(),
+        reporter.progress("Running post-link scripts", len(commands)) as advance,
+    ):
+        for name, command in commands.items():
             try:
-                reporter.detail(run_step(step, prefix, guard.run))
+                reporter.detail(run_command(command, prefix, guard.run))
             except InstallFailed as error:
                 error.message += f"\n{_take(messages)}".rstrip()
                 raise
@@ -119,6 +141,7 @@ def run_post_link(reporter: Reporter, steps: dict[str, Step], prefix: Path, guar
 
 
 def _take(messages: Path) -> str:
+    """Return the end of the messages file, and remove the file."""
     text = last_lines(messages.read_text(errors="replace")) if messages.is_file() else ""
     remove(messages)
     return text

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from envbuild.install.contents import EntryPoint
+from envbuild.install.store import EntryPoint
 
 # What kernels before 5.1 read of a `#!` line.
 _MAX_SHEBANG = 127
@@ -29,11 +29,14 @@ if __name__ == '__main__':
 
 
 class PrefixTooLong(Exception):
+    """A binary has room for a prefix of only `room` bytes."""
+
     def __init__(self, room: int) -> None:
         self.room = room
 
 
 def relocated_text(source: str, placeholder: bytes, prefix: bytes) -> Iterator[bytes]:
+    """Yield a text file with the prefix in place of the placeholder, and a `#!` line that works."""
     with open(source, "rb", buffering=0) as file:
         text = file.read()
     for old, new, _ in _spellings(placeholder, prefix)[1:] if b"\0" in text else ():
@@ -51,7 +54,10 @@ def relocated_text(source: str, placeholder: bytes, prefix: bytes) -> Iterator[b
 
 
 def relocated_binary(source: str, placeholder: bytes, prefix: bytes) -> Iterator[bytes]:
-    """Each C string keeps its length, so that no offset in the file moves."""
+    """Yield a binary with the prefix in place of the placeholder.
+
+    Each C string keeps its length, so that no offset in the file moves.
+    """
     spellings = _spellings(placeholder, prefix)
     for piece in _whole_strings(source):
         for spelling in spellings:
@@ -60,14 +66,14 @@ def relocated_binary(source: str, placeholder: bytes, prefix: bytes) -> Iterator
 
 
 def _spellings(placeholder: bytes, prefix: bytes) -> list[tuple[bytes, ...]]:
-    """The placeholder, the prefix and a string's end, in each encoding."""
+    """Return the placeholder, the prefix and a string's terminator, in each encoding."""
     texts = (os.fsdecode(placeholder), os.fsdecode(prefix), "\0")
     wide = (tuple(text.encode(each, "surrogatepass") for text in texts) for each in _WIDE)
     return [(placeholder, prefix, b"\0"), *wide]
 
 
 def _whole_strings(source: str) -> Iterator[bytes]:
-    """The file in pieces, with no string cut in two."""
+    """Yield a file in pieces, with no string cut in two."""
     with open(source, "rb", buffering=0) as file:
         held: list[bytes] = []
         while block := file.read(_BLOCK):
@@ -80,6 +86,7 @@ def _whole_strings(source: str) -> Iterator[bytes]:
 
 
 def _padded(data: bytes, placeholder: bytes, prefix: bytes, nul: bytes) -> bytes:
+    """Replace the placeholder in each string of `data`, and pad the string to its old length."""
     done, parts = 0, []
     while (start := data.find(placeholder, done)) >= 0:
         if len(prefix) > len(placeholder):
@@ -92,12 +99,14 @@ def _padded(data: bytes, placeholder: bytes, prefix: bytes, nul: bytes) -> bytes
 
 
 def entry_point_script(point: EntryPoint, python: bytes) -> Iterator[bytes]:
+    """Yield the script for an entry point of a `noarch` package."""
     name = point.function.partition(".")[0]
     text = _ENTRY_POINT.format(module=point.module, name=name, function=point.function)
     yield with_interpreter(python, b"", text.encode())
 
 
 def with_interpreter(program: bytes, options: bytes, body: bytes) -> bytes:
+    """Return a script with a first line that starts `program`, however long its path."""
     line = b"#!" + program + (options and b" " + options)
     shebang = line if _kernel_can_read(line, program) else _indirect_shebang(program, options)
     return shebang + b"\n" + body
@@ -108,6 +117,7 @@ def _kernel_can_read(line: bytes, program: bytes) -> bool:
 
 
 def _indirect_shebang(program: bytes, options: bytes) -> bytes:
+    """Return a script's start for a program that a plain `#!` line cannot name."""
     name, options = os.path.basename(program), options and b" " + options
     if not _PYTHON.fullmatch(name):
         return b"#!/usr/bin/env " + (b"-S " if options else b"") + name + options
@@ -117,7 +127,7 @@ def _indirect_shebang(program: bytes, options: bytes) -> bytes:
 
 
 def write_hashed(path: str, pieces: Iterator[bytes], mode: int) -> tuple[str, int]:
-    """Write a new file. Returns its sha256 and its size."""
+    """Write a new file, and return its sha256 and its size."""
     digest = hashlib.sha256()
     with open(path, "xb") as file:
         for piece in pieces:

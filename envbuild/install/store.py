@@ -1,23 +1,28 @@
-"""Unpacked conda packages, kept by hash and checked for edits before each use."""
+"""The store: conda packages unpacked in the cache, by hash.
+
+Environments hard-link its files, so each entry is checked for edits before it is used.
+"""
 
 import json
 import os
+import shlex
 import stat
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from envbuild.errors import SPACE_HINT, InstallFailed
+from envbuild.fetch.cache import Cache
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.install.contents import METADATA, Contents, read_contents
-from envbuild.install.file_kinds import is_code
+from envbuild.install.hard_links import is_code
 from envbuild.lock.model import Lock, Package
 from envbuild.prefix import STATE_DIRECTORY
 from envbuild.util.directory_lock import directory_lock
 from envbuild.util.files import (
     discard,
     hash_file,
+    json_text,
     read_cached_json,
     remove,
     scratch_beside,
@@ -28,35 +33,56 @@ from envbuild.util.files import (
     write_file,
 )
 from envbuild.util.importing import IMPORTING_RATTLER
+from envbuild.util.path_probe import PathProbe
 from envbuild.util.sharing import is_shared, make_directories
 
 _FILES, _NOTE = "files", "note.json"
+# One item of `paths.json`. It stays a dict, because `conda-meta` repeats it with every key.
+PathEntry = dict[str, Any]
+_METADATA = ("index.json", "paths.json", "link.json", "files", "has_prefix", "no_link")
+_OLD_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 
 
-class Unpacked(NamedTuple):
-    """`links` are the symbolic links among its paths, to their targets.
+class EntryPoint(NamedTuple):
+    command: str
+    module: str
+    function: str
 
-    `archive` has the size and hashes of its download, under conda's names for them.
-    Unless it `is_protected`, an earlier release unpacked it and left its code writable.
-    """
 
+class PackageContents(NamedTuple):
+    """What an unpacked package says that it holds, in its `info` directory."""
+
+    record: dict[str, Any]
+    entries: list[PathEntry]
+    is_noarch_python: bool
+    entry_points: list[EntryPoint]
+
+
+class UnpackedPackage(NamedTuple):
     package: Package
     directory: Path
+    # The size and hashes of its download, under conda's names for them.
     archive: dict[str, str | int]
-    contents: Contents
+    contents: PackageContents
+    # The symbolic links among its paths, to their targets.
     links: dict[str, str]
+    # False if an earlier release unpacked it, and left its code writable.
     is_protected: bool
 
 
 def unpack_all(
     fetcher: Fetcher, lock: Lock, packages: Sequence[Package], *, scratch: Path, again: bool = False
-) -> list[Unpacked]:
-    """What this user may not unpack in the cache is unpacked in `scratch`."""
-    ready = {} if again else {p.key: found for p in packages if (found := _stored(fetcher, p))}
+) -> list[UnpackedPackage]:
+    """Return the packages unpacked, after downloading those that the store lacks.
+
+    What this user may not unpack in the cache is unpacked in `scratch`. With `again`, no entry of
+    the store is trusted.
+    """
+    ready = {} if again else {p.key: found for p in packages if (found := _from_store(fetcher, p))}
     if missing := [package for package in packages if package.key not in ready]:
         from envbuild.fetch.packages import fetch_and_then
 
-        def unpack(package: Package, archive: Path) -> Unpacked:
+        def unpack(package: Package, archive: Path) -> UnpackedPackage:
             if _may_unpack(fetcher, package, archive):
                 return _unpack_in_cache(fetcher, package, archive, again)
             entry = scratch / package.key
@@ -71,8 +97,8 @@ def _may_unpack(fetcher: Fetcher, package: Package, archive: Path) -> bool:
     return cache.is_writable(cache.unpacked(package)) and cache.is_writable(archive.parent)
 
 
-def _stored(fetcher: Fetcher, package: Package) -> Unpacked | None:
-    """Environments share these files by hard links, so an edit in one shows up here."""
+def _from_store(fetcher: Fetcher, package: Package) -> UnpackedPackage | None:
+    """Return the store's entry for a package, or None if it is absent or was edited."""
     entry = fetcher.cache.unpacked(package)
     note = read_cached_json(entry / _NOTE)
     if not note.keys() >= {"stamp", "stamped", "sha256", "links"}:
@@ -87,18 +113,21 @@ def _stored(fetcher: Fetcher, package: Package) -> Unpacked | None:
     return _as_unpacked(package, entry, note)
 
 
-def _as_unpacked(package: Package, entry: Path, note: dict[str, Any]) -> Unpacked:
+def _as_unpacked(package: Package, entry: Path, note: dict[str, Any]) -> UnpackedPackage:
     files = entry / _FILES
     contents, is_protected = read_contents(files), bool(note.get("protected"))
     stated = {"md5": package.md5, "size": package.size, "sha256": package.sha256}
     archive = {key: found for key in stated if (found := stated[key] or note.get(key))}
-    return Unpacked(package, files, archive, contents, note["links"], is_protected)
+    return UnpackedPackage(package, files, archive, contents, note["links"], is_protected)
 
 
-def _unpack_in_cache(fetcher: Fetcher, package: Package, archive: Path, again: bool) -> Unpacked:
+def _unpack_in_cache(
+    fetcher: Fetcher, package: Package, archive: Path, again: bool
+) -> UnpackedPackage:
+    """Unpack an archive into the store, unless another process has done so meanwhile."""
     entry = fetcher.cache.unpacked(package)
     with directory_lock(archive.parent / ".claim"):
-        if not again and (found := _stored(fetcher, package)):
+        if not again and (found := _from_store(fetcher, package)):
             return found
         sweep(archive.parent)
         make_directories(entry.parent)
@@ -132,6 +161,7 @@ def _renew(entry: Path, fresh: Path) -> None:
 
 
 def _unpack(package: Package, archive: Path, entry: Path) -> dict[str, Any]:
+    """Unpack an archive into the directory `entry`, and write and return its note."""
     with IMPORTING_RATTLER:
         from rattler.package_streaming import extract
 
@@ -140,7 +170,7 @@ def _unpack(package: Package, archive: Path, entry: Path) -> dict[str, Any]:
         extract(archive, entry / _FILES)
     except Exception as error:  # py-rattler's errors share no base class.
         raise _cannot_unpack(package, error, entry.parent) from None
-    note = _survey(package, entry / _FILES, 0o2775 if is_shared(entry) else 0o755)
+    note = _inspect_and_protect(package, entry / _FILES, 0o2775 if is_shared(entry) else 0o755)
     note["sha256"] = package.sha256 or hash_file(archive)
     note |= {"md5": package.md5 or hash_file(archive, "md5"), "size": archive.stat().st_size}
     write_file(entry / _NOTE, json.dumps(note))
@@ -148,7 +178,10 @@ def _unpack(package: Package, archive: Path, entry: Path) -> dict[str, Any]:
 
 
 def _cannot_unpack(package: Package, error: Exception, where: Path) -> InstallFailed:
-    """py-rattler often drops the system's reason, so a full disk is looked for here."""
+    """Return the error for a failed unpacking.
+
+    py-rattler often drops the system's reason, so a full disk is looked for here.
+    """
     what, reason = f"cannot unpack {package.filename}", " ".join(str(error).split())
     space = os.statvfs(where)
     if "No space left" in reason or "quota" in reason or space.f_bavail * space.f_frsize < 1 << 16:
@@ -158,8 +191,11 @@ def _cannot_unpack(package: Package, error: Exception, where: Path) -> InstallFa
     return InstallFailed(f"{what}: {reason}")
 
 
-def _survey(package: Package, folder: Path, directory_mode: int) -> dict[str, Any]:
-    """Give files plain modes, code no write bit, and refuse a package that reaches outside."""
+def _inspect_and_protect(package: Package, folder: Path, directory_mode: int) -> dict[str, Any]:
+    """Give files plain modes and code no write bit, and return the note that vouches for them.
+
+    A package that reaches outside its directory is refused.
+    """
     present, links = set(), {}
     folder.chmod(directory_mode)
     for relative, entry in walk(folder):
@@ -178,7 +214,7 @@ def _survey(package: Package, folder: Path, directory_mode: int) -> dict[str, An
             raise _refused(package, f"'{relative}' is a device or a pipe")
         elif stat.S_IMODE(mode) != plain:
             os.chmod(entry.path, plain)
-    metadata = [f"info/{name}" for name in METADATA]
+    metadata = [f"info/{name}" for name in _METADATA]
     if not links.keys().isdisjoint(["info", *metadata]):
         raise _refused(package, "its metadata is a link")
     paths = _declared_paths(package, folder)
@@ -192,7 +228,7 @@ def _survey(package: Package, folder: Path, directory_mode: int) -> dict[str, An
 
 
 def _declared_paths(package: Package, folder: Path) -> list[str]:
-    """The package's files. They, and the others that it makes the linker write, must be inside."""
+    """Return the paths that a package lists, and refuse it if it would write outside a prefix."""
     try:
         contents = read_contents(folder)
         record, paths = contents.record, [entry["_path"] for entry in contents.entries]
@@ -216,3 +252,82 @@ def _is_inside(path: str) -> bool:
 
 def _refused(package: Package, reason: str) -> InstallFailed:
     return InstallFailed(f"refusing to install {package.filename}: {reason}")
+
+
+def read_contents(directory: Path) -> PackageContents:
+    info = directory / "info"
+    record = json.loads((info / "index.json").read_bytes())
+    try:
+        entries = json.loads((info / "paths.json").read_bytes())["paths"]
+    except FileNotFoundError:
+        entries = _from_old_lists(directory)
+    if record.get("noarch") != "python":
+        return PackageContents(record, entries, False, [])
+    noarch = read_cached_json(info / "link.json").get("noarch") or {}
+    entry_points = [_entry_point(line) for line in noarch.get("entry_points") or []]
+    return PackageContents(record, entries, True, entry_points)
+
+
+def _entry_point(line: str) -> EntryPoint:
+    command, _, target = line.partition("=")
+    module, _, function = target.partition("[")[0].strip().strip("'\"").partition(":")
+    return EntryPoint(command.strip(), module.strip(), function.strip())
+
+
+def _from_old_lists(directory: Path) -> list[PathEntry]:
+    """Make up the entries of `paths.json` for a package from before 2017, which has none."""
+    info = directory / "info"
+    entries: dict[str, PathEntry] = {
+        path: {
+            "_path": path,
+            "path_type": "softlink" if (directory / path).is_symlink() else "hardlink",
+        }
+        for path in filter(None, (info / "files").read_text().splitlines())
+    }
+    for line in _lines(info / "has_prefix"):
+        words = [word.strip("\"'") for word in shlex.split(line, posix=False)]
+        placeholder, mode, path = words if len(words) == 3 else (_OLD_PLACEHOLDER, "text", line)
+        entries.get(path, {}).update(prefix_placeholder=placeholder, file_mode=mode)
+    for path in _lines(info / "no_link"):
+        entries.get(path, {}).update(no_link=True)
+    return list(entries.values())
+
+
+def _lines(file: Path) -> list[str]:
+    lines = file.read_text().splitlines() if file.exists() else []
+    return [line.strip() for line in lines if line.strip()]
+
+
+def note_usage(cache: Cache, prefix: Path, lock: Lock) -> None:
+    """Record in the cache that a prefix uses a lock's packages, so that `gc` keeps them."""
+    if cache.is_writable() and cache.is_writable(cache.usage_note(prefix).parent):
+        note = {"prefix": str(prefix), "keys": [package.key for package in lock.downloads]}
+        write_file(cache.usage_note(prefix), json_text(note))
+
+
+def keys_in_use(cache: Cache, leaving: Collection[Path]) -> tuple[set[str], list[Path]]:
+    """Return the keys of the packages that environments use, and the notes of those that are gone.
+
+    The environments in `leaving` count as gone. One cache may serve many workspaces.
+    """
+    keys: set[str] = set()
+    outdated, probe = [], PathProbe()
+    for file in cache.usage_notes():
+        note = read_cached_json(file)
+        prefix = Path(str(note.get("prefix")))
+        if cache.usage_note(prefix) != file:  # Not a note of envbuild's.
+            continue
+        if prefix not in leaving and _may_exist(prefix, probe):
+            keys.update(note.get("keys", ()))
+        else:
+            outdated.append(file)
+    return keys, outdated
+
+
+def _may_exist(prefix: Path, probe: PathProbe) -> bool:
+    """Whether an environment is there, or lies where this process cannot tell."""
+    try:
+        probe.stat(prefix / STATE_DIRECTORY)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError | NotADirectoryError)
+    return True

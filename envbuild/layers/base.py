@@ -1,25 +1,27 @@
 """The environment under a layer, and how to reach its channels with no workspace."""
 
 import os
-from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-from envbuild.config.channels import RELEASE, ChannelEntry, Channels, load_channels
+from envbuild.config.channels import Channels, load_channels
 from envbuild.config.workspace import bundled_directory
 from envbuild.errors import BadInput, Unsatisfiable
-from envbuild.install.python_layout import python_layout
-from envbuild.install.settings import why_foreign
-from envbuild.install.site_index import site_index
+from envbuild.install.layout import python_layout
+from envbuild.install.options import why_foreign
 from envbuild.model.requirements import canonical_name
-from envbuild.prefix import FINISH_SCRIPT, Prefix
+from envbuild.prefix import FINISH_SCRIPT, SITE_INDEX, Prefix
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.named_modules import deployments_named
+from envbuild.util.text import read_text
+from envbuild.util.urls import Location
 
 
-class Base:
+class LayerBase:
+    """An environment that a layer can be built on. Any other is refused when this is made."""
+
     def __init__(self, prefix: Prefix) -> None:
         if not prefix.record_file.exists():
             raise BadInput(f"envbuild did not create {prefix.path}, so it has no lock to build on")
@@ -49,7 +51,7 @@ class Base:
 
     @cached_property
     def site_packages(self) -> str | None:
-        """Relative to the base, and to the layer."""
+        """The path of site-packages, which is the same from the base and from the layer."""
         lock = self.stored.lock
         return python_layout(lock, self.prefix).library if "python" in lock.conda else None
 
@@ -69,26 +71,35 @@ class Base:
 
     @cached_property
     def requirements(self) -> dict[str, list[str]]:
-        """What each Python distribution states that it needs."""
+        """The requirements that each Python distribution states, by its name."""
         found = distributions(path=[f"{self.path}/{self.site_packages}"])
         return {canonical_name(each.metadata["Name"] or ""): each.requires or [] for each in found}
 
     def channels(self, stated: Channels) -> Channels:
-        """Each of the base's channels where it came from, unless the user's files say otherwise."""
+        """Return the user's channels, with each of the base's at the place that it came from.
+
+        A channel that the user's own files define stays as they say.
+        """
         bundled = load_channels([bundled_directory() / "channels.yaml"]).entries
-        entries = dict(stated.entries)
+        channels = stated
         for reference, url in self.stored.lock.channels.items():
-            name, _, release = reference.partition("/")
+            name = reference.partition("/")[0]
             if "://" in reference or stated.entries.get(name) != bundled.get(name):
                 continue
             if url := self._installed_from(reference) if "${" in url else url:
-                head, found, tail = url.rpartition(release) if release else ("", "", url)
-                entry = entries.get(name, ChannelEntry())
-                entries[name] = replace(entry, url=head + (found and RELEASE) + tail)
-        return replace(stated, entries=entries, inherited_pypi_index=site_index(self.prefix))
+                channels = channels.with_channel_at(reference, url)
+        return channels.inheriting(self._site_index())
+
+    def _site_index(self) -> Location | None:
+        """Return the site's Python index, if the base was created with one."""
+        if not (file := self.path / SITE_INDEX).exists():
+            return None
+        index = Location(read_text(file).strip())
+        # Where the user lacks the variable for its credentials, `~/.netrc` may have them.
+        return Location(index.anonymous) if index.unset_variables else index
 
     def _installed_from(self, channel: str) -> str:
-        """A portable lock names no URL, and the installed packages do."""
+        """Return a channel's URL from the installed packages, since a portable lock names none."""
         ours = (p.name for p in self.stored.lock.conda.values() if p.channel == channel)
         url = str(self.conda_records.get(next(ours, ""), {}).get("channel", ""))
         return "" if ".invalid" in url else url
@@ -105,7 +116,10 @@ def _is_generation(path: Path) -> bool:
 
 
 def successor(generation: Path, name: str | None, target: str) -> Prefix:
-    """What is published today in place of a base, which may itself be gone."""
+    """Return what is published today in place of a base, which may itself be gone.
+
+    `name` is the module's name by which the base was asked for, if it was.
+    """
     named = deployments_named(generation.parents[2], name, Slot.CURRENT) if name else {}
     deployment = named.get(target) or Deployment(generation.parent)
     if current := deployment.current:

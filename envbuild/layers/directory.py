@@ -7,8 +7,8 @@ from pathlib import Path
 
 from envbuild.errors import BadInput, EnvbuildError
 from envbuild.install.permissions import Modes
-from envbuild.layers.carrying import remove_keeping_work
-from envbuild.layers.wishes import Wishes
+from envbuild.layers.carry_over import remove_except_unlocked
+from envbuild.layers.requested import LayerRequest
 from envbuild.lock.stored import SCRIPT_FILES
 from envbuild.model.target import InstallSettings
 from envbuild.model.usage import LAYER_USAGE, Use, remove_record, write_record
@@ -23,7 +23,10 @@ _FIXED_NAMES = (*SCRIPT_FILES, "bin", "lib", "pyvenv.cfg", "conda-meta")
 
 
 class Layer:
-    """Each change makes a new generation, so a failure leaves the current one as it was."""
+    """The directory that a user names in `extend`.
+
+    Each change makes a new generation in it, so a failure leaves the current one as it was.
+    """
 
     def __init__(self, path: Path) -> None:
         is_inside = (path.parent / LAYER_USAGE).is_dir() and (path / "activate.sh").exists()
@@ -38,7 +41,7 @@ class Layer:
 
     @contextmanager
     def claimed(self, reporter: Reporter) -> Iterator[None]:
-        """Make the directory, and leave none behind if no generation comes of it."""
+        """Make the directory and hold its lock. If no generation comes of it, remove it again."""
         if not self.usage.is_dir() and (self.path.is_file() or self._contents()):
             raise BadInput(
                 f"{self.path} is not a layer, and is not empty",
@@ -59,17 +62,20 @@ class Layer:
                     path.rmdir()
 
     def _contents(self) -> list[str]:
-        """Less the marks of an `extend` that has yet to make anything."""
+        """Return the directory's names, less those of an `extend` that has made nothing yet."""
         names = os.listdir(self.path) if self.path.is_dir() else []
         return [name for name in names if not name.startswith((LAYER_USAGE, ".claim"))]
 
     def register(self, base: Path) -> bool:
-        """Tell the base's `gc` of this layer. Returns whether the site keeps such records."""
+        """Tell the base's `gc` of this layer. Return whether the site keeps such records."""
         return write_record(usage_directory(base), base, Use.LAYER, str(self.path))
 
     @contextmanager
     def new_generation(self, digest: str, base: Path) -> Iterator[Prefix]:
-        """Publish what the block builds. The base's `gc` is told first, so that it cannot race."""
+        """Yield an empty generation, and make it current if the block succeeds.
+
+        The base's `gc` is told first, so that it cannot remove the base meanwhile.
+        """
         self.register(base)
         prefix = None
         try:
@@ -87,7 +93,10 @@ class Layer:
             raise
 
     def tidy(self, reporter: Reporter, previous: Prefix | None) -> None:
-        """Drop what nothing uses. An idle shell leaves no trace, so the `previous` one stays."""
+        """Remove the generations that nothing uses, and release the bases that only they needed.
+
+        An idle shell leaves no trace, so the `previous` generation stays.
+        """
         users, bases, needed = Users(reporter), set(), set()
         active = os.environ.get("ENVBUILD_PREFIX")
         for path in self.deployment.generations():
@@ -103,20 +112,29 @@ class Layer:
         users.records.remove_outdated()
 
     def _remove(self, reporter: Reporter, path: Path) -> None:
+        """Remove a generation, except for the owner's files.
+
+        One that holds a project stays whole.
+        """
         current = self.current
         if current is None or path.name not in self.deployment.history():  # Nobody ever had it.
             discard(path)
             return
-        projects = (Path(os.path.realpath(each.path)) for each in Wishes.read(current).editables)
+        projects = (
+            Path(os.path.realpath(each.path)) for each in LayerRequest.read(current).editables
+        )
         if not any(project.is_relative_to(os.path.realpath(path)) for project in projects):
-            remove_keeping_work(reporter, Prefix(path), current)
+            remove_except_unlocked(reporter, Prefix(path), current)
 
     def _release(self, base: Path) -> None:
         remove_record(usage_directory(base), base, Use.LAYER, str(self.path))
 
 
 def _as_first_named(path: Path) -> Path:
-    """Records of use and kernels know a layer by one path, whichever link leads to it today."""
+    """Return the path at which a layer was made, if that still leads to it.
+
+    Usage records and kernels know a layer by one path, whichever link leads to it today.
+    """
     with suppress(EnvbuildError, OSError):
         first = Path(Prefix(path / Slot.CURRENT).record.runtime_prefix).parent
         if first.samefile(path):
@@ -126,5 +144,5 @@ def _as_first_named(path: Path) -> Path:
 
 def _base_of(generation: Path) -> Path | None:
     with suppress(EnvbuildError):
-        return Path(Wishes.read(Prefix(generation)).base)
+        return Path(LayerRequest.read(Prefix(generation)).base)
     return None

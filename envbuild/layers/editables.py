@@ -2,19 +2,16 @@
 
 import base64
 import json
-import os
+import shutil
 import tempfile
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import PathDistribution
 from pathlib import Path
-from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, HookMissing
 
 from envbuild.activation.environment import without_stack
 from envbuild.activation.run import activated
@@ -24,19 +21,20 @@ from envbuild.fetch.metadata import Metadata, readable_requirements
 from envbuild.fetch.packages import fetch_packages
 from envbuild.fetch.pypi import parse_toml
 from envbuild.fetch.sources import build_system
-from envbuild.install.python_layout import PythonLayout, python_layout
-from envbuild.install.wheels import install_wheel, unpack_wheel
-from envbuild.layers.base import Base
+from envbuild.install.layout import python_layout
+from envbuild.install.wheels import install_wheel, unpack_build_tool
+from envbuild.layers.base import LayerBase
+from envbuild.layers.requested import Editable
 from envbuild.layers.solving import index_lines
-from envbuild.layers.wishes import Editable
 from envbuild.lock.model import Lock, Package
-from envbuild.model.requirements import canonical_name
+from envbuild.model.requirements import PipRequirements, canonical_name
 from envbuild.prefix import Prefix
 from envbuild.solve.pip.build_tools import SHAPE_THE_ABI
 from envbuild.solve.pip.provided import conda_distributions
 from envbuild.solve.pip.request import PipRequest
 from envbuild.solve.pip.resolver import Resolution
 from envbuild.util.files import hash_file, write_file
+from envbuild.util.pep517 import Backend, BackendHook
 from envbuild.util.processes import run_program
 from envbuild.util.text import read_text
 
@@ -44,23 +42,28 @@ _FIRST_EDITABLE_SETUPTOOLS = "setuptools>=64"
 
 
 def check_project(path: Path) -> None:
+    """Raise `BadInput` unless the path is the top directory of a Python project."""
     if not any((path / name).is_file() for name in ("pyproject.toml", "setup.py")):
         lack = "has neither pyproject.toml nor setup.py" if path.is_dir() else "is no directory"
         raise BadInput(f"{path} {lack}", hint="-e takes the top directory of a Python project")
 
 
-def described(fetcher: Fetcher, project: Editable, base: Base) -> Editable:
-    """With its name and needs. Only if its files do not state them is its backend run."""
+def with_metadata(fetcher: Fetcher, project: Editable, base: LayerBase) -> Editable:
+    """Return a project with its name, version and requirements filled in.
+
+    Its backend is run only if its files do not state them.
+    """
     check_project(Path(project.path))
     lock = base.stored.lock
     if "python" not in lock.conda:
         raise BadInput(f"the base has no Python for {project.path}")
-    metadata, pythons = _stated(Path(project.path)) or _asked(fetcher, project, base)
+    stated = _stated_metadata(Path(project.path))
+    metadata, pythons = stated or _metadata_from_backend(fetcher, project, base)
     _check_python(project, pythons, lock.conda["python"].version)
     name, known = canonical_name(metadata.name), set(map(canonical_name, metadata.extras))
     for extra in set(map(canonical_name, project.extras)) - known:
         fetcher.reporter.warning(f"{name} has no extra '{extra}', or it is empty")
-    requires = _needs(metadata, {"", *project.extras}, PipRequest(lock).markers)
+    requires = _requirements(metadata, {"", *project.extras}, PipRequest(lock).markers)
     return project._replace(name=name, version=metadata.version, requires=requires)
 
 
@@ -76,15 +79,19 @@ def _check_python(project: Editable, wanted: str, version: str) -> None:
         )
 
 
-def _asked(fetcher: Fetcher, project: Editable, base: Base) -> tuple[Metadata, str]:
-    with _backend(fetcher, project, base.prefix, base.stored.lock) as (hooks, scratch):
-        found = PathDistribution(scratch / hooks.prepare_metadata_for_build_editable(str(scratch)))
+def _metadata_from_backend(
+    fetcher: Fetcher, project: Editable, base: LayerBase
+) -> tuple[Metadata, str]:
+    """Return a project's metadata and its `requires-python`, by asking its backend."""
+    hook = BackendHook.EDITABLE_METADATA
+    with _calling(hook, fetcher, project, base.prefix, base.stored.lock) as dist_info:
+        found = PathDistribution(dist_info)
         pythons = ",".join(found.metadata.get_all("Requires-Python") or ())
         return Metadata(found.metadata["Name"], found.version, tuple(found.requires or ())), pythons
 
 
-def _stated(path: Path) -> tuple[Metadata, str] | None:
-    """The project, and the versions of Python that it runs on."""
+def _stated_metadata(path: Path) -> tuple[Metadata, str] | None:
+    """Return a project's metadata and its `requires-python`, if pyproject.toml has them all."""
     file = path / "pyproject.toml"
     try:
         table = parse_toml(read_text(file)).get("project", {}) if file.is_file() else {}
@@ -100,34 +107,38 @@ def _stated(path: Path) -> tuple[Metadata, str] | None:
     return Metadata(table["name"], str(table["version"]), tuple(lines)), pythons
 
 
-def _needs(metadata: Metadata, extras: set[str], markers: Mapping[str, str]) -> tuple[str, ...]:
-    """An extra may ask for the project's other extras."""
+def _requirements(
+    metadata: Metadata, extras: set[str], markers: Mapping[str, str]
+) -> tuple[str, ...]:
+    """Return the requirements that apply with these extras. An extra may ask for other extras."""
     applying = [
         each
         for each in readable_requirements(metadata.requires)
         if not each.marker or any(each.marker.evaluate({**markers, "extra": x}) for x in extras)
     ]
     own = [each for each in applying if canonical_name(each.name) == canonical_name(metadata.name)]
-    if more := {extra for each in own for extra in each.extras} - extras:
-        return _needs(metadata, extras | more, markers)
+    if more := set[str]().union(*(each.extras for each in own)) - extras:
+        return _requirements(metadata, extras | more, markers)
     for each in applying:
         each.marker = None
     return tuple(dict.fromkeys(str(each) for each in applying if each not in own))
 
 
 def wheel_directory(prefix: Prefix, project: Editable) -> Path:
-    """The wheel is kept, so that a later change, or a colleague's copy, need not build again."""
+    """Return where a project's wheel is kept, so that a later change need not build it again."""
     return prefix.state / "editable" / project.name
 
 
 def build_wheel(fetcher: Fetcher, project: Editable, prefix: Prefix, lock: Lock) -> None:
+    """Build a project's editable wheel, and keep it in its `wheel_directory`."""
     folder = wheel_directory(prefix, project)
     folder.mkdir(parents=True)
-    with _backend(fetcher, project, prefix, lock) as (hooks, _):
-        hooks.build_editable(str(folder))
+    with _calling(BackendHook.BUILD_EDITABLE, fetcher, project, prefix, lock) as wheel:
+        shutil.copyfile(wheel, folder / wheel.name)
 
 
 def install(fetcher: Fetcher, project: Editable, prefix: Prefix, lock: Lock) -> None:
+    """Install a project's kept wheel, and mark it as editable."""
     (wheel,) = wheel_directory(prefix, project).glob("*.whl")
     install_wheel(fetcher.reporter, lock, prefix, project.name, wheel)
     files = prefix.record.pip_files
@@ -146,72 +157,78 @@ def install(fetcher: Fetcher, project: Editable, prefix: Prefix, lock: Lock) -> 
 
 
 @contextmanager
-def _backend(
-    fetcher: Fetcher, project: Editable, prefix: Prefix, lock: Lock
-) -> Iterator[tuple[BuildBackendHookCaller, Path]]:
-    """It runs in the activated environment, plus any tool that this lacks."""
+def _calling(
+    hook: BackendHook, fetcher: Fetcher, project: Editable, prefix: Prefix, lock: Lock
+) -> Iterator[Path]:
+    """Call a hook of a project's backend, and yield the wheel or the metadata that it made.
+
+    The backend runs in the activated environment, plus any tool that this lacks.
+    """
     tree = Path(project.path)
     system = build_system(Package(tree.name, "", "pip", "", {}), tree)
-    requires = [*system.requires]
-    requires += [_FIRST_EDITABLE_SETUPTOOLS] if system.backend.startswith("setuptools") else []
+    requires = list(system.requires)
+    if system.backend.startswith("setuptools"):
+        requires.append(_FIRST_EDITABLE_SETUPTOOLS)
     with (
-        tempfile.TemporaryDirectory(prefix="envbuild-editable-") as scratch,
+        tempfile.TemporaryDirectory(prefix="envbuild-editable-") as work,
         fetcher.reporter.progress(f"Preparing {tree}", 1),
-        warnings.catch_warnings(),
     ):
-        warnings.simplefilter("ignore")  # The backend's own are raised again in this process.
-        tools = _Tools(fetcher, prefix, lock, Path(scratch))
-
-        def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Any = None) -> None:
-            env = without_stack() | {"PYTHONDONTWRITEBYTECODE": "1"} | (extra_environ or {})
-            env["PYTHONPATH"] = str(tools.folder / "lib")
-            env["PATH"] = f"{tools.folder}/bin:{env.get('PATH', os.defpath)}"
-            done = run_program(activated(prefix.path, cmd), cwd=cwd, env=env, merge_output=True)
-            if not done.succeeded:
-                message = f"failed to build {tree}\n{last_lines(done.stdout)}"
-                raise InstallFailed(message, details=done.stdout)
-
-        paths = list(system.backend_path) or None
-        hooks = BuildBackendHookCaller(str(tree), system.backend, paths, run, str(prefix.python))
-        try:
-            tools.add(requires)
-            tools.add(hooks.get_requires_for_build_editable())
-            yield hooks, Path(scratch)
-        except (BackendUnavailable, HookMissing) as error:
-            raise InstallFailed(
-                f"the backend of {tree}, {system.backend}, is no editable backend: {error}",
-                hint="correct `build-system` in its pyproject.toml",
-            ) from None
+        backend = Backend(
+            work=Path(work), source=tree, name=system.backend, backend_path=system.backend_path
+        )
+        backend.prepare()
+        tools = _BuildTools(fetcher, prefix, lock, backend.work)
+        tools.add(requires)
+        _run(backend, BackendHook.EDITABLE_REQUIREMENTS, prefix)
+        tools.add(backend.requirements())
+        _run(backend, hook, prefix)
+        made = backend.wheel() if hook is BackendHook.BUILD_EDITABLE else backend.dist_info()
+        if made is None:
+            raise InstallFailed(f"failed to build {tree}: its backend's {hook} made nothing")
+        yield made
 
 
-class _Tools:
-    def __init__(self, fetcher: Fetcher, prefix: Prefix, lock: Lock, scratch: Path) -> None:
-        self._fetcher, self._lock, self._scratch = fetcher, lock, scratch
+def _run(backend: Backend, hook: BackendHook, prefix: Prefix) -> None:
+    env = without_stack() | {"PYTHONDONTWRITEBYTECODE": "1"}
+    env.pop("PYTHONPATH", None)
+    argv = activated(prefix.path, backend.command(str(prefix.python), hook))
+    done = run_program(argv, env=env, merge_output=True)
+    if reason := backend.why_unusable():
+        raise InstallFailed(
+            f"the backend of {backend.source}, {backend.name}, is no editable backend: {reason}",
+            hint="correct `build-system` in its pyproject.toml",
+        )
+    if not done.succeeded:
+        message = f"failed to build {backend.source}\n{last_lines(done.stdout)}"
+        raise InstallFailed(message, details=done.stdout)
+
+
+class _BuildTools:
+    """The requirements of an editable build that the environment does not meet."""
+
+    def __init__(self, fetcher: Fetcher, prefix: Prefix, lock: Lock, work: Path) -> None:
+        self._fetcher, self._lock, self._work = fetcher, lock, work
         self._python = python_layout(lock, prefix).interpreter
-        self.folder = scratch / "tools"
         self._versions = {name: at for name, (_, at) in conda_distributions(fetcher, lock).items()}
         self._versions |= {name: package.version for name, package in lock.pip.items()}
         self._fixed = SHAPE_THE_ABI & self._versions.keys()
 
     def add(self, lines: Sequence[str]) -> None:
+        """Solve and unpack those of these requirements that are not met yet."""
         request = PipRequest(self._lock)
         wanted = [each for each in readable_requirements(lines) if request.applies(each)]
         if not (lacking := [str(each) for each in wanted if not self._has(each)]):
             return
         stack = self._lock.stack
-        stack = replace(
-            stack, pip=(*index_lines(stack), "--only-binary :all:", *lacking), exclude_newer=None
-        )
+        pip = PipRequirements.of([*index_lines(stack), "--only-binary :all:", *lacking])
+        stack = replace(stack, pip=pip, exclude_newer=None)
         bare = Lock(stack=stack, packages=(self._lock.conda["python"],))
-        folder = Path(tempfile.mkdtemp(dir=self._scratch))
+        folder = Path(tempfile.mkdtemp(dir=self._work))
         solved = Resolution(self._fetcher, bare, folder).solve().lock
         tools = [tool for name, tool in solved.pip.items() if name not in self._fixed]
-        files, layout = (
-            fetch_packages(self._fetcher, solved, tools),
-            (self._python, "lib", "include"),
-        )
+        files = fetch_packages(self._fetcher, solved, tools)
         for tool in tools:
-            unpack_wheel(files[tool.key], self.folder, PythonLayout(*layout), lambda *_: True)
+            unpack_build_tool(files[tool.key], self._work, self._python)
             self._versions[tool.name] = tool.version
 
     def _has(self, requirement: Requirement) -> bool:

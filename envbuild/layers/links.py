@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path, PurePath
 
 from envbuild.install.relocate import with_interpreter, write_hashed
-from envbuild.layers.base import Base
+from envbuild.layers.base import LayerBase
 from envbuild.lock.stored import SCRIPT_FILES
 from envbuild.prefix import STATE_DIRECTORY
 from envbuild.util.files import json_text, read_cached_json, walk, write_file
@@ -33,10 +33,10 @@ def is_merged(folder: str) -> bool:
     return not any(_NOT_LINKED.fullmatch(str(p)) for p in PurePath(folder, "any").parents)
 
 
-class Links:
-    """`made` lists what now stands in the layer for a file or directory of the base."""
+class BaseLinks:
+    """Links the base's files into a layer. `made` lists the paths that now stand for the base's."""
 
-    def __init__(self, base: Base, layer: Path) -> None:
+    def __init__(self, base: LayerBase, layer: Path) -> None:
         self._base, self._layer = str(base.path), str(layer)
         self._site_packages, self._python_files = base.site_packages, base.python_files
         self.made: list[str] = []
@@ -48,7 +48,10 @@ class Links:
         )
 
     def drop_rival_libraries(self) -> list[str]:
-        """A process loads one library of a name, and the base's programs need the base's."""
+        """Remove the layer's libraries that the base has too, and return their names.
+
+        A process loads one library of a name, and the base's programs need the base's.
+        """
         own = f"{self._layer}/lib"
         names = os.listdir(own) if os.path.isdir(own) else []
         rivals = [
@@ -61,19 +64,23 @@ class Links:
         return rivals
 
     def add_programs(self) -> None:
-        """Enough for packages' scripts to run. No directory is linked, to be written through."""
+        """Link the base's programs and libraries, which is enough for packages' scripts to run.
+
+        No directory is linked, since a script would write through it.
+        """
         for path in self._lacking("bin"):
             if not os.path.isdir(f"{self._base}/{path}"):
                 self._link(path)
         self._add_libraries("lib")
 
     def withdraw(self, path: str) -> None:
-        """Make way for the owner's own file of a name that the base has too."""
+        """Remove a link, to make way for the owner's own file of that name."""
         if path.startswith(("bin/", "lib/")) and path in self.made:
             os.unlink(f"{self._layer}/{path}")
             self.made.remove(path)
 
     def add_the_rest(self) -> None:
+        """Link all else that the layer lacks. Nothing may be installed afterwards."""
         self._merge("")
         if site_packages := self._site_packages:
             for name in os.listdir(f"{self._layer}/{site_packages}"):
@@ -83,6 +90,7 @@ class Links:
                 self._add_libraries(folder)
 
     def _merge(self, folder: str) -> None:
+        """Give the layer's `folder` a link or a real directory for each entry of the base's."""
         for name in os.listdir(f"{self._base}/{folder}"):
             path = posixpath.join(folder, name)
             if _NOT_LINKED.fullmatch(path):
@@ -105,11 +113,15 @@ class Links:
         )
 
     def _is_split_package(self, path: str) -> bool:
-        """Python shows only one half of it, as of `nvidia`. It joins a namespace's by itself."""
+        """Whether the base and the layer each have a part of one package, as of `nvidia`.
+
+        Python would show only one part. It joins those of a namespace package by itself.
+        """
         markers = (f"{root}/{path}/__init__.py" for root in (self._layer, self._base))
         return self._is_in_both(path) and any(map(os.path.exists, markers))
 
     def _should_be_real(self, path: str) -> bool:
+        """Whether pip may write in this directory, which must then be no link to the base's."""
         theirs = f"{self._base}/{path}"
         if not os.path.isdir(theirs):
             return False
@@ -121,12 +133,15 @@ class Links:
 
     @cached_property
     def _python_data(self) -> set[str]:
-        """Where the base's Python packages keep data, as Jupyter's do. Others will add to it."""
-        files = (path for path in self._python_files if path.startswith(("etc/", "share/")))
-        return {str(folder) for path in files for folder in PurePath(path).parents}
+        """The directories in which the base's Python packages keep data, as Jupyter's do."""
+        folders: set[str] = set()
+        for path in self._python_files:
+            if path.startswith(("etc/", "share/")):
+                folders.update(map(str, PurePath(path).parents))
+        return folders
 
     def _search_paths(self, site_packages: str) -> Iterator[str]:
-        """The directories of site-packages that the layer's RPATHs name, as in `../torch/lib`."""
+        """Yield the directories that the RPATHs of the layer's libraries name."""
         for relative, entry in walk(Path(self._layer, site_packages)):
             if _SHARED_LIBRARY.search(entry.name) and entry.is_file(follow_symlinks=False):
                 origin = posixpath.dirname(f"{site_packages}/{relative}")
@@ -165,7 +180,7 @@ class Links:
         self.made.append(path)
 
     def _for_the_layers_programs(self, kernel: str) -> str | None:
-        """Jupyter's default kernel may name the base's Python in full."""
+        """Return a kernel's file with the layer's Python, if it names the base's."""
         spec = read_cached_json(Path(kernel))
         program, *arguments = spec.get("argv") or [""]
         if not program.startswith(f"{self._base}/bin/"):
@@ -174,7 +189,10 @@ class Links:
         return json_text(spec | {"argv": argv})
 
     def _for_the_layers_python(self, source: str) -> bytes | None:
-        """A script that names the base's Python would not see the layer's packages."""
+        """Return a script with the layer's Python, or None if it does not name the base's.
+
+        With the base's Python, it would not see the layer's packages.
+        """
         with suppress(OSError), open(source, "rb") as file:
             start = file.read(4096)
             if found := self._shebang.match(start):

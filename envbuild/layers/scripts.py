@@ -20,8 +20,8 @@ from envbuild.activation.render.program import Need, bash_command
 from envbuild.activation.scripts import activation_files
 from envbuild.activation.stored import read_steps
 from envbuild.activation.values import replaces
-from envbuild.install.isolation.guard import Guard
-from envbuild.layers.base import Base
+from envbuild.install.sharing.guard import ScriptGuard
+from envbuild.layers.base import LayerBase
 from envbuild.layers.links import is_merged
 from envbuild.model.usage import LAYER_USAGE, Use, record_stem
 from envbuild.prefix import STATE_DIRECTORY, Prefix
@@ -39,7 +39,9 @@ def rebase_command(layer: Path) -> str:
     return f"envbuild extend {shlex.quote(str(layer))} --rebase"
 
 
-def write_activation(prefix: Prefix, base: Base, reporter: Reporter, guard: Guard) -> None:
+def write_activation(
+    prefix: Prefix, base: LayerBase, reporter: Reporter, guard: ScriptGuard
+) -> None:
     home, inherited = str(prefix.path), read_steps(base.prefix)
     hooks = hooks_at_create(prefix.path, [], reporter, guard.run, guard.count_writes)
     settled = {name for name, _ in base.stored.stack.activation.env}
@@ -100,7 +102,7 @@ def _is_own_directory(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
-def _for_people(prefix: Prefix, base: Base) -> Iterator[Step]:
+def _for_people(prefix: Prefix, base: LayerBase) -> Iterator[Step]:
     layer, published = prefix.path.parent, Deployment(base.path.parent)
     stem = record_stem(str(layer / LAYER_USAGE), prefix.path, Use.LOAD)
     yield Step("note", "", (stem, Reference("USER"), "@"))

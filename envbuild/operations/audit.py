@@ -11,7 +11,7 @@ from envbuild.audit.database import DamagedRecord, read_database
 from envbuild.audit.findings import Finding, NotCovered, Subject, examine
 from envbuild.config.selection import Selection
 from envbuild.errors import BadInput, CheckFailed, abridge, counted
-from envbuild.install.seal import Seal
+from envbuild.install.manifest import Manifest
 from envbuild.lock.stored import StoredLock
 from envbuild.model.checks import AuditSettings
 from envbuild.operations.context import Context
@@ -114,7 +114,7 @@ def _in_service(context: Context) -> Iterator[tuple[Path, str]]:
         linked = {deployment.staged: "it is staged", deployment.current: "it is current"}
         yield from ((path, why) for path, why in reversed(linked.items()) if path)
         for path in deployment.generations():
-            is_finished = path not in linked and Seal(Prefix(path)).exists
+            is_finished = path not in linked and Manifest(Prefix(path)).exists
             if is_finished and (why := next(iter(users.reasons_to_spare(path)), None)):
                 yield path, why
 

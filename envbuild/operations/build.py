@@ -1,26 +1,31 @@
-"""Installing one lock at one path, and checking it. Publishing is another module's job."""
+"""Installing one lock at one path, checking it, and recording what that leaves unproven.
+
+`rollout.py` chooses the path of a generation, and publishes it.
+"""
 
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.activation.oneapi import locate_oneapi
+from envbuild.activation.oneapi import locate_oneapi, missing_oneapi, required_oneapi
 from envbuild.errors import BadInput
+from envbuild.install.commands import TargetCommand, write_finish_script
+from envbuild.install.manifest import Doubt, Manifest, is_ours
+from envbuild.install.options import InstallOptions, can_run, needs_copies
 from envbuild.install.permissions import Modes
-from envbuild.install.seal import Doubt, Seal, is_ours
-from envbuild.install.settings import Settings, needs_copies
-from envbuild.install.steps import Step
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.context import Context
-from envbuild.operations.proof import Proof, needs_checks, prove, prove_late
-from envbuild.prefix import FINISH_SCRIPT, FORMAT, Prefix
+from envbuild.prefix import FORMAT, Prefix
 from envbuild.publish.deployment import DIGEST_LENGTH, Deployment
 from envbuild.report import Reporter
-from envbuild.util.files import digest_of, write_file
-from envbuild.verify.results import Result
+from envbuild.util.files import digest_of
+from envbuild.verify.results import Result, Status
 
 
 class CreateOptions(NamedTuple):
+    """The options of `create`, which `sync` takes too."""
+
     prefix: Path | None = None
     foreign: bool = False
     verify: bool = True
@@ -28,17 +33,21 @@ class CreateOptions(NamedTuple):
     accept_license: tuple[str, ...] = ()
     rebuild: bool = False
     publish: bool = True
+    locked: bool = False
 
 
-class Build:
-    """`options.foreign` is set only if this host cannot run the lock."""
+class EnvironmentBuild:
+    """One lock with the options to install it. `digest` stands for all that shapes the result.
+
+    `options.foreign` must be set only if this host cannot run the lock.
+    """
 
     def __init__(self, context: Context, stored: StoredLock, options: CreateOptions) -> None:
         self._context, self.stored, self.options = context, stored, options
         self._install = stored.stack.target.install
         self.modes = Modes(self._install)
         self.results: list[Result] = []
-        self._late_proofs: dict[Path, Proof] = {}
+        self._later_proofs: dict[Path, Proof] = {}
         self._oneapi = {} if options.foreign else locate_oneapi(stored.stack)
         self.digest = self._digest(options.pyc)
 
@@ -62,7 +71,7 @@ class Build:
         current = Prefix(path) if self.options.foreign and (path := deployment.current) else None
         if (
             current
-            and Seal(current).is_whole()
+            and Manifest(current).is_whole()
             and not current.record.foreign
             and current.stored_lock.text == self.stored.text
             and current.stored_lock.fingerprint == self.stored.fingerprint
@@ -72,71 +81,153 @@ class Build:
         return deployment.whole_generation(self.digest, *others, known_whole=known_whole)
 
     def damage_in(self, deployment: Deployment) -> str | None:
-        """Name what is damaged in an earlier build of this lock. Call it where none is whole."""
+        """Return the path of what is damaged in an earlier build of this lock, if none is whole."""
         first = deployment.path / self.digest[:DIGEST_LENGTH]
-        if self.options.rebuild or not is_ours(first) or not (seal := Seal(Prefix(first))).exists:
+        if (
+            self.options.rebuild
+            or not is_ours(first)
+            or not (manifest := Manifest(Prefix(first))).exists
+        ):
             return None
-        return str(seal.file) if seal.is_damaged else str(first)
+        return str(manifest.file) if manifest.is_damaged else str(first)
 
     def needs_checks(self, prefix: Prefix) -> bool:
         return self.options.verify and needs_checks(prefix)
 
     def check_late(self, prefix: Prefix) -> None:
+        """Run the checks on an existing environment, if that could prove it further."""
         if self.needs_checks(prefix):
-            proof = self._late_proofs[prefix.path] = prove_late(self._context.reporter, prefix)
+            proof = self._later_proofs[prefix.path] = prove_late(self._context.reporter, prefix)
             self.results = proof.results
 
     def doubts(self, prefix: Prefix) -> list[Doubt]:
         """Return what is unproven, with this command's checks even if it could not record them."""
-        proof = self._late_proofs.get(prefix.path)
-        return Seal(prefix).doubts(proof.doubts if proof else None)
+        proof = self._later_proofs.get(prefix.path)
+        return Manifest(prefix).doubts(proof.doubts if proof else None)
 
     def fill(self, prefix: Prefix) -> None:
-        from envbuild.install.assemble import assemble
-        from envbuild.install.shared_files import share_files
+        """Install the lock in an empty prefix, check it, and write its manifest."""
+        # A command with nothing to install does not wait for these imports.
+        from envbuild.install.installer import Installer
+        from envbuild.install.packed import pack
+        from envbuild.install.plan import make_plan
+        from envbuild.install.sharing.equal_files import share_files
 
-        options, fetcher = self.options, self._context.fetcher
-        settings = Settings(
+        options, reporter = self.options, self._context.reporter
+        plan = make_plan(self.stored, self._install_options(prefix))
+        deferred = Installer(self._context.fetcher, plan, prefix).run()
+        if self._install.is_packed:
+            pack(reporter, prefix, deferred)
+        elif options.foreign:
+            self._leave_to_a_node(prefix, deferred)
+        doubts = self._check_new(prefix) if options.verify else []
+        if options.prefix is None:
+            share_files(prefix, self._context.root)
+        Manifest(prefix).write(self.digest, self._install, verified=options.verify, doubts=doubts)
+
+    def _install_options(self, prefix: Prefix) -> InstallOptions:
+        options, is_generation = self.options, self.options.prefix is None
+        return InstallOptions(
             runtime_prefix=str(prefix.path),
             foreign=options.foreign,
             pyc=options.pyc,
-            copy=needs_copies(self._install, is_generation=options.prefix is None),
+            copy=needs_copies(self._install, is_generation=is_generation),
             accept_license=options.accept_license,
             rebuild=options.rebuild,
-            frozen=options.prefix is None,
+            reuse_wheels=not options.rebuild,
+            frozen=is_generation,
         )
-        pending = assemble(fetcher, self.stored, prefix, settings)
-        if self._install.is_packed:
-            from envbuild.install.packed.generation import pack
 
-            pack(fetcher.reporter, prefix, pending)
-        elif options.foreign:
-            self._write_finish_script(prefix, pending)
-        doubts: list[Doubt] = []
-        if options.verify:
-            hint = "nothing was published; to look inside, add --no-verify --prefix DIR"
-            self.results, doubts = prove(fetcher.reporter, prefix, hint)
-            is_for_a_node = any(doubt.is_for_a_node for doubt in doubts)
-            if is_for_a_node and not options.foreign and not self._install.is_packed:
-                self._write_finish_script(prefix, [])
-        if options.prefix is None:
-            share_files(prefix, self._context.root)
-        Seal(prefix).close(self.digest, self._install, verified=options.verify, doubts=doubts)
+    def _check_new(self, prefix: Prefix) -> list[Doubt]:
+        """Run the checks on a new install, and return what they leave unproven."""
+        hint = "nothing was published; to look inside, add --no-verify --prefix DIR"
+        self.results, doubts = prove(self._context.reporter, prefix, hint)
+        needs_a_node = any(doubt.is_for_a_node for doubt in doubts)
+        if needs_a_node and not (self.options.foreign or self._install.is_packed):
+            self._leave_to_a_node(prefix, [])
+        return doubts
 
-    def _write_finish_script(self, prefix: Prefix, steps: list[Step]) -> None:
+    def _leave_to_a_node(self, prefix: Prefix, deferred: list[TargetCommand]) -> None:
+        """Write the `finish.sh` that runs the deferred commands and the checks on a node."""
         from envbuild.image.carried_checks import write_check_script
-        from envbuild.install.finish import finish_and_prove_script
 
         write_check_script(prefix)
-        must_pass = self.options.verify
-        script = finish_and_prove_script(
-            steps, str(prefix.path), self._install, must_pass=must_pass
-        )
-        write_file(prefix.path / FINISH_SCRIPT, script, 0o755)
+        write_finish_script(prefix, deferred, prove=True, must_pass=self.options.verify)
 
 
 def check_path(path: Path, reporter: Reporter) -> None:
+    """Refuse a path that no environment could work at, and warn of one that holds a space."""
     if ":" in str(path) or not str(path).isprintable():
         raise BadInput(f"{str(path)!r} cannot be an environment's path: PATH could not hold it")
     if " " in str(path):
         reporter.warning(f"{path} holds a space, which breaks many packages' scripts and flags")
+
+
+class Proof(NamedTuple):
+    """The results of the checks, and what they leave unproven."""
+
+    results: list[Result]
+    doubts: list[Doubt]
+
+
+def prove(reporter: Reporter, prefix: Prefix, hint: str) -> Proof:
+    """Run the checks that this host can run. Raises `CheckFailed`, with `hint`, if one fails."""
+    from envbuild.operations.verify import check
+
+    results = check(reporter, prefix, hint=hint)
+    doubts = [*_known_gaps(prefix), *_doubts_from_checks(results)]
+    if prefix.is_proven_by_finishing:
+        doubts = [doubt for doubt in doubts if not doubt.is_for_a_node]
+    return Proof(results, doubts)
+
+
+def needs_checks(prefix: Prefix) -> bool:
+    """Whether a finished environment was never checked, or could now be proven further."""
+    manifest = Manifest(prefix)
+    if not manifest.is_verified:
+        return True
+    if not any(doubt.is_for_a_node for doubt in manifest.recorded_doubts) or prefix.steps_left:
+        return False
+    return prefix.is_proven_by_finishing or can_run(prefix.stored_lock.stack.target)
+
+
+def prove_late(reporter: Reporter, prefix: Prefix) -> Proof:
+    """Check a finished environment, and record the outcome if this user may."""
+    manifest = Manifest(prefix)
+    came = "it was unproven" if manifest.is_verified else "it came with --no-verify"
+    proof = prove(reporter, prefix, f"{came}, and stays as it is until you roll back or replace it")
+    if not manifest.is_verified or proof.doubts != manifest.recorded_doubts:
+        with suppress(PermissionError):  # Another admin's is just checked again next time.
+            install = prefix.stored_lock.stack.target.install
+            manifest.record_checks(install, verified=True, doubts=proof.doubts)
+    return proof
+
+
+def _known_gaps(prefix: Prefix) -> list[Doubt]:
+    """Return what the environment is known to lack, whatever the checks say."""
+    stack = prefix.stored_lock.stack
+    remedy = "add it to the file, or make a recipe of the file with `envbuild import`"
+    doubts = [Doubt(line, remedy, False) for line in prefix.record.lacks]
+    if not prefix.record.oneapi:
+        is_here = can_run(stack.target)
+        if missing := missing_oneapi(stack) if is_here else required_oneapi(stack):
+            remedy = "install oneAPI, or give its place as the target's `oneapi_root`"
+            what = f"oneAPI's {', '.join(missing)} was not found"
+            doubts.append(Doubt(what, remedy if is_here else "", True))
+    return doubts
+
+
+def _doubts_from_checks(results: list[Result]) -> list[Doubt]:
+    """Return the checks that could not run. Those that one cause held up share a line."""
+    from envbuild.verify.child import ON_A_NODE, WHERE_IT_IS
+
+    alike: dict[str, list[Result]] = {}
+    for result in results:
+        if result.unproven:
+            alike.setdefault(result.message, []).append(result)
+    doubts = []
+    for message, (first, *others) in alike.items():
+        checks = ", ".join(result.check for result in (first, *others))
+        remedy = "" if first.remedy in (ON_A_NODE, WHERE_IT_IS) else first.remedy
+        doubts.append(Doubt(f"{checks}: {message}", remedy, first.status is Status.SKIPPED))
+    return doubts

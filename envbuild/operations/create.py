@@ -1,4 +1,8 @@
-"""`envbuild create`."""
+"""`envbuild create`: find the locks, and install each as a generation or in a named directory.
+
+`rollout.py` decides which generations must be built and then moves the `current` links. `build.py`
+fills and checks one prefix.
+"""
 
 import posixpath
 from collections.abc import Sequence
@@ -8,11 +12,11 @@ from typing import NamedTuple
 
 from envbuild.config.selection import Purpose, Selection, Variant
 from envbuild.errors import BadInput, CheckFailed, Unsatisfiable, abridge
-from envbuild.install.settings import why_foreign
+from envbuild.install.options import why_foreign
 from envbuild.lock.stored import StoredLock
 from envbuild.model.names import module_name
 from envbuild.model.stack import Stack
-from envbuild.operations.build import Build, CreateOptions, check_path
+from envbuild.operations.build import CreateOptions, EnvironmentBuild, check_path
 from envbuild.operations.context import Context
 from envbuild.operations.described import described_stack
 from envbuild.operations.lock_directories import all_lock_directories
@@ -23,8 +27,11 @@ from envbuild.publish import named_prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
 from envbuild.publish.entries import MODULE_TREE, TREES
 from envbuild.publish.named_modules import ModuleTree
+from envbuild.publish.promotion import explain
 from envbuild.util.enums import StrEnum
 from envbuild.verify.results import Result
+
+_LOCK_FIRST = "--locked never solves: run `envbuild lock`, and commit the lock"
 
 
 class CreateStatus(StrEnum):
@@ -35,7 +42,10 @@ class CreateStatus(StrEnum):
 
 
 class Created(NamedTuple):
-    """`module` is its name in the tree `modules`, and `modulefiles` the tree of all variants."""
+    """The result for one lock.
+
+    `module` is its name in the tree `modules`, and `modulefiles` is the tree of all variants.
+    """
 
     recipe: str
     variant: str
@@ -49,6 +59,26 @@ class Created(NamedTuple):
     modules: str | None = None
     staged: bool = False
     unproven: Sequence[str] = ()
+
+
+def create(
+    context: Context, references: Sequence[str | Path], selection: Selection, options: CreateOptions
+) -> list[Created]:
+    """Install the locks that `references` name, and return one result for each."""
+    locks = locks_to_create(
+        context, references, selection, locked=options.locked, foreign=options.foreign
+    )
+    return create_all(context, locks, options)
+
+
+def create_all(
+    context: Context, locks: Sequence[StoredLock], options: CreateOptions
+) -> list[Created]:
+    if not options.prefix:
+        return _create_generations(context, locks, options)
+    if len(locks) > 1 or not options.publish:
+        raise BadInput("--prefix takes one lock, and cannot go with --no-publish")
+    return [_create_in_directory(context, _build_of(context, locks[0], options), options.prefix)]
 
 
 def locks_to_create(
@@ -76,9 +106,6 @@ def locks_to_create(
     ]
 
 
-_LOCK_FIRST = "--locked never solves: run `envbuild lock`, and commit the lock"
-
-
 def _lock(context: Context, variant: Variant) -> StoredLock:
     from envbuild.operations.lock import lock_variant
 
@@ -95,103 +122,113 @@ def _refuse_to_lock(context: Context, variant: Variant) -> StoredLock:
     )
 
 
-def create(context: Context, stored: StoredLock, options: CreateOptions) -> Created:
-    return create_all(context, [stored], options)[0]
-
-
-def create_all(
+def _create_generations(
     context: Context, locks: Sequence[StoredLock], options: CreateOptions
 ) -> list[Created]:
-    """One result for each lock. None is published unless all can be."""
-    if options.prefix:
-        if len(locks) > 1 or not options.publish:
-            raise BadInput("--prefix takes one lock, and cannot go with --no-publish")
-        return [_into(context, _build(context, locks[0], options), options.prefix)]
-    items: dict[tuple[str, str], Item] = {}
+    """Give each lock a generation in the root. None is published unless all can be."""
+    items: dict[str, Item] = {}
     for stored in locks:
-        item = _item(context, _build(context, stored, options))
-        if items.setdefault(_key(stored), item).build.digest != item.build.digest:
+        build = _build_of(context, stored, options)
+        stack = _stack_with_cautions(context, stored)
+        if stored.is_adopted:
+            _refuse_a_recipes_name(context, stack)
+        item = items.setdefault(_name_of(stored), Item(context, build, stack))
+        if item.build.digest != build.digest:
             raise BadInput(f"two different locks are both {item.deployment.name}")
     if failed := Rollout(context, list(items.values())).run():
         error = failed[0].error
         raise error if error and len(items) == 1 else joined_failure(failed, None)
-    return [_rolled_out(context.root, items[_key(stored)]) for stored in locks]
+    return [_generation_result(context.root, items[_name_of(stored)]) for stored in locks]
 
 
-def _key(stored: StoredLock) -> tuple[str, str]:
-    return stored.stack.name, stored.variant
-
-
-def _build(context: Context, stored: StoredLock, options: CreateOptions) -> Build:
-    reason = why_foreign(stored.stack.target)
-    if reason and not options.foreign:
-        raise Unsatisfiable(
-            reason,
-            hint=(
-                "create it on such a node, or pass --foreign to install it here without running it"
-            ),
-        )
-    return Build(context, stored, options._replace(foreign=bool(reason)))
-
-
-def _item(context: Context, build: Build) -> Item:
-    stack = described_stack(context.files, build.stored)
-    for text in stack.cautions:
-        context.reporter.warning(text)
-    if build.stored.is_adopted:
-        _refuse_a_recipes_name(context, stack)
-    return Item(context, build, stack)
-
-
-def _refuse_a_recipes_name(context: Context, stack: Stack) -> None:
-    """Another tool's file has no activation settings or checks, so it may not pass for a recipe."""
-    name = stack.name
-    served = (
-        Prefix(path).stored_lock.stack
-        for deployment in deployments(context.root, name)
-        for path in filter(None, (deployment.current, deployment.staged))
-    )
-    is_recipe = (
-        context.files.recipes.has(name)
-        or all_lock_directories(context.files, name)
-        or any(each.is_solved for each in served)
-    )
-    is_module = any(
-        owner and Deployment(owner).recipe != name and posixpath.dirname(module) == name
-        for module, owner in ModuleTree(context.root, stack.target.label).owners.items()
-    )
-    if is_recipe or is_module:
-        whose = "a recipe's name" if is_recipe else "the name of another stack's module"
-        raise BadInput(
-            f"the environment would be named after the file, and {name} is {whose}",
-            hint=f"rename the file, as to {name}-copy with the same suffix, or pass --prefix DIR",
-        )
-
-
-def _into(context: Context, build: Build, path: Path) -> Created:
-    for text in described_stack(context.files, build.stored).cautions:
-        context.reporter.warning(text)
+def _create_in_directory(context: Context, build: EnvironmentBuild, path: Path) -> Created:
+    """Fill the directory of `--prefix`, unless it holds this very environment already."""
+    _stack_with_cautions(context, build.stored)
     check_path(path, context.reporter)
     prefix = Prefix(path.resolve() if path.is_symlink() else path)
     digest = None if build.options.rebuild else build.digest
+    status = CreateStatus.UNCHANGED
     if not named_prefix.holds(prefix, digest):
         with named_prefix.filling(prefix, build.modes, context.reporter):
-            if not named_prefix.holds(prefix, digest):
+            if not named_prefix.holds(prefix, digest):  # Another command may have been first.
                 build.fill(prefix)
-                return _created(build, prefix, CreateStatus.CREATED, prefix.path)
-    build.check_late(prefix)
-    return _created(build, prefix, CreateStatus.UNCHANGED, prefix.path)
+                status = CreateStatus.CREATED
+    if status is CreateStatus.UNCHANGED:
+        build.check_late(prefix)
+    if prefix.steps_left:
+        why = explain(prefix.path, build.doubts(prefix), is_staged=False)
+        context.reporter.warning(f"the environment is unproven: {why}")
+    return _result(build, prefix, status, prefix.path)
 
 
-def _rolled_out(root: Path, item: Item) -> Created:
+def _build_of(context: Context, stored: StoredLock, options: CreateOptions) -> EnvironmentBuild:
+    """Pair a lock with the options. One that this host cannot run needs `--foreign`."""
+    reason = why_foreign(stored.stack.target)
+    if reason and not options.foreign:
+        hint = "create it on such a node, or pass --foreign to install it here without running it"
+        raise Unsatisfiable(reason, hint=hint)
+    return EnvironmentBuild(context, stored, options._replace(foreign=bool(reason)))
+
+
+def _stack_with_cautions(context: Context, stored: StoredLock) -> Stack:
+    """Return a lock's stack with its recipe's present descriptions, and warn of its cautions."""
+    stack = described_stack(context.files, stored)
+    for text in stack.cautions:
+        context.reporter.warning(text)
+    return stack
+
+
+def _name_of(stored: StoredLock) -> str:
+    return f"{stored.stack.name}/{stored.variant}"
+
+
+def _refuse_a_recipes_name(context: Context, stack: Stack) -> None:
+    """Refuse another tool's file if its environment would take the name of a recipe or a module.
+
+    Such a file has no activation settings or checks, so it must not pass for a recipe.
+    """
+    name = stack.name
+    if _is_a_recipes_name(context, name):
+        whose = "a recipe's name"
+    elif _is_another_stacks_module(context.root, stack):
+        whose = "the name of another stack's module"
+    else:
+        return
+    raise BadInput(
+        f"the environment would be named after the file, and {name} is {whose}",
+        hint=f"rename the file, as to {name}-copy with the same suffix, or pass --prefix DIR",
+    )
+
+
+def _is_a_recipes_name(context: Context, name: str) -> bool:
+    if context.files.recipes.has(name) or all_lock_directories(context.files, name):
+        return True
+    for deployment in deployments(context.root, name):
+        for path in (deployment.current, deployment.staged):
+            if path and Prefix(path).stored_lock.stack.is_solved:
+                return True
+    return False
+
+
+def _is_another_stacks_module(root: Path, stack: Stack) -> bool:
+    return any(
+        owner and Deployment(owner).recipe != stack.name and posixpath.dirname(module) == stack.name
+        for module, owner in ModuleTree(root, stack.target.label).owners.items()
+    )
+
+
+def _generation_result(root: Path, item: Item) -> Created:
     assert item.prefix is not None
     deployment, is_staged = item.deployment, item.slot is Slot.STAGED
-    status = {
-        Need.BUILD: CreateStatus.CREATED,
-        Need.LINK: CreateStatus.STAGED if is_staged else CreateStatus.PUBLISHED,
-    }.get(item.need, CreateStatus.UNCHANGED)
-    status = CreateStatus.STAGED if item.is_held_back else status
-    return _created(item.build, item.prefix, status, deployment.path / item.slot)._replace(
+    if item.is_held_back:
+        status = CreateStatus.STAGED
+    elif item.need is Need.BUILD:
+        status = CreateStatus.CREATED
+    elif item.need is Need.LINK:
+        status = CreateStatus.STAGED if is_staged else CreateStatus.PUBLISHED
+    else:
+        status = CreateStatus.UNCHANGED
+    return _result(item.build, item.prefix, status, deployment.path / item.slot)._replace(
         modulefiles=None if is_staged else str(root / MODULE_TREE),
         module=module_name(item.stack.module, deployment.recipe, deployment.variant),
         modules=str(root / TREES[item.slot] / item.stack.target.label),
@@ -199,16 +236,17 @@ def _rolled_out(root: Path, item: Item) -> Created:
     )
 
 
-def _created(build: Build, prefix: Prefix, status: CreateStatus, entry: Path) -> Created:
-    unproven = [doubt.what for doubt in build.doubts(prefix)]
-    activate = str(entry / "activate.sh")
+def _result(
+    build: EnvironmentBuild, prefix: Prefix, status: CreateStatus, users_path: Path
+) -> Created:
     return Created(
-        *_key(build.stored),
-        status,
-        str(prefix.path),
-        activate,
-        None,
-        prefix.steps_left,
-        build.results,
-        unproven=unproven,
+        recipe=build.stored.stack.name,
+        variant=str(build.stored.variant),
+        status=status,
+        prefix=str(prefix.path),
+        activate=str(users_path / "activate.sh"),
+        modulefiles=None,
+        skipped=prefix.steps_left,
+        results=build.results,
+        unproven=[doubt.what for doubt in build.doubts(prefix)],
     )

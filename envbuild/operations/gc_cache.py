@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from envbuild.errors import BadInput
 from envbuild.fetch.cache import Cache
-from envbuild.install.usage import usage
+from envbuild.install.store import keys_in_use
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import all_lock_directories
@@ -35,7 +35,7 @@ class CacheSurvey(NamedTuple):
 def survey_cache(context: Context, leaving: Collection[Path]) -> CacheSurvey:
     """`leaving` are the generations that are being removed."""
     cache = context.fetcher.cache
-    used, notes = usage(cache, leaving)
+    used, notes = keys_in_use(cache, leaving)
     try:
         used.update(_locked_keys(context))
         packages = cache.package_entries()

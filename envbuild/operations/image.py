@@ -9,12 +9,12 @@ from envbuild.errors import BadInput, abridge, suggest
 from envbuild.image import carried_checks, finishing, pack
 from envbuild.image.startup import overlay_entries
 from envbuild.image.tree import checked_runtime_prefix
-from envbuild.install.settings import Settings, why_foreign
+from envbuild.install.options import InstallOptions, why_foreign
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.context import Context
 from envbuild.operations.image_container import ContainerOptions, container
 from envbuild.operations.image_install import Imaged as Imaged
-from envbuild.operations.image_install import ImageInstall, Installed
+from envbuild.operations.image_install import ImageInstall, InstalledImage
 from envbuild.outputs import output_file, writing_to
 from envbuild.util import urls
 from envbuild.util.files import replacing
@@ -47,7 +47,7 @@ def image(
     runtime_prefix = checked_runtime_prefix(runtime_prefix)
     finish = finish and _can_finish(context, stored)
     # Nothing runs during the install even where it could: it would write this path into the files.
-    settings = Settings(
+    settings = InstallOptions(
         runtime_prefix=runtime_prefix,
         foreign=True,
         pyc=pyc,
@@ -113,7 +113,7 @@ def _archive(install: ImageInstall, format: str, output: Path) -> Imaged:
     return install.result(format, output, None, installed.steps, results)
 
 
-def _runtime_checks(install: ImageInstall, installed: Installed) -> list[Result]:
+def _runtime_checks(install: ImageInstall, installed: InstalledImage) -> list[Result]:
     """An archive has no base, so a finished one is checked against this host's system."""
     remedy = f"where it is unpacked or mounted, run {install.check_script}"
     if not (install.finish and install.verify):

@@ -17,7 +17,7 @@ from envbuild.image.help_text import HELP_FILE, container_help
 from envbuild.image.launch import external_binds
 from envbuild.image.startup import profile_entry
 from envbuild.operations.image_base import BaseCheck
-from envbuild.operations.image_install import Imaged, ImageInstall, Installed
+from envbuild.operations.image_install import Imaged, ImageInstall, InstalledImage
 from envbuild.outputs import output_file, writing_to
 from envbuild.util import host
 from envbuild.verify.results import Result
@@ -134,7 +134,7 @@ class _Container:
             yield scratch
 
     def _write_context(
-        self, directory: Path, installed: Installed, base: BaseFiles | None
+        self, directory: Path, installed: InstalledImage, base: BaseFiles | None
     ) -> Contents:
         prefix, options = installed.tree.runtime_prefix, self._options
         place = layers.SHARED_PLACE if options.layers and options.has_default_prefix else prefix
@@ -157,7 +157,7 @@ class _Container:
         build_context.write_definition(directory, self._definition, lines)
         return contents
 
-    def _archives(self, installed: Installed, place: str) -> dict[str, Iterable[pack.Entry]]:
+    def _archives(self, installed: InstalledImage, place: str) -> dict[str, Iterable[pack.Entry]]:
         prefix = installed.tree.runtime_prefix
         outside = [profile_entry(prefix)]
         if not self._is_apptainer:
@@ -182,7 +182,9 @@ class _Container:
             self._reporter.warning(f"the environment replaces what the base has at {taken[0]}")
         return bool(taken)
 
-    def _build(self, directory: Path, installed: Installed, base: BaseFiles | None) -> list[Result]:
+    def _build(
+        self, directory: Path, installed: InstalledImage, base: BaseFiles | None
+    ) -> list[Result]:
         """Returns the results of the runtime checks."""
         install, obstacle = self._install, self._obstacle_to_checks(base)
         checks = install.verify and not obstacle

@@ -15,16 +15,15 @@ from envbuild.image import carried_checks, finishing
 from envbuild.image.launch import external_binds
 from envbuild.image.pack import Tree
 from envbuild.image.tree import complete_tree
-from envbuild.install.assemble import assemble
-from envbuild.install.bytecode import bytecode_step
-from envbuild.install.finish import finish_script
-from envbuild.install.settings import Settings, why_foreign
-from envbuild.install.steps import Step
+from envbuild.install.commands import TargetCommand, write_finish_script
+from envbuild.install.installer import Installer
+from envbuild.install.options import InstallOptions, why_foreign
+from envbuild.install.plan import InstallStep, make_plan
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.context import Context
 from envbuild.operations.verify import Verified
 from envbuild.prefix import CHECK_SCRIPT, FINISH_SCRIPT, Prefix
-from envbuild.util.files import remove, scratch_beside, sweep, write_file
+from envbuild.util.files import remove, scratch_beside, sweep
 from envbuild.verify.checks import run_checks
 from envbuild.verify.results import Result, Status
 
@@ -32,7 +31,10 @@ _ABANDONED_SECONDS = 24 * 3600
 
 
 class Imaged(NamedTuple):
-    """`image` is the SIF file or tag that was built. `pending`: steps that no build will take."""
+    """The result of `image`.
+
+    `image` is the SIF file or the tag that was built. `pending` are the steps that no build takes.
+    """
 
     format: str
     path: str
@@ -42,8 +44,11 @@ class Imaged(NamedTuple):
     results: list[Result]
 
 
-class Installed(NamedTuple):
-    """`steps` are those that finish.sh has yet to take. `results` are the static checks'."""
+class InstalledImage(NamedTuple):
+    """An image's environment before it is packed.
+
+    `steps` are those that finish.sh has yet to take, and `results` are the static checks'.
+    """
 
     prefix: Prefix
     tree: Tree
@@ -54,11 +59,14 @@ class Installed(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class ImageInstall:
-    """`finish` takes every step before packing. `precompile` only writes the .pyc files then."""
+    """One lock with the options to install it for an image.
+
+    `finish` takes every step before packing. `precompile` only writes the .pyc files then.
+    """
 
     context: Context
     stored: StoredLock
-    settings: Settings
+    settings: InstallOptions
     verify: bool
     finish: bool
     precompile: bool
@@ -69,10 +77,12 @@ class ImageInstall:
 
     @property
     def unseen_externals(self) -> list[str]:
+        """The externals' directories that this host does not have."""
         return [path for path in external_binds(self.stored.stack) if not os.path.isdir(path)]
 
     @contextmanager
     def work_directory(self) -> Iterator[Path]:
+        """Yield a new directory in the cache, and remove it and any abandoned ones."""
         work = scratch_beside(self.context.fetcher.cache.images / "tree")
         work.mkdir(parents=True)
         sweep(work.parent, older_than=_ABANDONED_SECONDS)
@@ -81,51 +91,59 @@ class ImageInstall:
         finally:
             remove(work)
 
-    def install(self, work: Path, base: str | None = None) -> Installed:
+    def install(self, work: Path, base: str | None = None) -> InstalledImage:
+        """Install the lock in `work`, run the static checks, and add an image's own files."""
         fetcher, prefix, began = self.context.fetcher, Prefix(work / "prefix"), time.time()
         prefix.path.mkdir()
-        steps = assemble(fetcher, self.stored, prefix, self.settings)
-        results = (
-            run_checks(prefix, fetcher.reporter, runtime=False, is_new=True) if self.verify else []
-        )
-        self.refuse_failures(results)
-        if self.precompile and not self.finish:
-            steps = self._precompile(prefix, steps)
+        plan = make_plan(self.stored, self.settings)
+        deferred = Installer(fetcher, plan, prefix).run()
+        results = []
+        if self.verify:
+            results = run_checks(prefix, fetcher.reporter, runtime=False, is_new=True)
+            self.refuse_failures(results)
+        if self.precompile and not self.finish and InstallStep.COMPILE_BYTECODE in plan.deferred:
+            deferred = self._precompile(prefix, deferred)
         checks = tuple(carried_checks.runtime_check_names(prefix))
         facts = ImageFacts(shipped_distributions(fetcher, self.stored.lock), base, checks)
         tree = complete_tree(prefix, facts)
-        if steps:
-            script = finish_script(steps, tree.runtime_prefix)
-            write_file(prefix.path / FINISH_SCRIPT, script, 0o755)
-        if steps and self.finish:
-            self._finish(tree, steps)
-            steps = []
-        return Installed(prefix, tree, [step.description for step in steps], results, began)
+        if deferred:
+            write_finish_script(prefix, deferred, prove=False)
+        if deferred and self.finish:
+            self._finish(tree, deferred)
+            deferred = []
+        steps = [command.description for command in deferred]
+        return InstalledImage(prefix, tree, steps, results, began)
 
-    def _precompile(self, prefix: Prefix, steps: list[Step]) -> list[Step]:
-        python = self.stored.lock.conda.get("python")
-        if not (self.settings.pyc and python) or why_foreign(self.stored.stack.target):
-            return steps
+    def _precompile(self, prefix: Prefix, deferred: list[TargetCommand]) -> list[TargetCommand]:
+        """Compile the `.pyc` files now if this host can, and return the commands that are left.
+
+        That is the plan's last command, and the only one that does not need the final path.
+        """
+        if why_foreign(self.stored.stack.target):
+            return deferred
         self.context.reporter.notice("compiling .pyc files")
-        finishing.compile_bytecode(bytecode_step(str(prefix.path), python), prefix.path)
-        if len(steps) > 1:  # The others may add modules, so the last step stays for those.
-            return steps
+        finishing.run_reproducibly(deferred[-1], prefix.path)
+        if len(deferred) > 1:  # The others may add modules, so it stays for those.
+            return deferred
         prefix.record.skipped = []
         prefix.save(prefix.record)
         return []
 
-    def _finish(self, tree: Tree, steps: Sequence[Step]) -> None:
+    def _finish(self, tree: Tree, deferred: Sequence[TargetCommand]) -> None:
+        """Run finish.sh now, with the tree mounted at its final path."""
         reporter = self.context.reporter
-        reporter.notice(f"finishing: {abridge(step.description for step in steps)}")
+        reporter.notice(f"finishing: {abridge(command.description for command in deferred)}")
         if not self.precompile:  # Layers keep each package's own times instead.
             finishing.settle_times(tree)
         reporter.detail(finishing.finish(tree, without_stack()))
 
-    def skipped_checks(self, installed: Installed, reason: str, remedy: str) -> list[Result]:
+    def skipped_checks(self, installed: InstalledImage, reason: str, remedy: str) -> list[Result]:
+        """Return a skipped result for each runtime check."""
         names = carried_checks.runtime_check_names(installed.prefix) if self.verify else []
         return [Result(name, Status.SKIPPED, reason, remedy) for name in names]
 
     def refuse_failures(self, results: list[Result]) -> None:
+        """Raise `CheckFailed` if any of the results is a failure."""
         if failed := [result for result in results if result.status == Status.FAILED]:
             names = abridge(dict.fromkeys(result.check for result in failed))
             first = failed[0].message.partition("\n")[0]
@@ -143,6 +161,7 @@ class ImageInstall:
         pending: list[str],
         results: list[Result],
     ) -> Imaged:
+        """Return the command's result, and warn of the steps that are `pending`."""
         final = self.settings.runtime_prefix
         if pending:
             self.context.reporter.warning(

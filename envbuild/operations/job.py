@@ -11,7 +11,7 @@ from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, Unsatisfiable
 from envbuild.image.launch import apptainer_exec
 from envbuild.image.sif import Sif
-from envbuild.install.seal import Seal
+from envbuild.install.manifest import Manifest
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.model import Lock
 from envbuild.model.externals import external_mpi
@@ -84,7 +84,7 @@ def job(
 
 def _path_on_the_nodes(env: Prefix) -> str:
     """An image's tree is made away from that path, which may exist on the nodes alone."""
-    path, seal = env.record.runtime_prefix, Seal(env)
+    path, seal = env.record.runtime_prefix, Manifest(env)
     if seal.exists and not seal.is_where_it_was_made and not Prefix(Path(path)).state.is_dir():
         raise BadInput(
             f"{env.path} was built to run at {path}, which is not there",

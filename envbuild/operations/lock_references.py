@@ -7,7 +7,7 @@ from pathlib import Path
 from envbuild.config.selection import Purpose, Selection, Variant
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, CheckFailed, Place, abridge, suggest
-from envbuild.install.settings import can_run
+from envbuild.install.options import can_run
 from envbuild.knowledge.platforms import parse_arch
 from envbuild.lock.stored import PACKAGES_FILE, STACK_FILE, StoredLock
 from envbuild.model.recipe import Recipe

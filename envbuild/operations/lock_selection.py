@@ -8,7 +8,7 @@ from typing import NamedTuple
 from envbuild.config.selection import Purpose, Selection, Variant, named_targets, select
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, Unsatisfiable, abridge
-from envbuild.install.settings import can_run
+from envbuild.install.options import can_run
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.platforms import SUBDIRS, parse_arch
 from envbuild.lock.stored import StoredLock

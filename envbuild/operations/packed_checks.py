@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from envbuild.errors import EnvbuildError, InstallFailed, last_lines
-from envbuild.install.seal import Seal
+from envbuild.install.manifest import Manifest
 from envbuild.prefix import ENTER, IMAGE, Prefix
 from envbuild.report import Reporter
 from envbuild.util.credentials import without_credentials
@@ -22,7 +22,7 @@ def run_checks(prefix: Prefix, reporter: Reporter, **options: Any) -> list[Resul
     """As `verify.checks.run_checks`, for either format."""
     if not prefix.is_packed:
         return checks.run_checks(prefix, reporter, **options)
-    if (seal := Seal(prefix)).exists and not seal.is_whole():
+    if (seal := Manifest(prefix)).exists and not seal.is_whole():
         message = "the image, a wrapper or an activation file was changed, lost or moved"
         remedy = "run `envbuild create` to build a clean generation"
         return [Result("files", Status.FAILED, message, remedy, IMAGE)]

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from envbuild.config.selection import Selection
 from envbuild.errors import BadInput, CheckFailed, abridge
-from envbuild.install.seal import Seal
+from envbuild.install.manifest import Manifest
+from envbuild.operations.build import needs_checks, prove_late
 from envbuild.operations.context import Context
 from envbuild.operations.described import superseded_by
 from envbuild.operations.env_references import resolve_deployment
 from envbuild.operations.lock_selection import is_selected
-from envbuild.operations.proof import needs_checks, prove_late
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
 from envbuild.publish.descriptions import recorded_stack
@@ -90,13 +90,13 @@ def _promotion(context: Context, deployment: Deployment, verify: bool) -> Entry:
             f"{deployment.name} has nothing staged", hint="run `envbuild create --no-publish` first"
         )
     prefix = Prefix(path)
-    if not Seal(prefix).is_whole():
+    if not Manifest(prefix).is_whole():
         raise CheckFailed(
             f"the staged {path} has changed since it was built, so nothing was published",
             hint="stage it again with `envbuild create --no-publish`",
         )
     proof = prove_late(context.reporter, prefix) if verify and needs_checks(prefix) else None
-    doubts = Seal(prefix).doubts(proof.doubts if proof else None)
+    doubts = Manifest(prefix).doubts(proof.doubts if proof else None)
     stack = recorded_stack(deployment, Slot.STAGED) or prefix.stored_lock.stack
     yields_default = prefix.record.foreign or bool(doubts)
     entry = Entry(deployment, Slot.CURRENT, path, stack, yields_default)

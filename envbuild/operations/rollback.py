@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from envbuild.config.selection import Selection
 from envbuild.errors import BadInput, Unsatisfiable, abridge
-from envbuild.install.seal import Seal
+from envbuild.install.manifest import Manifest
 from envbuild.operations.context import Context
 from envbuild.operations.env_references import resolve_deployment
 from envbuild.prefix import Prefix
@@ -42,7 +42,7 @@ def _fallback(context: Context, deployment: Deployment) -> Entry:
     reporter, hint = context.reporter, "restore an earlier lock, and run `envbuild create`"
     last_resorts = []
     for path in deployment.fallbacks():
-        seal = Seal(prefix := Prefix(path))
+        seal = Manifest(prefix := Prefix(path))
         if not seal.is_whole():
             reporter.warning(f"passing over {path.name}, which is damaged")
             continue

@@ -6,7 +6,7 @@ from pathlib import Path
 from envbuild.errors import BadInput, CheckFailed, EnvbuildError, from_os_error
 from envbuild.install.permissions import require_writable
 from envbuild.model.stack import Stack
-from envbuild.operations.build import Build, check_path
+from envbuild.operations.build import EnvironmentBuild, check_path
 from envbuild.operations.context import Context
 from envbuild.operations.described import superseded_by
 from envbuild.prefix import Prefix
@@ -37,7 +37,7 @@ class Item:
     def __init__(
         self,
         context: Context,
-        build: Build,
+        build: EnvironmentBuild,
         stack: Stack,
         *,
         any_bytecode: bool = False,

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.errors import BadInput, CheckFailed, EnvbuildError, abridge, counted
-from envbuild.install.seal import Seal
+from envbuild.install.manifest import Manifest
 from envbuild.lock.stored import StoredLock
 from envbuild.model.stack import Stack
-from envbuild.operations.build import Build, CreateOptions
+from envbuild.operations.build import CreateOptions, EnvironmentBuild
 from envbuild.operations.context import Context
 from envbuild.operations.described import described_stack
 from envbuild.operations.lock_directories import all_lock_directories
@@ -73,7 +73,7 @@ def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) 
     retiring = [entry for each in leaving for entry in withdrawals(each)]
     withdrawn = _withdrawn(context, locks)
     builds = {
-        name: Build(context, stored, options)
+        name: EnvironmentBuild(context, stored, options)
         for name, stored in locks.items()
         if name not in foreign and name not in withdrawn
     }
@@ -133,12 +133,15 @@ def _waits_for_a_node(deployment: Deployment) -> bool:
     staged = deployment.staged
     if staged is None or staged == deployment.current or not os.access(staged, os.X_OK):
         return False
-    seal = Seal(Prefix(staged))
+    seal = Manifest(Prefix(staged))
     return bool(seal.doubts() or seal.recorded_doubts)
 
 
 def _survey(
-    context: Context, builds: dict[str, Build], stacks: dict[str, Stack], retiring: list[Entry]
+    context: Context,
+    builds: dict[str, EnvironmentBuild],
+    stacks: dict[str, Stack],
+    retiring: list[Entry],
 ) -> tuple[dict[str, Item], Rollout]:
     """Looking at each published file is most of an idle sync, so other cores do that meanwhile."""
 
@@ -155,7 +158,7 @@ def _survey(
     from envbuild.util.processes import confirming
 
     copies = min(host.cores(), _MOST_PROCESSES)
-    with confirming(lambda path: Seal(Prefix(path)).is_whole(), published, copies) as whole:
+    with confirming(lambda path: Manifest(Prefix(path)).is_whole(), published, copies) as whole:
         hopeful = None
         with suppress(EnvbuildError, OSError):  # It may come of trusting a damaged generation.
             hopeful = survey(published)

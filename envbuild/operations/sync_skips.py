@@ -2,7 +2,7 @@
 
 import os
 
-from envbuild.install.settings import why_foreign
+from envbuild.install.options import why_foreign
 from envbuild.knowledge.cpus import is_beyond
 from envbuild.lock.stored import StoredLock
 from envbuild.util import host

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.errors import CheckFailed, abridge
-from envbuild.install.seal import Seal, is_ours
-from envbuild.install.settings import can_run
+from envbuild.install.manifest import Manifest, is_ours
+from envbuild.install.options import can_run
 from envbuild.model.target import Target
 from envbuild.operations.packed_checks import run_checks
 from envbuild.prefix import Prefix
@@ -30,7 +30,7 @@ def check(
 ) -> list[Result]:
     """Raises `CheckFailed`, with a `Verified` as its result, if any check fails."""
     runs_here = not prefix.record_file.exists() or can_run(prefix.stored_lock.stack.target)
-    is_new = is_ours(prefix.path) and not Seal(prefix).exists
+    is_new = is_ours(prefix.path) and not Manifest(prefix).exists
     results = lost_base(prefix) or run_checks(
         prefix,
         reporter,

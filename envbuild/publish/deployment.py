@@ -9,8 +9,8 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from envbuild.errors import InstallFailed, abridge
+from envbuild.install.manifest import OWNER_FILE, Manifest, is_ours
 from envbuild.install.permissions import Modes
-from envbuild.install.seal import OWNER_FILE, Seal, is_ours
 from envbuild.prefix import FORMAT, Prefix
 from envbuild.report import Reporter
 from envbuild.util.directory_lock import DirectoryLock, directory_lock, is_locked
@@ -120,7 +120,7 @@ class Deployment:
         names = tuple(digest[:DIGEST_LENGTH] for digest in digests)
         candidates = [path for path in self.generations() if path.name.startswith(names)]
         for path in sorted(candidates, key=lambda p: (p != self.current, p != self.staged)):
-            seal = Seal(Prefix(path))
+            seal = Manifest(Prefix(path))
             if seal.digest in digests and (path in known_whole or seal.is_whole()):
                 return Prefix(path)
         return None
@@ -130,7 +130,7 @@ class Deployment:
         published = self.history()
         for path in self.generations():
             if (
-                not Seal(Prefix(path)).exists
+                not Manifest(Prefix(path)).exists
                 and path.name not in published
                 and path not in (self.current, self.staged)
             ):

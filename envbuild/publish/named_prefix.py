@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from envbuild.errors import BadInput
+from envbuild.install.manifest import OWNER_FILE, Manifest, is_ours
 from envbuild.install.permissions import Modes
-from envbuild.install.seal import OWNER_FILE, Seal, is_ours
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.report import Reporter
 from envbuild.util.directory_lock import directory_lock
@@ -24,7 +24,7 @@ _USUAL_IN_A_PREFIX = re.compile(
 
 def holds(prefix: Prefix, digest: str | None) -> bool:
     """Whether this very environment is there. All but that and a free directory is refused."""
-    path, seal = prefix.path, Seal(prefix)
+    path, seal = prefix.path, Manifest(prefix)
     if digest and seal.digest == digest and seal.is_whole():
         return True
     if seal.exists:
@@ -44,7 +44,7 @@ def filling(prefix: Prefix, modes: Modes, reporter: Reporter) -> Iterator[None]:
     modes.make_directories(prefix.state)
     (prefix.path / OWNER_FILE).touch()
     with directory_lock(prefix.state / ".claim"):
-        if Seal(prefix).exists:  # Another process was first.
+        if Manifest(prefix).exists:  # Another process was first.
             yield
             return
         _set_aside_strangers(prefix, reporter)

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from envbuild.install.seal import Doubt, Seal
+from envbuild.install.manifest import Doubt, Manifest
 from envbuild.model.stack import Stack, parse_variant_name
 from envbuild.prefix import FINISH_SCRIPT, Prefix
 from envbuild.publish.default_markers import claims_default, markers
@@ -20,7 +20,7 @@ def may_become_current(entry: Entry, doubts: Sequence[Doubt]) -> bool:
     if not doubts or entry.generation == entry.deployment.current:
         return True
     currents = filter(None, (deployment.current for deployment in _displaced(entry)))
-    seals = (Seal(Prefix(path)) for path in currents if path.exists())
+    seals = (Manifest(Prefix(path)) for path in currents if path.exists())
     return all(seal.doubts() for seal in seals)
 
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from envbuild.install.seal import Seal
+from envbuild.install.manifest import Manifest
 from envbuild.prefix import Prefix
 from tests.activation.prefixes import make_prefix, write_files
 from tests.activation.shells import SYSTEM_PATH, SYSTEMS, Session
@@ -126,7 +126,7 @@ def test_many_real_hooks(site, tmp_path):
     assert_as_with_conda(prefix, tmp_path, ["bash", "dash", "zsh", "tcsh", "fish", *SYSTEMS])
     session = Session("bash", tmp_path).activate(prefix).do("nvcc --version")
     assert session.run(CUDA_HOME=tmp_path / "cuda").stdout.startswith("the site's")
-    assert Seal(Prefix(prefix)).is_whole()
+    assert Manifest(Prefix(prefix)).is_whole()
 
 
 def test_a_few_real_hooks(site, tmp_path):

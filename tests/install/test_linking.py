@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from envbuild.errors import InstallFailed
-from envbuild.install import placing, relocate
-from envbuild.install.contents import EntryPoint, read_contents
+from envbuild.install import hard_links, relocate
+from envbuild.install.store import EntryPoint, read_contents
 from tests.support.channel import PLACEHOLDER, File, script
 from tests.support.tools import missing, require
 
@@ -125,7 +125,7 @@ def test_an_interruption_stops_the_work_that_is_not_begun():
         done.append(number)
 
     with pytest.raises(KeyboardInterrupt):
-        placing.in_parallel(work, range(3000))
+        hard_links.in_parallel(work, range(3000))
     assert len(done) < 1500
 
 

@@ -5,8 +5,7 @@ import zipfile
 
 import pytest
 
-from envbuild.install.build.relocate import BuiltIn
-from envbuild.install.build.wheel_cache import CachedBuild
+from envbuild.install.wheel_cache import BuildPlace, CachedBuild
 from tests.support.tools import require
 
 LIBRARY = "lib/python3.11/site-packages"
@@ -29,7 +28,7 @@ def cache_a_wheel(tmp_path, message):
         archive.write(program, "a/program")
         archive.writestr("a/config.py", f"ROOT = '{first}/share'")
     cached = CachedBuild(tmp_path / "cache")
-    cached.keep(wheel, BuiltIn(str(first), LIBRARY, "work", "work/borrowed"))
+    cached.keep(wheel, BuildPlace(str(first), LIBRARY, "work", "work/borrowed"))
     with zipfile.ZipFile(cached.directory / wheel.name) as archive:
         assert not any(b"the-first-prefix" in archive.read(name) for name in archive.namelist())
     return cached

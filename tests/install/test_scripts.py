@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from envbuild.errors import InstallFailed
-from envbuild.install.isolation import overlay
+from envbuild.install.sharing import overlay
 from tests.support.channel import script
 from tests.support.waiting import eventually
 

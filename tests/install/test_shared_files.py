@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from envbuild.install import shared_files
+from envbuild.install.sharing import equal_files
 from tests.support.channel import File, site_packages
 
 PYTHON = "{}.{}".format(*sys.version_info)
@@ -62,7 +62,7 @@ def test_a_damaged_file_is_not_passed_on(create):
 
 def test_a_file_is_sought_only_in_the_generations_that_have_it(sandbox, workspace, monkeypatch):
     sandbox.targets(shared={"arch": "x86_64", "install": {"read_only": True}})
-    names, compared, is_alike = [f"p{number}" for number in range(6)], [], shared_files._is_alike
+    names, compared, is_alike = [f"p{number}" for number in range(6)], [], equal_files._is_alike
 
     def create(name, *packages):
         sandbox.recipe(name, dependencies=list(packages))
@@ -75,7 +75,7 @@ def test_a_file_is_sought_only_in_the_generations_that_have_it(sandbox, workspac
     for name in names:
         sandbox.channel.add(name, files={f"share/{name}": name, f"etc/{name}": name})
     singles = {name: create(name, name) for name in names}
-    monkeypatch.setattr(shared_files, "_is_alike", counting)
+    monkeypatch.setattr(equal_files, "_is_alike", counting)
     whole = create("whole", *names)
     for name, single in singles.items():
         assert compared.count(f"{whole}/share/{name}") == 1

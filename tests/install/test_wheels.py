@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from envbuild.install.python_layout import PythonLayout
+from envbuild.install.layout import PythonLayout
 from envbuild.install.wheels import unpack_wheel
 from tests.support.channel import wheel
 

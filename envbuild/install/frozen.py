@@ -1,18 +1,27 @@
-"""The marker by which pip and uv refuse to change a generation (PEP 668).
+"""The markers by which conda, pip and uv refuse to change an environment.
 
-They ignore it in a virtual environment, which a layer is.
+pip and uv ignore theirs in a virtual environment, which a layer is.
 """
 
 from pathlib import Path
 
-from envbuild.install.python_layout import versioned_name
+from envbuild.install.layout import versioned_name
 from envbuild.prefix import Prefix
-from envbuild.util.files import hash_file, write_file
+from envbuild.util.files import hash_file, json_text, write_file
 from envbuild.util.versions import numbers
 
+FROZEN = "conda-meta/frozen"
+_FROZEN_GENERATION = (
+    "envbuild made this environment from a lock, and other people's jobs may be using it. "
+    "Change its recipe, and run `envbuild create`."
+)
+_FROZEN_LAYER = "This is a layer. Add conda packages with `envbuild extend DIR --conda SPEC`."
 # For packages' scripts, which may run pip, and which finish.sh runs after the marker is there.
-OVERRIDES = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "UV_BREAK_SYSTEM_PACKAGES": "1"}
-OVERRIDES["PIP_REQUIRE_VIRTUALENV"] = "0"
+OVERRIDES = {
+    "PIP_BREAK_SYSTEM_PACKAGES": "1",
+    "UV_BREAK_SYSTEM_PACKAGES": "1",
+    "PIP_REQUIRE_VIRTUALENV": "0",
+}
 _MARKER = """\
 [externally-managed]
 Error=This is a published stack, and other people's jobs may be using it.
@@ -33,8 +42,17 @@ require-virtualenv = true
 """
 
 
+def freeze(prefix: Prefix) -> None:
+    """Make conda refuse to change the environment (CEP 22)."""
+    message = _FROZEN_LAYER if prefix.record.base else _FROZEN_GENERATION
+    write_file(prefix.path / FROZEN, json_text({"message": message}))
+
+
 def mark_externally_managed(prefix: Prefix) -> None:
-    """The marker lies in the standard library. An older pip is stopped by its own settings."""
+    """Make pip and uv refuse to change the environment (PEP 668).
+
+    A pip that is too old to read the marker is stopped by its own settings.
+    """
     lock = prefix.stored_lock.lock
     if "python" not in lock.conda:
         return
@@ -51,6 +69,6 @@ def mark_externally_managed(prefix: Prefix) -> None:
 
 
 def _add(prefix: Prefix, file: Path, text: str) -> None:
-    """`verify` expects it as it does what a script wrote."""
+    """Write a file, and record it as a script's change, so that `verify` expects it."""
     write_file(file, text)
     prefix.record.post_link_changes[str(file.relative_to(prefix.path))] = hash_file(file)

@@ -1,4 +1,4 @@
-"""What a layer's owner put in one of its generations, with pip or in any other way."""
+"""What a layer's owner put in it with pip or in any other way, and is in no lock."""
 
 import base64
 import csv
@@ -10,7 +10,7 @@ from importlib.metadata import PathDistribution
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.install.conda_meta import FROZEN
+from envbuild.install.frozen import FROZEN
 from envbuild.model.requirements import canonical_name
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.util.files import hash_file, walk
@@ -20,8 +20,11 @@ _DERIVED = re.compile(r"(.*/)?__pycache__(/[^/]+\.(pyc(\.\d+)?|nb[ic]))?", re.S)
 _MADE_FROM_THE_BASE = re.compile(r"bin/[^/]+|pyvenv\.cfg|share/jupyter/kernels/.*/kernel\.json")
 
 
-class Installed(NamedTuple):
-    """`files` maps paths, which are relative to the generation, to RECORD's sha256 or to ""."""
+class InstalledDistribution(NamedTuple):
+    """A Python distribution in a generation.
+
+    `files` maps its paths, from the generation, to the sha256 in its RECORD or to "".
+    """
 
     name: str
     version: str
@@ -32,12 +35,12 @@ class Installed(NamedTuple):
         return f"{self.name}=={self.version}"
 
 
-class Holdings:
-    """Sorts a sealed generation's files into envbuild's and its owner's."""
+class UnlockedFiles:
+    """Tells the owner's files in a finished generation from those that envbuild wrote."""
 
     def __init__(self, generation: Prefix) -> None:
         self._prefix, self._root = generation, generation.path
-        self._sealed_at = (generation.state / "files").stat().st_mtime_ns
+        self._installed_at = (generation.state / "files").stat().st_mtime_ns
         self._files: set[str] = set()
         self._empty: set[str] = set()
         for path, entry in walk(self._root):
@@ -52,44 +55,47 @@ class Holdings:
                 self._files.add(path)
 
     @cached_property
-    def packages(self) -> list[Installed]:
-        """What a plain `pip install` added, or put in place of a locked package."""
+    def packages(self) -> list[InstalledDistribution]:
+        """The packages that a plain `pip install` added, or put in place of locked ones."""
         found = distributions_in(self._root)
         return [each for record, each in found if not self._is_as_installed(record)]
 
     @cached_property
     def files(self) -> list[str]:
         """The owner's other files and links: new ones, and edits to envbuild's."""
-        of_packages = {path for each in self.packages for path in each.files}
-        return sorted(p for p in self._files - of_packages if not self._is_as_installed(p))
+        loose = self._files.difference(*(package.files for package in self.packages))
+        return sorted(path for path in loose if not self._is_as_installed(path))
 
     @cached_property
     def empty_directories(self) -> list[str]:
-        """Those in the owner's own trees. git, for one, needs its empty `refs`."""
-        ours = {str(folder) for path in self._installed for folder in Path(path).parents} - {"."}
+        """The empty directories in the owner's own trees. git, for one, needs its empty `refs`."""
+        ours: set[str] = set()
+        for path in self._installed:
+            ours.update(map(str, Path(path).parents[:-1]))
         return sorted(path for path in self._empty - ours if os.path.dirname(path) not in ours)
 
     def is_locked(self, path: str) -> bool:
         """Whether the path belongs to one of the lock's packages, or to envbuild itself."""
-        return path in self._installed and path not in self._from_the_base
+        return path in self._installed and path not in self._base_files
 
-    def edited_files(self, package: Installed) -> list[str]:
-        """Those that installing the package again would not bring back."""
+    def edited_files(self, package: InstalledDistribution) -> list[str]:
+        """Return a package's files that installing it again would not bring back."""
         return [
             path
             for path, sha256 in package.files.items()
             if sha256
             and path in self._files
-            and not names_its_generation(path)
+            and not holds_the_prefix(path)
             and not self._is_as_installed(path)
             and not self._has_hash(path, sha256)
         ]
 
-    def files_of(self, package: Installed) -> list[str]:
+    def files_of(self, package: InstalledDistribution) -> list[str]:
+        """Return a package's files that are present, and that envbuild did not write."""
         return [p for p in package.files if p in self._files and not self._is_as_installed(p)]
 
     @cached_property
-    def _from_the_base(self) -> set[str]:
+    def _base_files(self) -> set[str]:
         return set(self._prefix.record.base_files) - {"pyvenv.cfg"}
 
     @cached_property
@@ -108,21 +114,22 @@ class Holdings:
         return found | record.activation_files | dict.fromkeys(record.base_files)
 
     def _behind_links(self, path: str) -> str:
-        """A package may name its file through another package's link to a directory."""
+        """Return a file's real path. A package may name it through another package's link."""
         if path in self._files:
             return path
         folder, name = os.path.split(self._root / path)
         return os.path.relpath(f"{os.path.realpath(folder)}/{name}", os.path.realpath(self._root))
 
     def _is_as_installed(self, path: str) -> bool:
+        """Whether envbuild wrote this path, and nothing has changed it since."""
         if path not in self._installed:
             return False
         file = self._root / path
         facts, sha256 = file.lstat(), self._installed[path]
-        if facts.st_ctime_ns < self._sealed_at:  # No program can set this time back.
+        if facts.st_ctime_ns < self._installed_at:  # No program can set this time back.
             return True
-        is_old = facts.st_mtime_ns <= self._sealed_at
-        if path in self._from_the_base:
+        is_old = facts.st_mtime_ns <= self._installed_at
+        if path in self._base_files:
             if file.is_symlink():
                 return os.readlink(file) == f"{self._prefix.record.base}/{path}"
             return is_old and bool(_MADE_FROM_THE_BASE.fullmatch(path))
@@ -135,7 +142,7 @@ class Holdings:
             return False
 
 
-def names_its_generation(path: str) -> bool:
+def holds_the_prefix(path: str) -> bool:
     """Whether installers write the environment's path into such a file."""
     return bool(
         re.fullmatch(
@@ -146,8 +153,11 @@ def names_its_generation(path: str) -> bool:
     )
 
 
-def stranded(earlier: Prefix, successor: Prefix, current: Prefix) -> list[str]:
-    """What a shell that still had `earlier` installed there, after it was replaced."""
+def stranded_packages(earlier: Prefix, successor: Prefix, current: Prefix) -> list[str]:
+    """Return what pip put in `earlier` after `successor` replaced it, and `current` lacks.
+
+    That happens in a shell that was not activated again.
+    """
     replaced_at = successor.record_file.stat().st_mtime
     present = {each.name for _, each in distributions_in(current.path)}
     return [
@@ -157,8 +167,8 @@ def stranded(earlier: Prefix, successor: Prefix, current: Prefix) -> list[str]:
     ]
 
 
-def distributions_in(generation: Path) -> Iterator[tuple[str, Installed]]:
-    """Each Python distribution, with the path of its RECORD."""
+def distributions_in(generation: Path) -> Iterator[tuple[str, InstalledDistribution]]:
+    """Yield each Python distribution of a generation, with the path of its RECORD."""
     for record in sorted(generation.glob("lib/*/site-packages/*.dist-info/RECORD")):
         if record.parents[2].is_symlink():  # As `lib/python3.1`, which leads to `lib/python3.11`.
             continue
@@ -172,7 +182,10 @@ def distributions_in(generation: Path) -> Iterator[tuple[str, Installed]]:
             listed = {}
         files = {path: sha256 for path, sha256 in listed.items() if not path.startswith("..")}
         name = canonical_name(found.metadata["Name"] or "")
-        yield str(record.relative_to(generation)), Installed(name, found.version, str(home), files)
+        yield (
+            str(record.relative_to(generation)),
+            InstalledDistribution(name, found.version, str(home), files),
+        )
 
 
 def _hex(digest: str) -> str:

@@ -1,4 +1,4 @@
-"""The upper layer of an overlay: what one script wrote, and how to move it into the prefix."""
+"""The upper layer of an overlay: what one script wrote, and how it moves into the prefix."""
 
 import os
 import stat
@@ -12,19 +12,26 @@ SCRATCH = f"{STATE_DIRECTORY}/.overlay"
 
 
 def can_copy_up(directories: Iterable[Path]) -> bool:
-    """A user namespace knows one user and one group, and cannot write the files of others."""
+    """Whether an overlay could write to these directories' files.
+
+    A user namespace knows one user and one group, and cannot write the files of others.
+    """
     mine = (os.geteuid(), os.getegid())
     return all((facts.st_uid, facts.st_gid) == mine for facts in map(os.stat, directories))
 
 
 def prepare(prefix: Path) -> None:
+    """Make the overlay's own directories in the prefix."""
     for name in ("upper", "work"):
         (prefix / SCRATCH / name).mkdir(parents=True)
     (prefix / SCRATCH / "upper").chmod(stat.S_IMODE(prefix.stat().st_mode))
 
 
 def merge(prefix: Path) -> set[str]:
-    """Renaming a file over a hard link leaves the cache's file alone. Returns what changed."""
+    """Move what the script wrote into the prefix, and return the paths that changed.
+
+    Renaming a file over a hard link leaves the store's file alone.
+    """
     changed: set[str] = set()
     for path, entry in walk(prefix / SCRATCH / "upper"):
         target, facts = prefix / path, entry.stat(follow_symlinks=False)
@@ -44,6 +51,7 @@ def merge(prefix: Path) -> set[str]:
 
 
 def _hides_the_old_one(directory: str) -> bool:
+    """Whether the script removed this directory and made it again."""
     try:
         return os.getxattr(directory, "user.overlay.opaque") == b"y"
     except OSError:

@@ -1,6 +1,7 @@
-"""Taking a prefix's path out of a wheel that was built there, and putting another's in.
+"""Built wheels in the cache, in a form that any prefix can install.
 
-A binary keeps its length: a shorter path is padded with slashes.
+The path of the prefix that built a wheel is taken out, and the next prefix's is put in. A binary
+must keep its length, so a shorter path is padded with slashes.
 """
 
 import base64
@@ -15,14 +16,31 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.errors import InstallFailed
+from envbuild.util.files import hash_file, json_text, read_cached_json, replacing, write_file
+from envbuild.util.records import Schema, UnknownKey, decode
+from envbuild.util.sharing import share_like_parent
+
+FORMAT = 1
 _ELF_64_LITTLE = b"\x7fELF\x02\x01"
 _SHT_STRTAB, _SHT_NOBITS, _SHF_ALLOC = 3, 8, 2
 # In a binary, the path of a source file or header serves only for messages.
 _SOURCE_FILE = re.compile(rb"[^\0\s]*\.(h|hh|hpp|hxx|inl|tcc|cuh|c|cc|cpp|cxx|cu|pyx|pxd|rs)\b")
 
 
-class Holes(NamedTuple):
-    """Where a wheel needs its prefix. `room` is the longest one that its binaries can take."""
+class BuildPlace(NamedTuple):
+    """Where a wheel was built. The other paths start at `prefix`."""
+
+    prefix: str
+    # The environment's site-packages.
+    library: str
+    work: str
+    # The directory in `work` that stood for `library` in an isolated build.
+    borrowed: str
+
+
+class PrefixHoles(NamedTuple):
+    """The files of a wheel that need their prefix. `room` is the longest that its binaries take."""
 
     placeholders: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
@@ -32,16 +50,54 @@ class Holes(NamedTuple):
         return self.room is None or len(os.fsencode(prefix)) <= self.room
 
 
-class BuiltIn(NamedTuple):
-    """`borrowed` stood for `library` while `work` existed. All three start at the prefix."""
-
-    prefix: str
-    library: str
-    work: str
-    borrowed: str
+class _WheelNote(NamedTuple):
+    format: int
+    filename: str
+    sha256: str
+    holes: PrefixHoles
 
 
-def without_prefix(wheel: Path, target: Path, place: BuiltIn) -> Holes:
+class CachedBuild:
+    """The directory of one build in the cache: its wheel, a note about that, and its log."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.log = directory / "build.log"
+        self._note = directory / "wheel.json"
+
+    def wheel_for(self, prefix: str, scratch: Path) -> Path | None:
+        """Return the wheel for a prefix, or None if it is absent, damaged or has no room for it.
+
+        A wheel that needs the prefix filled in is written in `scratch`.
+        """
+        try:
+            note = decode(_WheelNote, read_cached_json(self._note))
+            wheel = self.directory / Path(note.filename).name
+            is_sound = note.format == FORMAT and hash_file(wheel) == note.sha256
+        except (OSError, TypeError, ValueError, UnknownKey):
+            return None
+        if not (is_sound and note.holes.fit(prefix)):
+            return None
+        if not note.holes.files:
+            return wheel
+        scratch.mkdir(parents=True, exist_ok=True)
+        _with_prefix(wheel, scratch / wheel.name, note.holes, prefix)
+        return scratch / wheel.name
+
+    def keep(self, wheel: Path, place: BuildPlace) -> None:
+        """Store a new wheel, less the path of the prefix that built it."""
+        with replacing(self.directory / wheel.name) as scratch:
+            try:
+                holes = _without_prefix(wheel, scratch, place)
+            except zipfile.BadZipFile as error:
+                raise InstallFailed(f"the build made an unreadable {wheel.name}: {error}") from None
+            share_like_parent(scratch)
+            note = _WheelNote(FORMAT, wheel.name, hash_file(scratch), holes)
+        write_file(self._note, json_text(Schema({}).encode(note)))
+
+
+def _without_prefix(wheel: Path, target: Path, place: BuildPlace) -> PrefixHoles:
+    """Copy a wheel to `target` with no trace of its prefix, and return where it needs one."""
     spellings = {os.fsencode(path) for path in (place.prefix, os.path.realpath(place.prefix))}
     holes: dict[str, int | None] = {}
 
@@ -55,10 +111,13 @@ def without_prefix(wheel: Path, target: Path, place: BuiltIn) -> Holes:
 
     _rewrite(wheel, target, strip)
     placeholders = sorted({_placeholder(prefix).decode() for prefix in spellings})
-    return Holes(tuple(placeholders), tuple(holes), min(filter(None, holes.values()), default=None))
+    return PrefixHoles(
+        tuple(placeholders), tuple(holes), min(filter(None, holes.values()), default=None)
+    )
 
 
-def with_prefix(wheel: Path, target: Path, holes: Holes, prefix: str) -> None:
+def _with_prefix(wheel: Path, target: Path, holes: PrefixHoles, prefix: str) -> None:
+    """Copy a wheel to `target` with `prefix` in its holes."""
     path = os.fsencode(prefix)
 
     def fill(name: str, data: bytes) -> bytes:
@@ -73,7 +132,11 @@ def _placeholder(prefix: bytes) -> bytes:
     return b"/@envbuild-prefix".ljust(len(prefix), b"_")[: len(prefix) - 1] + b"@"
 
 
-def _stripped(data: bytes, prefix: bytes, depth: int, place: BuiltIn) -> bytes:
+def _stripped(data: bytes, prefix: bytes, depth: int, place: BuildPlace) -> bytes:
+    """Return one file's data with each use of the prefix replaced.
+
+    An RPATH gets $ORIGIN, a path that nothing opens gets /nonexistent, and the rest a placeholder.
+    """
     is_binary = b"\0" in data
     borrowed, library = (prefix + os.fsencode(f"/{p}") for p in (place.borrowed, place.library))
     if len(library) <= len(borrowed) or not is_binary:
@@ -101,7 +164,7 @@ class _Section(NamedTuple):
 
 
 def _sections(data: bytes) -> Iterator[_Section]:
-    """The only table of strings that is loaded holds the RPATH, where $ORIGIN is understood."""
+    """Yield the sections of an ELF file. The only string table that is loaded holds the RPATH."""
     if not data.startswith(_ELF_64_LITTLE) or len(data) < 64:
         return
     start, size, count = struct.unpack_from("<Q10xHH", data, 0x28)
@@ -115,7 +178,7 @@ def _sections(data: bytes) -> Iterator[_Section]:
 
 
 def _depth(member: str, library: str) -> int:
-    """How many directories below the prefix a wheel's file is installed."""
+    """Return how many directories below the prefix a wheel's file is installed."""
     parts = member.split("/")
     if not parts[0].endswith(".data") or len(parts) < 3:
         return len(library.split("/")) + len(parts) - 1
@@ -124,6 +187,7 @@ def _depth(member: str, library: str) -> int:
 
 
 def _rewrite(wheel: Path, target: Path, change: Callable[[str, bytes], bytes]) -> None:
+    """Copy a wheel with `change` applied to each file, and with a new RECORD."""
     listing = io.StringIO()
     rows = csv.writer(listing, lineterminator="\n")
     with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(target, "w") as copy:

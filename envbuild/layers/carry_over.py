@@ -6,13 +6,14 @@ import re
 import shutil
 import stat
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from envbuild.errors import EnvbuildError, abridge
 from envbuild.install.relocate import relocated_text, write_hashed
-from envbuild.layers.base import Base
-from envbuild.layers.by_hand import Holdings, distributions_in, names_its_generation
-from envbuild.layers.links import Links
+from envbuild.layers.base import LayerBase
+from envbuild.layers.links import BaseLinks
+from envbuild.layers.unlocked_packages import UnlockedFiles, distributions_in, holds_the_prefix
 from envbuild.prefix import Prefix
 from envbuild.publish.removal import remove_generation
 from envbuild.report import Reporter
@@ -24,41 +25,49 @@ _FOR_ONE_PYTHON = re.compile(r"lib/py(thon|py)[\d.]+t?/")
 _CONDA_RECORD = re.compile(r"conda-meta/[^/]+\.json")
 
 
-class Carrier:
-    """Its three steps come before activation, before the base's links, and after the seal."""
+class CarryOver:
+    """Carries the owner's files from the `old` generation to the `new` one, in three steps.
 
-    def __init__(self, reporter: Reporter, old: Prefix, new: Prefix, base: Base) -> None:
+    `make_directories` comes before activation is written, `carry_packages` before the rest of the
+    base is linked, and `carry_the_rest` after the manifest.
+    """
+
+    def __init__(self, reporter: Reporter, old: Prefix, new: Prefix, base: LayerBase) -> None:
         self._reporter, self._old, self._new, self._base = reporter, old, new, base
-        self._held = Holdings(old)
+        self._unlocked = UnlockedFiles(old)
+        # Each file that the old generation need not keep, to its size and time.
         self._handed_over: dict[str, list[int]] = {}
+        # The packages that were carried over.
         self._kept: list[str] = []
+        # The files that have no place in the new generation.
         self._left: list[str] = []
+        # The files that belong to no package, and have a place.
         self._loose: list[str] = []
 
-    def make_room(self) -> None:
+    def make_directories(self) -> None:
         """Make the owner's directories, so that activation sees them and no link takes one."""
-        held = self._held
-        for path in held.files:
-            fits = not (held.is_locked(path) or _CONDA_RECORD.fullmatch(path))
+        unlocked = self._unlocked
+        for path in unlocked.files:
+            fits = not (unlocked.is_locked(path) or _CONDA_RECORD.fullmatch(path))
             (self._loose if fits and self._make_parent(path) else self._left).append(path)
-        for folder in held.empty_directories:
+        for folder in unlocked.empty_directories:
             self._make_parent(f"{folder}/any")
 
-    def carry_packages(self, links: Links) -> None:
+    def carry_packages(self, links: BaseLinks) -> None:
         """Carry what pip installed, and the files that stand in place of the base's."""
         locked = {each.name for _, each in distributions_in(self._new.path)}
         if self._old.record.base != self._new.record.base:
             locked.update(self._base.requirements)
         for_another_python = []
-        for each in self._held.packages:
-            files = self._held.files_of(each)
+        for each in self._unlocked.packages:
+            files = self._unlocked.files_of(each)
             if each.name in locked:
                 self._reporter.notice(
                     f"the lock's {each.name} replaces {each}, which pip had installed"
                 )
-                edited = self._held.edited_files(each)
+                edited = self._unlocked.edited_files(each)
                 self._left += edited
-                self._handed_over |= {p: self._state(p) for p in files if p not in edited}
+                self._handed_over |= {p: self._old_state(p) for p in files if p not in edited}
             elif not (self._new.path / each.site_packages).is_dir():
                 for_another_python.append(str(each))
             else:
@@ -79,7 +88,11 @@ class Carrier:
             )
 
     def carry_the_rest(self) -> None:
-        """After the seal, since these are not envbuild's to check or to give modes to."""
+        """Carry the owner's other files, and report on all.
+
+        This follows the manifest, since these files are not envbuild's to check or to give modes
+        to.
+        """
         for path in self._loose:
             if not os.path.lexists(self._base.path / path):
                 self._carry(path)
@@ -88,7 +101,7 @@ class Carrier:
             with suppress(OSError):  # A running job may have removed it since.
                 if not (self._new.path / path).is_symlink():
                     shutil.copymode(self._old.path / path, self._new.path / path)
-        self._close_directories([*self._handed_over, *self._held.empty_directories])
+        self._copy_directory_modes([*self._handed_over, *self._unlocked.empty_directories])
         write_file(self._old.state / _HANDED_OVER, json_text(self._handed_over))
         if kept := [*self._kept, *_summary(carried)]:
             self._reporter.notice(
@@ -100,16 +113,22 @@ class Carrier:
                 f"which you will find in {self._old.path}"
             )
 
-    def _close_directories(self, paths: list[str]) -> None:
-        """What the owner had closed to others stays closed."""
-        for folder in {folder for path in paths for folder in (Path(path), *Path(path).parents)}:
+    def _copy_directory_modes(self, paths: list[str]) -> None:
+        """Give the directories their old modes, so that what was closed to others stays closed."""
+        folders: set[Path] = set()
+        for path in map(Path, paths):
+            folders.update([path, *path.parents])
+        for folder in folders:
             with suppress(FileNotFoundError, NotADirectoryError):
                 old, new = ((each.path / folder).lstat() for each in (self._old, self._new))
                 if stat.S_ISDIR(old.st_mode) and stat.S_ISDIR(new.st_mode):
                     (self._new.path / folder).chmod(stat.S_IMODE(old.st_mode) | stat.S_IRWXU)
 
     def _make_parent(self, path: str) -> bool:
-        """Not for a Python that the layer no longer has, and never through a link."""
+        """Make the directories above a path, and return whether it has a place.
+
+        It has none behind a link, or in a Python that the layer no longer has.
+        """
         if (found := _FOR_ONE_PYTHON.match(path)) and not (self._new.path / found[0]).is_dir():
             return False
         for folder in (self._new.path / each for each in reversed(Path(path).parents)):
@@ -119,13 +138,16 @@ class Carrier:
                 return False
         return True
 
-    def _carry(self, path: str, links: Links | None = None) -> None:
-        """Without `links`, the seal is closed, and so the two generations can share the file."""
+    def _carry(self, path: str, links: BaseLinks | None = None) -> None:
+        """Put one file in the new generation, or note that it is left.
+
+        With no `links`, the manifest is written, and so the two generations can share the file.
+        """
         source, target = self._old.path / path, self._new.path / path
         if links:
             links.withdraw(path)
         try:
-            state = self._state(path)
+            state = self._old_state(path)
             if not self._make_parent(path) or os.path.lexists(target):
                 is_carried = _is_same(source, target)
             else:
@@ -141,6 +163,7 @@ class Carrier:
             self._left.append(path)
 
     def _place(self, path: str, *, may_link: bool) -> None:
+        """Link or copy one file, with the new generation's path wherever it names the old one's."""
         source, target = self._old.path / path, self._new.path / path
         old_home, new_home = self._old.record.runtime_prefix, str(self._new.path)
         if source.is_symlink():
@@ -148,7 +171,7 @@ class Carrier:
             if Path(leads_to).is_relative_to(old_home):
                 leads_to = new_home + leads_to.removeprefix(old_home)
             target.symlink_to(leads_to)
-        elif names_its_generation(path) and _is_text(source):
+        elif holds_the_prefix(path) and _is_text(source):
             text = relocated_text(str(source), os.fsencode(old_home), os.fsencode(new_home))
             write_hashed(str(target), text, stat.S_IMODE(source.stat().st_mode))
         else:
@@ -158,28 +181,31 @@ class Carrier:
                     return
             shutil.copy2(source, target)
 
-    def _state(self, path: str) -> list[int]:
-        return _state(self._old.path / path)
+    def _old_state(self, path: str) -> list[int]:
+        return _size_and_time(self._old.path / path)
 
 
-def remove_keeping_work(reporter: Reporter, generation: Prefix, current: Prefix) -> None:
+def remove_except_unlocked(reporter: Reporter, generation: Prefix, current: Prefix) -> None:
     """Remove a generation that was replaced, except for what its owner has nowhere else."""
     try:
-        held = Holdings(generation)
+        unlocked = UnlockedFiles(generation)
         handed_over = read_cached_json(generation.state / _HANDED_OVER)
 
         def is_unique(path: str) -> bool:
             file = generation.path / path
-            return _state(file) != handed_over.get(path) and not _is_same(file, current.path / path)
+            return _size_and_time(file) != handed_over.get(path) and not _is_same(
+                file, current.path / path
+            )
 
-        edited = (path for each in held.packages for path in held.edited_files(each))
-        work = sorted(filter(is_unique, {*held.files, *edited}))
-        packages = {str(p): list(filter(is_unique, held.files_of(p))) for p in held.packages}
+        own, packages = set(unlocked.files), {}
+        for package in unlocked.packages:
+            own.update(unlocked.edited_files(package))
+            packages[str(package)] = list(filter(is_unique, unlocked.files_of(package)))
+        work = sorted(filter(is_unique, own))
     except (OSError, EnvbuildError) as error:
         reporter.warning(f"{generation.path} stays, since your files in it cannot be told: {error}")
         return
-    of_packages = [path for paths in packages.values() for path in paths]
-    remove_generation(generation.path, [*work, *of_packages])
+    remove_generation(generation.path, list(chain(work, *packages.values())))
     said = f"the layer no longer uses {generation.path}, and left there"
     if work:
         reporter.warning(f"{said} what you have nowhere else: {abridge(work)}")
@@ -188,12 +214,12 @@ def remove_keeping_work(reporter: Reporter, generation: Prefix, current: Prefix)
 
 
 def _summary(paths: list[str]) -> list[str]:
-    """Each tree by its top, as `src/project`, and a file of site-packages by its name."""
+    """Shorten paths for a message: a tree to its top, and a file of site-packages to its name."""
     short = (re.sub(r"lib/[^/]+/site-packages/", "", path, count=1) for path in paths)
     return list(dict.fromkeys("/".join(path.split("/")[:2]) for path in short))
 
 
-def _state(file: Path) -> list[int]:
+def _size_and_time(file: Path) -> list[int]:
     facts = file.lstat()
     return [facts.st_size, facts.st_mtime_ns]
 

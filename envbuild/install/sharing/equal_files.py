@@ -1,4 +1,4 @@
-"""Read-only generations under one root hold each identical file once, by hard links.
+"""Hard links between the equal files of read-only generations under one root.
 
 They link to each other and to no pool, so a file is freed with the last generation that has it.
 """
@@ -10,10 +10,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from envbuild.install.file_kinds import is_setting
+from envbuild.install.hard_links import copy_file, in_batches, in_parallel, is_setting
+from envbuild.install.manifest import Manifest
 from envbuild.install.permissions import Modes
-from envbuild.install.placing import copy_file, in_batches, in_parallel
-from envbuild.install.seal import Seal
 from envbuild.prefix import FINISH_SCRIPT, STATE_DIRECTORY, Prefix
 from envbuild.util.files import SCRATCH_PREFIX, walk
 
@@ -25,7 +24,10 @@ _YEAR_2020 = 1_577_836_800
 
 
 def date_by_content(prefix: Prefix) -> None:
-    """Bytecode holds its source's time, so wheels' sources get the same one in each generation."""
+    """Give each source of a wheel a time that depends on its content alone.
+
+    Bytecode holds its source's time, so it is then the same in each generation.
+    """
     for path, (_, sha256) in prefix.record.pip_files.items():
         if path.endswith(".py") and sha256:
             moment = _YEAR_2020 + int(sha256[:6], 16)
@@ -33,9 +35,10 @@ def date_by_content(prefix: Prefix) -> None:
 
 
 def share_files(prefix: Prefix, root: Path) -> None:
-    """Call it after the checks, and before the seal. Every byte is compared first.
+    """Replace a read-only generation's files by links to equal ones of other generations.
 
-    What no other generation lends is parted from the cache.
+    Every byte is compared first. A file that no other has becomes a copy, so that none stays linked
+    to the store. Call it after the checks, and before the manifest is written.
     """
     install = prefix.stored_lock.stack.target.install
     if not install.read_only or prefix.is_packed:
@@ -51,49 +54,53 @@ def share_files(prefix: Prefix, root: Path) -> None:
     ]
     candidates = dict(_candidates(root, modes, gid) if _is_final(prefix) else ())
     holders: dict[str, list[Path]] = {}
-    for donor in _covering(_marks(paths), candidates):
+    for donor in _covering(_package_marks(paths), candidates):
         with suppress(OSError):
-            for path in Seal(Prefix(donor)).files():
+            for path in Manifest(Prefix(donor)).files():
                 holders.setdefault(path, []).append(donor)
 
     def share(batch: Sequence[str]) -> None:
         for path in batch:
-            listed_as = _BYTECODE.sub(r"\1.py", path)  # A seal lists only the source.
+            listed_as = _BYTECODE.sub(r"\1.py", path)  # A manifest lists only the source.
             for donor in () if is_setting(path) else holders.get(listed_as, ()):
                 with suppress(OSError):  # It lacks the file, or `gc` is removing it.
                     if _is_alike(f"{prefix.path}/{path}", f"{donor}/{path}", modes, gid):
                         _link_over(f"{donor}/{path}", f"{prefix.path}/{path}")
                         break
             else:
-                _part_from_cache(f"{prefix.path}/{path}")
+                _unlink_from_store(f"{prefix.path}/{path}")
 
     in_parallel(share, in_batches(paths))
 
 
 def _is_final(prefix: Prefix) -> bool:
-    """finish.sh changes modes and files in place."""
+    """Whether a generation's files may be shared. `finish.sh` would change them in place."""
     return not prefix.is_packed and not (
         (prefix.path / FINISH_SCRIPT).exists() and prefix.record.skipped
     )
 
 
-def _marks(paths: list[str]) -> set[str]:
+def _package_marks(paths: list[str]) -> set[str]:
+    """Return the paths that each stand for one version of one package."""
     return set(filter(_PACKAGE_MARK.fullmatch, paths))
 
 
 def _candidates(root: Path, modes: Modes, gid: int) -> Iterator[tuple[Path, set[str]]]:
-    """This user's generations with these modes: Linux refuses a link to another's files."""
+    """Yield this user's generations that have these modes, each with its packages' marks.
+
+    Linux refuses a link to another user's file.
+    """
     for path in sorted(root.glob("*/*/*/")):
         with suppress(OSError):
             other = Prefix(path)
             facts = other.record_file.stat()
             found = (stat.S_IMODE(facts.st_mode), facts.st_uid, facts.st_gid)
             if found == (modes.file, os.geteuid(), gid) and _is_final(other):
-                yield path, _marks([] if path.is_symlink() else Seal(other).files())
+                yield path, _package_marks([] if path.is_symlink() else Manifest(other).files())
 
 
 def _covering(wanted: set[str], candidates: dict[Path, set[str]]) -> list[Path]:
-    """A few generations that between them hold every package that any holds."""
+    """Choose a few generations that between them hold every wanted package that any holds."""
     shared = {path: wanted & marks for path, marks in candidates.items()}
     chosen, covered = [], set[str]()
     for path in sorted(shared, key=lambda path: -len(shared[path])):
@@ -104,6 +111,7 @@ def _covering(wanted: set[str], candidates: dict[Path, set[str]]) -> list[Path]:
 
 
 def _is_alike(ours: str, theirs: str, modes: Modes, gid: int) -> bool:
+    """Whether `theirs` has the content of `ours`, and the owner and mode that ours is to get."""
     other, own = os.lstat(theirs), os.lstat(ours)
     if (other.st_size, other.st_uid, other.st_gid) != (own.st_size, os.geteuid(), gid):
         return False
@@ -121,8 +129,11 @@ def _is_alike(ours: str, theirs: str, modes: Modes, gid: int) -> bool:
     return False
 
 
-def _part_from_cache(path: str) -> None:
-    """Renaming a copy over it would make ext4 write each one out at once."""
+def _unlink_from_store(path: str) -> None:
+    """Replace a hard link by a copy.
+
+    Renaming a copy over it would make ext4 write it out at once.
+    """
     facts = os.lstat(path)
     if stat.S_ISREG(facts.st_mode) and facts.st_nlink > 1:
         os.rename(path, scratch := _beside(path))

@@ -1,4 +1,4 @@
-"""Keeps what scripts write out of the cache and other environments, and records it."""
+"""Running packages' scripts in a prefix whose files are hard links to the store."""
 
 import errno
 import os
@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from envbuild.install.isolation import overlay, supervisor
-from envbuild.install.isolation.spares import Spares, identity
 from envbuild.install.layout import Layout
+from envbuild.install.sharing import overlay, supervisor
+from envbuild.install.sharing.spares import Spares, identity
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.report import Reporter
 from envbuild.util.credentials import without_credentials
@@ -21,8 +21,11 @@ _Snapshot = dict[str, tuple[int, ...]]
 _OUR_FILES = (f"{STATE_DIRECTORY}/", "activate.", "deactivate.", ".messages.txt")
 
 
-class Guard:
-    """Scripts run over an overlay where the host allows one, and else on spare copies."""
+class ScriptGuard:
+    """Keeps what scripts write out of the store and other environments, and records it.
+
+    Scripts run over an overlay where the host allows one, and else on spare copies.
+    """
 
     def __init__(self, reporter: Reporter, prefix: Prefix, layout: Layout) -> None:
         self._reporter, self._prefix, self._layout = reporter, prefix, layout
@@ -35,7 +38,7 @@ class Guard:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """Note what the block's scripts change, so that `verify` does not take it for damage."""
+        """Record what the block's scripts change, so that `verify` does not take it for damage."""
         yield
         self._note_changes_to_copies()
         for path in sorted(self._unrecorded):
@@ -45,7 +48,7 @@ class Guard:
         self._before, self._unrecorded = None, set()
 
     def run(self, argv: Sequence[str], **options: Any) -> Finished:
-        """As `run_program`, inside `recording`."""
+        """Run a script as `run_program` does. Call it inside `recording`."""
         if self._spares is None:
             if done := self._run_over_overlay(argv, options):
                 return done
@@ -56,12 +59,15 @@ class Guard:
         return self._supervised(argv, "", **options)
 
     def count_writes(self) -> int:
-        """Grows whenever a script has changed more than bytecode."""
+        """Return a number that grows whenever a script has changed more than bytecode."""
         self._note_changes_to_copies()
         return self._writes
 
     def release(self) -> None:
-        """Call after the last script."""
+        """Link to the store again the copies that no script changed.
+
+        Call it after the last script.
+        """
         if self._spares:
             self._spares.give_back()
 
@@ -75,6 +81,7 @@ class Guard:
         self._writes += any("__pycache__" not in p and not p.startswith(_OUR_FILES) for p in paths)
 
     def _run_over_overlay(self, argv: Sequence[str], options: dict[str, Any]) -> Finished | None:
+        """Run a script over an overlay. Return None if it must be run on copies instead."""
         path = self._prefix.path
         sources = (placed.unpacked.directory for placed in self._layout.packages)
         if not overlay.can_copy_up([path, *sources]):
@@ -96,6 +103,7 @@ class Guard:
     def _supervised(
         self, argv: Sequence[str], scratch: str, env: Mapping[str, str] = os.environ, **options: Any
     ) -> Finished:
+        """Run a script under `supervisor.py`, over an overlay unless `scratch` is empty."""
         program = [sys.executable, "-I", "-S", supervisor.__file__]
         arguments = [str(os.getpid()), str(self._prefix.path.absolute()), scratch]
         marked = {supervisor.MARK + name: value for name, value in env.items()}
@@ -110,6 +118,7 @@ class Guard:
 
 
 def _digest(file: Path) -> str | None:
+    """Return a file's sha256, "" for a link or a device, or None where no file is."""
     if file.is_file():
         return hash_file(file)
     return "" if file.is_symlink() or (file.exists() and not file.is_dir()) else None

@@ -45,13 +45,17 @@ def main(parent: str, prefix: str, scratch: str, *command: str) -> None:
 
 
 def _leave(status: int) -> None:
-    """SIGTERM comes once for each of envbuild's threads, so a second must not cut this short."""
+    """End the script's processes, and exit.
+
+    SIGTERM comes once for each of envbuild's threads, so a second must not cut this short.
+    """
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     _end_descendants()
     os._exit(status)
 
 
 def _start(command: tuple[str, ...]) -> int:
+    """Start the script with the variables that were marked for it, and return its process id."""
     env = {k.removeprefix(MARK): v for k, v in os.environ.items() if k.startswith(MARK)}
     os.environ["PATH"] = env.get("PATH", os.defpath)
     ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -62,7 +66,10 @@ def _start(command: tuple[str, ...]) -> int:
 
 
 def _end_descendants() -> None:
-    """Orphans become our children, so this reaches those that left the session too."""
+    """Kill every descendant.
+
+    Orphans become our children, so none escapes by leaving the session.
+    """
     while True:
         try:
             with open(f"/proc/self/task/{os.getpid()}/children") as file:
@@ -77,7 +84,7 @@ def _end_descendants() -> None:
 
 
 def _enter_namespace() -> None:
-    """The script keeps its user and group."""
+    """Enter a private mount namespace, keeping the user and the group."""
     if _libc.unshare(_CLONE_NEWNS):
         uid, gid = os.geteuid(), os.getegid()
         _check(_libc.unshare(_CLONE_NEWUSER | _CLONE_NEWNS))
@@ -104,7 +111,7 @@ def _pass_on_writing() -> None:
 
 
 def _mount_overlay(prefix: str, scratch: str) -> None:
-    """`scratch` is relative to the prefix, so no option needs quoting."""
+    """Mount an overlay on the prefix. `scratch` is relative to it, so no option needs quoting."""
     os.chdir(prefix)
     # Without `volatile`, unmounting would sync the whole filesystem.
     options = f"lowerdir=.,upperdir={scratch}/upper,workdir={scratch}/work,userxattr,volatile"

@@ -1,1 +1,0 @@
-"""Building wheels from source, once for all that shapes them."""

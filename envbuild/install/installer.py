@@ -1,0 +1,214 @@
+"""Carrying out an install plan: filling a prefix with exactly what a lock names."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from envbuild.activation.scripts import write_activation
+from envbuild.errors import abridge
+from envbuild.fetch.fetcher import Fetcher
+from envbuild.fetch.locations import with_channel_urls
+from envbuild.fetch.python_indexes import private_index
+from envbuild.install.bytecode import added_bytecode, bytecode_command, compile_bytecode
+from envbuild.install.commands import TargetCommand
+from envbuild.install.conda_meta import CondaMeta
+from envbuild.install.frozen import freeze, mark_externally_managed
+from envbuild.install.layout import Layout, lay_out, python_layout, site_packages_of
+from envbuild.install.link import link
+from envbuild.install.plan import InstallPlan, InstallStep
+from envbuild.install.post_link import has_scripts, post_link_commands, run_post_link
+from envbuild.install.sharing.equal_files import date_by_content
+from envbuild.install.sharing.guard import ScriptGuard
+from envbuild.install.store import UnpackedPackage, note_usage, unpack_all
+from envbuild.lock.adopted import unmet_by_archives, unmet_needs
+from envbuild.lock.model import Package
+from envbuild.prefix import SITE_INDEX, InstallRecord, Prefix
+from envbuild.util.files import remove, write_file
+
+
+class Installer:
+    """Takes the steps of a plan in a new prefix, with one method for each step.
+
+    The modules for pip packages are slow to import, so only their own steps import them.
+    """
+
+    # The first step sets these.
+    layout: Layout
+    guard: ScriptGuard
+    _conda_meta: CondaMeta
+
+    def __init__(self, fetcher: Fetcher, plan: InstallPlan, prefix: Prefix) -> None:
+        self.fetcher, self.reporter = fetcher, fetcher.reporter
+        self.plan, self.prefix = plan, prefix
+        # Holds the packages that a read-only cache has only as archives.
+        self._private_store = prefix.state / ".unpacked"
+
+    def run(self) -> list[TargetCommand]:
+        """Install, and return the commands of the deferred steps, for `finish.sh`."""
+        self._begin()
+        actions, deferrals = self.actions(), self._deferrals()
+        deferred: list[TargetCommand] = []
+        for step in self.plan.steps:
+            if step in self.plan.deferred:
+                deferred += deferrals[step]()
+            else:
+                actions[step]()
+        self._end(deferred)
+        return deferred
+
+    def actions(self) -> dict[InstallStep, Callable[[], None]]:
+        """Return the method that takes each step. A layer's installer adds its own."""
+        return {
+            InstallStep.LINK_CONDA: self._link_conda,
+            InstallStep.RUN_POST_LINK: self._run_post_link,
+            InstallStep.INSTALL_WHEELS: self._install_wheels,
+            InstallStep.WRITE_ACTIVATION: self._write_activation,
+            InstallStep.BUILD_SOURCES: self._build_sources,
+            InstallStep.REFRESH_ACTIVATION: self._write_activation,
+            InstallStep.SETTLE_SHARED_FILES: self._settle_shared_files,
+            InstallStep.COMPILE_BYTECODE: self._compile_bytecode,
+            InstallStep.NOTE_SITE_INDEX: self._note_site_index,
+            InstallStep.FREEZE: self._freeze,
+        }
+
+    def _deferrals(self) -> dict[InstallStep, Callable[[], list[TargetCommand]]]:
+        """Return the method that prepares each step for the target, and gives its commands."""
+        return {
+            InstallStep.RUN_POST_LINK: self._defer_post_link,
+            InstallStep.BUILD_SOURCES: self._defer_builds,
+            InstallStep.COMPILE_BYTECODE: self._defer_bytecode,
+        }
+
+    def _begin(self) -> None:
+        """Give the prefix its lock and its record, and keep `gc` from the packages."""
+        plan, prefix = self.plan, self.prefix
+        for name, text in plan.stored.files.items():
+            write_file(prefix.state / name, text)
+        prefix.stored_lock = plan.stored
+        prefix.record = InstallRecord(
+            runtime_prefix=plan.options.runtime_prefix,
+            foreign=plan.options.foreign,
+            base=str(plan.base.path) if plan.base else None,
+        )
+        own = replace(plan.lock, packages=(*plan.conda, *plan.wheels, *plan.sources))
+        note_usage(self.fetcher.cache, prefix.path, own)
+
+    def _link_conda(self) -> None:
+        plan, options = self.plan, self.plan.options
+        unpacked = unpack_all(
+            self.fetcher, plan.lock, plan.conda, scratch=self._private_store, again=options.rebuild
+        )
+        located = with_channel_urls(self.fetcher, plan.lock).conda
+        unpacked = [each._replace(package=located[each.package.name]) for each in unpacked]
+        self.layout = lay_out(unpacked, self._site_packages(unpacked))
+        # Deferred scripts run with no guard, so they must find no hard link to the store.
+        copy = options.copy or (options.foreign and has_scripts(self.layout))
+        link(self.reporter, self.layout, self.prefix.path, options.runtime_prefix, copy=copy)
+        self._conda_meta = CondaMeta(self.prefix.path, plan.lock, is_copy=copy)
+        self._conda_meta.write(self.layout)
+        self.guard = ScriptGuard(self.reporter, self.prefix, self.layout)
+        if not (plan.lock.stack.is_solved or plan.base):
+            self._note_unmet_needs()
+
+    def _site_packages(self, unpacked: list[UnpackedPackage]) -> str | None:
+        base, python = self.plan.base, self.plan.lock.conda.get("python")
+        if base and "python" in base.stored_lock.lock.conda:
+            return python_layout(base.stored_lock.lock, base).library
+        return site_packages_of(python, unpacked) if python else None
+
+    def _note_unmet_needs(self) -> None:
+        """Record what another tool's lock lacks. Only the archives' part is news to the user."""
+        lock, depends, paths = self.plan.lock, {}, []
+        for placed in self.layout.packages:
+            unpacked = placed.unpacked
+            depends[unpacked.package.name] = unpacked.contents.record.get("depends") or []
+            paths += list(placed.declared)
+        if unmet := list(unmet_by_archives(lock, depends, paths)):
+            self.reporter.warning(
+                f"by its packages' archives, the lock is not complete: {abridge(unmet)}"
+            )
+        self.prefix.record.lacks = [*unmet_needs(lock.packages), *unmet]
+
+    def _run_post_link(self) -> None:
+        if commands := self._post_link_commands():
+            run_post_link(self.reporter, commands, self.prefix.path, self.guard)
+
+    def _defer_post_link(self) -> list[TargetCommand]:
+        return list(self._post_link_commands().values())
+
+    def _post_link_commands(self) -> dict[str, TargetCommand]:
+        return post_link_commands(self.layout, self.prefix, self.plan.license_variables)
+
+    def _install_wheels(self) -> None:
+        from envbuild.install.wheels import install_wheels
+
+        install_wheels(self.fetcher, self.plan, self.prefix)
+
+    def _write_activation(self) -> None:
+        with self.guard.recording():
+            write_activation(self.prefix, self.reporter, self.guard.run, self.guard.count_writes)
+
+    def _build_sources(self) -> None:
+        from envbuild.install.source_builds import build_sources
+
+        build_sources(self.fetcher, self.plan, self.prefix)
+
+    def _defer_builds(self) -> list[TargetCommand]:
+        from envbuild.install.source_builds import prepare_builds
+
+        return prepare_builds(self.fetcher, self.plan, self.prefix)
+
+    def _settle_shared_files(self) -> None:
+        """Link to the store again what no script changed, and make equal sources equally old."""
+        self.guard.release()
+        if self.plan.lock.stack.target.install.read_only:
+            date_by_content(self.prefix)
+
+    def _compile_bytecode(self) -> None:
+        python = self.plan.lock.conda["python"]
+        if self.prefix.python.exists():
+            edited = self.guard.changed
+            compile_bytecode(self.reporter, python, self.layout, self.prefix.path, edited)
+        self._list_bytecode(planned_by=None)
+
+    def _defer_bytecode(self) -> list[TargetCommand]:
+        python = self.plan.lock.conda["python"]
+        self._list_bytecode(planned_by=python)
+        return [bytecode_command(python, self.layout)]
+
+    def _list_bytecode(self, planned_by: Package | None) -> None:
+        """Add each package's `.pyc` files to its record in `conda-meta`."""
+        for placed in self.layout.packages:
+            if compiled := added_bytecode(placed, self.prefix.path, planned_by):
+                self._conda_meta.write_record(placed, compiled)
+
+    def _note_site_index(self) -> None:
+        """Keep the address of the site's Python index for layers, unless this is an image.
+
+        A researcher has no `channels.yaml`, and PyPI may have a stranger's project under the name
+        of one of the site's.
+        """
+        is_in_place = self.plan.options.runtime_prefix == str(self.prefix.path)
+        if is_in_place and (index := private_index(self.fetcher.channels)):
+            write_file(self.prefix.path / SITE_INDEX, f"{index.recorded}\n")
+
+    def _freeze(self) -> None:
+        freeze(self.prefix)
+        if not self.plan.base:  # A layer is there for pip to add to.
+            mark_externally_managed(self.prefix)
+
+    def _end(self, deferred: list[TargetCommand]) -> None:
+        """Tidy up, warn of what was not done, and save the record."""
+        remove(self._private_store)
+        record, with_pre_link = self.prefix.record, []
+        for placed in self.layout.packages:
+            name = placed.unpacked.package.name
+            if f"bin/.{name}-pre-link.sh" in placed.declared:
+                with_pre_link.append(name)
+        if with_pre_link:
+            self.reporter.warning(f"pre-link scripts are never run: {abridge(with_pre_link)}")
+        if clashes := [f"{path} ({name})" for path, name in record.pip_clashes.items()]:
+            self.reporter.warning(
+                f"wheels would overwrite conda's files, which were kept: {abridge(clashes)}"
+            )
+        record.skipped = [command.description for command in deferred]
+        self.prefix.save(record)

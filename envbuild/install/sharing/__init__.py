@@ -1,0 +1,1 @@
+"""Sharing files between environments, and keeping packages' scripts from editing shared ones."""
