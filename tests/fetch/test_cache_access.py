@@ -15,6 +15,7 @@ def box(sandbox):
     sandbox.channel.add("beta")
     sandbox.recipe(dependencies=["alpha"])
     plain, unshare = sandbox.command, require("unshare")
+    sandbox.spawns = True
     sandbox.command = lambda *words: [
         unshare,
         "--map-user=54321",

@@ -68,6 +68,7 @@ def test_the_next_run_ends_a_prune_that_was_cut_short(grown, monkeypatch):
     with pytest.raises(envbuild.InstallFailed):
         in_process(grown).mirror("demo", output=grown.path / "mirror", prune=True)
     assert not archive.with_name("repodata.json").exists()
+    monkeypatch.undo()
     mirror(grown)
     assert not (grown.path / "mirror/nvidia").exists()
 

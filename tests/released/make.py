@@ -58,6 +58,7 @@ def released_sandbox(program):
     with tempfile.TemporaryDirectory() as folder:
         box = Sandbox(Path(folder))
         box.command = lambda *words: [program, *Sandbox.command(box, *words)[3:]]
+        box.spawns = True
         yield box
         box.server.stop()
 

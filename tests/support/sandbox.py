@@ -8,6 +8,7 @@ import textwrap
 
 import yaml
 
+from tests.support import in_process
 from tests.support.channel import Channel, Index
 from tests.support.server import Server
 
@@ -26,6 +27,7 @@ class Sandbox:
         self.server = Server(self.served)
         self.channels_file = path / "channels.yaml"
         self.set_channels()
+        self.spawns = False  # Whether every command gets a process of its own.
         kept = ("PATH", "TMPDIR", "LANG", "SSL_CERT_FILE", "SLURM_CONF")
         self.env = {name: os.environ[name] for name in kept if name in os.environ}
         self.env |= {"HOME": str(self.home), "USER": "admin", "ENVBUILD_CACHE_DIR": str(self.cache)}
@@ -55,21 +57,27 @@ class Sandbox:
     def targets(self, **targets):
         return self.write("targets.yaml", yaml.safe_dump({"targets": targets}))
 
-    def command(self, name, *arguments):
+    def arguments(self, name, *arguments):
         channels = [] if "--channels" in arguments else ["--channels", self.channels_file]
-        return [sys.executable, "-m", "envbuild", *map(str, [name, *channels, *arguments])]
+        return [str(word) for word in (name, *channels, *arguments)]
 
-    def run(self, *arguments, code=0, env=None, **options):
-        """Run envbuild, and insist on the exit code and on the absence of a traceback."""
-        done = subprocess.run(
-            self.command(*arguments),
-            cwd=self.workspace,
-            env=self.env | (env or {}),
-            capture_output=True,
-            text=True,
-            timeout=900,
-            **options,
-        )
+    def command(self, *arguments):
+        return [sys.executable, "-m", "envbuild", *self.arguments(*arguments)]
+
+    def run(self, *arguments, code=0, env=None, spawn=False, **options):
+        """Run envbuild, and insist on the exit code and on the absence of a traceback.
+
+        It runs in this process, unless the process is the point: `spawn` says so, and so do options
+        for `subprocess.run` and whatever `in_process.can_run` refuses.
+        """
+        where = {"cwd": self.workspace, "env": self.env | (env or {})}
+        if spawn or self.spawns or options or not in_process.can_run(arguments, where["env"]):
+            command = self.command(*arguments)
+            done = subprocess.run(
+                command, capture_output=True, text=True, timeout=900, **where, **options
+            )
+        else:
+            done = in_process.run(self.arguments(*arguments), **where)
         assert done.returncode == code, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
         assert "a bug in envbuild" not in done.stderr, done.stderr
         assert "\nTraceback" not in f"\n{done.stderr}" or arguments[0] == "run", done.stderr
