@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from envbuild.install.store import EntryPoint
 
 # What kernels before 5.1 read of a `#!` line.
-_MAX_SHEBANG = 127
+MAX_SHEBANG = 127
 _BLOCK = 1 << 20
 # The other encodings in which conda looks for a placeholder, in its order.
 _WIDE = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
@@ -113,7 +113,7 @@ def with_interpreter(program: bytes, options: bytes, body: bytes) -> bytes:
 
 
 def _kernel_can_read(line: bytes, program: bytes) -> bool:
-    return len(line) <= _MAX_SHEBANG and b" " not in program
+    return len(line) <= MAX_SHEBANG and b" " not in program
 
 
 def _indirect_shebang(program: bytes, options: bytes) -> bytes:

@@ -36,10 +36,13 @@ from envbuild.util.importing import IMPORTING_RATTLER
 from envbuild.util.path_probe import PathProbe
 from envbuild.util.sharing import is_shared, make_directories
 
-_FILES, _NOTE = "files", "note.json"
 # One item of `paths.json`. It stays a dict, because `conda-meta` repeats it with every key.
 PathEntry = dict[str, Any]
+
+# An entry of the store has the package's files, and a note of their state when they were unpacked.
+_FILES, _NOTE = "files", "note.json"
 _METADATA = ("index.json", "paths.json", "link.json", "files", "has_prefix", "no_link")
+# What `has_prefix` means where it names no placeholder.
 _OLD_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 
 

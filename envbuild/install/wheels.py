@@ -9,7 +9,7 @@ import stat
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from importlib.metadata import Distribution, EntryPoint
 from pathlib import Path
@@ -27,6 +27,7 @@ from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.packages import fetch_packages
 from envbuild.install.layout import PythonLayout, python_layout
 from envbuild.install.plan import InstallPlan
+from envbuild.install.relocate import MAX_SHEBANG
 from envbuild.lock.model import Lock
 from envbuild.model.requirements import canonical_name
 from envbuild.prefix import Prefix
@@ -45,7 +46,6 @@ _UNREADABLE = (
     TypeError,
     AssertionError,
 )
-_LONGEST_SHEBANG = 127  # Before Linux 5.1.
 _SCRIPT_GROUPS = ("console_scripts", "gui_scripts")
 
 
@@ -62,10 +62,18 @@ def install_wheels(fetcher: Fetcher, plan: InstallPlan, prefix: Prefix) -> None:
             advance(1)
 
 
-def install_wheel(reporter: Reporter, lock: Lock, prefix: Prefix, name: str, wheel: Path) -> None:
+def install_wheel(
+    reporter: Reporter,
+    lock: Lock,
+    prefix: Prefix,
+    name: str,
+    wheel: Path,
+    metadata: Mapping[str, bytes] | None = None,
+) -> None:
     """Install one wheel, and note its files in the prefix's record.
 
-    A file of conda's is kept, and recorded as a clash if the wheel's differs.
+    A file of conda's is kept, and recorded as a clash if the wheel's differs. `metadata` are more
+    files for its `.dist-info`.
     """
     record = prefix.record
 
@@ -81,7 +89,7 @@ def install_wheel(reporter: Reporter, lock: Lock, prefix: Prefix, name: str, whe
             record.pip_clashes[path] = name
         return False
 
-    if not unpack_wheel(wheel, prefix.path, python_layout(lock, prefix), admit):
+    if not unpack_wheel(wheel, prefix.path, python_layout(lock, prefix), admit, metadata):
         reporter.warning(
             f"{wheel.name} has a malformed RECORD, so its files were taken as they are"
         )
@@ -92,7 +100,13 @@ def unpack_build_tool(wheel: Path, work: Path, python: str) -> None:
     unpack_wheel(wheel, work / TOOLS, PythonLayout(python, "lib", "include"), lambda *_: True)
 
 
-def unpack_wheel(wheel: Path, root: Path, layout: PythonLayout, admit: Admit) -> bool:
+def unpack_wheel(
+    wheel: Path,
+    root: Path,
+    layout: PythonLayout,
+    admit: Admit,
+    metadata: Mapping[str, bytes] | None = None,
+) -> bool:
     """Unpack a wheel under `root`. Return whether its own RECORD was well formed."""
     folders = {"purelib": layout.library, "platlib": layout.library, "scripts": "bin", "data": "."}
     folders["headers"] = f"{layout.headers}/{canonical_name(wheel.name.partition('-')[0])}"
@@ -104,7 +118,7 @@ def unpack_wheel(wheel: Path, root: Path, layout: PythonLayout, admit: Admit) ->
             warnings.simplefilter("ignore")  # It warns of each .pyc file that it leaves out.
             source = LenientWheel(archive)
             source.python = layout.interpreter
-            installer.install(source, destination, {"INSTALLER": b"envbuild\n"})
+            installer.install(source, destination, {"INSTALLER": b"envbuild\n", **(metadata or {})})
             return source.has_sound_record
     except _UNREADABLE as error:
         raise InstallFailed(f"cannot install {wheel.name}: {error}") from None
@@ -211,7 +225,7 @@ class _EntryPoints(Distribution):
 def _with_interpreter(script: bytes, python: str) -> bytes:
     """Replace a script's `#!python` line by one that starts `python`, however long its path."""
     body, shebang = script.partition(b"\n")[2], f"#!{python}\n".encode()
-    if len(shebang) <= _LONGEST_SHEBANG and not re.search(r"\s", python):
+    if len(shebang) <= MAX_SHEBANG and not re.search(r"\s", python):
         return shebang + body
     # After a form feed, `#` starts a comment for Python and not for sh. The usual string in its
     # place would hide the script's docstring, and break `from __future__`.

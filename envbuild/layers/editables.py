@@ -1,6 +1,5 @@
 """Projects that are used where they lie (PEP 660): what they need, and their wheels."""
 
-import base64
 import json
 import shutil
 import tempfile
@@ -33,7 +32,6 @@ from envbuild.solve.pip.build_tools import SHAPE_THE_ABI
 from envbuild.solve.pip.provided import conda_distributions
 from envbuild.solve.pip.request import PipRequest
 from envbuild.solve.pip.resolver import Resolution
-from envbuild.util.files import hash_file, write_file
 from envbuild.util.pep517 import Backend, BackendHook
 from envbuild.util.processes import run_program
 from envbuild.util.text import read_text
@@ -138,22 +136,11 @@ def build_wheel(fetcher: Fetcher, project: Editable, prefix: Prefix, lock: Lock)
 
 
 def install(fetcher: Fetcher, project: Editable, prefix: Prefix, lock: Lock) -> None:
-    """Install a project's kept wheel, and mark it as editable."""
+    """Install a project's kept wheel, with the file by which pip lists it as editable."""
     (wheel,) = wheel_directory(prefix, project).glob("*.whl")
-    install_wheel(fetcher.reporter, lock, prefix, project.name, wheel)
-    files = prefix.record.pip_files
-    ours = (path for path, (name, _) in files.items() if name == project.name)
-    record = prefix.path / min((p for p in ours if p.endswith(".dist-info/RECORD")), key=len)
-    # By this file, pip lists it as editable.
-    origin = record.with_name("direct_url.json")
-    write_file(
-        origin, json.dumps({"url": Path(project.path).as_uri(), "dir_info": {"editable": True}})
-    )
-    digest = base64.urlsafe_b64encode(bytes.fromhex(hash_file(origin))).decode().rstrip("=")
-    row = f"{origin.parent.name}/{origin.name},sha256={digest},{origin.stat().st_size}\n"
-    write_file(record, record.read_bytes() + row.encode())
-    for file in (origin, record):
-        files[str(file.relative_to(prefix.path))] = (project.name, hash_file(file))
+    origin = {"url": Path(project.path).as_uri(), "dir_info": {"editable": True}}
+    metadata = {"direct_url.json": json.dumps(origin).encode()}
+    install_wheel(fetcher.reporter, lock, prefix, project.name, wheel, metadata)
 
 
 @contextmanager
@@ -197,6 +184,7 @@ def _run(backend: Backend, hook: BackendHook, prefix: Prefix) -> None:
         raise InstallFailed(
             f"the backend of {backend.source}, {backend.name}, is no editable backend: {reason}",
             hint="correct `build-system` in its pyproject.toml",
+            details=done.stdout,
         )
     if not done.succeeded:
         message = f"failed to build {backend.source}\n{last_lines(done.stdout)}"

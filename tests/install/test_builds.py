@@ -85,6 +85,15 @@ def test_settings_reach_the_build_and_the_admins_shell_does_not(builds):
     assert "FAST" not in builds.box.run("run", "demo", "--", "env").stdout
 
 
+def test_a_variable_with_no_value_fails_the_build_and_not_the_lock(builds):
+    box = builds.box
+    builds.add(late="['late']")
+    box.recipe(pip=["alpha"], build={"alpha": {"env": {"MPI_DIR": "${MPI_HOME}/lib"}}})
+    error = box.json("create", "demo", env={"MPI_HOME": "/admins"}, code=5)["error"]
+    assert "MPI_DIR needs ${MPI_HOME}" in error["message"] and builds.seen == []
+    assert "late-1.0" in (box.lock_directory() / "stack.json").read_text()
+
+
 @pytest.mark.parametrize(
     ("settings", "seen"),
     [
