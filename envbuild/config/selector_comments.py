@@ -27,12 +27,13 @@ _KNOWN = {"win", "win32", "win64", "osx", "osx64", "arm64", "linux32", "s390x", 
 
 
 def selector_of(line: str) -> str:
+    """Return what stands in the brackets of a line's selector, or "" if it has none."""
     found = _SELECTOR.search(line)
     return found[1].strip() if found else ""
 
 
 def verdicts(selector: str) -> dict[str, bool | None]:
-    """Whether it holds on each architecture. None where that depends on something else."""
+    """Return whether a selector holds on each architecture, or None where it takes more to tell."""
     try:
         expression = ast.parse(selector.lower(), mode="eval").body
         return {arch: _judge(expression, arch) for arch in SUBDIRS}
@@ -40,15 +41,15 @@ def verdicts(selector: str) -> dict[str, bool | None]:
         return dict.fromkeys(SUBDIRS)
 
 
-def with_selectors(recipe: Recipe, texts: dict[Path, str], layers: list[KeyFile]) -> Recipe:
-    """Obey a dependency's selector. Refuse any other that would leave its line out somewhere.
+def with_selectors(recipe: Recipe, texts: dict[Path, str], files: list[KeyFile]) -> Recipe:
+    """Obey a dependency's selector, and refuse any other that would leave its line out somewhere.
 
-    `texts` has the text of each of the `layers`' files.
+    `texts` has the text of each of the recipe's `files`.
     """
     included = {Path(line.place.file) for line in recipe.pip if line.place} - texts.keys()
     texts = texts | {path: read_text(path) for path in sorted(included)}
     dependencies = list(recipe.dependencies)
-    for place, selector in _selectors(texts, layers):
+    for place, selector in _selectors(texts, files):
         holds = verdicts(selector)
         if all(holds[arch] for arch in recipe.arch or SUBDIRS):
             continue
@@ -68,22 +69,23 @@ def with_selectors(recipe: Recipe, texts: dict[Path, str], layers: list[KeyFile]
     return replace(recipe, dependencies=tuple(dependencies))
 
 
-def _selectors(texts: dict[Path, str], layers: list[KeyFile]) -> Iterator[tuple[Place, str]]:
-    """What looks like a comment may be part of a value, such as a command."""
-    values = _with_hash_sign(node for layer in layers for node in layer.entries.values())
+def _selectors(texts: dict[Path, str], files: list[KeyFile]) -> Iterator[tuple[Place, str]]:
+    """Yield the selectors in the files' comments, but none inside a value, such as a command."""
+    values = _with_hash_sign(node for file in files for node in file.entries.values())
     in_values = {selector_of(f" {line}") for value in values for line in value.split("\n")}
     for path, text in texts.items():
         for number, line in enumerate(text.split("\n"), 1):
             selector = "" if line.lstrip().startswith("#") else selector_of(line)
             is_extra = re.search(rf"\s#.*\w\[{re.escape(selector)}\]", line)  # As in jax[cuda12].
-            words = (
-                () if is_extra or selector in in_values else re.findall(r"\w+", selector.lower())
-            )
+            if is_extra or selector in in_values:
+                continue
+            words = re.findall(r"\w+", selector.lower())
             if any(known_arch(word) or word in _KNOWN or _FACT.fullmatch(word) for word in words):
                 yield Place(str(path), number), selector
 
 
 def _with_hash_sign(nodes: Iterable[Node]) -> Iterator[str]:
+    """Yield the texts, at any depth, that hold a `#`."""
     for node in nodes:
         if isinstance(node.value, str):
             yield from [node.value] if "#" in node.value else []
@@ -93,7 +95,7 @@ def _with_hash_sign(nodes: Iterable[Node]) -> Iterator[str]:
 
 
 def _judge(node: ast.expr, arch: str) -> bool | None:
-    """None where the answer depends on something other than the platform."""
+    """Evaluate a selector. Return None if it depends on something other than the platform."""
     if isinstance(node, ast.Name) and node.id in _KNOWN:
         return node.id in _TRUE[arch]
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):

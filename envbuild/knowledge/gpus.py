@@ -1,6 +1,7 @@
-"""NVIDIA GPUs: their names, and the code that each runs."""
+"""NVIDIA GPUs and CUDA: the code that each GPU runs, and the CUDA that a wheel is built for."""
 
 import re
+from typing import NamedTuple
 
 from envbuild.util.versions import numbers
 
@@ -40,9 +41,20 @@ _CUDA_OF_PTX = {
     (8, 8): "12.9",
 }
 
+# How a wheel shows its CUDA release.
+# As in nvidia-cudnn-cu12, cupy-cuda12x, cupy-cuda102 and jax-cuda12-plugin.
+_IN_NAME = re.compile(r"-cu(?:da)?(1\d)[\dx]?(?:-|$)")
+# As in torch 2.5.1+cu124 and jaxlib 0.4.7+cuda11.cudnn86.
+_IN_LOCAL_VERSION = re.compile(r"\+(?:.*\.)?(?:\w*?)cu(?:da)?(1\d)")
+# From CUDA 13 on, NVIDIA's wheels have no suffix. These are numbered as the toolkit is.
+_NUMBERED_AS_TOOLKIT = re.compile(
+    r"nvidia-(cuda-[a-z-]+|cublas|npp|nvfatbin|nvjitlink|nvjpeg|nvml-dev|nvptxcompiler|nvtx|nvvm)"
+    r"|cuda-(toolkit|bindings|python)"
+)
+
 
 def capability(gpu: str) -> str | None:
-    """The compute capability, such as "7.0", of "v100", "7.0", "sm_70" or "Tesla V100-SXM2"."""
+    """Return the compute capability, such as "7.0", of "v100", "sm_70" or "Tesla V100-SXM2"."""
     gpu = gpu.lower()
     if number := re.fullmatch(r"(?:sm_?)?([1-9]\d?)\.?(\d)", gpu):
         return f"{number[1]}.{number[2]}"
@@ -51,21 +63,46 @@ def capability(gpu: str) -> str | None:
 
 
 def runs_natively(built_for: str, gpu: str) -> bool:
-    """Machine code runs on GPUs of the same major capability and an equal or later minor one."""
+    """Return whether a GPU runs the machine code that was built for a capability.
+
+    It must have the same major capability, and an equal or later minor one.
+    """
     return numbers(built_for)[0] == numbers(gpu)[0] and numbers(built_for) <= numbers(gpu)
 
 
 def describe_gpu(capability: str) -> str:
+    """Return a capability as messages show it, such as "V100 (sm_70)"."""
     name = next((name for name, level in GPU_CAPABILITIES.items() if level == capability), "GPU")
     return f"{name.upper()} (sm_{capability.replace('.', '')})"
 
 
 def cuda_has_dropped(cuda: str, gpu: str) -> bool:
-    """Whether this version of CUDA no longer supports GPUs of this capability."""
+    """Return whether this version of CUDA no longer supports GPUs of this capability."""
     floors = [oldest for major, oldest in _OLDEST_CAPABILITY.items() if major <= numbers(cuda)[0]]
     return bool(floors) and numbers(gpu) < numbers(floors[-1])
 
 
 def driver_for_ptx(isa: tuple[int, int]) -> str:
-    """The CUDA version of the oldest driver that compiles this version of PTX."""
+    """Return the CUDA version of the oldest driver that compiles this version of PTX."""
     return _CUDA_OF_PTX.get(isa, f"{isa[0] + 4}.{isa[1]}" if isa[0] > 6 else "8.0")
+
+
+class CudaUse(NamedTuple):
+    """The major CUDA release that a wheel is built for.
+
+    `otherwise` is a pip constraint that rules out this wheel and those like it.
+    """
+
+    major: int
+    otherwise: str
+
+
+def cuda_use(name: str, version: str) -> CudaUse | None:
+    """Return the CUDA release that a wheel's name or version shows, if it shows one."""
+    if found := _IN_NAME.search(name):
+        return CudaUse(int(found[1]), f"{name}<0")
+    if found := _IN_LOCAL_VERSION.search(version):
+        return CudaUse(int(found[1]), f"{name}!={version}")
+    if _NUMBERED_AS_TOOLKIT.fullmatch(name) and (found := re.match(r"(1\d)\.", version)):
+        return CudaUse(int(found[1]), f"{name}<{found[1]}")
+    return None

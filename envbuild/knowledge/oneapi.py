@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class OneApiComponent(NamedTuple):
+    """The variable that holds a component's root, and its conda packages."""
+
     variable: str
     packages: tuple[str, ...]  # `root: conda` adds the first, unless the recipe names one.
 
@@ -31,7 +33,7 @@ _LIBRARY_VERSIONS = {
 
 
 def component_versions(name: str, toolkit: str) -> list[str]:
-    """The directories of a component that belong to a version of the toolkit, the best first."""
+    """Return the names of a component's directories for a toolkit's version, the best first."""
     if name in ("compiler", "mkl"):
         return [toolkit]
     own = _LIBRARY_VERSIONS.get(".".join(toolkit.split(".")[:2]))

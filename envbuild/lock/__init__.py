@@ -1,1 +1,1 @@
-"""The lock: its model, its files, and what can be told from it without a channel."""
+"""Locks: what they hold, their files, and the questions that are asked of them."""

@@ -22,9 +22,10 @@ class ChangeKind(StrEnum):
 
 
 class Change(NamedTuple):
-    """`manager` is conda, pip, channel, variant or setting.
+    """One difference between two locks.
 
-    `attention` says why it matters, where it does: hash, channel, framework, cuda or python.
+    `manager` is conda, pip, channel, variant or setting. `attention` says why the change matters,
+    where it does: hash, channel, framework, cuda or python.
     """
 
     name: str
@@ -43,33 +44,32 @@ _URGENCY = ("hash", "channel", "framework", "cuda", "python", None)
 
 
 def changes(old: Lock, new: Lock, *, with_settings: bool = True) -> list[Change]:
-    found = [
-        Change(name, "channel", ChangeKind.ADDED, None, url, "channel")
-        for name, url in new.channels.items()
-        if name not in old.channels and url not in old.channels.values()
-    ]
-    if with_settings and old.stack.cuda != new.stack.cuda:
-        found.append(
-            Change("cuda", "variant", ChangeKind.CHANGED, old.stack.cuda, new.stack.cuda, "cuda")
-        )
-    # A portable lock and its filled-in twin differ in every URL, and in nothing else.
-    for name, url in new.channels.items() if old.portable == new.portable else ():
-        if old.channels.get(name, url) != url:
-            found.append(
-                Change(name, "channel", ChangeKind.CHANGED, old.channels[name], url, "channel")
-            )
+    """Return what differs between two locks, the most urgent first."""
+    found = list(_channel_changes(old, new))
     if with_settings:
+        if old.stack.cuda != new.stack.cuda:
+            cudas = old.stack.cuda, new.stack.cuda
+            found.append(Change("cuda", "variant", ChangeKind.CHANGED, *cudas, "cuda"))
         found += _setting_changes(_settings(old), _settings(new))
     for before, after in ((old.conda, new.conda), (old.pip, new.pip)):
         for name in before.keys() | after.keys():
-            pair = before.get(name), after.get(name)
-            if change := _change(*pair, old, new):
+            if change := _package_change(before.get(name), after.get(name), old, new):
                 found.append(change)
     return sorted(found, key=lambda c: (_URGENCY.index(c.attention), c.name, c.manager))
 
 
+def _channel_changes(old: Lock, new: Lock) -> Iterator[Change]:
+    for name, url in new.channels.items():
+        if name not in old.channels:
+            if url not in old.channels.values():
+                yield Change(name, "channel", ChangeKind.ADDED, None, url, "channel")
+        # A portable lock and its filled-in twin differ in every URL, and in nothing else.
+        elif old.channels[name] != url and old.portable == new.portable:
+            yield Change(name, "channel", ChangeKind.CHANGED, old.channels[name], url, "channel")
+
+
 def _settings(lock: Lock) -> dict[str, str]:
-    """What shapes an environment besides its packages, by dotted name."""
+    """Return what shapes an environment besides its packages, as JSON by dotted name."""
     stored = stored_form(lock.stack)
     stored["activation"] |= {"env": dict(lock.stack.activation.env)}
     shown = [name for name, declared in keys_of(StackSettings).items() if declared.in_diff]
@@ -88,17 +88,15 @@ def _settings(lock: Lock) -> dict[str, str]:
 def _setting_changes(old: dict[str, str], new: dict[str, str]) -> Iterator[Change]:
     for name in old.keys() | new.keys():
         if (before := old.get(name)) != (after := new.get(name)):
-            kind = (
-                ChangeKind.CHANGED
-                if before and after
-                else ChangeKind.ADDED
-                if after
-                else ChangeKind.REMOVED
-            )
+            kind = ChangeKind.ADDED if after else ChangeKind.REMOVED
+            if before and after:
+                kind = ChangeKind.CHANGED
             yield Change(name, "setting", kind, before, after, None)
 
 
-def _change(before: Package | None, after: Package | None, old: Lock, new: Lock) -> Change | None:
+def _package_change(
+    before: Package | None, after: Package | None, old: Lock, new: Lock
+) -> Change | None:
     package = after or before
     assert package is not None
     texts, attention = (_text(before), _text(after)), _attention(package.name)
@@ -112,16 +110,21 @@ def _change(before: Package | None, after: Package | None, old: Lock, new: Lock)
             texts = before.filename, after.filename
     elif (hashes := _comparable_hashes(before, after))[0] != hashes[1]:
         kind, texts, attention = ChangeKind.REHASHED, hashes, "hash"
-    elif before.channel != after.channel and old.channels.get(before.channel) != new.channels.get(
-        after.channel
-    ):
+    elif _has_moved(before, after, old, new):
         kind, texts = ChangeKind.MOVED, (before.channel, after.channel)
     else:
         return None
     return Change(package.name, package.manager, kind, *texts, attention)
 
 
+def _has_moved(before: Package, after: Package, old: Lock, new: Lock) -> bool:
+    """Return whether a package comes from another channel, and not just from a renamed one."""
+    old_url, new_url = old.channels.get(before.channel), new.channels.get(after.channel)
+    return before.channel != after.channel and old_url != new_url
+
+
 def _comparable_hashes(before: Package, after: Package) -> tuple[str | None, str | None]:
+    """Return the strongest kind of hash that both packages have."""
     for pair in ((before.sha256, after.sha256), (before.md5, after.md5)):
         if all(pair):
             return pair

@@ -42,9 +42,10 @@ _FORMS: dict[str, Callable[[object], bool]] = {
 
 
 def read_record(file: Path) -> tuple[Record | None, str]:
-    """What is sound of a record, and what is wrong with it, if anything.
+    """Return what is sound of a record, and what is wrong with it, if anything.
 
-    The file's name stands in for a lost name, version or build. None: it names no package either.
+    The file's name stands in for a lost name, version or build. The record is None if that names no
+    package either.
     """
     record, fault = _parsed(file)
     record = {key: value for key, value in record.items() if value is not None}

@@ -1,17 +1,18 @@
-"""Joining two locks that come from one, as the wish with which a new solve starts."""
+"""The three-way merge of two locks, from which a new solve starts."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
 
 from envbuild.lock.model import Lock, Package
+from envbuild.model.requirements import PipRequirements
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 
 def merge_locks(base: Lock | None, ours: Lock, theirs: Lock) -> Lock:
-    """Each package as the side that changed it has it. If both did, the newer version wins.
+    """Take each package from the side that changed it. If both did, the newer version wins.
 
     The result need not be closed: only a solve can tell whether the two sides go together.
     """
@@ -22,7 +23,7 @@ def merge_locks(base: Lock | None, ours: Lock, theirs: Lock) -> Lock:
             packages[name] = _newer(mine[name], other[name])
     return replace(
         ours,
-        stack=replace(ours.stack, pip=tuple(dict.fromkeys(ours.stack.pip + theirs.stack.pip))),
+        stack=replace(ours.stack, pip=PipRequirements.of(ours.stack.pip + theirs.stack.pip)),
         packages=tuple(packages.values()),
         source=theirs.source if base and base.source == ours.source else ours.source,
         portable=ours.portable or theirs.portable,
@@ -36,7 +37,7 @@ def _by_name(lock: Lock | None) -> dict[tuple[str, str], Package]:
 
 
 def _merged(base: Mapping[K, V], ours: Mapping[K, V], theirs: Mapping[K, V]) -> dict[K, V]:
-    """What one side removed stays, since a solve drops whatever nothing needs."""
+    """Merge three mappings. What one side removed stays, since a solve drops what is not needed."""
     theirs_changed = {key: value for key, value in theirs.items() if ours.get(key) == base.get(key)}
     return {**theirs, **ours, **theirs_changed}
 

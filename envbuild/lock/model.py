@@ -1,4 +1,4 @@
-"""What a lock holds."""
+"""What a lock holds: a stack, and the exact packages that were solved for it."""
 
 import re
 from collections.abc import Iterable
@@ -18,9 +18,10 @@ PYPI_LAYOUT = re.compile(r"/packages/\w\w/\w\w/\w+(?=/[^/]+$)")
 
 
 class Package(NamedTuple):
-    """`dependencies` maps a name to a conda condition, or for pip to a version specifier.
+    """One locked file, of conda's or pip's.
 
-    A git checkout's `url` reads `git+URL@COMMIT`, perhaps with `#subdirectory=DIR`.
+    `dependencies` maps a name to a conda condition, or for pip to a version specifier. A git
+    checkout's `url` reads `git+URL@COMMIT`, perhaps with `#subdirectory=DIR`.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Package(NamedTuple):
 
     @property
     def filename(self) -> str:
+        """The name of its file. A git checkout is kept as a bundle."""
         if self.commit:
             return f"{self.name}-{self.commit}.bundle"
         return unquote(self.url.partition("#")[0].partition("?")[0].rpartition("/")[2])
@@ -56,6 +58,7 @@ class Package(NamedTuple):
 
     @property
     def commit(self) -> str | None:
+        """The commit of a git checkout, or None for any other package."""
         if not self.url.startswith("git+"):
             return None
         return self.url.partition("#")[0].rpartition("@")[2]
@@ -77,11 +80,12 @@ class Package(NamedTuple):
 
     @property
     def needs_build(self) -> bool:
+        """Whether it is source code, from which a wheel must be built."""
         return self.manager == "pip" and not self.filename.endswith(".whl")
 
     @property
     def key(self) -> str:
-        """Names the package's bytes in the cache. Only other tools' files can lack a hash."""
+        """The name of its bytes in the cache. Only other tools' files can lack a hash."""
         return self.sha256 or self.commit or self.md5 or digest_of(self.url)
 
     def __str__(self) -> str:
@@ -133,16 +137,17 @@ class Lock:
 
     @property
     def downloads(self) -> list[Package]:
-        """Every file that an install needs."""
+        """Every file that an install needs, with the build tools."""
         tools = [tool for group in self.build_tools.values() for tool in group]
         return list({package.key: package for package in (*self.packages, *tools)}.values())
 
     @property
     def frameworks(self) -> list[str]:
+        """The frameworks among its conda packages."""
         return sorted({name for package in self.conda if (name := framework_of(package))})
 
     def requirements_of(self, package: Package) -> list[Package]:
-        """The locked packages that `package` depends on. A pip entry may depend on conda's."""
+        """Return the locked packages that `package` depends on. One of pip's may need conda's."""
         found = []
         for name in package.dependencies:
             if package.manager == "pip" and name in self.pip:
@@ -155,7 +160,10 @@ class Lock:
         return found
 
     def in_dependency_order(self, packages: Iterable[Package]) -> list[Package]:
-        """Each after what it needs. In a cycle, such as Python and pip, Python comes first."""
+        """Sort packages so that each follows what it needs.
+
+        Python and pip need each other, and Python comes first.
+        """
         wanted = list(packages)
         seen: set[str] = set()
         ordered: list[Package] = []

@@ -14,6 +14,7 @@ from envbuild.lock.model import Lock, Package
 from envbuild.model.activation import ActivationSettings, OneApi
 from envbuild.model.checks import Checks, Waiver
 from envbuild.model.keys import Effect, keys_of
+from envbuild.model.names import VariantName
 from envbuild.model.stack import Stack
 from envbuild.model.target import InstallSettings, Target
 from envbuild.model.variables import is_settable
@@ -43,6 +44,7 @@ _OWN_KEYS = ("format", "variant", "lock_sha256", "stack", "channels", "packages"
 
 
 def _leaves_generation(kind: type, name: str) -> bool:
+    """Return whether a field may change without a new generation being built."""
     if (kind, name) == (Stack, "offered"):  # What the channel had, and not what was asked of it.
         return True
     declared = keys_of(kind).get(name)
@@ -55,10 +57,10 @@ _DETAILS = Schema({}, lambda kind, name: kind is Package and name in _IN_CONDA_L
 
 
 class Header(NamedTuple):
-    """What can be told of a lock without reading its packages."""
+    """What stack.json tells of a lock, before its packages are read."""
 
     stack: Stack
-    variant: str
+    variant: VariantName
     source: str | None
     portable: bool
     package_count: int
@@ -66,20 +68,21 @@ class Header(NamedTuple):
 
 
 def fingerprint(stack: Stack) -> str:
-    """Covers all that shapes the stack's environment, and not the words that describe it."""
+    """Return a hash of all that shapes the stack's environment, and not of what describes it."""
     return digest_of(_HASHED.encode(stack) | dict.fromkeys(_BLANK_IN_FINGERPRINT))
 
 
 def stored_form(value: object) -> Any:
-    """A stack, or any part of one, as it is stored."""
+    """Return a stack, or any part of one, as it is stored."""
     return _STORED.encode(value)
 
 
-def write_document(lock: Lock, variant: str, lock_sha256: str) -> dict[str, Any]:
+def write_document(lock: Lock, variant: VariantName, lock_sha256: str) -> dict[str, Any]:
+    """Return the content of stack.json."""
     return {
         **_STORED.encode(lock),
         "format": FORMAT,
-        "variant": variant,
+        "variant": variant.text,
         "channels": [[name, url] for name, url in lock.channels.items()],
         "packages": {package.filename: _DETAILS.encode(package) for package in lock.packages},
         "lock_sha256": lock_sha256,
@@ -87,6 +90,7 @@ def write_document(lock: Lock, variant: str, lock_sha256: str) -> dict[str, Any]
 
 
 def read_header(document: dict[str, Any]) -> Header:
+    """Read and check all of stack.json but its packages."""
     fields = _lock_fields(document)
     stack = decode(Stack, document["stack"])
     if not all(is_settable(name) for name, _ in stack.activation.env):
@@ -96,7 +100,7 @@ def read_header(document: dict[str, Any]) -> Header:
     _require_versions(stack)
     return Header(
         stack,
-        document["variant"],
+        _read_variant(document["variant"], stack.target),
         fields["source"],
         fields["portable"],
         len(document["packages"]),
@@ -105,19 +109,30 @@ def read_header(document: dict[str, Any]) -> Header:
 
 
 def read_lock(document: dict[str, Any], stack: Stack, packages: list[Package]) -> Lock:
-    """`packages` are those of conda-lock.yml, to which the document adds its details."""
+    """Return the whole lock. `packages` come from conda-lock.yml, and get their details here."""
     channels = dict(document["channels"])
     for name in channels:
         if "://" not in name and not stays_inside(name):
             raise ValueError(f"'{name}' is not the name of a channel")
     lock = Lock(stack=stack, packages=(), channels=channels, **_lock_fields(document))
     details = document["packages"]
-    detailed = (p._replace(**decode_fields(Package, details.get(p.filename, {}))) for p in packages)
-    return replace(lock, packages=tuple(_in_its_channel(p, channels) for p in detailed))
+    detailed = []
+    for package in packages:
+        own = decode_fields(Package, details.get(package.filename, {}))
+        detailed.append(_in_its_channel(package._replace(**own), channels))
+    return replace(lock, packages=tuple(detailed))
 
 
 def recorded_files(document: dict[str, Any]) -> set[str]:
+    """Return the file names of the packages that stack.json has details for."""
     return set(document["packages"])
+
+
+def _read_variant(text: str, target: Target) -> VariantName:
+    variant = VariantName.parse(text, target.label) or VariantName.parse(text)
+    if variant is None:
+        raise ValueError(f"{text!r} is not the name of a variant")
+    return variant
 
 
 def _require_versions(stack: Stack) -> None:
@@ -126,9 +141,10 @@ def _require_versions(stack: Stack) -> None:
         ("glibc", target.glibc),
         ("cuda_driver", target.cuda_driver),
         ("python", stack.python),
+        ("cuda", None if stack.cuda == CPU else stack.cuda),
     ]
-    stated += [("cuda", None if stack.cuda == CPU else stack.cuda)]
-    for key, value in (*stated, *(("gpus", gpu) for gpu in target.gpus or ())):
+    stated += [("gpus", gpu) for gpu in target.gpus or ()]
+    for key, value in stated:
         if value is not None and not re.fullmatch(r"\d+(\.\d+)*", value, re.A):
             raise ValueError(f"'{key}' is not a version")
 
@@ -140,7 +156,7 @@ def _lock_fields(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _in_its_channel(package: Package, channels: dict[str, str]) -> Package:
-    """An entry that was edited by hand may have moved to another channel."""
+    """Return the package with the channel that its URL lies in, which an edit may have changed."""
     if package.index_subdir:
         safe_name(package.index_subdir, "platform")
     base = package.url.rsplit("/", 2)[0]

@@ -27,6 +27,8 @@ _REPAIR_HINT = "restore it from version control, or run `envbuild lock --update`
 
 
 class Unmerged(BadInput):
+    """A lock's file still has git's conflict markers."""
+
     def __init__(self, file: Path) -> None:
         hint = "run `envbuild lock`, which keeps the changes of both sides"
         super().__init__("it holds a merge conflict", place=Place(str(file)), hint=hint)
@@ -34,13 +36,19 @@ class Unmerged(BadInput):
 
 
 class NotCheckedOut(BadInput):
+    """A lock's file is a Git LFS pointer."""
+
     def __init__(self, file: Path) -> None:
         hint = "run `git lfs pull`"
         super().__init__("it is only a Git LFS pointer", place=Place(str(file)), hint=hint)
 
 
 class StoredLock:
-    """The package list is parsed on first use, so a command with nothing to do never pays."""
+    """A lock's two files, and what they say.
+
+    The package list is parsed when `lock` is first used, so a command with nothing to do skips
+    that.
+    """
 
     def __init__(self, text: str, document: dict[str, Any], directory: Path | None = None) -> None:
         self.text = text
@@ -51,23 +59,25 @@ class StoredLock:
         self._place = Place(str((directory or Path()) / STACK_FILE))
         with reading(self._place, _REPAIR_HINT):
             header = schema.read_header(document)
-            self.variant = _variant(header, self._place)
-        self.stack, self.source, self.portable = header.stack, header.source, header.portable
+        self.stack, self.variant = header.stack, header.variant
+        self.source, self.portable = header.source, header.portable
         self.package_count = header.package_count
         self._written_sha256 = header.lock_sha256
-        note_urls(" ".join([text, *self.stack.pip, str(self.stack.indexes)]))
+        note_urls(" ".join([text, *self.stack.pip.texts, str(self.stack.indexes)]))
+        safe_name(self.variant.text, "variant", self._place)
         safe_name(self.stack.name, "recipe", self._place)
         if self.stack.target.cpu:
             safe_name(self.stack.target.cpu, "CPU", self._place)
 
     @classmethod
     def read(cls, directory: Path) -> "StoredLock":
-        texts = (read_text(directory / name, LOCK_LIMIT) for name in (PACKAGES_FILE, STACK_FILE))
-        return cls.parse(next(texts), next(texts), directory)
+        packages = read_text(directory / PACKAGES_FILE, LOCK_LIMIT)
+        stack = read_text(directory / STACK_FILE, LOCK_LIMIT)
+        return cls.parse(packages, stack, directory)
 
     @classmethod
     def parse(cls, packages: str, stack: str, directory: Path) -> "StoredLock":
-        """From the text of the two files."""
+        """Read a lock from the text of its two files."""
         for name, text in ((PACKAGES_FILE, packages), (STACK_FILE, stack)):
             if git.is_lfs_pointer(text):
                 raise NotCheckedOut(directory / name)
@@ -78,17 +88,19 @@ class StoredLock:
 
     @classmethod
     def of(cls, lock: Lock, directory: Path | None = None) -> "StoredLock":
+        """Return the stored form of a lock, and write nothing."""
         text = condalock.render(lock)
         python = lock.stack.python
         if python is None and "python" in lock.conda:
             python = minor_version(lock.conda["python"].version)
         variant = VariantName(lock.stack.target.label, python, lock.stack.cuda)
-        stored = cls(text, schema.write_document(lock, variant.text, _sha256(text)), directory)
+        stored = cls(text, schema.write_document(lock, variant, _sha256(text)), directory)
         stored.lock = lock
         return stored
 
     @property
     def files(self) -> dict[str, str]:
+        """The text of each file, by its name."""
         return {PACKAGES_FILE: self.text, STACK_FILE: json_text(self.document)}
 
     @property
@@ -98,6 +110,7 @@ class StoredLock:
 
     @property
     def sha256(self) -> str:
+        """The hash of conda-lock.yml."""
         return _sha256(self.text)
 
     @cached_property
@@ -111,12 +124,12 @@ class StoredLock:
 
     @property
     def is_torn(self) -> bool:
-        """Whether the two files were written for different recipes."""
+        """Whether the two files were written for different stacks, as after a partial merge."""
         return self.fingerprint not in self.text
 
     @property
     def unrecorded(self) -> list[Package]:
-        """The entries that stack.json does not know, since an edit or a merge brought them."""
+        """The packages that stack.json does not know, since an edit or a merge brought them."""
         if self.is_intact:
             return []
         recorded = schema.recorded_files(self.document)
@@ -130,16 +143,8 @@ class StoredLock:
             lock = schema.read_lock(self.document, self.stack, packages)
         for tools in lock.build_tools.values():
             for tool in tools:
-                condalock.checked(tool, self._place)
+                condalock.check_package(tool, self._place)
         return lock
-
-
-def _variant(header: schema.Header, place: Place) -> VariantName:
-    text = safe_name(header.variant, "variant", place)
-    variant = VariantName.parse(text, header.stack.target.label) or VariantName.parse(text)
-    if variant is None:
-        raise ValueError(f"'{text}' is not the name of a variant")
-    return variant
 
 
 def _sha256(text: str) -> str:

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from envbuild.errors import BadInput, suggest
 from envbuild.lock.model import Lock, Package
-from envbuild.model.requirements import canonical_name, split_hashes
-from envbuild.model.specs import spec_name
+from envbuild.model.requirements import canonical_name
 
 
 class Limit(NamedTuple):
@@ -22,7 +21,7 @@ class Limit(NamedTuple):
 
 
 class Chains(list[list[str]]):
-    """Each chain leads from the recipe to one package, which `limits` hold back."""
+    """The chains that lead from the recipe to one package, and the `limits` that hold it back."""
 
     def __init__(self, found: Iterable[list[str]], limits: list[Limit]) -> None:
         super().__init__(found)
@@ -30,6 +29,7 @@ class Chains(list[list[str]]):
 
 
 def find_package(lock: Lock, name: str) -> Package:
+    """Return the locked package of this name, which may be PyPI's name for one of conda's."""
     supplier = lock.provided.get(canonical_name(name), ("",))[0]
     found = (
         lock.conda.get(name.lower())
@@ -44,7 +44,7 @@ def find_package(lock: Lock, name: str) -> Package:
 
 
 def chains(lock: Lock, wanted: Package) -> Chains:
-    """The shortest chain from each of the recipe's requests that leads to the package."""
+    """Return the shortest chain from each of the recipe's requests that leads to the package."""
     needed_by: dict[str, list[Package]] = {}
     for package in lock.packages:
         for need in (*lock.requirements_of(package), *_for_extras(lock, package)):
@@ -57,48 +57,44 @@ def chains(lock: Lock, wanted: Package) -> Chains:
             if user.url not in routes:
                 routes[user.url] = [user, *routes[package.url]]
                 pending.append(user)
-    found = [
-        [f"{package.name} {package.version}" for package in routes[root.url]]
-        for root in _roots(lock, needed_by)
-        if root.url in routes
-    ]
+    found = []
+    for root in _roots(lock, needed_by):
+        if root.url in routes:
+            found.append([f"{package.name} {package.version}" for package in routes[root.url]])
     return Chains(sorted(found, key=lambda chain: (len(chain), chain)), limits(lock, wanted))
 
 
 def limits(lock: Lock, wanted: Package) -> list[Limit]:
+    """Return the pip requirements that keep a package from a newer version."""
     names = [wanted.name] if wanted.manager == "pip" else _supplied_by(lock, wanted)
-    stated = [
-        Limit(str(package), name + package.dependencies[name])
-        for package in lock.pip.values()
-        for name in names
-        if name in package.dependencies
-    ]
-    stated += [
-        Limit(None, text)
-        for line in lock.stack.pip
-        if _name_in(text := split_hashes(line.removeprefix("--constraint "))[0]) in names
-        and wanted.manager == "conda"
-    ]
+    stated = []
+    for package in lock.pip.values():
+        for name in names:
+            if name in package.dependencies:
+                stated.append(Limit(str(package), name + package.dependencies[name]))
+    if wanted.manager == "conda":
+        lines = (*lock.stack.pip.requirements, *lock.stack.pip.constraints)
+        stated += [Limit(None, line.bare) for line in lines if line.name in names]
     return [each for each in stated if re.search("<|[=~!]=", each.requirement.partition(";")[0])]
 
 
 def _supplied_by(lock: Lock, package: Package) -> list[str]:
+    """Return the Python distributions that a conda package supplies to pip."""
     return [name for name, (supplier, _) in lock.provided.items() if supplier == package.name]
 
 
 def _for_extras(lock: Lock, package: Package) -> list[Package]:
-    supplied = _supplied_by(lock, package) if lock.extra_needs else []
-    needs = {need: "*" for name in supplied for need in lock.extra_needs.get(name, ())}
+    """Return the packages that the requested extras of a conda package's distributions need."""
+    needs: dict[str, str] = {}
+    for name in _supplied_by(lock, package) if lock.extra_needs else ():
+        needs |= dict.fromkeys(lock.extra_needs.get(name, ()), "*")
     return lock.requirements_of(package._replace(manager="pip", dependencies=needs))
 
 
-def _name_in(line: str) -> str:
-    return canonical_name(re.split(r"[^\w.-]", line)[0])
-
-
 def _roots(lock: Lock, needed_by: dict[str, list[Package]]) -> list[Package]:
-    conda = {spec_name(spec) for spec in (*lock.stack.dependencies, *lock.implied)}
-    pip = set(map(_name_in, lock.stack.pip))
+    """Return the packages that the recipe asks for, or that nothing needs."""
+    conda = {spec.name for spec in lock.requested}
+    pip = {line.name for line in lock.stack.pip if line.name}
     conda |= {lock.provided[name][0] for name in pip & lock.provided.keys()}
     return [
         package

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from envbuild.errors import suggest
-from envbuild.knowledge.cpus import arch_of
 from envbuild.knowledge.gpus import GPU_CAPABILITIES, capability
-from envbuild.knowledge.platforms import SUBDIRS
+from envbuild.knowledge.platforms import SUBDIRS, arch_of
 from envbuild.model.externals import External, read_externals
 from envbuild.model.image import ImageSettings, read_image
 from envbuild.model.keys import Effect, key

@@ -3,7 +3,7 @@
 import os
 
 from envbuild.install.options import why_foreign
-from envbuild.knowledge.cpus import is_beyond
+from envbuild.knowledge.platforms import is_beyond
 from envbuild.lock.stored import StoredLock
 from envbuild.util import host
 

@@ -1,6 +1,6 @@
 import pytest
 
-from envbuild.config.targets import read_targets
+from envbuild.config.workspace import read_targets
 from envbuild.errors import BadInput
 from envbuild.model.fit import caution, incompatibility
 from envbuild.model.target import Target

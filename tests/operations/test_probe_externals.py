@@ -1,7 +1,7 @@
 import yaml
 
 import envbuild
-from envbuild.config.targets import read_targets
+from envbuild.config.workspace import read_targets
 from tests.support.tools import require
 
 

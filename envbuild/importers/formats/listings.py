@@ -6,7 +6,7 @@ from envbuild.errors import BadInput, Place
 from envbuild.importers.draft import Draft
 from envbuild.importers.format import Format, Sample
 from envbuild.importers.pip_lines import add_pip
-from envbuild.lock.explicit import stated_platform
+from envbuild.lock.adopted import stated_platform
 from envbuild.model.requirements import Line, logical_lines
 from envbuild.util import nodes
 

@@ -9,8 +9,8 @@ from envbuild.importers.formats.listings import order_channels
 from envbuild.importers.pip_lines import add_pip
 from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS
 from envbuild.knowledge.platforms import SUBDIRS, known_arch
+from envbuild.lock.adopted import is_explicit, parse_explicit, stated_platform
 from envbuild.lock.condalock import CondaLockFile
-from envbuild.lock.explicit import is_explicit, parse_explicit, stated_platform
 from envbuild.lock.model import PYPI_FILES, PYPI_LAYOUT, Package
 from envbuild.model.requirements import Line, canonical_name
 from envbuild.util import nodes, urls

@@ -17,8 +17,8 @@ from rattler import (
 from rattler.exceptions import SolverError
 from rattler.solver import solve
 
-from envbuild.knowledge.cpus import archspec_name
 from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.platforms import archspec_name
 from envbuild.model.specs import as_conda_reads, spec_name, split_channel
 from envbuild.model.stack import Stack
 from envbuild.solve.conda.directory import needed_names

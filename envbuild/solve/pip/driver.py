@@ -1,8 +1,7 @@
 """Holding wheels to the CUDA driver of the target."""
 
 from envbuild.errors import abridge
-from envbuild.knowledge.cuda_wheels import CudaUse, cuda_use
-from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.gpus import CPU, CudaUse, cuda_use
 from envbuild.lock.model import Lock
 from envbuild.model.stack import Stack
 from envbuild.util.versions import numbers

@@ -117,7 +117,9 @@ class FileChooser:
         if vcs := entry.get("vcs"):
             remote = urls.without_secrets(vcs.get("url") or urls.as_url(vcs["path"], self._folder))
             part = f"#subdirectory={vcs['subdirectory']}" if vcs.get("subdirectory") else ""
-            return condalock.checked(release._replace(url=f"git+{remote}@{vcs['commit-id']}{part}"))
+            return condalock.check_package(
+                release._replace(url=f"git+{remote}@{vcs['commit-id']}{part}")
+            )
         offered = [
             release._replace(
                 url=urls.without_secrets(file["url"]).partition("#")[0],
@@ -130,7 +132,7 @@ class FileChooser:
         ranked = [p for _, p in sorted(fitting, key=lambda pair: (pair[0], pair[1].filename))]
         allowed = self._request.allowed_hashes(release.name)
         preferred = [p for p in ranked if f"sha256:{p.sha256}" in allowed] or ranked
-        return condalock.checked(preferred[0]) if preferred else None
+        return condalock.check_package(preferred[0]) if preferred else None
 
     def _rank(self, package: Package) -> int | None:
         ranks = self._request.tag_ranks

@@ -12,7 +12,7 @@ from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.metadata import Metadata
 from envbuild.fetch.pypi import Uv
 from envbuild.fetch.uv_messages import Refusal
-from envbuild.knowledge.cuda_wheels import CudaUse
+from envbuild.knowledge.gpus import CudaUse
 from envbuild.model.build import all_build_settings
 from envbuild.model.requirements import canonical_name
 from envbuild.solve.pip import driver

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import envbuild
-from envbuild.knowledge.cpus import archspec_name
+from envbuild.knowledge.platforms import archspec_name
 from envbuild.solve.conda.explain.causes import MissingDependency, TargetLacks
 from tests.support.channel import Channel
 
