@@ -10,7 +10,7 @@ from pathlib import Path
 
 from envbuild.config.workspace import WorkspaceFiles, bundled_directory
 from envbuild.errors import BadInput, InstallFailed, abridge
-from envbuild.lock.stored import PACKAGES_FILE, SCRIPT_FILES, STACK_FILE, StoredLock
+from envbuild.lock.stored import LOCK_FILES, STACK_FILE, StoredLock
 from envbuild.model.requirements import logical_lines
 from envbuild.util import nodes
 from envbuild.util.files import SCRATCH_PREFIX
@@ -42,10 +42,7 @@ def output_file(
     if stored.directory and file in [(stored.directory / name).resolve() for name in stored.files]:
         raise BadInput(f"{path} is part of the lock itself", hint=_ELSEWHERE)
     check_outside_environments(path)
-    if (
-        file.name in (PACKAGES_FILE, STACK_FILE, *SCRIPT_FILES)
-        and file.with_name(STACK_FILE).exists()
-    ):
+    if file.name in LOCK_FILES and file.with_name(STACK_FILE).exists():
         raise BadInput(f"{path} is part of the lock in {file.parent}", hint=_ELSEWHERE)
     if files and _is_workspace_input(file, files):
         raise BadInput(

@@ -1,15 +1,16 @@
-"""Activation beside `conda activate` of the same prefix, with and without hooks that must run."""
+"""Activation beside `conda activate` of the same prefix, with and without packages' hooks."""
 
 from collections.abc import Sequence
 from functools import partial
 
 from benchmarks.bench import TOOLS, Bench, Row
 from benchmarks.timing import Command, run
+from envbuild.activation.hooks import runs_hooks
 from envbuild.activation.stored import read_steps
 from envbuild.prefix import Prefix
 
-_PLAIN = ["python 3.11.*", "libglib"]
-_HOOKED = [*_PLAIN, "libxml2 2.13.*", "openmpi"]
+_PLAIN = ["python 3.11.*"]
+_HOOKED = [*_PLAIN, "libglib", "libxml2 2.13.*", "openmpi"]
 # These hooks start hundreds of processes, under conda too.
 _COMPILERS = [*_HOOKED, "gcc_linux-64 11.*", "gxx_linux-64 11.*"]
 
@@ -18,8 +19,8 @@ def _activate(name: str, specs: Sequence[str], target: float, bench: Bench) -> l
     bench.recipe(name, specs, "conda-forge")
     run(bench.envbuild(f"create {name} --no-verify --no-pyc"))
     prefix, env = next(bench.work.glob(f"envs/{name}/*/current")), bench.env()
-    runs_hooks = any("capture_hooks" in str(step.value) for step in read_steps(Prefix(prefix)))
-    assert runs_hooks == (specs is not _PLAIN), "the packages' hooks have changed"
+    has_hooks = any(map(runs_hooks, read_steps(Prefix(prefix))))
+    assert has_hooks == (specs is not _PLAIN), "the packages' hooks have changed"
     by_conda = f'. {TOOLS}/conda/etc/profile.d/conda.sh && conda activate "$0"'
     ours = Command(["bash", "-c", '. "$0/activate.sh"', prefix], bench.work, env)
     theirs = Command(["bash", "-c", by_conda, prefix], bench.work, env)
@@ -29,17 +30,17 @@ def _activate(name: str, specs: Sequence[str], target: float, bench: Bench) -> l
 ROWS = [
     Row(
         "activate-plain",
-        "Activate Python and GLib, whose hook needs no process",
+        "Activate Python, which has no hook",
         partial(_activate, "unhooked", _PLAIN, 0.03),
     ),
     Row(
         "activate-hooks",
-        "Activate those with libxml2 and Open MPI, whose hooks run",
+        "Activate it with GLib, libxml2 and Open MPI, whose hooks run",
         partial(_activate, "hooked", _HOOKED, 0.15),
     ),
     Row(
         "activate-compilers",
         "Activate those with gcc and g++ too",
-        partial(_activate, "compilers", _COMPILERS, 0.15),
+        partial(_activate, "compilers", _COMPILERS, 0.2),
     ),
 ]

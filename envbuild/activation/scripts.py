@@ -1,87 +1,76 @@
-"""The activation files of a lock and of an installed environment."""
+"""Writing the activation files of a lock and of an installed environment."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from envbuild.activation import oneapi
-from envbuild.activation.capture import Run
-from envbuild.activation.hooks import (
-    Hooks,
-    Stamp,
-    exposes_libcrypto,
-    hooks_at_activation,
-    hooks_at_create,
-)
-from envbuild.activation.model import STACK, Reference, Step, capture_step, is_empty, literal
-from envbuild.activation.modulefiles import need_of, render_modulefiles
-from envbuild.activation.render.program import (
+from envbuild.activation.capture import RunProgram
+from envbuild.activation.hooks import Hooks, WriteStamp, exposes_libcrypto, try_hooks
+from envbuild.activation.modulefiles import render_modulefiles
+from envbuild.activation.oneapi import steps_at_create
+from envbuild.activation.providers import StackAt, recipe_steps, stack_steps
+from envbuild.activation.render import (
     FOUND_PREFIX,
-    FOUND_SCRIPT,
-    Need,
-    Program,
+    RequiredDirectory,
     bash_command,
+    installed_scripts,
+    portable_scripts,
 )
-from envbuild.activation.render.shells import render_scripts
+from envbuild.activation.steps import STACK, Reference, Step, capture_step, is_empty, literal
 from envbuild.activation.stored import STEPS_FILE, steps_text
-from envbuild.activation.subject import Provider, Subject
-from envbuild.activation.templates import bash_library
-from envbuild.activation.values import replaces, variable_steps
 from envbuild.lock.stored import StoredLock
 from envbuild.model.usage import Use, record_stem, usage_directory_of, writing_directory
-from envbuild.prefix import STATE_DIRECTORY, Prefix
+from envbuild.prefix import Prefix
 from envbuild.report import Reporter
-from envbuild.util.discovery import declarations
 from envbuild.util.files import hash_file, write_file
 
-_LIBRARY = f"{STATE_DIRECTORY}/capture.bash"
+# Holds for people's activations, and not for those of checks and builds.
+IS_RECORDED = is_empty("_ENVBUILD_UNRECORDED")
 
 
 def lock_scripts(stored: StoredLock) -> dict[str, str]:
-    """Scripts for a prefix that any installer made from this lock, by file name."""
-    subject = Subject(stored, (STACK,), oneapi=oneapi.steps_at_activation(stored.stack))
-    recipe = variable_steps(stored.stack.activation.env, subject.home)
-    subject = subject._replace(hooks=hooks_at_activation(subject, recipe).steps)
+    """Return the scripts for a prefix that any installer made from this lock, by file name."""
     steps = [
         Step("set", STACK.name, (FOUND_PREFIX,)),
-        Step("set", "_ENVBUILD_SCRIPT", (FOUND_SCRIPT,)),
-        capture_step(bash_command("check_lock", (STACK,), (Reference("_ENVBUILD_SCRIPT"),))),
-        *_stack_steps(subject, recipe),
+        capture_step(bash_command("check_lock", (STACK,))),
+        *stack_steps(StackAt(stored, (STACK,))),
     ]
-    return render_scripts(Program(steps, bash_library()))
+    return portable_scripts(steps)
 
 
 def write_activation(
-    prefix: Prefix, reporter: Reporter, run: Run | None = None, stamp: Stamp | None = None
+    prefix: Prefix,
+    reporter: Reporter,
+    run: RunProgram | None = None,
+    write_stamp: WriteStamp | None = None,
 ) -> None:
     """Write the scripts and modulefiles, and note in `prefix.record` what they rely on.
 
     `run` starts the bash in which packages' scripts are tried, since they may write to the prefix.
-    `stamp` tells whether they did, more cheaply than a walk over all its files.
+    `write_stamp` tells whether they did, more cheaply than a walk over all its files.
     """
     stored, record = prefix.stored_lock, prefix.record
     home = record.runtime_prefix
     is_here = home == str(prefix.path)
-    subject = Subject(stored, (home,), prefix.path, is_complete=is_here and not record.foreign)
-    recipe = variable_steps(stored.stack.activation.env, subject.home)
-    if subject.is_complete:
-        from_oneapi, record.oneapi = oneapi.steps_at_create(stored.stack, reporter)
-        hooks = _hooks_at_create(prefix, recipe, reporter, run, stamp)
-    else:
-        from_oneapi, record.oneapi = oneapi.steps_at_activation(stored.stack), {}
-        hooks = hooks_at_activation(subject, recipe)
-    steps = [
-        Step("set", STACK.name, subject.home),
-        *_stack_steps(subject._replace(oneapi=from_oneapi, hooks=hooks.steps), recipe),
-        *(_usage_record(stored, prefix.path) if is_here else ()),
-    ]
-    files = activation_files(steps, stored, home, observed=hooks.observed)
-    files |= {f"{STATE_DIRECTORY}/hooks/{name}": text for name, text in hooks.stand_ins}
-    for path, text in files.items():
-        write_file(prefix.path / path, os.fsencode(text))
-    record.activation_files = {path: hash_file(prefix.path / path) for path in files}
+    stack = StackAt(stored, (home,), prefix.path, is_complete=is_here and not record.foreign)
+    hooks, record.oneapi = Hooks([]), {}
+    if stack.is_complete:
+        from_oneapi, record.oneapi = steps_at_create(stored.stack, reporter)
+        hooks = try_hooks(prefix.path, recipe_steps(stack), reporter, run, write_stamp)
+        stack = stack._replace(oneapi=from_oneapi, hooks=hooks.steps)
+    if exposes_libcrypto(hooks, prefix.path):
+        reporter.warning(
+            "a package's activate.d script puts the prefix's lib on LD_LIBRARY_PATH, where its "
+            "libcrypto may break the host's ssh; run that as `env -u LD_LIBRARY_PATH ssh`"
+        )
+    steps = [Step("set", STACK.name, stack.home), *stack_steps(stack)]
+    if is_here:
+        usage = usage_directory_of(prefix.path, stored.stack, stored.variant)
+        if writable := writing_directory(usage, prefix.path):
+            steps.append(usage_record_step(writable, prefix.path))
+    write_recorded(prefix, activation_files(steps, stored, home, observed=hooks.observed))
     paths = _existing_paths([*steps, *hooks.observed], stored)
-    record.activation_paths = paths if subject.is_complete else {}
+    record.activation_paths = paths if stack.is_complete else {}
 
 
 def activation_files(
@@ -89,61 +78,44 @@ def activation_files(
     stored: StoredLock,
     home: str,
     *,
-    needs: Sequence[Need] = (),
+    needs: Sequence[RequiredDirectory] = (),
     observed: Sequence[Step] = (),
 ) -> dict[str, str]:
-    """The files that take these steps for an environment at `home`, by their paths in it.
+    """Return the files that take these steps for an environment at `home`, by their paths in it.
 
-    The scripts fail if `home` is not there, or a directory of `needs`.
+    Activation fails if `home` is not there, or a directory of `needs`.
     """
-    library = bash_command(".", f"{home}/{_LIBRARY}") + "; "
-    program = Program(list(steps), library, (need_of(home), *needs))
-    modulefiles = render_modulefiles(program, stored.stack, stored.variant, home)
     return {
-        **render_scripts(program),
-        **{f"{STATE_DIRECTORY}/{name}": text for name, text in modulefiles.items()},
-        _LIBRARY: bash_library(),
+        **installed_scripts(steps, home, needs),
+        **render_modulefiles(steps, stored.stack, str(stored.variant), home),
         STEPS_FILE: steps_text(steps, observed),
     }
 
 
-def _stack_steps(subject: Subject, recipe: list[Step]) -> list[Step]:
-    """A recipe's `${X:-value}` yields to the user, so nothing else may set X before it."""
-    providers: list[Provider] = declarations("envbuild.activation.providers", "PROVIDER")
-    providers.sort(key=lambda provider: provider.order)
-    defaults = {step.name for step in recipe if step.action == "default"}
-    provided = [step for provider in providers for step in provider.steps(subject)]
-    return [step for step in provided if not (step.name in defaults and replaces(step))] + recipe
+def write_recorded(prefix: Prefix, files: Mapping[str, str]) -> None:
+    """Write the activation files, and put their hashes in `prefix.record` for `verify`."""
+    for path, text in files.items():
+        write_file(prefix.path / path, os.fsencode(text))
+    prefix.record.activation_files = {path: hash_file(prefix.path / path) for path in files}
 
 
-def _hooks_at_create(
-    prefix: Prefix, recipe: list[Step], reporter: Reporter, run: Run | None, stamp: Stamp | None
-) -> Hooks:
-    hooks = hooks_at_create(prefix.path, recipe, reporter, run, stamp)
-    if exposes_libcrypto(hooks, prefix.path):
-        reporter.warning(
-            "a package's activate.d script puts the prefix's lib on LD_LIBRARY_PATH, where its "
-            "libcrypto may break the host's ssh; run that as `env -u LD_LIBRARY_PATH ssh`"
-        )
-    return hooks
-
-
-def _usage_record(stored: StoredLock, home: Path) -> list[Step]:
-    usage = writing_directory(usage_directory_of(home, stored.stack, stored.variant), home)
-    if usage is None:
-        return []
+def usage_record_step(usage: str, home: Path) -> Step:
+    """Return the step that notes each load of the environment `home` in the directory `usage`."""
     path = (record_stem(usage, home, Use.LOAD), Reference("USER"), "@")
-    return [Step("note", "", path, (is_empty("_ENVBUILD_UNRECORDED"),))]
+    return Step("note", "", path, (IS_RECORDED,), "The usage record")
 
 
 def _existing_paths(steps: list[Step], stored: StoredLock) -> dict[str, str]:
-    """Externals are left out, since not every host sees them."""
-    externals = {
-        path for e in stored.stack.target.externals for path in e.bin_dirs + e.include_dirs
-    }
-    texts = [(literal(step.value) or "", step.name) for step in steps if not step.when]
-    return {
-        text: name
-        for text, name in texts
-        if text.startswith("/") and os.path.exists(text) and text not in externals and name
-    }
+    """Return the paths that the steps name and that exist now, each with its variable.
+
+    Externals are left out, since not every host sees them.
+    """
+    externals = set[str]()
+    for external in stored.stack.target.externals:
+        externals.update(external.bin_dirs, external.include_dirs)
+    paths = {}
+    for step in steps:
+        path = literal(step.value) or ""
+        if step.name and not step.when and path.startswith("/") and path not in externals:
+            paths[path] = step.name
+    return {path: name for path, name in paths.items() if os.path.exists(path)}

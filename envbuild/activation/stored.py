@@ -1,22 +1,24 @@
-"""The steps of an environment's activation, kept as data for others to read and build on."""
+"""An environment's steps as data, in activation.json, for layers, checks and packing to read."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, cast, get_args
 
-from envbuild.activation.model import (
+from envbuild.activation.hooks import runs_hooks
+from envbuild.activation.render import sh_word
+from envbuild.activation.steps import (
     OUTSIDE_CONDA,
     Action,
     Condition,
     Reference,
     Step,
     Value,
+    coming_from,
     exists,
     literal,
     value_of,
 )
-from envbuild.activation.render.program import sh_word
 from envbuild.errors import Place
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.util.files import json_text, read_versioned_json
@@ -35,29 +37,39 @@ _RELEASED_LINE = re.compile(
 
 
 def steps_text(steps: Sequence[Step], observed: Sequence[Step]) -> str:
-    lists = {"steps": steps, "observed": observed}
-    return json_text({"format": FORMAT} | {k: list(map(_encode, v)) for k, v in lists.items()})
+    """Return the text of activation.json."""
+    lists = {"steps": list(map(_encode, steps)), "observed": list(map(_encode, observed))}
+    return json_text({"format": FORMAT, **lists})
 
 
 def read_steps(prefix: Prefix, *, as_observed: bool = False) -> list[Step]:
-    """Empty for a prefix that envbuild did not make.
+    """Return the steps of an environment, or none if envbuild did not make it.
 
     With `as_observed`, what the packages' scripts did at create time stands in for running them.
     """
-    file = prefix.path / STEPS_FILE
-    if not file.exists():
+    if not (prefix.path / STEPS_FILE).exists():
         return list(_released_steps(prefix))
-    stored = read_versioned_json(file, FORMAT)
-    with reading(Place(str(file))):
-        steps, observed = ([_decode(step) for step in stored[k]] for k in ("steps", "observed"))
+    steps = _read_list(prefix, "steps")
+    observed = observed_steps(prefix) if as_observed else []
     for at, step in enumerate(steps):
-        if as_observed and observed and _runs_hooks(step):
-            return [*steps[:at], *observed, *steps[at + 1 :]]
+        if observed and runs_hooks(step):
+            return [*steps[:at], *coming_from(step.origin, observed), *steps[at + 1 :]]
     return steps
 
 
+def observed_steps(prefix: Prefix) -> list[Step]:
+    """Return what the packages' scripts were seen to set at create time."""
+    return _read_list(prefix, "observed") if (prefix.path / STEPS_FILE).exists() else []
+
+
+def _read_list(prefix: Prefix, key: str) -> list[Step]:
+    stored = read_versioned_json(prefix.path / STEPS_FILE, FORMAT)
+    with reading(Place(str(prefix.path / STEPS_FILE))):
+        return list(map(_decode, stored[key]))
+
+
 def search_path(prefix: Prefix, name: str) -> list[str]:
-    """The directories that activation may put on a search path, in the order of the search."""
+    """Return the directories that activation may put on a search path, in search order."""
     entries: list[str] = []
     for step in read_steps(prefix, as_observed=True):
         if step.name == name:
@@ -68,12 +80,9 @@ def search_path(prefix: Prefix, name: str) -> list[str]:
 
 
 def _whole_entries(value: Value) -> list[str]:
+    """Return the entries of a list that refer to no variable."""
     text = "".join(part if isinstance(part, str) else "\0" for part in value)
     return [entry for entry in text.split(":") if "\0" not in entry]
-
-
-def _runs_hooks(step: Step) -> bool:
-    return step.action == "capture" and "capture_hooks " in (literal(step.value) or "")
 
 
 def _encode(step: Step) -> dict[str, Any]:
@@ -82,7 +91,8 @@ def _encode(step: Step) -> dict[str, Any]:
         for c in step.when
     ]
     stored = {"action": step.action, "name": step.name, "value": _encode_value(step.value)}
-    return stored | {"when": when} if when else stored
+    optional = {"when": when, "origin": step.origin}
+    return stored | {key: value for key, value in optional.items() if value}
 
 
 def _encode_value(value: Value) -> list[Any]:
@@ -99,7 +109,8 @@ def _decode(stored: dict[str, Any]) -> Step:
         Condition(c["test"], tuple(map(_decode_value, c["values"])), c["negated"])
         for c in stored.get("when", ())
     )
-    return Step(stored["action"], stored["name"], _decode_value(stored["value"]), when)
+    value = _decode_value(stored["value"])
+    return Step(stored["action"], stored["name"], value, when, stored.get("origin", ""))
 
 
 def _decode_value(stored: list[Any]) -> Value:
@@ -110,7 +121,7 @@ def _decode_value(stored: list[Any]) -> Value:
 
 
 def _released_steps(prefix: Prefix) -> Iterator[Step]:
-    """The first release kept no data, but its script has one step on each line."""
+    """Yield the steps of a generation of 0.1.0, whose script has one on each line."""
     script = prefix.path / "activate.sh"
     if not prefix.state.is_dir() or not script.is_file():
         return
@@ -131,9 +142,10 @@ def _released_steps(prefix: Prefix) -> Iterator[Step]:
 
 
 def _parse_word(word: str, home: str) -> Value:
-    return value_of(
-        *(
-            text or quote or (home if name == "CONDA_PREFIX" else name and Reference(name))
-            for text, quote, name in re.findall(_PIECE, word)
-        )
-    )
+    parts: list[str | Reference] = []
+    for text, quote, name in re.findall(_PIECE, word):
+        if name:
+            parts.append(home if name == "CONDA_PREFIX" else Reference(name))
+        else:
+            parts.append(text or quote)
+    return value_of(*parts)

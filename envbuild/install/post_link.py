@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from envbuild.activation.model import Value
+from envbuild.activation.steps import Value
 from envbuild.activation.values import variable_steps
 from envbuild.errors import InstallFailed, last_lines
 from envbuild.install.commands import TargetCommand, run_command

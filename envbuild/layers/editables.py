@@ -12,8 +12,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from envbuild.activation.environment import without_stack
-from envbuild.activation.run import activated
+from envbuild.activation.environment import activated, without_stack
 from envbuild.errors import BadInput, InstallFailed, Place, Unsatisfiable, last_lines
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.metadata import Metadata, readable_requirements

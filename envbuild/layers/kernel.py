@@ -4,13 +4,14 @@ import os
 import re
 from pathlib import Path
 
-from envbuild.activation.run import activated
+from envbuild.activation.environment import activated
 from envbuild.errors import BadInput, InstallFailed
 from envbuild.layers.directory import Layer
 from envbuild.util.files import json_text, read_cached_json, write_file
 
 
 def kernel_directory(name: str) -> Path:
+    """Return the directory in which Jupyter looks for this user's kernel of that name."""
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.A):
         raise BadInput(
             f"'{name}' cannot be a kernel's name", hint="use letters, digits, '.', '_' and '-'"
@@ -21,7 +22,7 @@ def kernel_directory(name: str) -> Path:
 
 
 def check_kernel(name: str, layer: Layer) -> None:
-    """The kernel is written last, so what would stop that must stop everything."""
+    """Raise if the kernel could not be written. Call it first, since the kernel is written last."""
     folder = kernel_directory(name)
     owner = read_cached_json(folder / "kernel.json").get("metadata", {}).get("envbuild_layer")
     is_free = owner and (owner == str(layer.path) or Layer(Path(owner)).current is None)
@@ -39,7 +40,7 @@ def check_kernel(name: str, layer: Layer) -> None:
 
 
 def write_kernel(name: str, layer: Layer) -> Path:
-    """It names the link to the current generation, and so follows every change."""
+    """Write the kernel, and return its directory. It starts the layer's current generation."""
     start = ["python", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     spec = {
         "argv": activated(layer.deployment.link, start),

@@ -5,30 +5,34 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from envbuild.activation.hooks import hooks_at_create
-from envbuild.activation.model import (
+from envbuild.activation.hooks import try_hooks
+from envbuild.activation.render import LIBRARY_FILE, RequiredDirectory, bash_command
+from envbuild.activation.scripts import (
+    IS_RECORDED,
+    activation_files,
+    usage_record_step,
+    write_recorded,
+)
+from envbuild.activation.steps import (
     OUTSIDE_CONDA,
     STACK,
-    Reference,
     Step,
     capture_step,
-    is_empty,
+    coming_from,
     literal,
-    only_when,
+    replaces,
+    value_of,
 )
-from envbuild.activation.render.program import Need, bash_command
-from envbuild.activation.scripts import activation_files
-from envbuild.activation.stored import read_steps
-from envbuild.activation.values import replaces
+from envbuild.activation.stored import observed_steps, read_steps
+from envbuild.activation.values import variable_steps
 from envbuild.install.sharing.guard import ScriptGuard
 from envbuild.layers.base import LayerBase
 from envbuild.layers.links import is_merged
-from envbuild.model.usage import LAYER_USAGE, Use, record_stem
+from envbuild.model.usage import LAYER_USAGE
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import description_file
 from envbuild.report import Reporter
-from envbuild.util.files import hash_file, write_file
 
 _NOTICES = f"{STATE_DIRECTORY}/notices.bash"
 # R keeps to the library of the prefix that it was installed in.
@@ -36,36 +40,51 @@ R_LIBRARY = "lib/R/library"
 
 
 def rebase_command(layer: Path) -> str:
+    """Return the command that moves a layer to its stack's current generation."""
     return f"envbuild extend {shlex.quote(str(layer))} --rebase"
 
 
 def write_activation(
     prefix: Prefix, base: LayerBase, reporter: Reporter, guard: ScriptGuard
 ) -> None:
-    home, inherited = str(prefix.path), read_steps(base.prefix)
-    hooks = hooks_at_create(prefix.path, [], reporter, guard.run, guard.count_writes)
-    settled = {name for name, _ in base.stored.stack.activation.env}
+    """Write a layer's scripts, and note their hashes in `prefix.record`."""
+    recipe = variable_steps(base.stored.stack.activation.env, (str(base.path),))
+    hooks = try_hooks(prefix.path, recipe, reporter, guard.run, guard.count_writes)
+    settled = {step.name for step in recipe}
+    own_hooks = [step for step in hooks.steps if not (step.name in settled and replaces(step))]
+    in_layer = _moved_to_layer(read_steps(base.prefix, as_observed=True), base.path, prefix.path)
     steps = [
-        *inherited,
-        *_identity(prefix),
-        *_beside(inherited, base.path, prefix.path),
-        *(step for step in hooks.steps if not (step.name in settled and replaces(step))),
-        *only_when(is_empty("_ENVBUILD_UNRECORDED"), _for_people(prefix, base)),
+        *_inherited(base),
+        *coming_from("the layer", [*_identity(prefix), *in_layer]),
+        *coming_from("the layer's hooks", own_hooks),
+        usage_record_step(str(prefix.path.parent / LAYER_USAGE), prefix.path),
+        *coming_from("news of the base", _notices(prefix, base)),
     ]
     message = (
         f"the base of this layer, {base.path}, is gone or is not mounted; "
         f"to move the layer to today's, run: {rebase_command(prefix.path.parent)}"
     )
-    needs = [Need(str(base.prefix.state), message)]
-    files = activation_files(steps, prefix.stored_lock, home, needs=needs)
-    files |= {f"{STATE_DIRECTORY}/hooks/{name}": text for name, text in hooks.stand_ins}
+    files = activation_files(
+        steps,
+        prefix.stored_lock,
+        str(prefix.path),
+        needs=[RequiredDirectory(str(base.prefix.state), message)],
+        observed=[*observed_steps(base.prefix), *hooks.observed],
+    )
     files[_NOTICES] = (Path(__file__).parent / "shell/notices.bash").read_text()
-    for path, text in files.items():
-        write_file(prefix.path / path, os.fsencode(text))
-    prefix.record.activation_files = {path: hash_file(prefix.path / path) for path in files}
+    write_recorded(prefix, files)
+
+
+def _inherited(base: LayerBase) -> Iterator[Step]:
+    """Yield the base's steps. Their commands run in its own capture.bash, of whatever release."""
+    library = base.path / LIBRARY_FILE
+    load = f"{bash_command('.', str(library))}; " if library.exists() else ""
+    for step in read_steps(base.prefix):
+        yield step._replace(value=value_of(load, *step.value)) if step.action == "capture" else step
 
 
 def _identity(prefix: Prefix) -> Iterator[Step]:
+    """Yield the steps that make the layer the active environment."""
     home = (str(prefix.path),)
     yield Step("set", STACK.name, home)
     yield Step("set", "ENVBUILD_PREFIX", home)
@@ -76,8 +95,8 @@ def _identity(prefix: Prefix) -> Iterator[Step]:
         yield Step("prepend", "R_LIBS", (f"{prefix.path}/{R_LIBRARY}",))
 
 
-def _beside(inherited: list[Step], base: Path, layer: Path) -> Iterator[Step]:
-    """Each search path that leads into the base leads to the same place in the layer first.
+def _moved_to_layer(inherited: list[Step], base: Path, layer: Path) -> Iterator[Step]:
+    """Yield steps that put the layer's directory before each of the base's on a search path.
 
     A variable for one directory, such as PROJ_DATA, moves if the layer adds to that directory.
     """
@@ -95,6 +114,7 @@ def _beside(inherited: list[Step], base: Path, layer: Path) -> Iterator[Step]:
 
 
 def _shows_both(own: str, path: str) -> bool:
+    """Tell whether the layer's directory holds links to the base's files beside its own."""
     return "/" in path and _is_own_directory(own) and is_merged(path)
 
 
@@ -102,12 +122,13 @@ def _is_own_directory(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
-def _for_people(prefix: Prefix, base: LayerBase) -> Iterator[Step]:
-    layer, published = prefix.path.parent, Deployment(base.path.parent)
-    stem = record_stem(str(layer / LAYER_USAGE), prefix.path, Use.LOAD)
-    yield Step("note", "", (stem, Reference("USER"), "@"))
-    if base.path.name in published.history():
-        places = (base.path, published.link, description_file(published, Slot.CURRENT))
-        words = [*map(str, places), published.name, rebase_command(layer)]
-        load = bash_command(".", f"{prefix.path}/{_NOTICES}")
-        yield capture_step(f"{load}; {bash_command('layer_notices', *words)}")
+def _notices(prefix: Prefix, base: LayerBase) -> list[Step]:
+    """Return the step that tells the user when the base has moved on, or is retired."""
+    published = Deployment(base.path.parent)
+    if base.path.name not in published.history():
+        return []
+    places = (base.path, published.link, description_file(published, Slot.CURRENT))
+    words = [*map(str, places), published.name, rebase_command(prefix.path.parent)]
+    load = bash_command(".", f"{prefix.path}/{_NOTICES}")
+    step = capture_step(f"{load}; {bash_command('layer_notices', *words)}")
+    return [step._replace(when=(IS_RECORDED,))]

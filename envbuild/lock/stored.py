@@ -23,6 +23,7 @@ SCRIPT_FILES = tuple(
 )
 # What the scripts source. Locks of earlier releases have none.
 ENGINE_FILES = ("engine.sh", "capture.bash")
+LOCK_FILES = (PACKAGES_FILE, STACK_FILE, *SCRIPT_FILES, *ENGINE_FILES)
 _REPAIR_HINT = "restore it from version control, or run `envbuild lock --update`"
 
 

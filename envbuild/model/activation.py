@@ -11,6 +11,8 @@ from envbuild.util.nodes import Node
 
 
 class OneApi(NamedTuple):
+    """The oneAPI that a recipe wants. `root` is a path, `conda`, or None for the usual places."""
+
     components: tuple[str, ...]
     optional: bool = False
     root: str | None = None
@@ -25,6 +27,7 @@ class ActivationSettings:
 
 
 def read_activation(node: Node) -> ActivationSettings:
+    """Read the `activation` key."""
     fields = node.fields(["libaio", "oneapi", "env"])
     return ActivationSettings(
         libaio="libaio" in fields and fields["libaio"].flag(),

@@ -23,10 +23,12 @@ _REASON = re.compile(r"(?<=\w:\?)[^}]*")
 
 
 def is_settable(name: str) -> bool:
+    """Tell whether every shell lets a script set a variable of this name."""
     return bool(re.fullmatch(r"[A-Za-z_]\w*", name, re.A)) and not _SHELL_VARIABLES.fullmatch(name)
 
 
 def read_variables(node: Node) -> tuple[tuple[str, str], ...]:
+    """Read an `env` mapping. Return its names and texts in the order in which to set them."""
     for name, value in node.mapping().items():
         if not is_settable(name):
             raise value.error(
@@ -39,12 +41,12 @@ def read_variables(node: Node) -> tuple[tuple[str, str], ...]:
 
 
 def with_braces(text: str) -> str:
-    """`text` with `$NAME` and `~` in the form that envbuild expands."""
+    """Return `text` with `$NAME` and `~` in the form that envbuild expands."""
     return _HOME.sub("${HOME}", _BARE_NAME.sub(r"${\1}", text))
 
 
 def shell_only_form(text: str) -> str | None:
-    """A part such as `${NAME:+value}` or `~user/`, which envbuild has no form for."""
+    """Return a part, such as `${NAME:+value}` or `~user/`, that envbuild has no form for."""
     found = _OTHER_FORM.search(text)
     return found[0] if found else None
 
@@ -62,11 +64,12 @@ def refuse_unexpanded(node: Node, text: str, otherwise: str = "") -> None:
 
 
 def _is_unset(node: Node) -> bool:
-    """A `~` that removes no inherited variable may be meant as the home, so it is refused."""
+    """Tell whether a value is null. A `~` may be meant as the home, so it counts as text."""
     return node.says_null and node.value != "~"
 
 
 def _text(name: str, node: Node) -> str:
+    """Return a variable's text. Inside `{text: ...}`, what a shell would expand is allowed."""
     if isinstance(node.value, dict) and list(node.value) == ["text"]:
         return node.mapping()["text"].text()
     text = _LOADERS_NAME.sub("", node.text()) if name.startswith("LD_") else node.text()
@@ -75,7 +78,7 @@ def _text(name: str, node: Node) -> str:
 
 
 def _in_order_of_need(stated: dict[str, Node], texts: dict[str, str]) -> Iterator[str]:
-    """Each file's order, except that a variable follows those of other files that it names."""
+    """Yield the names in each file's order, but each after those of other files that it uses."""
     position = {name: index for index, name in enumerate(stated)}
     seen = set()
     pending = [(name, False) for name in reversed(stated)]

@@ -26,8 +26,7 @@ from envbuild.publish.users import usage_directory
 from envbuild.report import Reporter
 from envbuild.slurm.batch import Batch, batch_script, mpi_plugin
 from envbuild.slurm.client import submit_script
-from envbuild.slurm.launchers import OF_OTHER_SCHEDULERS, Launcher, find_launcher
-from envbuild.slurm.rendezvous import spanning
+from envbuild.slurm.launchers import OF_OTHER_SCHEDULERS, Launcher, find_launcher, launcher_options
 from envbuild.slurm.resources import Resources
 from envbuild.util.files import write_file
 
@@ -48,6 +47,7 @@ class Job(NamedTuple):
 def job(
     context: Context, env: Prefix | Sif, command: list[str], asked: Resources, options: JobOptions
 ) -> Job:
+    """Make the script, and write or submit it. A usage record keeps `gc` from its generation."""
     launcher, lock, output = _checked_launcher(command), env.stored_lock.lock, options.output
     file = output_file(output, env.stored_lock, context.files, [env.path]) if output else None
     if isinstance(env, Sif):
@@ -83,7 +83,10 @@ def job(
 
 
 def _path_on_the_nodes(env: Prefix) -> str:
-    """An image's tree is made away from that path, which may exist on the nodes alone."""
+    """Return the path that the job activates, and refuse an environment that was moved.
+
+    An image's tree is made away from that path, which may exist on the nodes alone.
+    """
     path, seal = env.record.runtime_prefix, Manifest(env)
     if seal.exists and not seal.is_where_it_was_made and not Prefix(Path(path)).state.is_dir():
         raise BadInput(
@@ -96,6 +99,7 @@ def _path_on_the_nodes(env: Prefix) -> str:
 
 
 def _checked_launcher(command: list[str]) -> Launcher | None:
+    """Return the command's launcher, and refuse one that belongs to another scheduler."""
     if not command or not command[0]:
         raise BadInput("the job has no command", hint="envbuild job ENV -- python train.py")
     launcher = find_launcher(command)
@@ -108,6 +112,7 @@ def _checked_launcher(command: list[str]) -> Launcher | None:
 
 
 def _container(sif: Sif, asked: Resources, launcher: Launcher | None) -> list[str]:
+    """Return the words that run a command in the image."""
     if launcher and launcher.runs_once and (asked.nodes > 1 or launcher.name == "srun"):
         raise BadInput(
             f"{launcher.name} cannot reach the job's other nodes from inside an image",
@@ -118,7 +123,7 @@ def _container(sif: Sif, asked: Resources, launcher: Launcher | None) -> list[st
 
 
 def _completed(asked: Resources, lock: Lock, launcher: Launcher | None) -> Resources:
-    """Fill in what the stack and the command decide."""
+    """Return the resources, with what the stack and the command decide filled in."""
     mpi, tasks = asked.mpi or mpi_plugin(lock), asked.tasks_per_node
     is_per_node = launcher is not None and not launcher.runs_once
     if tasks is None:
@@ -138,7 +143,7 @@ def _needs_mpi(lock: Lock) -> bool:
 
 
 def _defaults(files: WorkspaceFiles, locked: Target) -> SlurmDefaults:
-    """The workspace's are the newest. A researcher has only those that were locked."""
+    """Return the target's Slurm defaults: the workspace's, or else those that were locked."""
     with suppress(BadInput):
         if (target := files.targets.get(locked.name or "")) and any(target.slurm):
             return target.slurm
@@ -148,7 +153,8 @@ def _defaults(files: WorkspaceFiles, locked: Target) -> SlurmDefaults:
 def _advise(
     reporter: Reporter, lock: Lock, launcher: Launcher | None, resources: Resources
 ) -> None:
-    if launcher and (warning := spanning(launcher, resources).warning):
+    """Warn of what would make the job run otherwise than its author expects."""
+    if launcher and (warning := launcher_options(launcher, resources).warning):
         reporter.warning(warning)
     if launcher and launcher.runs_once:
         reporter.notice(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.activation.stored import read_steps
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput
 from envbuild.lock.model import Package
@@ -14,7 +15,6 @@ from envbuild.operations.context import Context
 from envbuild.operations.described import described_stack
 from envbuild.operations.lock_directories import all_lock_directories
 from envbuild.prefix import Prefix
-from envbuild.publish.edits import read_text
 from envbuild.publish.log import utc_time
 from envbuild.publish.published import Publication, publications
 from envbuild.publish.usage_records import UsageRecords
@@ -80,7 +80,7 @@ def list_published(context: Context, package: str | None) -> list[Published]:
 
 def _records_loads(prefix: Prefix) -> bool:
     """A generation of an earlier release does only if its target named a directory."""
-    return "_envbuild_note" in (read_text(prefix.path / "activate.sh") or "")
+    return any(step.action == "note" for step in read_steps(prefix))
 
 
 def _is_behind(files: WorkspaceFiles, published: Publication) -> bool:

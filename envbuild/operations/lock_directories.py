@@ -13,8 +13,8 @@ from envbuild.errors import BadInput
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.condalock import HEADER
 from envbuild.lock.schema import FORMAT
-from envbuild.lock.stored import PACKAGES_FILE, SCRIPT_FILES, STACK_FILE, StoredLock
-from envbuild.operations.lock_scripts import is_intact_script, scripts_of
+from envbuild.lock.stored import LOCK_FILES, PACKAGES_FILE, STACK_FILE, StoredLock
+from envbuild.operations.lock_scripts import is_intact_script, script_names, scripts_of
 from envbuild.util import git
 from envbuild.util.files import (
     discard,
@@ -111,13 +111,14 @@ def unmerged_directories(files: WorkspaceFiles) -> list[Path]:
 def damaged_files(stored: StoredLock, directory: Path) -> dict[str, str]:
     """What is wrong with each file that is not as some release of envbuild wrote it."""
     faults = {}
-    for name in (PACKAGES_FILE, STACK_FILE, *SCRIPT_FILES):
+    scripts = script_names(directory)
+    for name in (PACKAGES_FILE, STACK_FILE, *scripts):
         text = _text(directory / name)
         if text is None:
             faults[name] = "is missing"
         elif "\r\n" in text and text.count("\r\n") == text.count("\n"):
             faults[name] = "has Windows line ends"
-        elif name in SCRIPT_FILES and not is_intact_script(name, text, stored):
+        elif name in scripts and not is_intact_script(name, text, stored):
             faults[name] = "was changed"
     return faults
 
@@ -145,7 +146,7 @@ def write_lock(files: WorkspaceFiles, stored: StoredLock) -> Path:
 
 
 def remove_lock(directory: Path) -> None:
-    ours = {PACKAGES_FILE, STACK_FILE, *SCRIPT_FILES}
+    ours = set(LOCK_FILES)
     if {path.name for path in directory.iterdir()} <= ours:
         discard(directory)
     else:

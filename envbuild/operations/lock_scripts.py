@@ -6,10 +6,12 @@ wrote none, so its scripts are known by their fixed text, which is what remains 
 
 import hashlib
 import re
+from contextlib import suppress
+from pathlib import Path
 
 from envbuild.lock.schema import stored_form
-from envbuild.lock.stored import StoredLock
-from envbuild.util.files import digest_of
+from envbuild.lock.stored import ENGINE_FILES, SCRIPT_FILES, StoredLock
+from envbuild.util.files import digest_of, read_bytes
 
 _CHECKSUM = "# checksum: "
 _SH_WORD = r"""(?:'[^']*'|"'"|"\$\{\w+-\}")+"""
@@ -34,21 +36,34 @@ _FIRST_RELEASE_DIGESTS = {
 
 
 def scripts_of(stored: StoredLock) -> dict[str, str]:
+    """Return the text of each script that goes beside a lock, by its name."""
     from envbuild.activation.scripts import lock_scripts
 
     return {name: _with_checksum(name, text, stored) for name, text in lock_scripts(stored).items()}
 
 
+def script_names(directory: Path) -> tuple[str, ...]:
+    """Return the scripts that a lock's directory must hold. Earlier releases' need no engine."""
+    for name in SCRIPT_FILES:
+        with suppress(OSError):
+            if b'here/engine.sh"' in read_bytes(directory / name):
+                return (*SCRIPT_FILES, *ENGINE_FILES)
+    return SCRIPT_FILES
+
+
 def is_intact_script(name: str, text: str, stored: StoredLock) -> bool:
+    """Tell whether a script is as some release of envbuild wrote it for this lock."""
     body, found, _ = text.rpartition(_CHECKSUM)
     if found and text == _with_checksum(name, body, stored):
         return True
+    if name not in _FIRST_RELEASE_DIGESTS:
+        return False
     fixed = re.sub(_FIRST_RELEASE_STEPS[name.rpartition(".")[2]], "", text, flags=re.M | re.S)
     return hashlib.sha256(fixed.encode()).hexdigest().startswith(_FIRST_RELEASE_DIGESTS[name])
 
 
 def _with_checksum(name: str, body: str, stored: StoredLock) -> str:
-    """No package's version enters it, so that two branches' updates do not conflict here."""
+    """Return a script with its checksum. No package's version enters it, so updates merge."""
     stack = stored.stack
     settings = stored_form([stack.name, stack.target.arch, stack.cuda, stack.activation])
     return f"{body}{_CHECKSUM}{digest_of(name, body, settings)[:32]}\n"

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from envbuild.activation.run import activated
+from envbuild.activation.environment import activated
 from envbuild.config.selection import Selection
 from envbuild.errors import BadInput
 from envbuild.operations.context import Context

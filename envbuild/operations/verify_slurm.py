@@ -35,7 +35,7 @@ def verify_slurm(reporter: Reporter, prefix: Prefix | Sif, partition: str) -> li
     command = [sys.executable, "-m", "envbuild", "verify", str(prefix.path), "--runtime", "--json"]
     nodes = client.nodes_of(partition)
 
-    def check(node: client.Node) -> NodeResult:
+    def check(node: client.ClusterNode) -> NodeResult:
         if not node.takes_jobs:
             return NodeResult(node.name, Status.SKIPPED, f"the node is {node.state}", [])
         with_gpu = is_cuda and node.has_gpus

@@ -13,14 +13,14 @@ _USABLE_STATES = ("idle", "mixed", "allocated", "completing", "planned")
 _SETTINGS = ("SLURM_CONF", "SLURM_ACCOUNT", "SLURM_QOS", "SLURM_RESERVATION", "SLURM_JWT")
 
 
-class Node(NamedTuple):
+class ClusterNode(NamedTuple):
     name: str
     state: str
     has_gpus: bool
 
     @property
     def takes_jobs(self) -> bool:
-        """A `*` marks a node that does not answer, and `$` one that is in maintenance."""
+        """Whether Slurm would start a job there. `*` marks a silent node, and `$` maintenance."""
         return self.state.rstrip("+-~#@^!%") in _USABLE_STATES
 
 
@@ -32,14 +32,18 @@ def submit_script(script: str, directory: Path) -> str:
     return done.stdout.strip().splitlines()[-1].partition(";")[0]
 
 
-def nodes_of(partition: str) -> list[Node]:
+def nodes_of(partition: str) -> list[ClusterNode]:
+    """Return the nodes of a partition."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("SINFO_")}
     argv = [_program("sinfo"), "--all", "--Node", "--noheader", "--format=%R|%N|%T|%G"]
     done = run_program(argv, env=env)
     if done.returncode:
         raise Unsatisfiable(f"sinfo could not list the nodes:\n{last_lines(done.stderr)}")
     rows = [line.strip().split("|", 3) for line in done.stdout.splitlines() if line.count("|") > 2]
-    nodes = [Node(name, state, "gpu" in gres) for of, name, state, gres in rows if of == partition]
+    nodes = []
+    for node_partition, name, state, gres in rows:
+        if node_partition == partition:
+            nodes.append(ClusterNode(name, state, "gpu" in gres))
     if not nodes:
         raise BadInput(
             f"Slurm has no partition '{partition}' with nodes",
@@ -65,7 +69,7 @@ def run_on_node(
 
 
 def never_started(done: Finished) -> str | None:
-    """Slurm's reason, if it gave the job no node."""
+    """Return Slurm's reason, if it gave the job no node."""
     _, found, reason = done.stderr.partition("Unable to allocate resources: ")
     return reason.strip().partition("\n")[0] if found and done.returncode else None
 

@@ -9,7 +9,7 @@ from envbuild.model.target import SLURM_OPTION_FORMS, SlurmDefaults, split_sbatc
 
 @dataclass(frozen=True, kw_only=True)
 class Resources:
-    """`sbatch` holds any other options, which win over the rest."""
+    """What a job asks for. `sbatch` holds any other options, which win over the rest."""
 
     nodes: int = 1
     tasks_per_node: int | None = None
@@ -44,7 +44,7 @@ class Resources:
 
 
 def read_gpus(stated: int | str | None) -> tuple[str | None, int | None]:
-    """The type and the count in `4` or `a100:4`."""
+    """Return the type and the count in `4` or `a100:4`."""
     if stated is None:
         return None, None
     if not (found := re.fullmatch(r"(?:(\w[\w.+-]*):)?(-?\d+)", str(stated).strip(), re.A)):
@@ -55,7 +55,7 @@ def read_gpus(stated: int | str | None) -> tuple[str | None, int | None]:
 
 
 def directives(resources: Resources, defaults: SlurmDefaults) -> list[str]:
-    """A default yields to the job's own word on that resource, however the job puts it."""
+    """Return the `#SBATCH` lines. A default yields to any option for the same resource."""
     free = [parts for text in resources.sbatch if (parts := split_sbatch_option(text))]
     gpus = resources.gpus_per_node
     gres = ["gpu", resources.gpu_type or defaults.gpu_type, str(gpus)]

@@ -9,9 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.activation.environment import without_stack
-from envbuild.activation.run import activated
-from envbuild.activation.templates import bash_library
+from envbuild.activation.environment import activated, without_stack
+from envbuild.activation.render import bash_library
 from envbuild.errors import last_lines
 from envbuild.model.externals import External
 from envbuild.util import host

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from envbuild.activation.model import expand
+from envbuild.activation.steps import expand
 from envbuild.activation.values import parse
 from tests.activation.prefixes import HOOK, make_prefix
 from tests.activation.shells import RENDERINGS, Session
@@ -45,7 +45,7 @@ def test_defaults_and_requests(kind, tmp_path):
     "text", ["${A:-x", "${A-x}", "${A:=x}", "${A:+x}", "${#A}", "$A", "${1:-x}", "}", "${A:?x"]
 )
 def test_nothing_else_is_evaluated(text):
-    assert expand(parse(text), lambda name: "set") == text
+    assert expand(parse(text).value, lambda name: "set") == text
 
 
 @pytest.mark.parametrize("kind", RENDERINGS)

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from envbuild.activation.environment import activated
 from envbuild.activation.modulefiles import render_named
-from envbuild.activation.run import activated
 from envbuild.prefix import Prefix
 from tests.activation.prefixes import make_lock, make_lock_directory, make_prefix, write_files
 from tests.activation.shells import EVERYWHERE, RENDERINGS, SHELLS, SYSTEMS, Session

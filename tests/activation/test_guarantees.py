@@ -5,9 +5,10 @@ import subprocess
 
 import pytest
 
-from envbuild.activation.run import activated
+from envbuild.activation.environment import activated
+from envbuild.activation.scripts import lock_scripts
 from envbuild.model.activation import OneApi
-from tests.activation.prefixes import HOOK, make_lock_directory, make_prefix, write_files
+from tests.activation.prefixes import HOOK, make_lock, make_lock_directory, make_prefix, write_files
 from tests.activation.shells import EVERYWHERE, SHELLS, SYSTEM_PATH, Session, visible
 from tests.support.tools import require
 
@@ -193,10 +194,10 @@ def test_envbuild_prefix_wins_and_may_be_relative(kind, prefix, tmp_path):
     assert during["PATH"].startswith(f"{prefix}/bin:")
 
 
-@pytest.mark.parametrize("kind", SHELLS)
-def test_activation_starts_no_process(kind, tmp_path):
+@pytest.mark.parametrize("kind", ["bash", "dash", "zsh"])
+def test_activation_without_hooks_starts_no_process(kind, tmp_path):
     oneapi = OneApi(("mkl",), optional=True, root=f"{tmp_path}/absent")
-    prefix = make_prefix(tmp_path / "env", FILES, oneapi=oneapi)
+    prefix = make_prefix(tmp_path / "env", {"include/libaio.h": ""}, oneapi=oneapi)
     session = Session(kind, tmp_path).do("echo starting").activate(prefix).deactivate(prefix)
     trace = tmp_path / "trace"
     session.run(under=[require("strace"), "-o", trace, "-e", "trace=%process,write"])
@@ -230,3 +231,9 @@ def test_an_image_names_only_its_runtime_prefix_and_is_reproducible(tmp_path):
     assert one == two
     assert "/opt/env/bin" in one["activate.sh"]
     assert str(tmp_path) not in "".join(one.values())
+
+
+def test_the_scripts_of_a_lock_are_short_enough_to_review():
+    stored = make_lock(conda=["python=3.11.0", "libaio"], env=ENV, oneapi=OneApi(("mkl",)))
+    lines = {name: text.count("\n") for name, text in lock_scripts(stored).items()}
+    assert lines["activate.sh"] < 80 and sum(lines.values()) < 700

@@ -1,4 +1,4 @@
-"""Which of packages' scripts become steps, which are run, and what they may not do."""
+"""What packages' scripts do at activation, and what they may not do."""
 
 import json
 import subprocess
@@ -6,13 +6,20 @@ import subprocess
 import pytest
 
 from envbuild.activation.scripts import lock_scripts
-from envbuild.activation.stored import read_steps, search_path
+from envbuild.activation.stored import search_path
 from envbuild.prefix import Prefix
 from tests.activation.prefixes import HOOK, make_lock, make_lock_directory, make_prefix, write_files
 from tests.activation.shells import EVERYWHERE, SYSTEM_PATH, Session
 from tests.support.tools import missing, require
 
-READ = [
+FILTERS = r"""
+for thing in "A,-O2 ${A:-}" "B,it's ]\$(a) \\ @ *"; do
+  value=$(echo "${thing}" | sed "s,^[^\,]*\,\(.*\),\1,")
+  value=$(echo "$value" | tr 'a-z' 'A-Z')
+  export "${thing%%,*}=$value"
+done
+"""
+HOOKS = [
     "export A=1 B='$x \"y\"' # comment",
     'top="$CONDA_PREFIX/share"\nexport A=$top/a B="${B:-$top}"',
     'if [ -n "${A:-}" ]; then\n  export B="$A"\nfi\nexport A=new',
@@ -21,15 +28,7 @@ READ = [
     'if test ! -f "$CONDA_PREFIX/x"; then export B=${A}/b; fi',
     'export A="/x${A:+:$A}"; export B="${B:+$B:}/y"',
     "export A=~/a\nexport B=$A/b",
-]
-FILTERS = r"""
-for thing in "A,-O2 ${A:-}" "B,it's ]\$(a) \\ @ *"; do
-  value=$(echo "${thing}" | sed "s,^[^\,]*\,\(.*\),\1,")
-  value=$(echo "$value" | tr 'a-z' 'A-Z')
-  export "${thing%%,*}=$value"
-done
-"""
-RUN = [
+    'export A="${A:-' + "$DATA_ROOT/" * 10 + '${B:-z}}"',
     "export A=$(uname -n)",
     "export A=`uname -s` B=$HOSTNAME",
     "export A=1 B=$A",
@@ -53,32 +52,14 @@ RUN = [
 ]
 
 
-def is_run(prefix):
-    return any("capture_hooks" in str(step.value) for step in read_steps(Prefix(prefix)))
-
-
-@pytest.mark.parametrize("hook", READ + RUN)
+@pytest.mark.parametrize("hook", HOOKS)
 def test_a_hook_does_what_it_does_in_bash(hook, tmp_path):
     prefix = make_prefix(tmp_path / "env", {HOOK: hook})
-    assert is_run(prefix) == (hook in RUN)
     for mine in ({}, {"A": "mine"}, {"A": "", "B": "b"}):
         (ours,) = Session("dash", tmp_path).activate(prefix).look().run(**mine).looks
         plain = Session("bash", tmp_path).do(f"set +eu; . {prefix / HOOK}").look()
         (theirs,) = plain.run(**mine, CONDA_PREFIX=prefix).looks
         assert [ours.get(name) for name in "AB"] == [theirs.get(name) for name in "AB"], mine
-
-
-def test_a_filter_runs_only_for_text_that_create_did_not_see(tmp_path):
-    prefix = make_prefix(tmp_path / "env", {HOOK: FILTERS})
-    for name in ("sed", "tr"):
-        spy = f'#!/bin/sh\necho {name} >>{tmp_path}/started\nexec {require(name)} "$@"\n'
-        (write_files(tmp_path / "spies", {name: spy}) / name).chmod(0o755)
-    for mine, started in (({}, ""), ({"A": "mine"}, "sed\ntr\n")):
-        (tmp_path / "started").write_text("")
-        session = Session("bash", tmp_path).activate(prefix).look()
-        (seen,) = session.run(**mine, PATH=f"{tmp_path}/spies:{SYSTEM_PATH}").looks
-        assert seen["A"] == f"-O2 {mine.get('A', '').upper()}"
-        assert (tmp_path / "started").read_text() == started
 
 
 @pytest.mark.parametrize("kind", EVERYWHERE)
@@ -101,13 +82,12 @@ def test_a_hook_that_reads_the_node_runs_at_each_activation(kind, tmp_path):
     assert search_path(Prefix(prefix), "LD_LIBRARY_PATH") == [f"{prefix}/x", "/z"]
 
 
-@pytest.mark.parametrize("where", ["read", "run", "beside a lock"])
+@pytest.mark.parametrize("where", ["installed", "beside a lock"])
 def test_hooks_see_declared_variables_and_the_recipes_win(where, tmp_path):
-    hook = "export B=$A/b C=$R/c R=hook\n" + ("" if where == "read" else "true $(true)")
+    hook = "export B=$A/b C=$R/c R=hook"
     files = {HOOK: hook, "etc/conda/env_vars.d/a.json": json.dumps({"A": '/da"ta'})}
     env = {"R": "/recipe", "AFTER": "${B}!"}
     scripts = prefix = make_prefix(tmp_path / "env", files, env=env)
-    assert is_run(prefix) == (where != "read")
     if where == "beside a lock":
         scripts = make_lock_directory(tmp_path / "lock", env=env)
     (during,) = Session("bash", tmp_path).activate(scripts).look().run(CONDA_PREFIX=prefix).looks
@@ -115,12 +95,10 @@ def test_hooks_see_declared_variables_and_the_recipes_win(where, tmp_path):
     assert [during[name] for name in ("B", "C", "R", "AFTER")] == expected
 
 
-@pytest.mark.parametrize("beside", ["true", "export HERE=$(uname)"])
-def test_a_hook_that_configures_its_prefix_does_so_only_at_create(beside, tmp_path):
+def test_a_hook_that_configures_its_prefix_does_so_only_at_create(tmp_path):
     hook = 'sh -c "echo x >> $CONDA_PREFIX/conf" 2>/dev/null || true\nexport SEEN="$MINE"'
-    prefix = make_prefix(tmp_path / "env", {HOOK: hook, "etc/conda/activate.d/b.sh": beside})
+    prefix = make_prefix(tmp_path / "env", {HOOK: hook})
     written = (prefix / "conf").read_text()
-    assert is_run(prefix) == (beside != "true")
     (during,) = Session("bash", tmp_path).activate(prefix).look().run(MINE="mine").looks
     assert (during["SEEN"], (prefix / "conf").read_text()) == ("mine", written)
 
@@ -161,12 +139,3 @@ def test_scripts_beside_a_lock_outlast_new_versions_and_still_keep_caches_apart(
         caches.add(during["TORCH_EXTENSIONS_DIR"])
         assert during["PATH"] == f"{prefix}/bin:{SYSTEM_PATH}"
     assert len(caches) == 2
-
-
-def test_a_program_that_finds_its_configuration_done_is_not_run_again_either(tmp_path):
-    files = {"bin/reconf": f"#!/bin/sh\necho ran >> {tmp_path}/runs"}
-    files[HOOK] = "reconf --all > /dev/null 2>&1 || true\nexport A=1"
-    (write_files(tmp_path / "env", files) / "bin/reconf").chmod(0o755)
-    prefix = make_prefix(tmp_path / "env")
-    (during,) = Session("bash", tmp_path).activate(prefix).look().run().looks
-    assert (during["A"], (tmp_path / "runs").read_text()) == ("1", "ran\n")

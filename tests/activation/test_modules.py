@@ -2,7 +2,6 @@
 
 import pytest
 
-from envbuild.util.files import remove
 from tests.activation.prefixes import HOOK, make_prefix
 from tests.activation.shells import MODULES, SYSTEM_PATH, SYSTEMS, Session, publish
 
@@ -48,7 +47,6 @@ def test_whatis_help_and_show(kind, tmp_path):
     prefix = make_prefix(tmp_path / "env", {HOOK: "export SEEN=1"}, description=description)
     session = Session(kind, tmp_path)
     name = publish(prefix, session.modulefiles)
-    remove(prefix / HOOK)
     for verb, expected in (("whatis", description), ("help", str(prefix)), ("show", "pushenv")):
         asking = Session(kind, tmp_path).module(f"{verb} {name}").look()
         outcome = asking.run(quiet=False, CONDA_PREFIX="/opt/base")

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
+from envbuild.activation.environment import activated
 from envbuild.activation.modulefiles import render_named
-from envbuild.activation.run import activated
 from envbuild.activation.scripts import activation_files
 from envbuild.activation.stored import STEPS_FILE, read_steps
 from envbuild.errors import NewerFormat

@@ -5,8 +5,7 @@ import shlex
 
 import pytest
 
-from envbuild.activation.environment import without_stack
-from envbuild.activation.run import activated
+from envbuild.activation.environment import activated, without_stack
 from tests.activation.prefixes import HOOK, make_lock_directory, make_prefix, write_files
 from tests.activation.shells import SHELLS, SYSTEM_PATH, SYSTEMS, Session, publish, visible
 

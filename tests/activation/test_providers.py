@@ -9,7 +9,7 @@ import pytest
 
 from envbuild.activation.scripts import lock_scripts
 from envbuild.errors import InstallFailed
-from envbuild.lock.stored import SCRIPT_FILES
+from envbuild.lock.stored import ENGINE_FILES, SCRIPT_FILES
 from envbuild.model.target import Target
 from envbuild.prefix import Prefix
 from tests.activation.prefixes import HOOK, Listener, make_lock, make_prefix, write_files
@@ -141,7 +141,7 @@ def test_nothing_of_the_admin_is_frozen_in(tmp_path, monkeypatch):
     monkeypatch.setenv("SECRET", "the-admin")
     hook = 'export A=~/a B="$SECRET" C=$(id -un) D=$LOGNAME'
     prefix = make_prefix(tmp_path / "env", {HOOK: hook})
-    (during,) = Session("bash", tmp_path).activate(prefix).look().run().looks
+    (during,) = Session("bash", tmp_path).activate(prefix).look().run(LOGNAME="user").looks
     assert [during[name] for name in "ABCD"] == [f"{tmp_path}/user/a", "", "user", "user"]
 
 
@@ -162,4 +162,4 @@ def test_scripts_beside_a_lock_owe_nothing_to_the_host(tmp_path, monkeypatch):
     first = lock_scripts(make_lock())
     monkeypatch.setenv("HOME", str(tmp_path))
     assert lock_scripts(make_lock()) == first
-    assert tuple(first) == SCRIPT_FILES
+    assert set(first) == {*SCRIPT_FILES, *ENGINE_FILES}

@@ -103,9 +103,9 @@ def test_a_prefix_with_an_awkward_name(kind, tmp_path):
 @pytest.mark.parametrize("kind", RENDERINGS)
 def test_references_expand_at_activation(kind, tmp_path):
     env = {
-        "DATA": "${SCRATCH}/data${UNSET}",
+        "DATA": "${SCRATCH}/data${UNSET:-}",
         "PATH": "${DATA}/bin:/first:${PATH}:/last",
-        "PYTHONPATH": "${UNSET}:/lib:${PYTHONPATH}",
+        "PYTHONPATH": "${UNSET:-}:/lib:${PYTHONPATH}",
     }
     prefix = make_prefix(tmp_path / "env", env=env)
     session = Session(kind, tmp_path).look().activate(prefix).look().deactivate(prefix).look()
@@ -113,3 +113,17 @@ def test_references_expand_at_activation(kind, tmp_path):
     assert during["PATH"] == f"/s p/data/bin:/first:{prefix}/bin:{SYSTEM_PATH}:/last"
     assert during["PYTHONPATH"] == "/lib"
     assert after == before
+
+
+@pytest.mark.parametrize("kind", RENDERINGS)
+def test_a_value_that_lacks_a_variable_is_not_set(kind, tmp_path):
+    env = {"OUT": "${SCRATCH}/out", "PYTHONPATH": "${SCRATCH}/py:/lib:${PYTHONPATH}"}
+    prefix = make_prefix(tmp_path / "env", env=env | {"CFLAGS": "-g ${CFLAGS}"})
+    outcome = Session(kind, tmp_path).activate(prefix).look().run(quiet=False)
+    (during,) = outcome.looks
+    assert (during.get("OUT"), during["PYTHONPATH"]) == (None, "/lib")
+    assert during["CFLAGS"].split() == ["-g"]
+    assert outcome.stderr.splitlines() == [
+        "envbuild: SCRATCH is not set, so the stack does not set OUT",
+        "envbuild: SCRATCH is not set, so the stack leaves an entry out of PYTHONPATH",
+    ]

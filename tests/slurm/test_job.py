@@ -11,8 +11,7 @@ from envbuild.model.externals import External
 from envbuild.model.stack import Stack
 from envbuild.model.target import SlurmDefaults, Target
 from envbuild.slurm.batch import Batch, batch_script, mpi_plugin
-from envbuild.slurm.launchers import find_launcher
-from envbuild.slurm.rendezvous import spanning
+from envbuild.slurm.launchers import find_launcher, launcher_options
 from envbuild.slurm.resources import Resources, directives
 
 
@@ -205,7 +204,7 @@ def test_the_targets_defaults_yield_to_the_jobs_own_words():
 
 def spans(command, **resources):
     asked = Resources(**{"nodes": 2, "tasks_per_node": 1} | resources)
-    return spanning(find_launcher(shlex.split(command)), asked)
+    return launcher_options(find_launcher(shlex.split(command)), asked)
 
 
 @pytest.mark.parametrize(
@@ -213,7 +212,7 @@ def spans(command, **resources):
     ["horovodrun -np 2 -H a:1,b:1 python t.py", "deepspeed --hostfile=h t.py", "mpirun -n 2 t"],
 )
 def test_a_users_own_host_list_stays(command):
-    assert "hostfile" not in spans(command).options
+    assert "hostfile" not in spans(command).text
     assert spans(command).slots is None
 
 
@@ -231,7 +230,7 @@ def test_a_programs_option_is_not_taken_for_its_launchers():
     ],
 )
 def test_a_launcher_that_is_kept_to_one_node_gets_a_warning(command):
-    assert spans(command).options == ""
+    assert spans(command).text == ""
     assert "will not train together" in spans(command).warning
     assert spans(command, nodes=1).warning == ""
 

@@ -29,44 +29,26 @@ local function undo_record()
   end
 end
 
-local function without(value, added)
-  local separator = added:sub(1, 1)
-  value = separator .. value .. separator
-  local first, last = value:find(added .. separator, 1, true)
-  return (first and value:sub(1, first) .. value:sub(last + 1) or value):sub(2, -2)
-end
-
--- Undoes an activation script, from the variables that deactivate.sh describes.
-local function leave_script()
-  for name in env("_ENVBUILD_CHANGED"):gmatch("%S+") do
-    local value, count = env(name), 1
-    while env("_ENVBUILD_ADD" .. count .. "_" .. name) ~= "" do
-      value = without(value, env("_ENVBUILD_ADD" .. count .. "_" .. name))
-      unsetenv("_ENVBUILD_ADD" .. count .. "_" .. name)
-      count = count + 1
-    end
-    if env(name) ~= env("_ENVBUILD_NEW_" .. name) then
-      if value ~= env(name) then setenv(name, value) end
-    elseif os.getenv("_ENVBUILD_OLD_" .. name) then
-      setenv(name, env("_ENVBUILD_OLD_" .. name))
-    else
-      unsetenv(name)
-    end
-    for _, kind in ipairs{"OLD", "NEW", "PRIVATE"} do unsetenv("_ENVBUILD_" .. kind .. "_" .. name) end
-  end
-  unsetenv("_ENVBUILD_CHANGED")
-end
-
 local function quoted(text)
   return "'" .. text:gsub("'", "'\\''") .. "'"
 end
 
-local function steps_from_bash(command)
+-- Runs a shell's command with a path as its $0. Returns the value, action and name of each step.
+local function ask(shell, command, path)
   -- Lmod gives its children a library path of its own.
-  local path = os.getenv("LD_LIBRARY_PATH")
-  local start = path and "LD_LIBRARY_PATH=" .. quoted(path) .. " " or "unset LD_LIBRARY_PATH; "
-  local bash = isFile("/bin/bash") and "/bin/bash" or "bash"
-  return subprocess(start .. bash .. " --norc -p -c " .. quoted(command)):gmatch("=([^\n]*)\n(%a+) ([%w_]+)")
+  local libraries = os.getenv("LD_LIBRARY_PATH")
+  local start = libraries and "LD_LIBRARY_PATH=" .. quoted(libraries) .. " " or "unset LD_LIBRARY_PATH; "
+  local output = subprocess(start .. shell .. " -c " .. quoted(command) .. " " .. quoted(path))
+  return output:gsub("\2", " "):gmatch("=([^\n]*)\n(%a+) ([%w_]+)")
+end
+
+-- Applies the changes by which bash leaves another stack. Unloading does not undo them.
+local function leave(command)
+  for value, action, name in ask((isFile("/bin/bash") and "/bin/bash" or "bash") .. " --norc -p", command, needed) do
+    if name ~= "LOADEDMODULES" and name ~= "_LMFILES_" then
+      if action == "put" then setenv(name, value) else unsetenv(name) end
+    end
+  end
 end
 
 local function leave_module(other)
@@ -74,18 +56,14 @@ local function leave_module(other)
   -- Lmod fails a command that asked for a module by its short name, unless it is unloaded by that too.
   local short = other:match("(.*)/")
   if short and short ~= myModuleName() then unload(short) end
-  if env("_ENVBUILD_MODULE_RECORD") == "" then return end
-  -- Its file is gone, since it was retired or renamed, so Lmod has undone nothing.
-  for value, action, name in steps_from_bash(". " .. quoted(needed .. "/capture.bash") .. " && leave_lost_module") do
-    if name ~= "LOADEDMODULES" and name ~= "_LMFILES_" then
-      if action == "put" then setenv(name, (value:gsub("\2", " "))) else unsetenv(name) end
-    end
-  end
+  -- If its file is gone, since it was retired or renamed, Lmod has undone nothing.
+  if env("_ENVBUILD_MODULE_RECORD") ~= "" then leave('. "$0/capture.bash" && leave_lost_module') end
 end
 
 if mode() == "load" then
   if not isDir(needed) then LmodError("envbuild: " .. if_gone) end
-  if env("_ENVBUILD_CHANGED") ~= "" then leave_script() end
+  if env("_ENVBUILD_CHANGED") ~= "" then leave([=[
+@LEAVE_SCRIPT@]=]) end
   local other = os.getenv("_ENVBUILD_MODULE") or os.getenv("LMOD_FAMILY_ENVBUILD")
   if other and other ~= myModuleFullName() and other ~= myModuleName() then leave_module(other) end
   setenv("_ENVBUILD_MODULE", myModuleFullName())

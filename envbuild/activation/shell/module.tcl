@@ -43,50 +43,34 @@ if {[module-info mode remove]} {
   continue
 }
 
-# Undoes an activation script, from the variables that deactivate.sh describes.
-proc leave_script {} {
-  foreach name [env _ENVBUILD_CHANGED] {
-    set value [env $name]
-    for {set count 1} {[set added [env _ENVBUILD_ADD${count}_$name]] ne ""} {incr count} {
-      set separator [string index $added 0]
-      set value [string range [string map [list $added$separator $separator] $separator$value$separator] 1 end-1]
-      unsetenv _ENVBUILD_ADD${count}_$name
-    }
-    if {[env $name] ne [env _ENVBUILD_NEW_$name]} {
-      if {$value ne [env $name]} { setenv $name $value }
-    } elseif {[info exists ::env(_ENVBUILD_OLD_$name)]} {
-      setenv $name [env _ENVBUILD_OLD_$name]
-    } else {
-      unsetenv $name
-    }
-    foreach kind {OLD NEW PRIVATE} { unsetenv _ENVBUILD_${kind}_$name }
-  }
-  unsetenv _ENVBUILD_CHANGED
-}
-
 # During a switch or a reload, what the unload has just unset is still there, empty.
 proc is_set {name} {
   return [expr {[info exists ::env($name)] && ([info commands getenv] eq "" || [env $name] ne "" || [getenv $name unset] eq "")}]
 }
 
-proc steps_from_bash {command} {
-  set bash [expr {[file executable /bin/bash] ? "/bin/bash" : "bash"}]
+# Runs a shell's command with a path as its $0. Returns the value, action and name of each step.
+proc ask {shell command path} {
   set unset {}
   foreach name [array names ::env] {
     if {[env $name] eq "" && ![is_set $name]} { lappend unset -u $name }
   }
-  if {[catch {exec /usr/bin/env {*}$unset $bash --norc -p -c $command 2>@stderr} output]} return
+  if {[catch {exec /usr/bin/env {*}$unset {*}$shell -c $command $path 2>@stderr} output]} return
   return [regexp -all -inline {=([^\n]*)\n(\w+) (\w+)} [string map {\x02 " "} $output]]
+}
+
+# Applies the changes by which bash leaves another stack. Unloading does not undo them.
+proc leave {command} {
+  set bash [expr {[file executable /bin/bash] ? "/bin/bash" : "bash"}]
+  foreach {- value action name} [ask [list $bash --norc -p] $command $::needed] {
+    if {$action eq "put"} { setenv $name $value } else { unsetenv $name }
+  }
 }
 
 # Modules cannot unload one whose file is gone, since it was retired or renamed.
 proc leave_module {other} {
   set file [lindex [split [env _LMFILES_] :] [lsearch -exact [split [env LOADEDMODULES] :] $other]]
   if {$file eq "" || [file exists $file]} { module unload $other; return }
-  set library [string map {' '\\''} $::needed/capture.bash]
-  foreach {- value action name} [steps_from_bash ". '$library' && leave_lost_module"] {
-    if {$action eq "put"} { setenv $name $value } else { unsetenv $name }
-  }
+  leave {. "$0/capture.bash" && leave_lost_module}
 }
 
 if {[module-info mode load]} {
@@ -94,7 +78,10 @@ if {[module-info mode load]} {
     puts stderr "envbuild: $if_gone"
     break
   }
-  if {[env _ENVBUILD_CHANGED] ne ""} leave_script
+  if {[env _ENVBUILD_CHANGED] ne ""} {
+    leave {
+@LEAVE_SCRIPT@}
+  }
   if {[env _ENVBUILD_MODULE] ni [list "" [module-info name]]} { leave_module [env _ENVBUILD_MODULE] }
   setenv _ENVBUILD_MODULE [module-info name]
 }

@@ -1,33 +1,10 @@
-# What a script has to do with the site's module system.
-
 # Runs a command of the module system in this shell.
 _eb_module() {
   local _eb_code _eb_program=${LMOD_CMD:-${MODULES_CMD:-$(command -v modulecmd)}}
   [ -n "$_eb_program" ] && _eb_code=$("$_eb_program" bash "$@") && eval "$_eb_code" >&2
 }
 
-_eb_print_module_change() {
-  # The module is not listed as loaded, since deactivation could not keep that list right.
-  case $1 in LOADEDMODULES* | _LMFILES_* | _ModuleTable* | __LMOD* | LMOD_* | __MODULES* | MODULES_* | *_modshare) return ;; esac
-  _eb_print_change "$@"
-}
-
-# Arguments: "required" or "optional", and a module. Prints what loading it changes.
-load_module() {
-  _eb_remember
-  if _eb_module load "$2" 2>/dev/null; then
-    _eb_for_each_change _eb_print_module_change
-  elif [ "$1" = required ]; then
-    echo "envbuild: this environment needs the site's module $2, and \`module load $2\` fails here" >&2
-  fi
-}
-
-# Whether the site's module $1 is loaded, or can be.
-module_loads() {
-  [[ :${LOADEDMODULES-}: == *:"$1"[:/]* ]] || (_eb_module load "$1") 2>/dev/null
-}
-
-# Arguments: a variable, and an entry to take out of it.
+# Takes the entry $2 out of the variable $1.
 _eb_drop_entry() {
   local _eb_value=:${!1-}:
   [[ $_eb_value == *:"$2":* ]] || return 0
@@ -68,7 +45,7 @@ _eb_undo_record() {
   done
 }
 
-# Environment Modules would not load a module again while it is listed.
+# Takes the module $1 off the lists. Environment Modules would not load it again while it is listed.
 _eb_unlist() {
   local _eb_names _eb_files _eb_at _eb_name _eb_entry
   IFS=: read -ra _eb_names <<<"${LOADEDMODULES-}"
@@ -101,15 +78,9 @@ _eb_print_for_good() {
   if [ $# = 2 ]; then _eb_print put "$@"; else _eb_print drop "$1" ''; fi
 }
 
-# Prints that as changes which no deactivation undoes.
+# Unloads it, and prints the changes as ones which no deactivation undoes.
 leave_module() {
   _eb_remember
   unload_stack
   _eb_for_each_change _eb_print_for_good
-}
-
-# The same, for a modulefile to call when the module system cannot unload another.
-leave_lost_module() {
-  local LMOD_CMD= MODULES_CMD=
-  leave_module
 }

@@ -1,1 +1,0 @@
-"""Steps in the language of each shell and module system."""
