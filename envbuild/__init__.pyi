@@ -25,8 +25,8 @@ from .operations.export import Exported as Exported
 from .operations.extend import Extended as Extended
 from .operations.extend import ExtendStatus as ExtendStatus
 from .operations.gc import Collected as Collected
+from .operations.gc import Held as Held
 from .operations.gc import Spared as Spared
-from .operations.hold import Held as Held
 from .operations.image_install import Imaged as Imaged
 from .operations.import_file import Imported as Imported
 from .operations.job import Job as Job
@@ -42,10 +42,10 @@ from .operations.matrix import CellStatus as CellStatus
 from .operations.mirror import Mirrored as Mirrored
 from .operations.probe import Probed as Probed
 from .operations.publish import Promoted as Promoted
+from .operations.publish import Retired as Retired
+from .operations.publish import RolledBack as RolledBack
 from .operations.releases import Release as Release
 from .operations.releases import ReleaseBuild as ReleaseBuild
-from .operations.retire import Retired as Retired
-from .operations.rollback import RolledBack as RolledBack
 from .operations.search import FoundPackage as FoundPackage
 from .operations.sync import Action as Action
 from .operations.sync import SyncAction as SyncAction

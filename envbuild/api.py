@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from envbuild.config.selection import Option, Purpose, Selection
 from envbuild.config.workspace import WorkspaceFiles
-from envbuild.errors import BadInput, CheckFailed, Place, abridge, from_os_error
+from envbuild.errors import BadInput, CheckFailed, abridge, from_os_error
 from envbuild.fetch.cache import Cache
 from envbuild.operations.context import Context
 from envbuild.report import Reporter
@@ -28,8 +28,7 @@ if TYPE_CHECKING:
     from envbuild.operations.diff import LockDiff
     from envbuild.operations.export import Exported
     from envbuild.operations.extend import Extended
-    from envbuild.operations.gc import Collected
-    from envbuild.operations.hold import Held
+    from envbuild.operations.gc import Collected, Held
     from envbuild.operations.image_install import Imaged
     from envbuild.operations.import_file import Imported
     from envbuild.operations.job import Job
@@ -39,10 +38,8 @@ if TYPE_CHECKING:
     from envbuild.operations.matrix import Cell
     from envbuild.operations.mirror import Mirrored
     from envbuild.operations.probe import Probed
-    from envbuild.operations.publish import Promoted
+    from envbuild.operations.publish import Promoted, Retired, RolledBack
     from envbuild.operations.releases import Release
-    from envbuild.operations.retire import Retired
-    from envbuild.operations.rollback import RolledBack
     from envbuild.operations.search import FoundPackage
     from envbuild.operations.sync import SyncAction
     from envbuild.operations.verify import Verified
@@ -231,7 +228,7 @@ class Workspace:
         A list of locks gives a list of results, and none is published unless all can be.
         """
         from envbuild.operations.build import CreateOptions
-        from envbuild.operations.create import create_all, locks_to_create
+        from envbuild.operations.create import create
 
         references: Sequence[StrPath]
         if lock is None:
@@ -251,10 +248,9 @@ class Workspace:
                 accept_license=_tuple(accept_license),
                 rebuild=rebuild,
                 publish=publish,
+                locked=locked,
             )
-            selection = Selection(**variant)
-            locks = locks_to_create(context, references, selection, locked=locked, foreign=foreign)
-            created = create_all(context, locks, options)
+            created = create(context, references, Selection(**variant), options)
         return created if is_list else created[0]
 
     def extend(
@@ -276,20 +272,18 @@ class Workspace:
 
         Given one path, that is the layer, and it keeps its base.
         """
-        from envbuild.layers.requested import Editable, split_extras
-        from envbuild.model.specs import tidy_spec
+        from envbuild.layers.requested import Additions
         from envbuild.operations.env_references import resolve_prefix
         from envbuild.operations.extend import ExtendOptions, extend
 
         with self._context() as context:
-            projects = (split_extras(str(each)) for each in _tuple(editable))
+            projects = map(str, _tuple(editable))
+            added = Additions.parse(_tuple(conda), _tuple(pip), projects, locate=_path)
             is_name = layer is not None and isinstance(base, str) and not _path(base).exists()
             options = ExtendOptions(
                 base=None if layer is None else resolve_prefix(context, base, Selection(**variant)),
                 base_name=str(base) if is_name else None,
-                conda=tuple(tidy_spec(spec, Place("--conda")) for spec in _tuple(conda)),
-                pip=_pip_lines(_tuple(pip)),
-                editables=tuple(Editable(str(_path(path)), extras) for path, extras in projects),
+                added=added,
                 remove=_tuple(remove),
                 kernel=kernel,
                 source=_optional_path(from_layer),
@@ -331,21 +325,21 @@ class Workspace:
 
     def rollback(self, env: StrPath, **variant: Option) -> RolledBack:
         """Publish the generation that was current before this one."""
-        from envbuild.operations.rollback import rollback
+        from envbuild.operations.publish import rollback
 
         with self._context() as context:
             return rollback(context, env, Selection(**variant))
 
     def retire(self, env: StrPath, **variant: Option) -> Retired:
         """Withdraw an environment and its modules. Its files stay until `gc` removes them."""
-        from envbuild.operations.retire import retire
+        from envbuild.operations.publish import retire
 
         with self._context() as context:
             return retire(context, env, Selection(**variant))
 
     def hold(self, env: StrPath, *, release: bool = False, **variant: Option) -> Held:
         """Keep a generation from `gc`, or with `release` end that hold."""
-        from envbuild.operations.hold import hold
+        from envbuild.operations.gc import hold
 
         with self._context() as context:
             return hold(context, env, Selection(**variant), release=release)
@@ -603,12 +597,3 @@ def _words(argv: Sequence[str]) -> list[str]:
     if isinstance(argv, str):
         raise BadInput("the command must be a list of words", hint="use shlex.split")
     return list(argv)
-
-
-def _pip_lines(given: Sequence[str]) -> tuple[str, ...]:
-    """Flatten `--pip` lines. A layer has no workspace, so every path in them becomes absolute."""
-    from envbuild.model.requirements import Line, flatten
-
-    here, nowhere = _path("."), Path("/dev/null/workspace")
-    lines = (flatten(Line(text, Place("--pip")), here, nowhere) for text in given)
-    return tuple(line.text for flat in lines for line in flat)

@@ -1,4 +1,4 @@
-"""The errors that envbuild reports. Each has a message, a place, a hint and an exit code."""
+"""The errors that envbuild reports, and helpers for wording their messages."""
 
 import errno
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Place(NamedTuple):
-    """Where in a user's file something stands."""
+    """A user's file, and maybe a line in it."""
 
     file: str
     line: int | None = None
@@ -16,7 +16,10 @@ class Place(NamedTuple):
 
 
 class EnvbuildError(Exception):
-    """`details` is shown on request only; `result` is what the command did before it failed."""
+    """An error with a message, and maybe a place and a `hint` at what to do.
+
+    `details` are shown only with -v. `result` is what the command did before it failed.
+    """
 
     exit_code = 5
 
@@ -78,6 +81,7 @@ class InstallFailed(EnvbuildError):
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """Return the choice that a mistyped word most likely means, if any is close."""
     import difflib
 
     by_folded = {choice.lower(): choice for choice in choices}
@@ -86,7 +90,7 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A hint for a mistyped name: the nearest choice, or else the choices."""
+    """Return a hint for a mistyped name: the nearest choice, or else a list of the choices."""
     names = sorted(choices)
     if match := nearest(word, names):
         return f"did you mean '{match}'?"
@@ -94,17 +98,19 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def abridge(items: Iterable[str], most: int = 6) -> str:
+    """Join the first few items with commas, and say how many more there are."""
     listed = list(items)
     rest = f" and {len(listed) - most} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + rest
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, as in "1 stack" and "2 stacks"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def last_lines(output: str, count: int = 15) -> str:
-    """The end of a program's output, indented to stand under a message."""
+    """Return the end of a program's output, indented to stand under a message."""
     return "\n".join(f"  {line}" for line in output.strip().splitlines()[-count:])
 
 
@@ -113,6 +119,7 @@ SPACE_HINT = "free some space (`envbuild gc`), or move ENVBUILD_CACHE_DIR or ENV
 
 
 def from_os_error(error: OSError) -> InstallFailed:
+    """Turn what the system refused into one of envbuild's errors."""
     where = f" ({error.filename})" if error.filename else ""
     if error.errno in NO_SPACE:
         return InstallFailed(f"out of disk space: {error.strerror}{where}", hint=SPACE_HINT)

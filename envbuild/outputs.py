@@ -1,6 +1,5 @@
-"""Refusing an output path where writing would destroy something, and naming a disk that is full."""
+"""Guards for the paths that users give to `-o`, where writing could destroy something."""
 
-import errno
 import os
 import re
 import shlex
@@ -9,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from envbuild.config.workspace import WorkspaceFiles, bundled_directory
-from envbuild.errors import BadInput, InstallFailed, abridge
+from envbuild.errors import NO_SPACE, BadInput, InstallFailed, abridge
 from envbuild.lock.stored import LOCK_FILES, STACK_FILE, StoredLock
 from envbuild.model.requirements import logical_lines
 from envbuild.util import nodes
@@ -29,9 +28,10 @@ def output_file(
     files: WorkspaceFiles | None = None,
     inputs: Iterable[Path] = (),
 ) -> Path:
-    """The file to replace. A link stays, and the file that it leads to is written.
+    """Return the file to write for an output path, or raise `BadInput` if that is not safe.
 
-    It may be no part of a lock, an environment or the workspace of `files`, and none of `inputs`.
+    A link stays, and the file that it leads to is written. That may be no part of a lock, an
+    environment or the workspace of `files`, and none of `inputs`.
     """
     if path.is_dir():
         raise BadInput(f"{path} is a directory", hint="give -o the name of a file")
@@ -57,7 +57,10 @@ def output_file(
 
 
 def _is_workspace_input(file: Path, files: WorkspaceFiles) -> bool:
-    """A new file counts too, since it would hide the bundled one of its name."""
+    """Whether a file is a recipe, the channels or the targets.
+
+    One that does not exist yet counts too, since it would hide the bundled one of its name.
+    """
     folders = [files.directory, bundled_directory()]
     inputs = [folder / name for folder in folders for name in ("channels.yaml", "targets.yaml")]
     inputs += [files.channels_file] if files.channels_file else []
@@ -69,12 +72,14 @@ def _is_workspace_input(file: Path, files: WorkspaceFiles) -> bool:
 
 
 def _requirements_files(files: WorkspaceFiles) -> set[Path]:
-    """All that -r and -c reach. Loading the recipes would miss those of one that has a fault."""
+    """Return every file that the recipes' `pip` lines include with -r or -c.
+
+    It reads the YAML itself, since loading the recipes would miss those of one with a fault.
+    """
     found: set[Path] = set()
 
     def follow(lines: Iterable[str], folder: Path) -> None:
-        options = (os.path.expandvars(line) for line in lines if line.lstrip().startswith("-"))
-        for rest in (rest for line in options for rest in _INCLUSION.findall(line)):
+        for rest in _inclusions(lines):
             with suppress(BadInput, OSError, ValueError):
                 path = (folder / next(iter(shlex.split(rest.partition(" #")[0])), "")).resolve()
                 if path not in found and path.is_file():
@@ -83,14 +88,20 @@ def _requirements_files(files: WorkspaceFiles) -> set[Path]:
 
     for recipe in files.directory.glob("recipes/*.y*ml"):
         with suppress(BadInput, OSError, KeyError):
-            follow(
-                (item.text() for item in nodes.load(recipe).mapping()["pip"].items()), recipe.parent
-            )
+            items = nodes.load(recipe).mapping()["pip"].items()
+            follow((item.text() for item in items), recipe.parent)
     return found
 
 
+def _inclusions(lines: Iterable[str]) -> Iterator[str]:
+    """Yield the rest of the line after each -r or -c."""
+    for line in lines:
+        if line.lstrip().startswith("-"):
+            yield from _INCLUSION.findall(os.path.expandvars(line))
+
+
 def _names_a_stream(path: Path) -> bool:
-    """/dev/stdout passes for a regular file while the shell redirects it to one."""
+    """Whether a path leads into /proc, as /dev/stdout does even while it stands for a file."""
     for _ in range(_MAX_LINK_HOPS):
         folder = Path(os.path.realpath(path.parent))
         if folder.is_relative_to("/proc"):
@@ -102,6 +113,7 @@ def _names_a_stream(path: Path) -> bool:
 
 
 def check_outside_environments(path: Path) -> None:
+    """Raise `BadInput` if a path lies inside an environment that envbuild installed."""
     real = Path(os.path.realpath(path))
     for folder in (real, *real.parents):
         if os.path.exists(folder / _INSTALL_RECORD):
@@ -112,7 +124,7 @@ def check_outside_environments(path: Path) -> None:
 
 
 def check_unused_directory(path: Path, what: str) -> None:
-    """Accept a directory that does not exist, or that holds nothing of anyone's."""
+    """Raise `BadInput` unless a directory is missing or empty. `what` names the expected output."""
     check_outside_environments(path)
     if not os.path.lexists(path):
         return
@@ -129,11 +141,14 @@ def check_unused_directory(path: Path, what: str) -> None:
 
 @contextmanager
 def writing_to(output: Path) -> Iterator[None]:
-    """For a block that writes to `output` alone. A failed copy would otherwise name its source."""
+    """Blame the disk of `output` if the block runs out of space. It must write nowhere else.
+
+    A failed copy would otherwise name its source.
+    """
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno not in NO_SPACE:
             raise
         raise InstallFailed(
             f"out of disk space on the disk that holds {output}: {error.strerror}",

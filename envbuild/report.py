@@ -7,18 +7,21 @@ Advance = Callable[[int], None]
 
 
 class Reporter:
-    """Says nothing. Subclass it to listen; its methods may be called from several threads."""
+    """Receives a command's messages and progress, and ignores them.
+
+    Subclass it to listen. Its methods may be called from several threads.
+    """
 
     def notice(self, text: str) -> None:
-        """A decision or step that the user should know of."""
+        """Report a decision or step that the user should know of."""
 
     def warning(self, text: str) -> None:
-        """Something that may need the user's attention."""
+        """Report something that may need the user's attention."""
 
     def detail(self, text: str) -> None:
-        """Something for verbose output."""
+        """Report something for verbose output."""
 
     @contextmanager
     def progress(self, label: str, total: int, *, in_bytes: bool = False) -> Iterator[Advance]:
-        """A long step. The function that it yields takes the amount done since the last call."""
+        """Report a long step. The function that it yields takes the amount done since last time."""
         yield lambda amount: None

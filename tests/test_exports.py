@@ -14,7 +14,6 @@ from typing import get_args, get_origin, get_type_hints
 import pytest
 
 import envbuild
-from envbuild.cli import commands
 from envbuild.util.enums import StrEnum
 from tests.docs.pages import DOCS
 
@@ -56,10 +55,9 @@ def collect(annotation, found):
 
 @pytest.fixture(scope="module")
 def result_types():
-    """What the methods return, and what the commands expect as an error's `result`."""
-    partial = [each for one in commands.load_all().values() for each in one.partial_results]
+    """What the methods return. An error's `result` is of one of these types too."""
     found = set()
-    for function in [*METHODS.values(), *(each.matches for each in partial)]:
+    for function in METHODS.values():
         collect(hints(function)["return"], found)
     return found
 

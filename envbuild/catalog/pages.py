@@ -1,18 +1,28 @@
-"""What the catalogue says of one stack."""
+"""The catalogue's pages, as HTML or Markdown from `templates/`. Every value is escaped."""
 
 import re
 import shlex
+from itertools import groupby
 from typing import NamedTuple
+
+import jinja2
+from markupsafe import Markup
 
 from envbuild.knowledge.frameworks import FRAMEWORKS, framework_of
 from envbuild.knowledge.gpus import CPU, describe_gpu
 from envbuild.lock.diff import Change
 from envbuild.lock.model import Lock, Package
 from envbuild.model.stack import Stack
+from envbuild.util.text import visible
+
+SUFFIXES = {"html": "html", "markdown": "md"}
 
 
 class StackPage(NamedTuple):
-    """`changes` is None for a stack's first generation. `published` is a date."""
+    """What the catalogue says of one stack.
+
+    `published` is a date. `changes` is None for a stack's first generation.
+    """
 
     stack: Stack
     variant: str
@@ -68,8 +78,11 @@ class StackPage(NamedTuple):
     @property
     def _frameworks(self) -> dict[str, str]:
         by_module = {framework.module: name for name, framework in FRAMEWORKS.items()}
-        named = ((framework_of(p.name) or by_module.get(p.name), p.version) for p in self.packages)
-        return {name: version for name, version in named if name}
+        versions = {}
+        for package in self.packages:
+            if name := framework_of(package.name) or by_module.get(package.name):
+                versions[name] = package.version
+        return versions
 
     @property
     def _nodes(self) -> str:
@@ -77,3 +90,43 @@ class StackPage(NamedTuple):
         traits = [target.cpu or target.arch, *map(describe_gpu, target.gpus or ())]
         traits += [f"partition {target.slurm.partition}"] if target.slurm.partition else []
         return f"{target.label} ({', '.join(traits)})"
+
+
+def render_pages(pages: list[StackPage], format: str, title: str) -> dict[str, str]:
+    """Return the text of each file of the catalogue, by its path."""
+    suffix = SUFFIXES[format]
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("envbuild.catalog"),
+        autoescape=format == "html",
+        finalize=None if format == "html" else _as_markdown_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters["fenced"] = _fenced
+    ordered = sorted(pages, key=lambda page: (page.stack.target.label, page.module))
+    by_target = [(name, list(of)) for name, of in groupby(ordered, lambda p: p.stack.target.label)]
+    stack, index = (templates.get_template(f"{name}.{suffix}") for name in ("stack", "index"))
+    texts = {
+        f"stacks/{page.stem}.{suffix}": stack.render(page=page, title=title) for page in ordered
+    }
+    texts[f"index.{suffix}"] = index.render(targets=by_target, title=title)
+    return {path: visible(text) for path, text in texts.items()}
+
+
+def _as_markdown_text(value: object) -> str:
+    """Escape a value for Markdown.
+
+    It uses entities, which unlike backslashes hold in every dialect and stop `{{ macros }}`.
+    """
+    if isinstance(value, Markup):
+        return str(value)
+    special = r"[&<>\\`*\[\]|#~{}$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=:!]|(?<=^\d)[.)](?= )"
+    return re.sub(special, lambda found: f"&#{ord(found[0])};", " ".join(str(value).split()))
+
+
+def _fenced(code: str) -> Markup:
+    """Put shell code in a Markdown fence that nothing in it can close."""
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", code)))
+    return Markup(f"{fence}sh\n{code.rstrip()}\n{fence}")

@@ -1,6 +1,7 @@
 """Messages and progress on stderr: bars on a terminal, plain lines elsewhere.
 
-Advisories, indexes, locks and packages all supply text, and none of it may steer the terminal.
+Advisories, indexes, locks and packages all supply text, so control characters are spelled out
+wherever they are printed.
 """
 
 import sys
@@ -37,18 +38,20 @@ class _TextOnly:
 
 @contextmanager
 def text_only() -> Iterator[None]:
-    """Within it, whatever is printed on stdout or stderr is shown, and never obeyed."""
+    """Spell out the control characters in whatever the block prints on stdout or stderr."""
     stdout, stderr = (cast(TextIO, _TextOnly(stream)) for stream in (sys.stdout, sys.stderr))
     with redirect_stdout(stdout), redirect_stderr(stderr):
         yield
 
 
 def for_drawing(stream: TextIO) -> TextIO:
-    """The stream itself, for colours and bars. Pass the words in them through `visible`."""
+    """Return the stream that `text_only` hides, for colours and bars. Use `visible` on words."""
     return stream.stream if isinstance(stream, _TextOnly) else stream
 
 
 class Console(Reporter):
+    """The reporter of the command line. It says each notice and warning once, and keeps them."""
+
     def __init__(self) -> None:
         self.quiet = False
         self.verbose = False
@@ -62,7 +65,7 @@ class Console(Reporter):
 
     @contextmanager
     def without_steps(self) -> Iterator[None]:
-        """Off a terminal, long steps go unnamed unless the run is verbose."""
+        """Print no line for each long step, unless the run is verbose. Bars are still drawn."""
         self._names_steps = self.verbose
         try:
             yield
@@ -71,7 +74,10 @@ class Console(Reporter):
 
     @contextmanager
     def brief(self) -> Iterator[None]:
-        """Off a terminal, name no steps, and put what follows the first few lines on one line."""
+        """Keep a log short: name no steps, and join all messages after the first few into one line.
+
+        It changes nothing on a terminal or in a verbose run.
+        """
         if self.verbose or sys.stderr.isatty():
             yield
             return
@@ -80,13 +86,15 @@ class Console(Reporter):
         try:
             with self.without_steps():
                 yield
-            saved[:] = [" | ".join(" ".join(text.split()) for text in saved)] if saved else []
+            if saved:  # After a failure, each keeps its own lines.
+                saved[:] = [" | ".join(" ".join(text.split()) for text in saved)]
         finally:
             self._saved = None
             for text in saved:
                 self.say(text)
 
     def _say_within(self, text: str, most: int) -> None:
+        """Say the text, or in a brief run that has reached `most` lines, save it for the end."""
         with self._lock:
             lines = self._lines_said + text.count("\n") + 1
             if self._saved is not None and lines > most:
@@ -108,6 +116,7 @@ class Console(Reporter):
             self.say(text.rstrip())
 
     def say(self, text: str) -> None:
+        """Print a line on stderr, above any bars."""
         with self._lock:
             if self._bars:
                 self._bars.console.out(visible(text), highlight=False)
@@ -118,14 +127,13 @@ class Console(Reporter):
     def progress(self, label: str, total: int, *, in_bytes: bool = False) -> Iterator[Advance]:
         if self.quiet or not sys.stderr.isatty():
             if not self.quiet and self._names_steps:
-                self.say(f"{label} ({size(total)})" if in_bytes and total else label)
+                self.say(f"{label} ({format_size(total)})" if in_bytes and total else label)
             yield lambda amount: None
             return
         with self._lock:
             bars = self._bars = self._bars or _start_bars()
-            task = bars.add_task(
-                visible(label), total=total if total > 1 else None, size=size(total) * in_bytes
-            )
+            size = format_size(total) if in_bytes else ""
+            task = bars.add_task(visible(label), total=total if total > 1 else None, size=size)
         try:
             yield lambda amount: bars.advance(task, amount) if task in bars.task_ids else None
         finally:
@@ -144,7 +152,8 @@ class Console(Reporter):
             return True
 
 
-def size(count: float) -> str:
+def format_size(count: float) -> str:
+    """Return a number of bytes with its unit."""
     for unit in ("B", "kB", "MB"):
         if count < 1000:
             return f"{count:.0f} {unit}"

@@ -1,17 +1,16 @@
-"""Runs one command, and turns its result or its error into output and an exit code."""
+"""Running one command, and turning its outcome into output and an exit code."""
 
 import gc
+import json
 import os
 import signal
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from envbuild.cli import commands
-from envbuild.cli.command import PartialResult, Request
 from envbuild.cli.console import Console, text_only
-from envbuild.cli.json_output import fields_of, print_document
+from envbuild.cli.invocation import Invocation, json_fields
 from envbuild.cli.parser import parse
 from envbuild.errors import EnvbuildError, InstallFailed, from_os_error
 
@@ -21,6 +20,7 @@ class _Interrupted(EnvbuildError):
 
 
 def entry_point() -> NoReturn:
+    """Run the `envbuild` program. Settings that affect the whole process are made only here."""
     gc.set_threshold(100_000)  # A command makes many objects and few cycles, and is soon over.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for name in ("stdout", "stderr"):
@@ -34,81 +34,78 @@ def entry_point() -> NoReturn:
 
 @text_only()
 def main(argv: list[str]) -> int:
-    own = argv[: argv.index("--")] if "--" in argv else argv
-    run = _Run(as_json="--json" in own)
+    """Run one command line, and return its exit code. Every error is printed, and none raised."""
+    own_words = argv[: argv.index("--")] if "--" in argv else argv
+    # A line that does not parse must be answered in JSON too.
+    invocation = Invocation(as_json="--json" in own_words)
     try:
-        try:
-            code = run.execute(argv)
-        except SystemExit:  # argparse has printed the help or the version.
-            code = 0
+        code = _run(argv, invocation)
         sys.stdout.flush()
         return code
     except BrokenPipeError:
         return 0
-    except KeyboardInterrupt:
-        failure: EnvbuildError = _Interrupted("interrupted")
-    except EnvbuildError as error:
-        failure = error
-    except OSError as error:
-        failure = from_os_error(error)
-    except Exception as error:
-        import traceback
-
-        hint = "this is a bug in envbuild: please report it, with the output of -v"
-        failure = InstallFailed(
-            f"{type(error).__name__}: {error}", hint=hint, details=traceback.format_exc()
-        )
+    except (Exception, KeyboardInterrupt) as error:
+        failure = _as_envbuild_error(error)
     with suppress(OSError):
-        run.report(failure)
-        sys.stdout.flush()
+        _print_failure(failure, invocation)
     return failure.exit_code
 
 
-class _Run:
-    def __init__(self, *, as_json: bool) -> None:
-        self._as_json = as_json
-        self._console = Console()
-        self._key = "results"
-        self._partial_results: Sequence[PartialResult[Any]] = ()
+def _run(argv: list[str], invocation: Invocation) -> int:
+    if argv[:1] == ["__complete"]:
+        from envbuild.cli.commands.completion import candidates
 
-    def execute(self, argv: list[str]) -> int:
-        if argv[:1] == ["__complete"]:
-            from envbuild.cli.completion import candidates
-
-            print(*candidates(argv[1:]), sep="\n")
-            return 0
+        print(*candidates(argv[1:]), sep="\n")
+        return 0
+    try:
         name, options = parse(argv)
-        command, request = commands.load(name), Request(options, self._console)
-        self._console.quiet, self._console.verbose = request.quiet, request.verbose
-        action = command.action_for(request)
-        self._key, self._partial_results = action.key, command.partial_results
-        result = action.call(request)
-        code = action.exit_code(result) if action.exit_code else 0
-        if self._as_json:
-            print_document({"ok": code == 0} | fields_of(result, [action.key]), self._console)
-        elif not (request.quiet and command.quiet_hides_result):
-            action.view(result)
-        return code
+    except SystemExit:  # argparse has printed the help or the version.
+        return 0
+    invocation.set_options(options)
+    code = commands.run(name, invocation)
+    if invocation.as_json:
+        _print_json({"ok": code == 0} | invocation.json_fields, invocation.console)
+    return code
 
-    def report(self, error: EnvbuildError) -> None:
-        partial = self._partial_result_for(error.result)
-        if self._as_json:
-            file, line = error.place or (None, None)
-            facts = {"message": error.message, "file": file, "line": line, "hint": error.hint}
-            facts |= {"details": error.details, "exit_code": error.exit_code}
-            fields = fields_of(
-                error.result, partial.keys if partial and partial.keys else [self._key]
-            )
-            print_document({"ok": False, "error": facts} | fields, self._console)
-        elif partial:
-            partial.view(error.result)
-            sys.stdout.flush()
-        self._console.say(f"error: {error}")
-        if error.hint:
-            self._console.say(f"hint: {error.hint}")
-        self._console.detail(error.details)
 
-    def _partial_result_for(self, result: object) -> PartialResult[Any] | None:
-        if result is None:
-            return None
-        return next((each for each in self._partial_results if each.matches(result)), None)
+def _as_envbuild_error(error: BaseException) -> EnvbuildError:
+    if isinstance(error, EnvbuildError):
+        return error
+    if isinstance(error, KeyboardInterrupt):
+        return _Interrupted("interrupted")
+    if isinstance(error, OSError):
+        return from_os_error(error)
+    import traceback
+
+    return InstallFailed(
+        f"{type(error).__name__}: {error}",
+        hint="this is a bug in envbuild: please report it, with the output of -v",
+        details="".join(traceback.format_exception(error)),
+    )
+
+
+def _print_failure(error: EnvbuildError, invocation: Invocation) -> None:
+    console = invocation.console
+    if invocation.as_json:
+        file, line = error.place or (None, None)
+        facts = {
+            "message": error.message,
+            "file": file,
+            "line": line,
+            "hint": error.hint,
+            "details": error.details,
+            "exit_code": error.exit_code,
+        }
+        partial_result = invocation.json_fields or json_fields(error.result)
+        _print_json({"ok": False, "error": facts} | partial_result, console)
+    with suppress(OSError):
+        sys.stdout.flush()
+    console.say(f"error: {error}")
+    if error.hint:
+        console.say(f"hint: {error.hint}")
+    console.detail(error.details)
+
+
+def _print_json(fields: dict[str, Any], console: Console) -> None:
+    messages = {"notices": console.notices, "warnings": console.warnings}
+    print(json.dumps(fields | messages, indent=2))

@@ -14,7 +14,7 @@ from envbuild.install.options import why_foreign
 from envbuild.model.requirements import canonical_name
 from envbuild.prefix import FINISH_SCRIPT, SITE_INDEX, Prefix
 from envbuild.publish.deployment import Deployment, Slot
-from envbuild.publish.named_modules import deployments_named
+from envbuild.publish.module_trees import deployments_named
 from envbuild.util.text import read_text
 from envbuild.util.urls import Location
 

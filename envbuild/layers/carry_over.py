@@ -15,7 +15,7 @@ from envbuild.layers.base import LayerBase
 from envbuild.layers.links import BaseLinks
 from envbuild.layers.unlocked_packages import UnlockedFiles, distributions_in, holds_the_prefix
 from envbuild.prefix import Prefix
-from envbuild.publish.removal import remove_generation
+from envbuild.publish.deployment import remove_generation
 from envbuild.report import Reporter
 from envbuild.util.files import json_text, read_cached_json, write_file
 

@@ -14,7 +14,8 @@ from envbuild.model.target import InstallSettings
 from envbuild.model.usage import LAYER_USAGE, Use, remove_record, write_record
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot
-from envbuild.publish.users import Users, usage_directory
+from envbuild.publish.in_use import Users
+from envbuild.publish.usage_records import usage_directory
 from envbuild.report import Reporter
 from envbuild.util.files import discard
 

@@ -20,7 +20,7 @@ from envbuild.operations.lock_selection import is_selected
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import deployments
 from envbuild.publish.descriptions import latest_stack
-from envbuild.publish.users import Users
+from envbuild.publish.in_use import Users
 
 
 class Audited(NamedTuple):

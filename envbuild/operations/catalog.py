@@ -1,4 +1,4 @@
-"""`envbuild catalog`."""
+"""`envbuild catalog`: writing the pages that tell users what is published."""
 
 import hashlib
 import time
@@ -6,8 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.catalog.pages import StackPage
-from envbuild.catalog.render import SUFFIXES, render_pages
+from envbuild.catalog.pages import SUFFIXES, StackPage, render_pages
 from envbuild.errors import BadInput, abridge, suggest
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.diff import Change, changes
@@ -24,6 +23,8 @@ _MANIFEST = ".envbuild-catalog.json"
 
 
 class Catalog(NamedTuple):
+    """A catalogue that was written, and its number of `stacks`."""
+
     directory: str
     format: str
     index_file: str
@@ -48,7 +49,7 @@ def _page(publication: Publication) -> StackPage:
     program = "python train.py" if "python" in stored.lock.conda else "./program"
     return StackPage(
         stack=stack,
-        variant=stored.variant,
+        variant=str(stored.variant),
         lock=stored.lock,
         module=publication.module,
         module_tree=str(publication.module_tree),
@@ -61,7 +62,10 @@ def _page(publication: Publication) -> StackPage:
 
 
 def _last_changes(publication: Publication) -> list[Change] | None:
-    """Only packages: settings and channels' addresses are the admin's business."""
+    """Return the package changes of the last update, if there was one.
+
+    Settings and channel addresses are not shown to users.
+    """
     with suppress(BadInput):
         if publication.previous:
             found = changes(publication.previous.stored_lock.lock, publication.stored_lock.lock)
@@ -70,7 +74,10 @@ def _last_changes(publication: Publication) -> list[Change] | None:
 
 
 def _write(output: Path, texts: dict[str, str]) -> None:
-    """The directory may be a site's own docs: its other files stay, and so do edited pages."""
+    """Write the pages, and remove those of earlier runs that are no longer needed.
+
+    The directory may hold a site's own docs, so other files and edited pages are never touched.
+    """
     check_outside_environments(output)
     if output.exists() and not output.is_dir():
         raise BadInput(f"{output} is not a directory")

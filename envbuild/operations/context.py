@@ -1,4 +1,4 @@
-"""What the options of every command come to. Only operations see it whole."""
+"""The context of one command: its workspace, its root, its cache and its reporter."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +12,10 @@ from envbuild.report import Reporter
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """`root` is where environments live. With no `cache_directory`, the usual one is used."""
+    """What every operation is given. The layers below get only the parts that they need.
+
+    `root` is where environments live. With no `cache_directory`, the usual one is used.
+    """
 
     files: WorkspaceFiles
     root: Path

@@ -18,16 +18,16 @@ from envbuild.model.names import module_name
 from envbuild.model.stack import Stack
 from envbuild.operations.build import CreateOptions, EnvironmentBuild, check_path
 from envbuild.operations.context import Context
-from envbuild.operations.described import described_stack
 from envbuild.operations.lock_directories import all_lock_directories
 from envbuild.operations.lock_references import default_lock, is_path, no_lock_for, resolve_lock
-from envbuild.operations.rollout import Item, Need, Rollout, joined_failure
+from envbuild.operations.rollout import Rollout, RolloutItem, RolloutNeed, joined_failure
 from envbuild.prefix import Prefix
 from envbuild.publish import named_prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
-from envbuild.publish.entries import MODULE_TREE, TREES
-from envbuild.publish.named_modules import ModuleTree
-from envbuild.publish.promotion import explain
+from envbuild.publish.descriptions import described_stack
+from envbuild.publish.edits import MODULE_TREE, TREES
+from envbuild.publish.module_trees import ModuleTree
+from envbuild.publish.promotion import explain_doubts
 from envbuild.util.enums import StrEnum
 from envbuild.verify.results import Result
 
@@ -126,13 +126,13 @@ def _create_generations(
     context: Context, locks: Sequence[StoredLock], options: CreateOptions
 ) -> list[Created]:
     """Give each lock a generation in the root. None is published unless all can be."""
-    items: dict[str, Item] = {}
+    items: dict[str, RolloutItem] = {}
     for stored in locks:
         build = _build_of(context, stored, options)
         stack = _stack_with_cautions(context, stored)
         if stored.is_adopted:
             _refuse_a_recipes_name(context, stack)
-        item = items.setdefault(_name_of(stored), Item(context, build, stack))
+        item = items.setdefault(_name_of(stored), RolloutItem(context, build, stack))
         if item.build.digest != build.digest:
             raise BadInput(f"two different locks are both {item.deployment.name}")
     if failed := Rollout(context, list(items.values())).run():
@@ -156,7 +156,7 @@ def _create_in_directory(context: Context, build: EnvironmentBuild, path: Path) 
     if status is CreateStatus.UNCHANGED:
         build.check_late(prefix)
     if prefix.steps_left:
-        why = explain(prefix.path, build.doubts(prefix), is_staged=False)
+        why = explain_doubts(prefix.path, build.doubts(prefix), is_staged=False)
         context.reporter.warning(f"the environment is unproven: {why}")
     return _result(build, prefix, status, prefix.path)
 
@@ -217,14 +217,14 @@ def _is_another_stacks_module(root: Path, stack: Stack) -> bool:
     )
 
 
-def _generation_result(root: Path, item: Item) -> Created:
+def _generation_result(root: Path, item: RolloutItem) -> Created:
     assert item.prefix is not None
     deployment, is_staged = item.deployment, item.slot is Slot.STAGED
     if item.is_held_back:
         status = CreateStatus.STAGED
-    elif item.need is Need.BUILD:
+    elif item.need is RolloutNeed.BUILD:
         status = CreateStatus.CREATED
-    elif item.need is Need.LINK:
+    elif item.need is RolloutNeed.LINK:
         status = CreateStatus.STAGED if is_staged else CreateStatus.PUBLISHED
     else:
         status = CreateStatus.UNCHANGED

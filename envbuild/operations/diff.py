@@ -1,4 +1,4 @@
-"""`envbuild diff`."""
+"""`envbuild diff`: comparing two locks, or the workspace's locks with those of a git revision."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,6 +26,8 @@ class DiffStatus(StrEnum):
 
 
 class LockDiff(NamedTuple):
+    """How one variant's lock has changed since a revision."""
+
     recipe: str
     variant: str
     status: DiffStatus
@@ -48,6 +50,7 @@ def diff(
 def diff_git(
     files: WorkspaceFiles, revision: str, recipes: Sequence[str], selection: Selection
 ) -> list[LockDiff]:
+    """Compare each lock with its state at a revision. `recipes` and `selection` narrow them."""
     before = _committed_locks(files, revision)
     now = [StoredLock.read(directory) for directory in all_lock_directories(files)]
     known = {stored.stack.name for stored in (*before, *now)}
@@ -65,22 +68,24 @@ def diff_git(
 
 
 def _committed_locks(files: WorkspaceFiles, revision: str) -> list[StoredLock]:
+    """Read the workspace's locks as they were at a revision."""
     repository = Repository(files.directory)
     commit = repository.commit(revision)
-    paths = (path.rpartition("/") for path in repository.files(commit, files.locks.name))
-    return [
-        StoredLock.parse(
-            repository.read(commit, f"{folder}/{PACKAGES_FILE}"),
-            repository.read(commit, f"{folder}/{STACK_FILE}"),
-            files.directory / folder,
-        )
-        for folder, _, name in paths
-        if name == STACK_FILE and folder.count("/") == 2
-    ]
+    locks = []
+    for path in repository.files(commit, files.locks.name):
+        folder, _, name = path.rpartition("/")
+        if name == STACK_FILE and folder.count("/") == 2:  # locks/<recipe>/<variant>
+            packages = repository.read(commit, f"{folder}/{PACKAGES_FILE}")
+            stack = repository.read(commit, path)
+            locks.append(StoredLock.parse(packages, stack, files.directory / folder))
+    return locks
 
 
 def _identity(stored: StoredLock) -> tuple[str, ...]:
-    """A variant whose Python the solver chooses is the same one under a new name."""
+    """Return what pairs a lock with its earlier self.
+
+    That is not its name, which changes when the solver chooses another Python.
+    """
     stack = stored.stack
     return stack.name, stack.target.label, stack.python or "", stack.cuda
 
@@ -90,7 +95,8 @@ def _compared(old: StoredLock | None, new: StoredLock | None) -> LockDiff:
     assert either is not None
     empty = replace(either.lock, packages=())
     found = changes(old.lock if old else empty, new.lock if new else empty)
-    status = DiffStatus.CHANGED if found else DiffStatus.UNCHANGED
-    if not (old and new):
+    if old and new:
+        status = DiffStatus.CHANGED if found else DiffStatus.UNCHANGED
+    else:
         status = DiffStatus.ADDED if new else DiffStatus.REMOVED
-    return LockDiff(either.stack.name, either.variant, status, found)
+    return LockDiff(either.stack.name, str(either.variant), status, found)

@@ -1,4 +1,4 @@
-"""What the ENV argument of a command stands for."""
+"""Resolving the ENV argument of a command: a path, a module's name or a recipe's name."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from envbuild.operations.lock_selection import only_variant, usual_targets
 from envbuild.operations.sif_references import find_sif
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
-from envbuild.publish.named_modules import deployments_named
+from envbuild.publish.module_trees import deployments_named
 from envbuild.util.files import safe_name, stays_inside
 
 if TYPE_CHECKING:
@@ -38,7 +38,10 @@ def resolve_environment(
 
 
 def resolve_prefix(context: Context, reference: str | Path, selection: Selection) -> Prefix:
-    """The generation itself, never the link, so that it stays the same while it is in use."""
+    """Return the installed environment that an ENV argument names.
+
+    That is the generation and never its link, so that it stays the same while it is in use.
+    """
     if deployment := _by_module_name(context, reference, selection):
         path = deployment.current or deployment.link
     elif _is_environment_path(context, reference):
@@ -62,12 +65,18 @@ def resolve_deployment(
     selection: Selection,
     slots: Sequence[Slot] = (Slot.CURRENT,),
 ) -> Deployment:
-    """Only a deployment that has a generation in one of `slots` counts."""
+    """Return the deployment that an ENV argument names. It has a generation in one of `slots`."""
     if deployment := _by_module_name(context, reference, selection, slots):
         return deployment
     if _is_environment_path(context, reference):
         return _at_path(context.files.path(reference), slots)
-    name = safe_name(str(reference), "recipe")
+    return _by_recipe_name(context, safe_name(str(reference), "recipe"), selection, slots)
+
+
+def _by_recipe_name(
+    context: Context, name: str, selection: Selection, slots: Sequence[Slot]
+) -> Deployment:
+    """Return a recipe's only deployment, or else the one that the variant options choose."""
     everything = deployments(context.root, name, context.reporter)
     links = {each.path: link for each in everything if (link := _first_filled(each, slots))}
     if everything and not links and Slot.CURRENT not in slots:
@@ -104,6 +113,7 @@ def _first_filled(deployment: Deployment, slots: Sequence[Slot]) -> Path | None:
 
 
 def _at_path(path: Path, slots: Sequence[Slot]) -> Deployment:
+    """Return the deployment at a path, which may also be a slot's link or its generation."""
     is_itself = _first_filled(Deployment(path), slots)
     deployment = Deployment(path if is_itself else path.parent)
     linked = {deployment.path / s: found for s in slots if (found := deployment.generation_in(s))}
@@ -134,7 +144,7 @@ def _by_module_name(
     selection: Selection,
     slots: Sequence[Slot] = (Slot.CURRENT,),
 ) -> Deployment | None:
-    """A path or a recipe of the same name comes first."""
+    """Return the deployment that has a module of this name, unless a path or a recipe has it."""
     name = str(reference)
     if (
         isinstance(reference, Path)
@@ -159,7 +169,10 @@ def _by_module_name(
 
 
 def _recipe_of_environment(context: Context, name: str) -> Recipe:
-    """An environment outlives its recipe, and must not wait for a typo in it to be mended."""
+    """Load a recipe, or return an empty one if it is gone or broken.
+
+    An environment outlives its recipe, and must not wait for a typo in it to be mended.
+    """
     try:
         if context.files.recipes.has(name):
             return context.files.recipes.load(name)
@@ -169,10 +182,11 @@ def _recipe_of_environment(context: Context, name: str) -> Recipe:
 
 
 def _describe(variant: Variant) -> str:
-    return variant.stack().variant if variant.cuda else variant.target.label
+    return str(variant.stack().variant) if variant.cuda else variant.target.label
 
 
 def _is_environment_path(context: Context, reference: str | Path) -> bool:
+    """Whether a reference is a path. A bare name that the root has stands for that recipe."""
     return is_path(context, reference) and (
         isinstance(reference, Path)
         or "/" in reference

@@ -22,7 +22,7 @@ from envbuild.operations.verify import lost_base
 from envbuild.outputs import output_file
 from envbuild.prefix import Prefix
 from envbuild.publish.descriptions import latest_stack
-from envbuild.publish.users import usage_directory
+from envbuild.publish.usage_records import usage_directory
 from envbuild.report import Reporter
 from envbuild.slurm.batch import Batch, batch_script, mpi_plugin
 from envbuild.slurm.client import submit_script

@@ -1,4 +1,4 @@
-"""`envbuild sync`."""
+"""`envbuild sync`: making the root match every lock of the workspace, in one rollout."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -8,23 +8,24 @@ from typing import NamedTuple
 
 from envbuild.errors import BadInput, CheckFailed, EnvbuildError, abridge, counted
 from envbuild.install.manifest import Manifest
+from envbuild.install.options import why_foreign
+from envbuild.knowledge.platforms import is_beyond
 from envbuild.lock.stored import StoredLock
 from envbuild.model.stack import Stack
 from envbuild.operations.build import CreateOptions, EnvironmentBuild
 from envbuild.operations.context import Context
-from envbuild.operations.described import described_stack
 from envbuild.operations.lock_directories import all_lock_directories
 from envbuild.operations.lock_references import require_whole
-from envbuild.operations.retire import withdrawals
-from envbuild.operations.rollout import Item, Need, Rollout, failed_checks, joined_failure
+from envbuild.operations.rollout import Rollout, RolloutItem, RolloutNeed, joined_failure
 from envbuild.operations.stale_locks import require_fresh
-from envbuild.operations.sync_skips import why_skipped
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
-from envbuild.publish.entries import Entry
-from envbuild.publish.named_modules import refuse_clashes_among
+from envbuild.publish.descriptions import described_stack
+from envbuild.publish.edits import Placement
+from envbuild.publish.module_trees import refuse_clashes_among
 from envbuild.publish.promotion import predecessors
-from envbuild.publish.withdrawn import read_withdrawals
+from envbuild.publish.root_records import read_withdrawals
+from envbuild.publish.site import retiring_placements
 from envbuild.util import host
 from envbuild.util.enums import StrEnum
 from envbuild.verify.results import Result, Status
@@ -33,6 +34,8 @@ _MOST_PROCESSES = 8
 
 
 class Action(StrEnum):
+    """What `sync` does about one stack."""
+
     CREATE = "create"
     PUBLISH = "publish"
     MODULES = "modules"
@@ -42,7 +45,7 @@ class Action(StrEnum):
 
 
 class SyncAction(NamedTuple):
-    """`error` and `failed_checks` tell why this one stopped the whole sync."""
+    """One stack's action. `error` and `failed_checks` tell why it stopped the whole sync."""
 
     recipe: str
     variant: str
@@ -53,57 +56,146 @@ class SyncAction(NamedTuple):
 
 
 def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) -> list[SyncAction]:
+    """Publish every lock, and return what was done about each stack.
+
+    With `check`, change nothing, and raise `CheckFailed` if the root differs from the locks.
+    """
     if prune and not options.publish:
         raise BadInput("--prune changes what users see, so it cannot go with --no-publish")
+    # All of these go by the deployment's name, `<recipe>/<variant>`.
     locks = _workspace_locks(context)
     require_fresh(context.files, *locks.values())
     stacks = {name: _described(context, stored) for name, stored in locks.items()}
-    foreign = {name: why for name, stored in locks.items() if (why := why_skipped(stored))}
+    skipped = {name: why for name, stored in locks.items() if (why := _why_skipped(stored))}
     _refuse_clashes(context, stacks)
-    unlocked = [
+
+    unlocked = _unlocked_deployments(context, locks)
+    staying: set[Path] = set()
+    retiring: list[Placement] = []
+    if prune:
+        staying = _standing_in_for(context, {name: stacks[name] for name in skipped})
+        for deployment in unlocked:
+            if deployment.path not in staying:
+                retiring += retiring_placements(deployment)
+
+    withdrawn = _withdrawn(context, locks)
+    builds = {
+        name: EnvironmentBuild(context, stored, options)
+        for name, stored in locks.items()
+        if name not in skipped and name not in withdrawn
+    }
+    whole = _whole_current_generations(context, builds)
+    items = {
+        name: RolloutItem(context, build, stacks[name], any_bytecode=True, known_whole=whole)
+        for name, build in builds.items()
+    }
+    rollout = Rollout(context, list(items.values()), retiring)
+
+    waiting = [name for name in skipped if _waits_for_a_node(Deployment(context.root / name))]
+    actions = {name: _action_for(item) for name, item in items.items()}
+    for name, why in skipped.items():
+        reason = f"{why}; its update is only staged" if name in waiting else why
+        actions[name] = _action(name, Action.SKIP, reason)
+    actions |= {name: _action(name, Action.KEEP, why) for name, why in withdrawn.items()}
+    actions |= _actions_for_unlocked(unlocked, prune, staying | rollout.not_yet_retiring)
+    actions = dict(sorted(actions.items()))
+
+    if check:
+        waiting += [name for name, item in items.items() if item.is_held_back]
+        waiting += [each.name for each in unlocked if each.path in staying]
+        _require_no_drift(context, actions, [*withdrawn, *waiting])
+    elif failed := rollout.run():
+        raise _failure(failed, actions)
+
+    # The checks may have changed where a generation went, and so what could retire.
+    actions |= _actions_for_unlocked(unlocked, prune, staying | rollout.not_yet_retiring)
+    for name, item in items.items():
+        was_proven = item.need is RolloutNeed.LINK and actions[name].action is Action.KEEP
+        if item.is_held_back or was_proven:
+            actions[name] = _action_for(item)
+        _report_skipped_checks(context, item)
+    return list(actions.values())
+
+
+def _workspace_locks(context: Context) -> dict[str, StoredLock]:
+    """Read every lock under `locks/`."""
+    files = context.files
+    locks: dict[str, StoredLock] = {}
+    for directory in all_lock_directories(files):
+        stored = require_whole(StoredLock.read(directory))
+        name = f"{stored.stack.name}/{stored.variant}"
+        if locks.setdefault(name, stored) is not stored:
+            raise BadInput(
+                f"{locks[name].directory} and {directory} both lock {name}",
+                hint="remove the copy; a renamed recipe needs `envbuild lock`",
+            )
+    # In a wrong directory, --prune would retire the whole site, and --check would always pass.
+    if not locks and not any((files.directory / name).exists() for name in ("locks", "recipes")):
+        raise BadInput(
+            f"there is no lock in {files.locks}",
+            hint="run it in the workspace, or name that with -C",
+        )
+    return locks
+
+
+def _described(context: Context, stored: StoredLock) -> Stack:
+    """Return a lock's stack with today's description, and warn if its recipe is gone."""
+    files, name = context.files, stored.stack.name
+    if not files.recipes.has(name):
+        context.reporter.warning(f"{stored.directory} has no recipe; remove it to retire {name}")
+        return stored.stack
+    return described_stack(files, stored)
+
+
+def _refuse_clashes(context: Context, stacks: dict[str, Stack]) -> None:
+    """Refuse locks whose module names clash, even those that this host skips."""
+    placements = [
+        Placement(Deployment(context.root / name), Slot.CURRENT, context.root / name, stack)
+        for name, stack in stacks.items()
+    ]
+    refuse_clashes_among(placements)
+
+
+def _why_skipped(stored: StoredLock) -> str | None:
+    """Say why a lock is left to another kind of node, or return None if it is for this one.
+
+    Here it could be neither built nor proven, and its failure would hold up all the others.
+    """
+    target = stored.stack.target
+    if reason := why_foreign(target):
+        return reason
+    for external in target.externals:
+        if external.prefix and not os.path.isdir(external.prefix):
+            return f"this host cannot see {external.prefix}, its external '{external.name}'"
+    level = host.cpu_level() if target.cpu else None
+    if is_beyond(target.arch, target.cpu, level) and _is_tuned(stored):
+        return f"it holds code for {target.cpu}, and this host is {level}"
+    return None
+
+
+def _is_tuned(stored: StoredLock) -> bool:
+    """Whether a lock holds code for its target's CPU. Most packages run on any of their arch."""
+    return bool(stored.stack.twin) or any(
+        "__archspec" in package.dependencies or (package.manager == "pip" and package.needs_build)
+        for package in stored.lock.packages
+    )
+
+
+def _unlocked_deployments(context: Context, locks: Collection[str]) -> list[Deployment]:
+    """Return the deployments that serve users or testers, and have no lock in the workspace."""
+    return [
         each
         for each in deployments(context.root, reporter=context.reporter)
         if (each.current or each.staged)
         and each.name not in locks
         and not (context.files.locks / each.name).exists()
     ]
-    skipped = ((Deployment(context.root / name), stacks[name]) for name in foreign if prune)
-    staying = predecessors((each, stack) for each, stack in skipped if not each.current)
-    leaving = [each for each in unlocked if prune and each.path not in staying]
-    retiring = [entry for each in leaving for entry in withdrawals(each)]
-    withdrawn = _withdrawn(context, locks)
-    builds = {
-        name: EnvironmentBuild(context, stored, options)
-        for name, stored in locks.items()
-        if name not in foreign and name not in withdrawn
-    }
-    items, rollout = _survey(context, builds, stacks, retiring)
-    planned = {name: _planned(item) for name, item in items.items()}
-    waiting = [name for name in foreign if _waits_for_a_node(Deployment(context.root / name))]
-    foreign |= {name: f"{foreign[name]}; its update is only staged" for name in waiting}
-    planned |= {name: _action(name, Action.SKIP, why) for name, why in foreign.items()}
-    planned |= {name: _action(name, Action.KEEP, why) for name, why in withdrawn.items()}
-    planned |= _for_unlocked(unlocked, prune, staying | rollout.outliving)
-    actions = dict(sorted(planned.items()))
-    if check:
-        waiting += [name for name, item in items.items() if item.is_held_back]
-        waiting += [each.name for each in unlocked if each.path in staying]
-        _require_no_drift(context, actions, [*withdrawn, *waiting])
-    elif failed := rollout.run():
-        for item in failed:
-            name = item.deployment.name
-            actions[name] = actions[name]._replace(
-                error=str(item.error), failed_checks=failed_checks(item)
-            )
-        raise joined_failure(failed, list(actions.values()))
-    actions |= _for_unlocked(unlocked, prune, staying | rollout.outliving)
-    for name, item in items.items():
-        if item.is_held_back or (item.need is Need.LINK and actions[name].action is Action.KEEP):
-            actions[name] = _planned(item)  # The checks have changed where it goes.
-        results = (result for result in item.build.results if not result.unproven)
-        if unrun := {result.check for result in results if result.status is Status.SKIPPED}:
-            context.reporter.notice(f"{name}: not proven here: {', '.join(sorted(unrun))}")
-    return list(actions.values())
+
+
+def _standing_in_for(context: Context, skipped: dict[str, Stack]) -> set[Path]:
+    """Return the deployments that must stay until another host has published these stacks."""
+    waiting = [(Deployment(context.root / name), stack) for name, stack in skipped.items()]
+    return predecessors((each, stack) for each, stack in waiting if not each.current)
 
 
 def _withdrawn(context: Context, locks: dict[str, StoredLock]) -> dict[str, str]:
@@ -137,68 +229,19 @@ def _waits_for_a_node(deployment: Deployment) -> bool:
     return bool(seal.doubts() or seal.recorded_doubts)
 
 
-def _survey(
-    context: Context,
-    builds: dict[str, EnvironmentBuild],
-    stacks: dict[str, Stack],
-    retiring: list[Entry],
-) -> tuple[dict[str, Item], Rollout]:
-    """Looking at each published file is most of an idle sync, so other cores do that meanwhile."""
+def _whole_current_generations(context: Context, names: Collection[str]) -> set[Path]:
+    """Return those of these deployments' current generations that are known to be undamaged.
 
-    def survey(whole: Collection[Path]) -> tuple[dict[str, Item], Rollout]:
-        items = {
-            name: Item(context, build, stacks[name], any_bytecode=True, known_whole=whole)
-            for name, build in builds.items()
-        }
-        return items, Rollout(context, list(items.values()), retiring)
-
-    published = [path for name in builds if (path := Deployment(context.root / name).current)]
-    if len(published) < 2:
-        return survey(())
+    Looking at every file is most of an idle sync's work, so several processes share it.
+    """
+    current = [path for name in names if (path := Deployment(context.root / name).current)]
+    if len(current) < 2:
+        return set()
     from envbuild.util.processes import confirming
 
     copies = min(host.cores(), _MOST_PROCESSES)
-    with confirming(lambda path: Manifest(Prefix(path)).is_whole(), published, copies) as whole:
-        hopeful = None
-        with suppress(EnvbuildError, OSError):  # It may come of trusting a damaged generation.
-            hopeful = survey(published)
-    return hopeful if hopeful and whole == set(published) else survey(whole)
-
-
-def _workspace_locks(context: Context) -> dict[str, StoredLock]:
-    files, locks = context.files, dict[str, StoredLock]()
-    for directory in all_lock_directories(files):
-        stored = require_whole(StoredLock.read(directory))
-        name = f"{stored.stack.name}/{stored.variant}"
-        if locks.setdefault(name, stored) is not stored:
-            raise BadInput(
-                f"{locks[name].directory} and {directory} both lock {name}",
-                hint="remove the copy; a renamed recipe needs `envbuild lock`",
-            )
-    # In a wrong directory, --prune would retire the whole site, and --check would always pass.
-    if not locks and not any((files.directory / name).exists() for name in ("locks", "recipes")):
-        raise BadInput(
-            f"there is no lock in {files.locks}",
-            hint="run it in the workspace, or name that with -C",
-        )
-    return locks
-
-
-def _described(context: Context, stored: StoredLock) -> Stack:
-    files, name = context.files, stored.stack.name
-    if not files.recipes.has(name):
-        context.reporter.warning(f"{stored.directory} has no recipe; remove it to retire {name}")
-        return stored.stack
-    return described_stack(files, stored)
-
-
-def _refuse_clashes(context: Context, stacks: dict[str, Stack]) -> None:
-    """Any host tells of a clash in the repository, even among stacks that it skips."""
-    entries = [
-        Entry(Deployment(context.root / name), Slot.CURRENT, context.root / name, stack)
-        for name, stack in stacks.items()
-    ]
-    refuse_clashes_among(entries)
+    with confirming(lambda path: Manifest(Prefix(path)).is_whole(), current, copies) as whole:
+        return whole
 
 
 def _action(name: str, action: Action, reason: str) -> SyncAction:
@@ -206,27 +249,30 @@ def _action(name: str, action: Action, reason: str) -> SyncAction:
     return SyncAction(recipe, variant, action, reason)
 
 
-def _planned(item: Item) -> SyncAction:
+def _action_for(item: RolloutItem) -> SyncAction:
+    """Put what an item of the rollout needs into words."""
     deployment, is_staging = item.deployment, item.slot is Slot.STAGED
     if item.is_held_back:
-        action = Action.CREATE if item.need in (Need.BUILD, Need.LINK) else Action.KEEP
+        action = (
+            Action.CREATE if item.need in (RolloutNeed.BUILD, RolloutNeed.LINK) else Action.KEEP
+        )
         reason = f"it is staged, since it is unproven: {item.why_unproven()}"
-    elif item.need is Need.BUILD:
+    elif item.need is RolloutNeed.BUILD:
         action = Action.CREATE
         reason = "the lock has changed" if deployment.current else "it is not published yet"
         if damage := item.build.damage_in(deployment):
             reason = f"its generation is damaged: {damage}"
-    elif item.need is Need.LINK:
+    elif item.need is RolloutNeed.LINK:
         action = Action.CREATE if is_staging else Action.PUBLISH
         reason = f"its generation is built, and is not {item.slot} yet"
-    elif item.need is Need.MODULES:
+    elif item.need is RolloutNeed.MODULES:
         action, reason = Action.MODULES, "its modules or its description have changed"
     else:
         action, reason = Action.KEEP, "it is staged" if is_staging else "it is up to date"
     return _action(deployment.name, action, reason)
 
 
-def _for_unlocked(
+def _actions_for_unlocked(
     unlocked: list[Deployment], prune: bool, staying: set[Path]
 ) -> dict[str, SyncAction]:
     actions = {}
@@ -241,7 +287,10 @@ def _for_unlocked(
 
 
 def _require_no_drift(context: Context, actions: dict[str, SyncAction], waiting: list[str]) -> None:
-    """`waiting` are the stacks that differ from their locks, and that `sync` would leave so."""
+    """Raise `CheckFailed` if there is something to do, or any stack is `waiting`.
+
+    Those differ from their locks, and `sync` would leave them so.
+    """
     due = [name for name, each in actions.items() if each.action not in (Action.KEEP, Action.SKIP)]
     if names := sorted({*due, *waiting}):
         stacks = counted(len(names), "stack")
@@ -252,3 +301,22 @@ def _require_no_drift(context: Context, actions: dict[str, SyncAction], waiting:
             else "prove and publish what is staged, or change the lock of what was withdrawn",
             result=list(actions.values()),
         )
+
+
+def _failure(failed: list[RolloutItem], actions: dict[str, SyncAction]) -> EnvbuildError:
+    """Return the error of a failed sync. Its result is the actions, with each item's failure."""
+    from envbuild.operations.verify import Verified
+
+    for item in failed:
+        name, verified = item.deployment.name, item.error and item.error.result
+        results = verified.results if isinstance(verified, Verified) else []
+        failed_checks = [result for result in results if result.status is Status.FAILED]
+        actions[name] = actions[name]._replace(error=str(item.error), failed_checks=failed_checks)
+    return joined_failure(failed, list(actions.values()))
+
+
+def _report_skipped_checks(context: Context, item: RolloutItem) -> None:
+    """Name the checks that could not run here, unless the rollout has already warned of them."""
+    results = [result for result in item.build.results if not result.unproven]
+    if checks := sorted({result.check for result in results if result.status is Status.SKIPPED}):
+        context.reporter.notice(f"{item.deployment.name}: not proven here: {', '.join(checks)}")

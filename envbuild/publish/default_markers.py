@@ -1,4 +1,7 @@
-"""The line that makes a version its module's default, in a file that the site may write too."""
+"""Default markers: the line that tells a module system which version `module load NAME` gives.
+
+The site may keep its own settings in the same file, so envbuild tags its line and edits only that.
+"""
 
 import os
 import re
@@ -9,14 +12,24 @@ from typing import NamedTuple
 from envbuild.model.stack import Stack
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import recorded_stack
-from envbuild.publish.edits import Edit, read_link, read_text
-from envbuild.publish.entries import MODULE_TREE, SYSTEMS, TREES, Entry
+from envbuild.publish.edits import (
+    MODULE_TREE,
+    SYSTEMS,
+    TREES,
+    Edit,
+    Placement,
+    read_link,
+    read_text,
+)
 
 TCL_COOKIE = "#%Module\n"
 
 
 class _Syntax(NamedTuple):
-    """`line` takes the folder and the version, which hold nothing that either language escapes."""
+    """How one kind of file names a default. `sets_a_default` matches anyone's line that does.
+
+    `line` takes the folder and the version, which hold nothing that either language escapes.
+    """
 
     start: str
     line: str
@@ -42,7 +55,10 @@ _SYNTAX = {
 
 
 def lmod_rc_file(folder: Path) -> Path:
-    """Return a folder's settings. Lmod reads only one file, so a new one could hide the site's."""
+    """Return the file of settings that Lmod reads in a folder.
+
+    It reads only one, so a new file could hide the site's.
+    """
     files = [folder / name for name in _SYNTAX]
     return next(filter(os.path.lexists, files), files[0])
 
@@ -52,17 +68,17 @@ def is_off_limits(file: Path) -> bool:
     return os.path.islink(file) or (os.path.exists(file) and read_text(file) is None)
 
 
-class Marker:
-    """One module system's file in a folder of versions. Only one line in it is envbuild's.
+class DefaultMarker:
+    """The file that names the default in a folder of versions, for one module system.
 
-    `version` is what that line names.
+    `version` is what envbuild's line names, if there is one. The other lines are the site's.
     """
 
     def __init__(self, tree: Path, system: str, folder: str) -> None:
         place, is_lmod = tree / system / folder, system == "lmod"
         self.path = lmod_rc_file(place) if is_lmod else place / ".version"
         self._syntax, self._folder = _SYNTAX[self.path.name], folder
-        self._text = self._rest = read_text(self.path) or ""
+        self._text = self._sites_text = read_text(self.path) or ""
         # Environment Modules reads both files.
         self._beside = "" if is_lmod else read_text(place / ".modulerc") or ""
         self.version: str | None = None
@@ -74,7 +90,7 @@ class Marker:
         if whole and is_lmod == (self.path.suffix == ".lua"):
             found = whole if _was_our_default(tree, place / (whole[1] + SYSTEMS[system])) else None
         if found and not os.path.islink(self.path):
-            self.version, self._rest = found[1], self._text.replace(found[0], "", 1)
+            self.version, self._sites_text = found[1], self._text.replace(found[0], "", 1)
 
     @property
     def is_the_sites(self) -> bool:
@@ -83,6 +99,7 @@ class Marker:
 
     @property
     def sites_file(self) -> Path:
+        """The file in which the site has chosen a default."""
         is_beside = re.search(_TCL_DEFAULT, self._beside, re.M)
         return self.path.with_name(".modulerc") if is_beside else self.path
 
@@ -92,12 +109,13 @@ class Marker:
         return self.is_the_sites and not any(map(names_it.search, self._sites_lines()))
 
     def _sites_lines(self) -> list[str]:
-        lines = [*self._rest.splitlines(), *self._beside.splitlines()]
+        """Return the site's own lines that set a default."""
+        lines = [*self._sites_text.splitlines(), *self._beside.splitlines()]
         return [line for line in lines if re.search(self._syntax.sets_a_default, line)]
 
-    def edits(self, cause: Entry, version: str | None) -> Iterator[Edit]:
-        """Make `version` the default, or with None no version. The site's choice stands."""
-        rest = self._rest
+    def edits(self, cause: Placement, version: str | None) -> Iterator[Edit]:
+        """Yield the edit that makes `version` the default, or none. The site's choice stands."""
+        rest = self._sites_text
         if version is None or self.is_the_sites:
             if self.version:
                 is_empty = rest == self._syntax.start
@@ -106,7 +124,7 @@ class Marker:
             line = self._syntax.line.format(folder=self._folder, version=version)
             line += f"{self._syntax.tag}\n"
             yield cause.tree_edit(self.path, text=with_lines(rest or self._syntax.start, [line]))
-        else:  # It takes part all the same, so that another entry's removal yields to it.
+        else:  # An edit that changes nothing, so that another placement's removal yields to it.
             yield cause.tree_edit(self.path, text=self._text)
 
 
@@ -122,11 +140,13 @@ def _was_our_default(tree: Path, module: Path) -> bool:
 
 
 def claims_default(stack: Stack) -> bool:
+    """Whether a stack wants its module to be the default among those of the same name."""
     return stack.module.default or (stack.module.name is None and stack.is_default)
 
 
-def markers(tree: Path, folder: str) -> list[Marker]:
-    return [Marker(tree, system, folder) for system in SYSTEMS]
+def markers(tree: Path, folder: str) -> list[DefaultMarker]:
+    """Return a folder's marker for each module system."""
+    return [DefaultMarker(tree, system, folder) for system in SYSTEMS]
 
 
 def with_lines(text: str, lines: list[str]) -> str:

@@ -1,14 +1,18 @@
-"""The keys of a stack that may change while its generation stays: words, module, Slurm, audit.
+"""A stack's description: the keys that may change with no new lock or generation.
 
-A generation keeps the lock that it was built from, so the deployment records their later values.
+They are `description`, `end_of_life`, `module`, `audit` and the target's `slurm`. A generation
+keeps the lock that it was built from, so the deployment records their later values for each slot.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, NewerFormat, Place
 from envbuild.lock.schema import stored_form
+from envbuild.lock.stored import StoredLock
 from envbuild.model.keys import Effect, keys_of
 from envbuild.model.stack import Stack
 from envbuild.model.target import Target
@@ -20,6 +24,20 @@ from envbuild.util.records import decode, reading
 FORMAT = 1
 
 
+def described_stack(files: WorkspaceFiles, stored: StoredLock) -> Stack:
+    """Return a lock's stack with the description that the workspace gives it now.
+
+    A lock can be installed without its recipe, so a missing or broken one is no error here.
+    """
+    stack = stored.stack
+    if stored.directory and stored.directory.parent.parent == files.locks:
+        with suppress(BadInput):
+            recipe = files.recipes.load(stack.name)
+            target = files.targets.get(stack.target.name) if stack.target.name else None
+            return _with_keys_from(stack, recipe, target or stack.target, (Effect.DESCRIBES,))
+    return stack
+
+
 def description_file(deployment: Deployment, slot: Slot) -> Path:
     return deployment.path / f".{slot}.json"
 
@@ -29,7 +47,10 @@ def description_text(stack: Stack) -> str:
 
 
 def recorded_stack(deployment: Deployment, slot: Slot) -> Stack | None:
-    """None if there is no usable record, which the next `create` or `sync` then writes."""
+    """Return the stack that was recorded for a slot.
+
+    If that is missing or damaged, return None: the next `create` or `sync` writes it again.
+    """
     file = description_file(deployment, slot)
     try:
         with reading(Place(str(file))):
@@ -41,20 +62,20 @@ def recorded_stack(deployment: Deployment, slot: Slot) -> Stack | None:
 
 
 def latest_stack(prefix: Prefix, slot: Slot | None = None) -> Stack:
-    """The stack of any environment, as it is described today."""
+    """Return an environment's stack, with the description that its deployment has recorded."""
     deployment, stack = Deployment(prefix.path.parent), prefix.stored_lock.stack
     is_staged = prefix.path == deployment.staged != deployment.current
     newer = recorded_stack(deployment, slot or (Slot.STAGED if is_staged else Slot.CURRENT))
     if newer is None:
         return stack
-    stack = described_as(stack, newer, newer.target, (Effect.DESCRIBES, Effect.RELOCKS))
+    stack = _with_keys_from(stack, newer, newer.target, (Effect.DESCRIBES, Effect.RELOCKS))
     return replace(stack, is_default=newer.is_default)
 
 
-def described_as(
+def _with_keys_from(
     stack: Stack, settings: object, target: Target, effects: tuple[Effect, ...]
 ) -> Stack:
-    """`stack`, with the keys of these effects taken from a recipe or stack, and a target."""
+    """Replace the keys that have these `effects` with those of a recipe or stack, and a target."""
 
     def taken(kind: type, source: object) -> dict[str, Any]:
         names = (name for name, key in keys_of(kind).items() if key.effect in effects)

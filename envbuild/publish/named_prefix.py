@@ -1,4 +1,4 @@
-"""A directory that the user names with `--prefix`. Nothing of theirs in it is ever lost."""
+"""Filling the directory that `create --prefix` names, without losing any file of the user's."""
 
 import os
 import re
@@ -23,7 +23,10 @@ _USUAL_IN_A_PREFIX = re.compile(
 
 
 def holds(prefix: Prefix, digest: str | None) -> bool:
-    """Whether this very environment is there. All but that and a free directory is refused."""
+    """Whether the directory holds the environment with this digest, undamaged.
+
+    False means that it is free to be filled. If it is neither, raise `BadInput`.
+    """
     path, seal = prefix.path, Manifest(prefix)
     if digest and seal.digest == digest and seal.is_whole():
         return True
@@ -39,7 +42,10 @@ def holds(prefix: Prefix, digest: str | None) -> bool:
 
 @contextmanager
 def filling(prefix: Prefix, modes: Modes, reporter: Reporter) -> Iterator[None]:
-    """Hold the directory, clear of a killed install. If the block fails, leave it as it was."""
+    """Lock the directory for an install, and clear away what a killed one left.
+
+    If the block fails, the directory is left as it was found.
+    """
     earlier = prefix.path.stat() if prefix.path.exists() and not is_ours(prefix.path) else None
     modes.make_directories(prefix.state)
     (prefix.path / OWNER_FILE).touch()
@@ -66,7 +72,7 @@ def _is_empty(prefix: Prefix) -> bool:
 
 
 def _set_aside_strangers(prefix: Prefix, reporter: Reporter) -> None:
-    """Someone may have put files beside what a killed install left."""
+    """Move out the files that someone has put beside what a killed install left."""
     strangers = [p for p in prefix.path.iterdir() if not _USUAL_IN_A_PREFIX.fullmatch(p.name)]
     if strangers:
         aside = prefix.path.with_name(f"{prefix.path.name}.kept-{os.urandom(3).hex()}")
@@ -77,6 +83,7 @@ def _set_aside_strangers(prefix: Prefix, reporter: Reporter) -> None:
 
 
 def _empty(prefix: Prefix) -> None:
+    """Remove everything but the claim and the file that marks the directory as envbuild's."""
     kept = (STATE_DIRECTORY, Path(OWNER_FILE).name)
     for path in (*prefix.path.iterdir(), *prefix.state.iterdir()):
         if path.name not in kept and not path.name.startswith(".claim"):

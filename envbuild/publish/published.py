@@ -10,16 +10,16 @@ from envbuild.model.stack import Stack
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
 from envbuild.publish.descriptions import latest_stack
-from envbuild.publish.entries import MODULE_TREE
-from envbuild.publish.named_modules import ModuleTree
+from envbuild.publish.edits import MODULE_TREE
+from envbuild.publish.module_trees import ModuleTree
 from envbuild.report import Reporter
 
 
 class Publication(NamedTuple):
     """One published stack.
 
-    `stack` has today's description, end of life, module, audit and Slurm settings, in which the
-    generation's own lock may be behind. Users load `module` from `module_tree`/{lmod,tcl}.
+    `stack` has today's description, which may be newer than that in the generation's lock.
+    Users load `module` from `module_tree`/{lmod,tcl}.
     `previous` is where a rollback would go, and `since` is a Unix time.
     """
 
@@ -37,8 +37,9 @@ class Publication(NamedTuple):
 
 
 def publications(root: Path, reporter: Reporter) -> list[Publication]:
-    """One that is damaged, or closed to this user, is left out with a warning."""
-    found, trees = [], dict[str, ModuleTree]()
+    """Return each published stack. One that is damaged, or closed to this user, is left out."""
+    found = []
+    trees: dict[str, ModuleTree] = {}
     for deployment in deployments(root, reporter=reporter):
         if (current := deployment.current) is None:
             continue

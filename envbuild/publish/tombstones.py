@@ -15,8 +15,7 @@ from envbuild.model.names import module_names_collide
 from envbuild.publish.default_markers import TCL_COOKIE, is_off_limits, lmod_rc_file, with_lines
 from envbuild.publish.deployment import Slot
 from envbuild.publish.descriptions import recorded_stack
-from envbuild.publish.edits import Edit, read_text
-from envbuild.publish.entries import MODULE_TREE, SYSTEMS, TREES, Entry
+from envbuild.publish.edits import MODULE_TREE, SYSTEMS, TREES, Edit, Placement, read_text
 from envbuild.util.files import walk
 
 KEPT_SECONDS = 90 * 24 * 3600
@@ -32,8 +31,12 @@ _HIDE_IN_TCL = {
 }
 
 
-class Phases(NamedTuple):
-    """Edits to make in this order, so that every module which is listed loads at any moment."""
+class TreePhases(NamedTuple):
+    """Edits to the trees, in an order that lets every listed module load at any moment.
+
+    Old tombstones are cleared, the trees get their `main` edits, the names that go are hidden, and
+    then tombstones replace those.
+    """
 
     clearing: list[Edit]
     main: list[Edit]
@@ -49,10 +52,10 @@ def is_tombstone(file: Path) -> bool:
     return False
 
 
-def with_tombstones(root: Path, entries: Sequence[Entry], edits: list[Edit]) -> Phases:
+def with_tombstones(root: Path, placements: Sequence[Placement], edits: list[Edit]) -> TreePhases:
     """Turn each removal of a name into a tombstone, and clear those that a new name needs gone."""
-    phases = Phases([], list(edits), [], [])
-    for folder, cause in _folders(root, entries).items():
+    phases = TreePhases([], list(edits), [], [])
+    for folder, cause in _folders(root, placements).items():
         own = {_name(folder, e.path): e for e in edits if _is_modulefile(folder, e.path)}
         taken = [name for name, edit in own.items() if not edit.removes]
         old = {_name(folder, file): file for file in _tombstones(folder)}
@@ -74,18 +77,18 @@ def with_tombstones(root: Path, entries: Sequence[Entry], edits: list[Edit]) -> 
         phases.hiding.extend(_hiding(folder, cause, [*kept, *new], always=True) if new else ())
         for name in new:
             phases.main.remove(own[name])
-            phases.tombstones.append(_tombstone(root, folder, name, own[name], entries))
+            phases.tombstones.append(_tombstone(root, folder, name, own[name], placements))
     return phases
 
 
-def _folders(root: Path, entries: Sequence[Entry]) -> dict[Path, Entry]:
-    """Return each directory that users put on their module path, with an entry that it serves."""
+def _folders(root: Path, placements: Sequence[Placement]) -> dict[Path, Placement]:
+    """Map each directory that users put on their module path to a placement that it serves."""
     return {
-        root / tree / system: entry
-        for entry in entries
+        root / tree / system: placement
+        for placement in placements
         for tree in (
             MODULE_TREE,
-            *(f"{name}/{entry.stack.target.label}" for name in TREES.values()),
+            *(f"{name}/{placement.stack.target.label}" for name in TREES.values()),
         )
         for system in SYSTEMS
     }
@@ -111,7 +114,11 @@ def _tombstones(folder: Path) -> list[Path]:
 
 
 def _may_stand(root: Path, folder: Path, name: str, taken: list[str], edits: list[Edit]) -> bool:
-    """A staged name that is published must not hide that from testers, who have both trees."""
+    """Whether a name may have a tombstone.
+
+    It may not if a new name collides with it, or if it was staged and is published, since testers
+    have both trees and the tombstone would hide the published module.
+    """
     if any(module_names_collide(name, other) for other in taken):
         return False
     tree, *rest = folder.relative_to(root).parts
@@ -123,7 +130,7 @@ def _may_stand(root: Path, folder: Path, name: str, taken: list[str], edits: lis
 
 
 def _hiding(
-    folder: Path, cause: Entry, names: list[str], *, always: bool = False
+    folder: Path, cause: Placement, names: list[str], *, always: bool = False
 ) -> Iterator[Edit]:
     """Yield the edit that hides just these names. The site's own lines in the file stay."""
     file = _rc_file(folder)
@@ -138,14 +145,19 @@ def _hiding(
 
 
 def _tombstone(
-    root: Path, folder: Path, name: str, removal: Edit, entries: Sequence[Entry]
+    root: Path, folder: Path, name: str, removal: Edit, placements: Sequence[Placement]
 ) -> Edit:
+    """Turn the removal of a name into the edit that writes its tombstone."""
     from envbuild.activation.modulefiles import render_tombstone
 
-    entry = next(entry for entry in entries if entry.deployment.path == removal.owner)
+    placement = next(
+        placement for placement in placements if placement.deployment.path == removal.owner
+    )
     tree = folder.relative_to(root).parts[0]
     slot = Slot.STAGED if tree == TREES[Slot.STAGED] else Slot.CURRENT
     # Unloading must leave the family that loading joined.
-    stack = recorded_stack(entry.deployment, slot) or entry.stack
-    texts = render_tombstone(stack, entry.deployment.variant, name, has_family=tree != MODULE_TREE)
+    stack = recorded_stack(placement.deployment, slot) or placement.stack
+    texts = render_tombstone(
+        stack, placement.deployment.variant, name, has_family=tree != MODULE_TREE
+    )
     return removal._replace(text=_FIRST_LINE[folder.name] + texts[folder.name])

@@ -1,14 +1,21 @@
-"""The directories of usage records. Their files are users', so nothing in one is trusted."""
+"""Usage records: the files that users leave when they load a generation, or build on it.
+
+Activation, `job` and `extend` write them (see `model/usage.py`). This module reads them, and sets
+up their directories. The files are users', so nothing in one is trusted.
+"""
 
 import errno
 import os
 import re
 import stat
 import time
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.errors import BadInput
 from envbuild.model.usage import (
     FORMAT,
     ROOT_USAGE,
@@ -16,8 +23,10 @@ from envbuild.model.usage import (
     closed_part,
     deployment_key,
     generation_key,
+    usage_directory_of,
+    writing_directory,
 )
-from envbuild.publish.processes import owner_and_start
+from envbuild.prefix import Prefix
 from envbuild.report import Reporter
 
 KEPT_SECONDS = 365 * 24 * 3600
@@ -25,7 +34,9 @@ _NAME = re.compile(rf"{FORMAT}\.((\w+)-\w+)\.({'|'.join(Use)})\.(.*)", re.S)
 _READ_BYTES = 4096
 
 
-class Record(NamedTuple):
+class UsageRecord(NamedTuple):
+    """One record. `generation` is that generation's key, and `time` is a Unix time."""
+
     path: Path
     generation: str
     use: Use
@@ -34,27 +45,22 @@ class Record(NamedTuple):
     time: float
 
     def subject(self) -> str:
-        """Its first line, or "" if that cannot be had or shown."""
+        """Return the first line, which names the job or the layer, or "" if it is not printable."""
         line = os.fsdecode(self._start()).partition("\n")[0]
         return line if line.isprintable() else ""
 
     def shells(self) -> set[int] | None:
-        """The process ids of a load record, or None unless it has one for every load."""
+        """Return the process ids in a load record, or None unless it has one for every load."""
         text = self._start()
         is_whole = len(text) < _READ_BYTES and re.fullmatch(rb"(\d+\n)+", text)
         return set(map(int, text.split())) if is_whole else None
 
-    def has_a_living_shell(self) -> bool:
-        """Whether a shell of this host that the record names is older than its last change."""
-        for pid in re.findall(rb"^(\d{1,9})\n", self._start(), re.M):
-            with suppress(OSError):
-                uid, started = owner_and_start(int(pid))
-                # A later holder of the id started after it. A second allows for coarse clocks.
-                if uid == self.uid and started <= self.path.lstat().st_ctime + 1:
-                    return True
-        return False
+    def noted_shells(self) -> list[int]:
+        """Return the process ids that can be read from a load record, even a damaged one."""
+        return [int(pid) for pid in re.findall(rb"^(\d{1,9})\n", self._start(), re.M)]
 
     def _start(self) -> bytes:
+        """Return the start of the file, without following a link or waiting on a pipe."""
         with suppress(OSError):
             file = os.open(self.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             try:
@@ -65,9 +71,9 @@ class Record(NamedTuple):
 
 
 class UsageRecords:
-    """Lists each directory once, until it is told to `forget`.
+    """The records in any usage directories. Each is listed once, until it is told to `forget`.
 
-    `closed` are those that exist and that this user may not list, so that anyone may be in them.
+    `closed` are the directories that this user may not list, so they may hold any record.
     """
 
     def __init__(self, reporter: Reporter) -> None:
@@ -78,27 +84,28 @@ class UsageRecords:
     def forget(self, usage: str | None) -> None:
         self._listed.pop(usage or "", None)
 
-    def of_deployment(self, usage: str | None, deployment: Path) -> list[Record]:
+    def of_deployment(self, usage: str | None, deployment: Path) -> list[UsageRecord]:
         if usage is None:
             return []
         if usage not in self._listed:
             self._listed[usage] = self._list(usage)
         return _records(self._listed[usage].get(deployment_key(deployment), []))
 
-    def of_generation(self, usage: str | None, generation: Path) -> list[Record]:
+    def of_generation(self, usage: str | None, generation: Path) -> list[UsageRecord]:
         key = generation_key(generation)
         return [r for r in self.of_deployment(usage, generation.parent) if r.generation == key]
 
     def remove_outdated(self) -> None:
-        """A layer's record stays, since a layer may lie unused for years."""
+        """Remove the year-old records among those listed. A layer's stays: it may lie unused."""
         since = time.time() - KEPT_SECONDS
-        for paths in (each for listed in self._listed.values() for each in listed.values()):
-            for record in _records(paths):
+        for by_deployment in self._listed.values():
+            for record in _records(chain.from_iterable(by_deployment.values())):
                 if record.time < since and record.use is not Use.LAYER:
                     with suppress(OSError):
                         record.path.unlink()
 
     def _list(self, usage: str) -> dict[str, list[Path]]:
+        """Return the paths of a directory's records, by their deployment's key."""
         paths: dict[str, list[Path]] = {}
         # Records that were written before the closed part was made lie beside it.
         whole = Path(usage).parent if Path(usage).name.startswith(".closed-") else None
@@ -119,20 +126,29 @@ class UsageRecords:
         return paths
 
 
-def _records(paths: list[Path]) -> list[Record]:
+def _records(paths: Iterable[Path]) -> list[UsageRecord]:
+    """Return the records at those of the paths that are regular files."""
     records = []
     for path in paths:
         with suppress(OSError):
-            if (found := _NAME.fullmatch(path.name)) and stat.S_ISREG(
-                (facts := path.lstat()).st_mode
-            ):
+            name, facts = _NAME.fullmatch(path.name), path.lstat()
+            if name and stat.S_ISREG(facts.st_mode):
                 # Its owner can set any time, except that of the last change.
                 at = max(min(facts.st_mtime, facts.st_ctime), 0)
-                records.append(Record(path, found[1], Use(found[3]), found[4], facts.st_uid, at))
+                records.append(UsageRecord(path, name[1], Use(name[3]), name[4], facts.st_uid, at))
     return records
 
 
-def make_root_directory(root: Path) -> None:
+def usage_directory(generation: Path) -> str | None:
+    """Return where a generation's users leave their records, if anywhere."""
+    with suppress(BadInput):
+        stored = Prefix(generation).stored_lock
+        usage = usage_directory_of(generation, stored.stack, stored.variant)
+        return writing_directory(usage, generation)
+    return None
+
+
+def make_usage_directory(root: Path) -> None:
     """Make the root's own usage directory, if it is missing."""
     with suppress(OSError):  # It is another admin's, or there is no room.
         (root / ROOT_USAGE).mkdir(0o700, exist_ok=True)

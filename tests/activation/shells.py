@@ -8,7 +8,7 @@ from typing import NamedTuple
 from envbuild.prefix import Prefix
 from envbuild.publish.default_markers import markers
 from envbuild.publish.deployment import Deployment, Slot
-from envbuild.publish.entries import Entry
+from envbuild.publish.edits import Placement
 from envbuild.util.files import write_symlink
 from tests.support.tools import TOOLS, missing, require
 
@@ -50,7 +50,7 @@ def publish(prefix, modulefiles):
     name = f"{stored.stack.name}/{stored.variant}"
     write_symlink(modulefiles / "lmod" / f"{name}.lua", f"{prefix}/.envbuild/module.lua")
     write_symlink(modulefiles / "tcl" / name, f"{prefix}/.envbuild/module.tcl")
-    entry = Entry(Deployment(Path(prefix)), Slot.CURRENT, Path(prefix), stored.stack)
+    entry = Placement(Deployment(Path(prefix)), Slot.CURRENT, Path(prefix), stored.stack)
     for marker in markers(modulefiles, stored.stack.name) if stored.stack.is_default else ():
         for edit in marker.edits(entry, stored.variant):
             edit.make()

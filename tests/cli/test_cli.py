@@ -13,7 +13,7 @@ import pytest
 
 import envbuild
 from envbuild.cli import commands
-from envbuild.cli.completion import candidates
+from envbuild.cli.commands.completion import candidates
 from envbuild.cli.main import main
 from envbuild.cli.parser import parse
 from tests.support.tools import require
@@ -26,7 +26,7 @@ def box(sandbox):
     return sandbox
 
 
-@pytest.mark.parametrize("name", commands.names())
+@pytest.mark.parametrize("name", commands.COMMANDS)
 def test_each_help_has_an_example_that_parses(name, capsys):
     assert main([name, "--help"]) == 0
     words = shlex.split(capsys.readouterr().out.partition("example:")[2])

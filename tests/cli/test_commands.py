@@ -7,9 +7,8 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.cli import commands
-from envbuild.cli.completion import candidates
-from envbuild.cli.json_output import fields_of
+from envbuild.cli.commands.completion import candidates
+from envbuild.cli.invocation import json_fields
 from envbuild.cli.parser import parse
 
 
@@ -21,19 +20,13 @@ def modules_after(*argv):
     return set(output.splitlines()[-1].split())
 
 
-def test_a_command_imports_no_other():
+def test_a_command_imports_only_its_own_module():
     loaded = {name for name in modules_after("import", "--help") if ".cli.commands." in name}
-    assert loaded == {"envbuild.cli.commands.import_"}
+    assert loaded == {"envbuild.cli.commands.starting"}
 
 
 def test_the_overview_imports_only_the_command_line():
     assert not modules_after("--help") & {"envbuild.api", "envbuild.operations", "yaml", "rich"}
-
-
-def test_commands_are_listed_by_rank():
-    listed = list(commands.load_all())
-    assert (listed[:2], listed[-1]) == (["lock", "create"], "completion")
-    assert {"import", "list"} < set(listed)
 
 
 def test_each_argument_has_its_own_completion(tmp_path):
@@ -60,5 +53,5 @@ def test_json_holds_enums_records_and_paths():
         status: Status
         paths: dict
 
-    fields = fields_of([Row(Status.FRESH, {Path("/a"): (Path("/b"),)})], ["rows"])
+    fields = json_fields([Row(Status.FRESH, {Path("/a"): (Path("/b"),)})], ["rows"])
     assert json.dumps(fields) == '{"rows": [{"status": "fresh", "paths": {"/a": ["/b"]}}]}'

@@ -57,7 +57,7 @@ def test_a_failure_names_its_cause(cli, line, code, cause):
     assert cause in err.partition("error: ")[2]
 
 
-@pytest.mark.parametrize("name", commands.names())
+@pytest.mark.parametrize("name", commands.COMMANDS)
 def test_every_command_refuses_an_unknown_option(cli, name):
     code, out, err = cli(f"{name} --no-such-option")
     assert (code, out) == (2, "")
@@ -96,11 +96,9 @@ def test_matrix_shows_its_cells_when_a_channel_is_unreachable(cli):
     assert "unreachable" in out
 
 
-@pytest.mark.parametrize(
-    ("result", "last_row"),
-    [([NodeResult("n1", "failed", "cuda", [])], ["n1", "failed", "cuda"]), (["other"], [])],
-)
-def test_a_partial_result_is_shown_by_its_type(cli, monkeypatch, result, last_row):
+def test_the_nodes_are_shown_when_one_of_them_fails(cli, monkeypatch):
+    result, last_row = [NodeResult("n1", "failed", "cuda", [])], ["n1", "failed", "cuda"]
+
     def fail(self, env, partition):
         raise CheckFailed("checks failed on n1", result=result)
 

@@ -8,7 +8,7 @@ from itertools import product
 import pytest
 
 from envbuild.model.usage import Use, record_stem
-from envbuild.publish.users import usage_directory
+from envbuild.publish.usage_records import usage_directory
 from tests.publish.site import snapshot
 from tests.support.sandbox import Sandbox
 from tests.support.users import (

@@ -1,4 +1,4 @@
-from envbuild.cli.views.checks import show_failures, show_summary
+from envbuild.cli.views import show_failures, show_summary
 from envbuild.verify.results import Result, Status
 
 

@@ -114,7 +114,7 @@ def test_held_packages_stay_and_a_clash_names_both_versions(sandbox, workspace, 
     sandbox.channel.add("h5py", "4.0", ["numpy >=2"])
 
     def add(spec):
-        with closing(Indexes(workspace._context().fetcher)) as indexes:
+        with workspace._context() as context, closing(Indexes(context.fetcher)) as indexes:
             stack = replace(base.stack, dependencies=(spec,))
             return solve_conda(indexes, Request(stack, held=base.packages)).lock.conda
 

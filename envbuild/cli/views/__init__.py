@@ -1,1 +1,0 @@
-"""Text that several commands print on stdout."""
