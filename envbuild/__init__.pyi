@@ -21,6 +21,7 @@ from .operations.create import Created as Created
 from .operations.create import CreateStatus as CreateStatus
 from .operations.diff import DiffStatus as DiffStatus
 from .operations.diff import LockDiff as LockDiff
+from .operations.environment_checks import Verified as Verified
 from .operations.export import Exported as Exported
 from .operations.extend import Extended as Extended
 from .operations.extend import ExtendStatus as ExtendStatus
@@ -49,7 +50,6 @@ from .operations.releases import ReleaseBuild as ReleaseBuild
 from .operations.search import FoundPackage as FoundPackage
 from .operations.sync import Action as Action
 from .operations.sync import SyncAction as SyncAction
-from .operations.verify import Verified as Verified
 from .operations.verify_slurm import NodeResult as NodeResult
 from .report import Reporter as Reporter
 from .verify.results import Result as Result

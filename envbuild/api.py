@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from envbuild.operations.catalog import Catalog
     from envbuild.operations.create import Created
     from envbuild.operations.diff import LockDiff
+    from envbuild.operations.environment_checks import Verified
     from envbuild.operations.export import Exported
     from envbuild.operations.extend import Extended
     from envbuild.operations.gc import Collected, Held
@@ -42,7 +43,6 @@ if TYPE_CHECKING:
     from envbuild.operations.releases import Release
     from envbuild.operations.search import FoundPackage
     from envbuild.operations.sync import SyncAction
-    from envbuild.operations.verify import Verified
     from envbuild.operations.verify_slurm import NodeResult
 
 T = TypeVar("T")
@@ -395,8 +395,8 @@ class Workspace:
     ) -> Verified:
         """Check an environment against its lock and target. `static` or `runtime` narrows that."""
         from envbuild.operations.env_references import resolve_prefix
+        from envbuild.operations.environment_checks import Verified, check
         from envbuild.operations.sif_references import find_sif
-        from envbuild.operations.verify import Verified, check
 
         if static and runtime:
             raise BadInput("give at most one of static and runtime; with neither, all checks run")

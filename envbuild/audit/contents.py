@@ -19,12 +19,15 @@ from envbuild.solve.pip.provided import conda_distributions
 
 # After this many failures the network is taken to be down.
 _MOST_FAILURES = 8
+# The installed paths of each package, by its manager and name.
+_Files = dict[tuple[str, str], list[str]]
 
 
 class Distribution(NamedTuple):
-    """`package` brought it, and is None for one that was installed by hand.
+    """One Python distribution in a stack.
 
-    `path` is that of its metadata, where the lock does not tell of it.
+    `package` brought it, and is None for one that was installed by hand. `path` is that of its
+    metadata, where the lock does not tell of it.
     """
 
     name: str
@@ -33,50 +36,63 @@ class Distribution(NamedTuple):
     path: str = ""
 
 
-class Contents(NamedTuple):
-    """`unread` has the packages whose files could not be listed."""
+class StackContents(NamedTuple):
+    """A stack's distributions, and as `unread` the packages whose files could not be listed."""
 
     distributions: list[Distribution]
     unread: list[Package]
 
 
 def installation_of(stored: StoredLock) -> Prefix | None:
+    """Return the environment that a lock was read from, if it was read from one."""
     home = stored.directory or Path()
     prefix = Prefix(home.parent)
     return prefix if home.name == STATE_DIRECTORY and prefix.record_file.exists() else None
 
 
-def contents_of(fetcher: Fetcher, stored: StoredLock) -> Contents:
-    """From the files where the lock is an environment's, and else from its packages' archives."""
+def contents_of(fetcher: Fetcher, stored: StoredLock) -> StackContents:
+    """List a stack's distributions: from its files if it is installed, or else from archives."""
     lock, top = stored.lock, installation_of(stored)
     base = Prefix(Path(top.record.base)) if top and top.record.base else None
-    files = {prefix: _files_by_package(prefix) for prefix in (top, base) if prefix}
-    listed = {key: paths for each in files.values() for key, paths in each.items()}
-    shipped = _shipped(fetcher, lock, {n: p for (by, n), p in listed.items() if by == "conda"})
-    locked = [Distribution(name, at, lock.conda[by]) for name, (by, at) in shipped.items()]
-    locked += [Distribution(name, package.version, package) for name, package in lock.pip.items()]
-    in_archives = _in_archives(fetcher, [p for p in lock.packages if _key(p) not in listed], lock)
-    found = [_named(path, package) for package, paths in in_archives for path in paths or ()]
-    for prefix, own in files.items():
-        owners = {path: p for p in lock.packages for path in metadata_among(own.get(_key(p), ()))}
-        present = list(owners if prefix.is_packed else _metadata_in(prefix.path))
-        here = [_named(path, owners.get(path), prefix.path) for path in present]
-        # `pip install` may have put another version in place of a locked one.
-        gone = {_named(path, owners[path]).name for path in owners.keys() - present}
-        gone &= {each.name for each in here if each.package is None and _is_importable(each)}
-        locked = [each for each in locked if each.name not in gone]
-        found += here
+    files_in = {prefix: _files_by_package(prefix) for prefix in (top, base) if prefix}
+    installed: _Files = {}
+    for files in files_in.values():
+        installed |= files
+    locked = _locked_distributions(fetcher, lock, installed)
+
+    found, unread = [], []
+    not_installed = [package for package in lock.packages if _key(package) not in installed]
+    for package, paths in _read_archives(fetcher, not_installed, lock):
+        if paths is None:
+            unread.append(package)
+        found += [_from_metadata(path, package) for path in paths or ()]
+    for prefix, files in files_in.items():
+        present, replaced = _read_prefix(prefix, lock, files)
+        locked = [each for each in locked if each.name not in replaced]
+        found += present
+
     known = {each.name for each in locked}
     others = [e for e in found if not (e.package and e.name in known and _is_importable(e))]
-    unread = [package for package, paths in in_archives if paths is None]
-    return Contents(sorted([*locked, *others], key=lambda each: each.name), unread)
+    return StackContents(sorted([*locked, *others], key=lambda each: each.name), unread)
+
+
+def _read_prefix(prefix: Prefix, lock: Lock, files: _Files) -> tuple[list[Distribution], set[str]]:
+    """Return a prefix's distributions, and the locked ones that `pip install` has replaced."""
+    owners: dict[str, Package] = {}
+    for package in lock.packages:
+        owners |= dict.fromkeys(metadata_among(files.get(_key(package), ())), package)
+    paths = list(owners if prefix.is_packed else _metadata_in(prefix.path))
+    present = [_from_metadata(path, owners.get(path), prefix.path) for path in paths]
+    gone = {_from_metadata(path, owners[path]).name for path in owners.keys() - paths}
+    unlocked = {each.name for each in present if each.package is None and _is_importable(each)}
+    return present, gone & unlocked
 
 
 def _key(package: Package) -> tuple[str, str]:
     return package.manager, package.name
 
 
-def _files_by_package(prefix: Prefix) -> dict[tuple[str, str], list[str]]:
+def _files_by_package(prefix: Prefix) -> _Files:
     records = prefix.conda_records(faults={})  # A damaged one's package is read from its archive.
     files = {("conda", r["name"]): r["files"] for r in records if "files" in r}
     for path, (wheel, _) in prefix.record.pip_files.items():
@@ -84,19 +100,25 @@ def _files_by_package(prefix: Prefix) -> dict[tuple[str, str], list[str]]:
     return files
 
 
-def _shipped(
-    fetcher: Fetcher, lock: Lock, installed: dict[str, list[str]]
-) -> dict[str, tuple[str, str]]:
-    """With no network, the installed files or the cache tell, or else only the names."""
+def _locked_distributions(fetcher: Fetcher, lock: Lock, installed: _Files) -> list[Distribution]:
+    """Return the distributions that the lock's packages stand for.
+
+    With no network, the installed files or the cache tell, or else only the packages' names.
+    """
+    conda_files = {name: paths for (by, name), paths in installed.items() if by == "conda"}
     try:
-        return conda_distributions(fetcher, lock, installed)
+        shipped = conda_distributions(fetcher, lock, conda_files)
     except DownloadFailed:
-        return conda_distributions(replace(fetcher, offline=True), lock, installed)
+        shipped = conda_distributions(replace(fetcher, offline=True), lock, conda_files)
+    locked = [Distribution(name, at, lock.conda[by]) for name, (by, at) in shipped.items()]
+    locked += [Distribution(name, package.version, package) for name, package in lock.pip.items()]
+    return locked
 
 
-def _in_archives(
+def _read_archives(
     fetcher: Fetcher, packages: list[Package], lock: Lock
 ) -> list[tuple[Package, list[str] | None]]:
+    """Return each package with its archive's metadata paths, or None if those cannot be had."""
     failures: list[Package] = []
 
     def read(package: Package) -> list[str] | None:
@@ -116,7 +138,10 @@ def _in_archives(
 
 
 def _metadata_in(root: Path) -> Iterator[str]:
-    """Links are passed over: they lead to a layer's base, or to what is seen anyway."""
+    """Yield the paths of metadata under a directory.
+
+    Links are passed over: they lead to a layer's base, or to what is seen anyway.
+    """
 
     def fail(error: OSError) -> None:
         raise error
@@ -128,8 +153,11 @@ def _metadata_in(root: Path) -> Iterator[str]:
         folders[:] = [f for f in folders if not f.endswith((STATE_DIRECTORY, *METADATA_SUFFIXES))]
 
 
-def _named(path: str, package: Package | None, root: Path | None = None) -> Distribution:
-    """By the name of its metadata, such as `alpha-1.0.dist-info`, which may lack the version."""
+def _from_metadata(path: str, package: Package | None, root: Path | None = None) -> Distribution:
+    """Return the distribution that a path such as `alpha-1.0.dist-info` names.
+
+    Where the name lacks a version, that is read from the files under `root`.
+    """
     name, version, *_ = [*Path(path).stem.split("-"), ""]
     if not version and root and (root / path / "PKG-INFO").is_file():
         version = PathDistribution(root / path).version or ""
@@ -137,5 +165,5 @@ def _named(path: str, package: Package | None, root: Path | None = None) -> Dist
 
 
 def _is_importable(distribution: Distribution) -> bool:
-    """Whether it lies in site-packages itself, as a wheel's top level will."""
+    """Return whether it lies in site-packages itself, as a wheel's top level will."""
     return Path(distribution.path).parent.name in ("", "site-packages")

@@ -1,4 +1,4 @@
-"""OSV records on disk: JSON or YAML, in a directory, a zip file or one file."""
+"""Reading OSV records from disk: JSON or YAML, in a directory, a zip file or one file."""
 
 import json
 import zipfile
@@ -21,12 +21,14 @@ _Opener = Callable[[], IO[bytes]]
 
 
 class DamagedRecord(NamedTuple):
+    """A file that could not be read, and why."""
+
     file: str
     reason: str
 
 
 class Database(NamedTuple):
-    """`by_distribution` leaves out what was withdrawn, and `size` does not."""
+    """The advisories that were read. `size` counts withdrawn ones too."""
 
     by_distribution: dict[str, list[Advisory]]
     size: int
@@ -34,6 +36,7 @@ class Database(NamedTuple):
 
 
 def read_database(path: Path) -> Database:
+    """Read every record under a path. Of two with one id, the later modified wins."""
     newest: dict[str, Advisory] = {}
     damaged = []
     for name, opener in _files(path):
@@ -64,6 +67,7 @@ def read_database(path: Path) -> Database:
 
 
 def _files(path: Path) -> Iterator[tuple[str, _Opener]]:
+    """Yield each record's name, and a function that opens it."""
     if path.is_dir():
         for file in sorted(_below(path, set())):
             if _is_wanted(str(file.relative_to(path)), ".zip"):
@@ -77,7 +81,10 @@ def _files(path: Path) -> Iterator[tuple[str, _Opener]]:
 
 
 def _below(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """Links are followed, and a closed directory is an error: no record may go unread."""
+    """Yield every file under a directory.
+
+    Links are followed, and a closed directory is an error: no record may go unread.
+    """
     if folder.resolve() not in seen:
         seen.add(folder.resolve())
         for entry in folder.iterdir():
@@ -90,7 +97,7 @@ def _opened(file: Path) -> tuple[str, _Opener]:
 
 
 def _members(path: Path) -> Iterator[tuple[str, _Opener]]:
-    """An archive that cannot be opened stands as one record, which fails as it is read."""
+    """Yield the records in a zip file. One that cannot be opened stands as one damaged record."""
     with ExitStack() as stack:
         try:
             archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(open_to_read(path))))
@@ -108,13 +115,16 @@ def _refuse(reason: str) -> NoReturn:
 
 
 def _is_wanted(relative: str, *more_suffixes: str) -> bool:
-    """A clone of a database also holds its CI's files, and a zip from macOS its resource forks."""
+    """Return whether a file may be a record.
+
+    A clone of a database also holds its CI's files, and a zip from macOS its resource forks.
+    """
     is_hidden = any(part.startswith(".") and part != "." for part in relative.split("/"))
     return relative.lower().endswith((*_SUFFIXES, *more_suffixes)) and not is_hidden
 
 
 def _document(name: str, opener: _Opener) -> Any:
-    """Numbers stay as typed, since an unquoted 1.10 is a version."""
+    """Parse one record. Numbers stay as typed, since an unquoted 1.10 is a version."""
     try:
         with opener() as file:
             data = file.read(RECORD_LIMIT + 1)

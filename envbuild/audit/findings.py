@@ -1,4 +1,4 @@
-"""Holding the distributions of one stack against the advisories."""
+"""Comparing the distributions of one stack with the advisories."""
 
 import shlex
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
-from envbuild.audit.contents import Contents, Distribution, installation_of
+from envbuild.audit.contents import Distribution, StackContents, installation_of
 from envbuild.audit.database import Database
 from envbuild.audit.osv import Advisory, Verdict, latest_fix
 from envbuild.lock.model import Package
@@ -20,10 +20,11 @@ UNREAD = "its files were not seen, so a distribution that it bundles is not judg
 
 
 class Finding(NamedTuple):
-    """`package` is the locked one, which ships `distribution`. `waived` is the recipe's reason.
+    """One vulnerability in one distribution of a stack.
 
-    `path` locates a distribution that is bundled or was installed by hand. `prefix` is the
-    environment, if one was read, and `in_service` says why a generation counts as published.
+    `package` is the locked one, which ships `distribution`. `waived` is the recipe's reason. `path`
+    locates a distribution that is bundled or was installed by hand. `prefix` is the environment, if
+    one was read, and `in_service` says why a generation counts as published.
     """
 
     recipe: str
@@ -43,6 +44,8 @@ class Finding(NamedTuple):
 
 
 class NotCovered(NamedTuple):
+    """A package that the audit could not judge, and why."""
+
     recipe: str
     variant: str
     package: str
@@ -50,26 +53,29 @@ class NotCovered(NamedTuple):
     reason: str
 
 
-class Subject(NamedTuple):
+class AuditedLock(NamedTuple):
+    """A lock to audit, with its waivers. `in_service` is as in `Finding`."""
+
     stored: StoredLock
     settings: AuditSettings
     in_service: str = ""
 
 
-class _Hole(NamedTuple):
+class _Vulnerability(NamedTuple):
     """The records that describe one vulnerability under its various names."""
 
     names: set[str]
     records: list[tuple[Advisory, Verdict]]
 
 
-def examine(
-    subject: Subject, contents: Contents, database: Database
+def audit_lock(
+    audited: AuditedLock, contents: StackContents, database: Database
 ) -> Iterator[Finding | NotCovered]:
-    stored = subject.stored
+    """Yield a stack's vulnerabilities, and each part of it that could not be judged."""
+    stored = audited.stored
 
     def gap(named: Package | Distribution, reason: str) -> NotCovered:
-        return NotCovered(stored.stack.name, stored.variant, named.name, named.version, reason)
+        return NotCovered(stored.stack.name, stored.variant.text, named.name, named.version, reason)
 
     suppliers = {each.package.name for each in contents.distributions if each.package}
     yield from (gap(p, NOT_PYTHON) for n, p in stored.lock.conda.items() if n not in suppliers)
@@ -85,15 +91,20 @@ def examine(
         if each.package and each.package.commit and not each.path:
             yield gap(named, "it is a git commit, and is judged only by the version that it states")
         verdicts = [(advisory, _judge(advisory, each.name, version)) for advisory in advisories]
-        for hole in _holes([pair for pair in verdicts if pair[1].is_affected is not False]):
-            if any(verdict.is_affected for _, verdict in hole.records):
-                yield _finding(subject, each, version, hole)
+        not_cleared = [pair for pair in verdicts if pair[1].is_affected is not False]
+        for vulnerability in _group_by_alias(not_cleared):
+            if any(verdict.is_affected for _, verdict in vulnerability.records):
+                yield _finding(audited, each, version, vulnerability)
             else:
-                yield gap(named, f"{hole.records[0][0].id} names no versions that can be compared")
+                advisory, _ = vulnerability.records[0]
+                yield gap(named, f"{advisory.id} names no versions that can be compared")
 
 
 def _release(stated: str, packaged: str) -> Version | None:
-    """A packager's 2.1.0.post100 or 2.1.0+cpu has the holes of 2.1.0."""
+    """Return the upstream release of a version, or None if it cannot be parsed.
+
+    A packager's 2.1.0.post100 or 2.1.0+cpu has the vulnerabilities of 2.1.0.
+    """
     try:
         version = Version(stated)
     except InvalidVersion:
@@ -108,41 +119,50 @@ def _judge(advisory: Advisory, distribution: str, version: Version) -> Verdict:
     return Verdict(None) if Verdict(None) in verdicts else Verdict(False)
 
 
-def _holes(records: list[tuple[Advisory, Verdict]]) -> list[_Hole]:
-    holes: list[_Hole] = []
-    for record in records:
-        same = [hole for hole in holes if hole.names & record[0].names]
-        names = record[0].names.union(*(hole.names for hole in same))
-        joined = _Hole(names, [*(each for hole in same for each in hole.records), record])
-        holes = [*(hole for hole in holes if hole not in same), joined]
-    return holes
+def _group_by_alias(records: list[tuple[Advisory, Verdict]]) -> list[_Vulnerability]:
+    """Join the records that share a name, directly or through another record."""
+    groups: list[_Vulnerability] = []
+    for advisory, verdict in records:
+        joined = _Vulnerability(advisory.names, [])
+        for group in [group for group in groups if group.names & advisory.names]:
+            groups.remove(group)
+            joined.names.update(group.names)
+            joined.records.extend(group.records)
+        joined.records.append((advisory, verdict))
+        groups.append(joined)
+    return groups
 
 
-def _finding(subject: Subject, held: Distribution, version: Version, hole: _Hole) -> Finding:
-    hits = [(advisory, verdict) for advisory, verdict in hole.records if verdict.is_affected]
+def _finding(
+    audited: AuditedLock, held: Distribution, version: Version, vulnerability: _Vulnerability
+) -> Finding:
+    hits = [
+        (advisory, verdict) for advisory, verdict in vulnerability.records if verdict.is_affected
+    ]
     fixes: list[str | None] = [verdict.fixed for _, verdict in hits if verdict.fixed]
     fixed, first = latest_fix(fixes) if fixes else None, hits[0][0]
-    names = {name.upper() for name in hole.names}
-    package, prefix = held.package or held, installation_of(subject.stored)
+    names = {name.upper() for name in vulnerability.names}
+    package, prefix = held.package or held, installation_of(audited.stored)
     return Finding(
-        recipe=subject.stored.stack.name,
-        variant=subject.stored.variant,
+        recipe=audited.stored.stack.name,
+        variant=audited.stored.variant.text,
         package=package.name,
         version=package.version,
         id=first.id,
         fixed=fixed,
         distribution=held.name,
-        aliases=sorted(hole.names - {first.id}),
+        aliases=sorted(vulnerability.names - {first.id}),
         summary=first.summary,
-        remedy=_remedy(subject.stored, held, version, fixed) if fixed else "",
-        waived=next((w.reason for w in subject.settings.waive if w.id.upper() in names), ""),
+        remedy=_remedy(audited.stored, held, version, fixed) if fixed else "",
+        waived=next((w.reason for w in audited.settings.waive if w.id.upper() in names), ""),
         path=held.path,
         prefix=str(prefix.path) if prefix else None,
-        in_service=subject.in_service,
+        in_service=audited.in_service,
     )
 
 
 def _remedy(stored: StoredLock, held: Distribution, version: Version, fixed: str) -> str:
+    """Return the command that brings in a fixed version."""
     if (package := held.package) is None:
         return shlex.join(["pip", "install", f"{held.name}>={fixed}"])
     is_same_version = not held.path and (

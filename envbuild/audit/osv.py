@@ -14,14 +14,17 @@ _BEGINNING = Version("0.dev0")
 
 
 class Verdict(NamedTuple):
-    """`is_affected` is None where the record does not allow a judgement."""
+    """Whether a version is affected, or None if the record cannot tell, and what fixes it."""
 
     is_affected: bool | None
     fixed: str | None = None
 
 
 class Affected(NamedTuple):
-    """One PyPI distribution's entry. A range is its events. Commit ranges are left out."""
+    """A record's entry for one PyPI distribution.
+
+    Each range is a tuple of events. Ranges of commits are left out.
+    """
 
     distribution: str
     versions: tuple[str, ...]
@@ -38,6 +41,8 @@ class Affected(NamedTuple):
 
 
 class Advisory(NamedTuple):
+    """One OSV record."""
+
     id: str
     aliases: tuple[str, ...]
     summary: str
@@ -51,7 +56,7 @@ class Advisory(NamedTuple):
 
 
 def read_advisory(record: Any) -> Advisory:
-    """Raises ValueError, which says what is wrong."""
+    """Check a parsed record, and return it. Raises ValueError, which says what is wrong."""
     if not isinstance(record, dict) or not isinstance(record.get("id"), str):
         raise ValueError("it has no 'id', so it is not an OSV record")
     summary = str(record.get("summary") or record.get("details") or "")
@@ -66,7 +71,7 @@ def read_advisory(record: Any) -> Advisory:
 
 
 def latest_fix(fixes: list[str | None]) -> str | None:
-    """The version that has them all, if each has one."""
+    """Return the version that has all the fixes, or None if one of them is unknown."""
     known = [fix for fix in fixes if fix]
     return max(known, key=Version) if len(known) == len(fixes) else None
 
@@ -102,7 +107,7 @@ def _list(holder: dict[str, Any], key: str, kind: type) -> list[Any]:
 
 
 def _judge_range(events: tuple[tuple[str, str], ...], version: Version) -> Verdict:
-    """Events may come in any order."""
+    """Judge a version by one range, whose events may come in any order."""
     points = []
     for kind, text in events:
         if (kind, text) == ("limit", "*"):

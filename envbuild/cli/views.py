@@ -14,8 +14,8 @@ from envbuild.errors import counted
 from envbuild.util.text import visible
 
 if TYPE_CHECKING:
+    from envbuild.operations.environment_checks import Verified
     from envbuild.operations.lock_tasks import Locked
-    from envbuild.operations.verify import Verified
     from envbuild.verify.results import Result
 
 _COLOURS = dict.fromkeys(["passed", "fresh", "solves"], "green")

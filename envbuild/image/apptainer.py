@@ -8,18 +8,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envbuild.errors import BadInput
-from envbuild.image import carried_checks
-from envbuild.image.base import OCI_ARCHES, Base
-from envbuild.image.build_context import write_definition
-from envbuild.image.builder import build_failure, run_builder
-from envbuild.image.contents import Contents, ExtraFile
-from envbuild.image.help_text import apptainer_help
-from envbuild.image.launch import bind_options, external_binds
-from envbuild.image.startup import PROFILE_FOLDER, apptainer_environment
+from envbuild.image.base import OCI_ARCHES, BaseImage
+from envbuild.image.build_context import build_failure, run_builder, write_definition
+from envbuild.image.contents import (
+    PROFILE_FOLDER,
+    ContainerContents,
+    ExtraFile,
+    apptainer_environment,
+    apptainer_help,
+)
+from envbuild.image.sif import bind_options, external_binds
 from envbuild.model.stack import Stack
 from envbuild.prefix import CHECK_SCRIPT, FINISH_SCRIPT
 from envbuild.util.files import remove, scratch_beside
 from envbuild.util.processes import Finished, find_program
+from envbuild.verify import runtime
 
 DEFINITION = "apptainer.def"
 
@@ -29,7 +32,8 @@ _STAGED = "/.envbuild-staged"
 _ARGUMENT = "{{"
 
 
-def check_base(base: Base) -> None:
+def check_base(base: BaseImage) -> None:
+    """Refuse a base whose name a definition cannot hold."""
     if not base.source.isprintable() or re.search(r"#|\{\{|\\", base.source):
         raise BadInput(
             f"an Apptainer definition cannot name {base.source!r}",
@@ -37,7 +41,8 @@ def check_base(base: Base) -> None:
         )
 
 
-def definition(contents: Contents) -> list[str]:
+def definition(contents: ContainerContents) -> list[str]:
+    """Return the lines of an Apptainer definition."""
     prefix, run = contents.runtime_prefix, contents.stored.stack.image.run
     labels = [f"{name} {value}" for name, value in contents.labels.items()]
     help = apptainer_help(contents.stored, contents.base, prefix)
@@ -60,11 +65,14 @@ def definition(contents: Contents) -> list[str]:
         "labels": [label for label in labels if _ARGUMENT not in label],
         "help": help if is_help_plain else [],
     }
-    return _lines(contents.base, sections)
+    return _definition_lines(contents.base, sections)
 
 
-def _unpacking(contents: Contents) -> list[str]:
-    """%files would follow symbolic links, and %post would need the target's architecture."""
+def _unpacking(contents: ContainerContents) -> list[str]:
+    """Return the commands that unpack the archives in %setup, which runs on the host.
+
+    %files would follow symbolic links, and %post would need the target's architecture.
+    """
     prefix = contents.runtime_prefix
     # A build can bind only onto a directory that exists.
     binds = [path for path in external_binds(contents.stored.stack) if path.startswith("/")]
@@ -100,12 +108,12 @@ def _commands(run: Sequence[str]) -> list[str]:
 
 
 def _word(text: str) -> str:
-    """One word on one line, since a line that starts with % would open a section."""
+    """Quote a text as one word on one line, since a line that starts with % opens a section."""
     word = shlex.quote(text).replace("\n", "'\"$newline\"'")
     return re.sub(r"\{(?=\{)", "{''", word)
 
 
-def _lines(base: Base, sections: Mapping[str, Sequence[str]]) -> list[str]:
+def _definition_lines(base: BaseImage, sections: Mapping[str, Sequence[str]]) -> list[str]:
     lines = [f"Bootstrap: {base.transport}", f"From: {base.source}"]
     for name, body in sections.items():
         lines += ["", f"%{name}", *(f"    {line}" for line in body)] if body else []
@@ -113,10 +121,10 @@ def _lines(base: Base, sections: Mapping[str, Sequence[str]]) -> list[str]:
 
 
 class Apptainer:
-    """`binds` are directories of the host that the build's steps and checks see."""
+    """The `Builder` of SIF files. `binds` are the host's directories that steps and checks see."""
 
     def __init__(
-        self, stack: Stack, base: Base, sif: Path, env: Mapping[str, str], binds: Sequence[str]
+        self, stack: Stack, base: BaseImage, sif: Path, env: Mapping[str, str], binds: Sequence[str]
     ) -> None:
         self.program = find_program(
             ["apptainer"], "--build", "or leave it out, and build elsewhere"
@@ -127,19 +135,19 @@ class Apptainer:
 
     def unpack_base(self, directory: Path, files: list[ExtraFile], run: Sequence[str]) -> Path:
         sections = {"files": _copies(files), "post": _commands(run)}
-        write_definition(directory, DEFINITION, _lines(self._base, sections))
+        write_definition(directory, DEFINITION, _definition_lines(self._base, sections))
         done = self._build(directory, directory / "root", ["--sandbox", "--notest"], {})
         if not done.succeeded:
             raise build_failure(self.program, f"prepare the base {self._base.name}", done)
         return directory / "root"
 
     def build(self, directory: Path, check_script: str | None) -> str:
-        """%test runs before the image is packed, so checking needs no right to mount it."""
+        """Build the image. %test runs before it is packed, so needs no right to mount it."""
         self._sif.parent.mkdir(parents=True, exist_ok=True)
         # Without --force, the base's labels win over the definition's.
         options = ["--force", *bind_options(self._binds), *["--notest"] * (not check_script)]
-        done = self._build(directory, self._scratch, options, carried_checks.AS_RECORDS)
-        if not done.succeeded and not carried_checks.has_failed(done.stdout):
+        done = self._build(directory, self._scratch, options, runtime.AS_RECORDS)
+        if not done.succeeded and not runtime.has_failed(done.stdout):
             raise build_failure(self.program, "build the image", done)
         return done.stdout
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from envbuild.errors import BadInput
+from envbuild.errors import BadInput, Unsatisfiable, abridge
 from envbuild.model.image import (
     ARCHIVE_TRANSPORTS,
     IMAGE_NAME,
@@ -24,8 +24,11 @@ OCI_ARCHES = {"x86_64": "amd64", "ppc64le": "ppc64le", "aarch64": "arm64"}
 _DEFAULTS = {"2.28": "almalinux:8", "2.34": "almalinux:9", "2.39": "almalinux:10"}
 
 
-class Base(NamedTuple):
-    """`transport` is Apptainer's word for how it is had. A local base has a `path`."""
+class BaseImage(NamedTuple):
+    """The image that a container starts from.
+
+    `transport` is Apptainer's word for where it comes from. A local base has a `path`.
+    """
 
     transport: str
     source: str
@@ -33,7 +36,7 @@ class Base(NamedTuple):
 
     @property
     def name(self) -> str:
-        """For labels and the SBOM, which should not depend on where the workspace lies."""
+        """Its name in labels and the SBOM, which does not depend on where the workspace lies."""
         return self.source.removeprefix(f"{self.path.parent}/") if self.path else self.source
 
     @property
@@ -43,6 +46,7 @@ class Base(NamedTuple):
 
 
 def default_base(target: Target) -> str:
+    """Return the base with the oldest glibc that suits the target."""
     for glibc, base in _DEFAULTS.items():
         if numbers(target.glibc) <= numbers(glibc):
             return base
@@ -50,6 +54,7 @@ def default_base(target: Target) -> str:
 
 
 def image_name(text: str, option: str) -> str:
+    """Return the text of an option if it is an image's name, and otherwise refuse it."""
     if not IMAGE_NAME.fullmatch(text):
         raise BadInput(
             f"{text!r} is not the name of an image", hint=f"write it like {option} site/name:tag"
@@ -57,22 +62,25 @@ def image_name(text: str, option: str) -> str:
     return text
 
 
-def parse_base(text: str, locate: Callable[[str], Path], *, takes_directories: bool) -> Base:
-    """With `takes_directories`, a bare name means the directory of that name if there is one."""
+def parse_base(text: str, locate: Callable[[str], Path], *, takes_directories: bool) -> BaseImage:
+    """Parse the name of a base. `locate` turns a relative path into an absolute one.
+
+    With `takes_directories`, a bare name means the directory of that name if there is one.
+    """
     transport, _, rest = text.partition(":")
     if transport in REGISTRY_TRANSPORTS and rest.startswith("//"):
-        return Base(transport, image_name(rest[2:], "--base"))
+        return BaseImage(transport, image_name(rest[2:], "--base"))
     if transport == "docker-daemon" and rest:
-        return Base(transport, image_name(rest, "--base"))
+        return BaseImage(transport, image_name(rest, "--base"))
     if transport in ARCHIVE_TRANSPORTS and rest:
         # Builders run in the context's directory, so a relative path would lead nowhere.
         file, colon, reference = rest.partition(":")
         path = _existing(locate(file))
-        return Base(transport, f"{path}{colon}{reference}", path)
+        return BaseImage(transport, f"{path}{colon}{reference}", path)
     path = locate(text)
     if is_path_of_base(text) or path.is_file() or (text and takes_directories and path.is_dir()):
-        return Base(LOCAL_IMAGE, str(_existing(path)), path)
-    return Base("docker", image_name(text, "--base"))
+        return BaseImage(LOCAL_IMAGE, str(_existing(path)), path)
+    return BaseImage("docker", image_name(text, "--base"))
 
 
 def _existing(path: Path) -> Path:
@@ -81,8 +89,11 @@ def _existing(path: Path) -> Path:
     return path
 
 
-def stated_architecture(base: Base) -> str | None:
-    """What an archive of one image says of itself. Builders refuse a foreign one obscurely."""
+def stated_architecture(base: BaseImage) -> str | None:
+    """Return the architecture that an archive of one image says it has, if it can be read.
+
+    Builders refuse a foreign one obscurely.
+    """
     if base.transport not in ("docker-archive", "oci-archive") or not base.path:
         return None
     try:
@@ -93,6 +104,8 @@ def stated_architecture(base: Base) -> str | None:
 
 
 def _configuration(archive: tarfile.TarFile, transport: str) -> Any:
+    """Return the configuration of an archive's only image."""
+
     def read(name: str) -> Any:
         file = archive.extractfile(name)
         return json.load(file) if file else None
@@ -105,3 +118,17 @@ def _configuration(archive: tarfile.TarFile, transport: str) -> Any:
         return read(image["Config"])
     (manifest,) = read("index.json")["manifests"]
     return blob(blob(manifest)["config"])
+
+
+def check_stated_architecture(base: BaseImage, stated: str | None, target: Target) -> None:
+    """Refuse a base whose configuration states another architecture, under its OCI name."""
+    if stated and stated != OCI_ARCHES[target.arch]:
+        arch = next((ours for ours, oci in OCI_ARCHES.items() if oci == stated), stated)
+        raise misfit(base, [f"it is for {arch}, and the lock is for {target.arch}"])
+
+
+def misfit(
+    base: BaseImage, faults: list[str], hint: str = "choose another with --base"
+) -> Unsatisfiable:
+    """Return the error for a base that does not fit."""
+    return Unsatisfiable(f"the base {base.name} does not fit: {abridge(faults, 5)}", hint=hint)

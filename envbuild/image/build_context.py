@@ -1,24 +1,29 @@
-"""A container's build context: a definition, and the archives and files that it names."""
+"""A container's build context, and what every program that builds one has in common.
+
+A context is a directory with a definition, and the archives and files that it names.
+"""
 
 import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Protocol
 
-from envbuild.errors import BadInput
+from envbuild.errors import BadInput, InstallFailed, last_lines
 from envbuild.image.contents import ExtraFile
 from envbuild.outputs import check_outside_environments, check_unused_directory
 from envbuild.util.files import remove, scratch_beside, sweep, write_file
+from envbuild.util.processes import Finished, run_program
 
 TREE_FILE = "rootfs.tar"
 
 _HEADER = "# Written by `envbuild image`, which replaces it."
-_SEAL = re.compile(re.escape(_HEADER) + r" Checksum: (\w+)\n(.*)", re.S)
+_CHECKSUMMED = re.compile(re.escape(_HEADER) + r" Checksum: (\w+)\n(.*)", re.S)
 # A definition from before the checksum is unedited if it has only the lines that were written then.
-_UNSEALED_LINE = re.compile(
+_LINE_BEFORE_CHECKSUMS = re.compile(
     r"""|FROM\ --platform=\S+\ \S+|ADD\ rootfs\.tar\ /
     |(RUN|ENTRYPOINT)\ \["\S+/\.envbuild/\w+\.sh"\]
     |(LABEL\ )?org\.(envbuild|opencontainers)\.\S+(\ \S+)?|\#\ For\ runtimes\ .*|ENV\ PATH=\S+
@@ -31,8 +36,8 @@ _OWN_FILE = re.compile(r"\b(?:layers/[\w.+-]+\.tar|files/\d+)\b")
 _ABANDONED_SECONDS = 24 * 3600
 
 
-def sealed(lines: Iterable[str]) -> str:
-    """A definition's text, with a checksum by which a later run can tell that it was edited."""
+def with_checksum(lines: Iterable[str]) -> str:
+    """Return a definition's text, with a checksum by which a later run can tell an edit."""
     body = "".join(f"{line}\n" for line in lines)
     return f"{_HEADER} Checksum: {_checksum(body)}\n{body}"
 
@@ -42,25 +47,27 @@ def _checksum(body: str) -> str:
 
 
 def check_context_directory(directory: Path, definition_name: str) -> None:
+    """Refuse a directory unless it is unused, or holds an unedited context of ours."""
     check_outside_environments(directory)
     text = _read(directory / definition_name)
     if not text.startswith(_HEADER):
-        return check_unused_directory(directory, f"a context with a {definition_name}")
-    if seal := _SEAL.fullmatch(text):
-        is_unedited = seal[1] == _checksum(seal[2])
+        check_unused_directory(directory, f"a context with a {definition_name}")
+        return
+    if parts := _CHECKSUMMED.fullmatch(text):
+        is_unedited = parts[1] == _checksum(parts[2])
     else:
-        is_unedited = all(_UNSEALED_LINE.fullmatch(line.strip()) for line in text.split("\n")[1:])
+        lines = [line.strip() for line in text.split("\n")[1:]]
+        is_unedited = all(map(_LINE_BEFORE_CHECKSUMS.fullmatch, lines))
     if not is_unedited:
         raise BadInput(
             f"{directory / definition_name} was edited after envbuild wrote it",
             hint="move the edits to the recipe's `image` key and remove the file's directory, "
             "or give -o a new or empty directory",
         )
-    return None
 
 
 def _read(definition: Path) -> str:
-    """A checkout with other line ends has edited nothing."""
+    """Return a definition's text with plain line ends, since a checkout may have changed those."""
     return definition.read_text("utf-8", "replace") if definition.is_file() else ""
 
 
@@ -92,11 +99,11 @@ def replacing_context(directory: Path, definition_name: str) -> Iterator[Path]:
 
 
 def write_definition(directory: Path, name: str, lines: Iterable[str]) -> None:
-    write_file(directory / name, sealed(lines))
+    write_file(directory / name, with_checksum(lines))
 
 
 def copy_extra_files(directory: Path, files: Iterable[ExtraFile]) -> None:
-    """With the modes of the environment's own files, since any user may run the image."""
+    """Copy `image.files` into a context, readable by all, since any user may run the image."""
     for file in files:
         _copy(file.source, directory / file.name, (directory.resolve(),))
 
@@ -114,3 +121,32 @@ def _copy(source: Path, copy: Path, above: tuple[Path, ...]) -> None:
     else:
         raise BadInput(f"image.files reaches {source}, which is neither a file nor a directory")
     copy.chmod(0o755 if source.is_dir() or source.stat().st_mode & 0o100 else 0o644)
+
+
+class Builder(Protocol):
+    """A program that builds one kind of container."""
+
+    program: str
+
+    def unpack_base(self, directory: Path, files: list[ExtraFile], run: Sequence[str]) -> Path:
+        """Return the base's root, with `files` and after `run`. `directory` holds the files."""
+
+    def build(self, directory: Path, check_script: str | None) -> str:
+        """Build the context under a temporary name. Return what the check script printed."""
+
+    def keep(self) -> None:
+        """Give the built image its name."""
+
+    def discard(self) -> None:
+        """Remove whatever still has the temporary name."""
+
+
+def run_builder(argv: Sequence[str], directory: Path | None, env: Mapping[str, str]) -> Finished:
+    return run_program(argv, cwd=directory, env=env, merge_output=True)
+
+
+def build_failure(program: str, what: str, done: Finished) -> InstallFailed:
+    """Return the error for a builder that could not do `what`."""
+    return InstallFailed(
+        f"{Path(program).name} could not {what}:\n{last_lines(done.stdout)}", details=done.stdout
+    )

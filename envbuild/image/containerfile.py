@@ -7,22 +7,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envbuild.errors import BadInput
-from envbuild.image import carried_checks
-from envbuild.image.base import LOCAL_IMAGE, OCI_ARCHES, Base
-from envbuild.image.base_fit import check_stated_architecture
-from envbuild.image.build_context import write_definition
-from envbuild.image.builder import build_failure, run_builder
-from envbuild.image.contents import Contents, ExtraFile
+from envbuild.image.base import LOCAL_IMAGE, OCI_ARCHES, BaseImage, check_stated_architecture
+from envbuild.image.build_context import build_failure, run_builder, write_definition
+from envbuild.image.contents import ContainerContents, ExtraFile
 from envbuild.image.tree import ENTRY_SCRIPT
 from envbuild.lock.stored import StoredLock
 from envbuild.model.stack import Stack
 from envbuild.prefix import FINISH_SCRIPT
 from envbuild.util.processes import Finished, find_program, run_program
+from envbuild.verify import runtime
 
 DEFINITION = "Containerfile"
 
 
-def check_base(base: Base) -> None:
+def check_base(base: BaseImage) -> None:
+    """Refuse a base that a Containerfile cannot start from."""
     if base.transport in (LOCAL_IMAGE, "oras", "library"):
         raise BadInput(
             f"a Containerfile cannot start from {base.source}, which only Apptainer reads",
@@ -37,10 +36,11 @@ def check_base(base: Base) -> None:
 
 def default_tag(stored: StoredLock) -> str:
     name = re.sub(r"[^a-z0-9]+", "-", stored.stack.name.lower()).strip("-") or "stack"
-    return f"envbuild/{name}:{stored.variant.replace('+', '-')}"
+    return f"envbuild/{name}:{stored.variant.text.replace('+', '-')}"
 
 
-def definition(contents: Contents) -> list[str]:
+def definition(contents: ContainerContents) -> list[str]:
+    """Return the lines of a Containerfile."""
     prefix, stack = contents.runtime_prefix, contents.stored.stack
     labels = [f'{name}="{_escaped(value)}"' for name, value in contents.labels.items()]
     return [
@@ -56,8 +56,9 @@ def definition(contents: Contents) -> list[str]:
 
 
 def _prepared_base(
-    base: Base, arch: str, files: Sequence[ExtraFile], run: Sequence[str]
+    base: BaseImage, arch: str, files: Sequence[ExtraFile], run: Sequence[str]
 ) -> list[str]:
+    """Return the lines that start from the base, and add `image.files` and `image.run`."""
     source = base.source if base.transport == "docker" else f"{base.transport}:{base.source}"
     return [
         f"FROM --platform={_platform(arch)} {source}",
@@ -83,10 +84,13 @@ def _platform(arch: str) -> str:
 
 
 class OciBuilder:
-    """`binds` are directories of the host that the build's steps and checks see."""
+    """The `Builder` of Containerfiles.
+
+    `binds` are the host's directories that the build's steps and checks see.
+    """
 
     def __init__(
-        self, stack: Stack, base: Base, tag: str, env: Mapping[str, str], binds: Sequence[str]
+        self, stack: Stack, base: BaseImage, tag: str, env: Mapping[str, str], binds: Sequence[str]
     ) -> None:
         names = ["buildah", "podman", "docker"]
         self.program = find_program(names, "--build", "or leave it out, and build elsewhere")
@@ -128,9 +132,10 @@ class OciBuilder:
         self._call("rmi", self._scratch)
 
     def _run_checks(self, script: str) -> str:
+        """Run the check script in the new image, and return what it printed."""
         options = [
             *self._volumes,
-            *(f"--env={k}={v}" for k, v in carried_checks.AS_RECORDS.items()),
+            *(f"--env={k}={v}" for k, v in runtime.AS_RECORDS.items()),
         ]
         if self._kind == "buildah":
             container = self._scratch.partition("/")[2].replace(":", "-")
@@ -142,12 +147,12 @@ class OciBuilder:
         else:
             options += ["--rm", "--entrypoint=bash"]
             done = self._call("run", *options, self._scratch, script)
-        if not carried_checks.has_started(done.stdout):
+        if not runtime.has_started(done.stdout):
             raise build_failure(self.program, "run the checks in the image", done)
         return done.stdout
 
     def _stored_architecture(self) -> str | None:
-        """That of the image which this host already has under the base's name."""
+        """Return the architecture of the image that this host has under the base's name, if any."""
         field = "{{.OCIv1.Architecture}}" if self._kind == "buildah" else "{{.Architecture}}"
         argv = [self.program, "inspect", "--type=image", "--format", field, self._base.source]
         done = run_program(argv, env=self._env)

@@ -13,7 +13,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.image.pack import UNDATED, Entry, file_entry, link_entry, sorted_paths, with_parents
+from envbuild.image.pack import (
+    UNDATED,
+    ArchiveEntry,
+    file_entry,
+    link_entry,
+    sorted_paths,
+    with_parents,
+)
 from envbuild.prefix import Prefix
 
 # A layer's bytes include its paths, so stacks can share one only if their files lie in one place.
@@ -44,8 +51,8 @@ class _Part(NamedTuple):
         return f"small-{self.manager}-{zlib.crc32(self.package.encode()) % _BUCKETS}"
 
 
-def split(prefix: Prefix, place: str, installed_at: float) -> dict[str, list[Entry]]:
-    """The layers by name, large ones first. Their files lie under `place`.
+def split(prefix: Prefix, place: str, installed_at: float) -> dict[str, list[ArchiveEntry]]:
+    """Return an environment's layers by name, large ones first, with their files under `place`.
 
     `installed_at` is when the install began: a later time on a file is not its package's own.
     """
@@ -65,8 +72,8 @@ def split(prefix: Prefix, place: str, installed_at: float) -> dict[str, list[Ent
 
 def _parts(
     prefix: Prefix, place: str, installed_at: float
-) -> tuple[dict[_Part, list[Entry]], list[Entry]]:
-    """The entries of each part, and those that belong to no package."""
+) -> tuple[dict[_Part, list[ArchiveEntry]], list[ArchiveEntry]]:
+    """Return the entries of each part, and those that belong to no package."""
     owners, conda = dict(_owners(prefix)), prefix.stored_lock.lock.conda
     needle = prefix.record.runtime_prefix.encode()
     parts, rest = defaultdict(list), []
@@ -88,14 +95,15 @@ def _parts(
     return parts, rest
 
 
-def _keep_own_time(entry: Entry, source: Path, timestamp: int, installed_at: float) -> None:
-    """A package's .pyc files record the times of their sources, which date from its build."""
+def _keep_own_time(entry: ArchiveEntry, source: Path, timestamp: int, installed_at: float) -> None:
+    """Date a file as its package did, since the package's .pyc files record that time."""
     built = (timestamp // 1000 if timestamp > 10**11 else timestamp) + _BUILD_SECONDS
     if UNDATED < (mtime := int(source.lstat().st_mtime)) < min(built, int(installed_at)):
         entry.member.mtime = mtime
 
 
 def _owners(prefix: Prefix) -> Iterator[tuple[str, tuple[str, str]]]:
+    """Yield each installed path, with its package's manager and name."""
     for record in prefix.conda_records():
         own_record = f"conda-meta/{record['name']}-{record['version']}-{record['build']}.json"
         for path in (own_record, *record.get("files", ())):
@@ -104,7 +112,8 @@ def _owners(prefix: Prefix) -> Iterator[tuple[str, tuple[str, str]]]:
         yield path, ("pip", name)
 
 
-def _holds(entry: Entry, needle: bytes) -> bool:
+def _holds(entry: ArchiveEntry, needle: bytes) -> bool:
+    """Return whether a file's content, or a link's target, holds some bytes."""
     if not isinstance(entry.content, Path) or not entry.member.size:
         return needle.decode() in entry.member.linkname
     with entry.content.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:

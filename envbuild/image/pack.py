@@ -1,4 +1,7 @@
-"""Packing a tree so that only its names, contents and packages' own times decide the bytes."""
+"""Packing a tree as a tar or squashfs file, reproducibly.
+
+Only the files' names and contents, and packages' own times, decide the bytes.
+"""
 
 import io
 import os
@@ -29,15 +32,15 @@ class Tree:
     newest: int
 
 
-class Entry(NamedTuple):
+class ArchiveEntry(NamedTuple):
     """One member of an archive. It belongs to root."""
 
     member: tarfile.TarInfo
     content: Path | bytes | None = None
 
 
-def tree_entries(tree: Tree) -> Iterator[Entry]:
-    """The prefix's parents are left out, so that unpacking does not change /opt or /tmp."""
+def tree_entries(tree: Tree) -> Iterator[ArchiveEntry]:
+    """Yield a tree's entries, without its parents: unpacking must not change /opt or /tmp."""
     yield directory_entry(tree.runtime_prefix, tree.newest)
     for relative in sorted_paths(tree.path):
         yield file_entry(f"{tree.runtime_prefix}/{relative}", tree.path / relative, tree.newest)
@@ -47,8 +50,8 @@ def sorted_paths(root: Path) -> list[str]:
     return sorted((path for path, _ in walk(root)), key=lambda path: path.split("/"))
 
 
-def with_parents(entries: Iterable[Entry], mtime: int) -> Iterator[Entry]:
-    """Each after its directories, which the unpacker would otherwise date by its clock."""
+def with_parents(entries: Iterable[ArchiveEntry], mtime: int) -> Iterator[ArchiveEntry]:
+    """Yield each entry after its directories, which the unpacker would date by its own clock."""
     seen = {""}
     for entry in entries:
         if entry.member.name.rpartition("/")[0] not in seen:
@@ -61,25 +64,25 @@ def with_parents(entries: Iterable[Entry], mtime: int) -> Iterator[Entry]:
         yield entry
 
 
-def directory_entry(name: str, mtime: int) -> Entry:
+def directory_entry(name: str, mtime: int) -> ArchiveEntry:
     is_shared = name.lstrip("/") in ("tmp", "var/tmp")
-    return Entry(_member(name, tarfile.DIRTYPE, 0o1777 if is_shared else 0o755, mtime))
+    return ArchiveEntry(_member(name, tarfile.DIRTYPE, 0o1777 if is_shared else 0o755, mtime))
 
 
-def link_entry(name: str, target: str, mtime: int) -> Entry:
+def link_entry(name: str, target: str, mtime: int) -> ArchiveEntry:
     member = _member(name, tarfile.SYMTYPE, 0o777, mtime)
     member.linkname = target
-    return Entry(member)
+    return ArchiveEntry(member)
 
 
-def text_entry(name: str, text: str) -> Entry:
+def text_entry(name: str, text: str) -> ArchiveEntry:
     member = _member(name, tarfile.REGTYPE, 0o644, UNDATED)
     member.size = len(text.encode())
-    return Entry(member, text.encode())
+    return ArchiveEntry(member, text.encode())
 
 
-def file_entry(name: str, source: Path, newest: int) -> Entry:
-    """Hard links become copies, since the cache decides which files are linked."""
+def file_entry(name: str, source: Path, newest: int) -> ArchiveEntry:
+    """Return a file's entry. Hard links become copies, since the cache decides which are linked."""
     facts = source.lstat()
     if stat.S_ISLNK(facts.st_mode):
         return link_entry(name, os.readlink(source), newest)
@@ -88,7 +91,7 @@ def file_entry(name: str, source: Path, newest: int) -> Entry:
     mode = 0o755 if facts.st_mode & 0o100 else 0o644
     member = _member(name, tarfile.REGTYPE, mode, max(0, min(int(facts.st_mtime), newest)))
     member.size = facts.st_size
-    return Entry(member, source)
+    return ArchiveEntry(member, source)
 
 
 def _member(name: str, kind: bytes, mode: int, mtime: int) -> tarfile.TarInfo:
@@ -97,8 +100,8 @@ def _member(name: str, kind: bytes, mode: int, mtime: int) -> tarfile.TarInfo:
     return member
 
 
-def write_tar(entries: Iterable[Entry], file: Path, name: str = "") -> None:
-    """The suffix of `name` chooses the compression."""
+def write_tar(entries: Iterable[ArchiveEntry], file: Path, name: str = "") -> None:
+    """Write a tar file, compressed as the suffix of `name` says."""
     with file.open("wb") as raw, _compressor(raw, name) as stream:
         _stream(entries, stream)
 
@@ -107,7 +110,7 @@ def find_mksquashfs() -> str:
     return find_program(["mksquashfs"], "--format squashfs", "install squashfs-tools 4.5 or later")
 
 
-def write_squashfs(entries: Iterable[Entry], file: Path, mtime: int) -> None:
+def write_squashfs(entries: Iterable[ArchiveEntry], file: Path, mtime: int) -> None:
     argv = [find_mksquashfs(), "-", str(file), "-tar", "-noappend", "-no-progress", "-no-xattrs"]
     argv += ["-all-root", "-root-mode", "755", "-exit-on-error"]
     # Every kernel reads gzip. The default level, 9, is much slower and saves little.
@@ -145,7 +148,7 @@ def _compressor(raw: Any, name: str) -> AbstractContextManager[Any]:
     return nullcontext(raw)
 
 
-def _stream(entries: Iterable[Entry], stream: Any) -> None:
+def _stream(entries: Iterable[ArchiveEntry], stream: Any) -> None:
     with tarfile.open(fileobj=stream, mode="w|", format=tarfile.GNU_FORMAT) as tar:
         for member, content in entries:
             with (

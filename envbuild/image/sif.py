@@ -1,17 +1,20 @@
-"""Reading a SIF file without mounting or running it, so on any architecture."""
+"""SIF files: reading one without mounting or running it, and the command that runs one."""
 
 import json
 import os
 import shutil
 import struct
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from envbuild.errors import BadInput, InstallFailed, Place, last_lines
-from envbuild.export.sbom_facts import ImageFacts
+from envbuild.export.sbom import ImageFacts
 from envbuild.image.tree import FACTS_FILE, checked_runtime_prefix, read_facts
+from envbuild.knowledge.gpus import CPU
 from envbuild.lock.stored import PACKAGES_FILE, STACK_FILE, StoredLock
+from envbuild.model.stack import Stack
 from envbuild.prefix import STATE_DIRECTORY
 from envbuild.util.processes import find_program, run_program
 
@@ -38,7 +41,7 @@ class Sif:
 
 
 def is_sif(path: Path) -> bool:
-    """By its content, or by its name, so that a damaged one is reported as such."""
+    """Return whether a file is a SIF file. Its name is enough, so a damaged one is reported."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -46,6 +49,7 @@ def is_sif(path: Path) -> bool:
 
 
 def open_sif(path: Path) -> Sif:
+    """Read the lock and the facts from an image that envbuild made."""
     with tempfile.TemporaryDirectory(prefix="envbuild-") as scratch:
         prefix = _runtime_prefix(path, Path(scratch, "labels"))
         names = [
@@ -66,6 +70,7 @@ def open_sif(path: Path) -> Sif:
 
 
 def _runtime_prefix(path: Path, scratch: Path) -> str:
+    """Return the environment's path, from the image's labels."""
     extract(path, scratch, [_LABELS])
     try:
         return checked_runtime_prefix(json.loads((scratch / _LABELS).read_bytes())[PREFIX_LABEL])
@@ -89,6 +94,7 @@ def extract(path: Path, directory: Path, names: list[str]) -> None:
 
 
 def can_extract() -> bool:
+    """Return whether this host has an unsquashfs."""
     return any(map(shutil.which, _unsquashfs_names()))
 
 
@@ -99,13 +105,14 @@ def _unsquashfs() -> str:
 
 
 def _unsquashfs_names() -> list[str]:
-    """Apptainer brings one that reads what it writes, and most sites keep that off PATH."""
+    """Return the programs to try. Apptainer's own comes first, since it reads what that writes."""
     apptainer = shutil.which("apptainer")
     top = apptainer and os.path.dirname(os.path.dirname(os.path.realpath(apptainer)))
     return [f"{top}/libexec/apptainer/bin/unsquashfs"] * bool(top) + ["unsquashfs"]
 
 
 def _filesystem_offset(path: Path) -> int:
+    """Return where in a SIF file its squashfs filesystem starts."""
     place = Place(str(path))
     with path.open("rb") as file:
         try:
@@ -122,3 +129,48 @@ def _filesystem_offset(path: Path) -> int:
                 raise BadInput("this SIF file is cut short", place=place, hint="copy it again")
             return int(offset)
     raise BadInput("this SIF file has no squashfs filesystem; is it encrypted?", place=place)
+
+
+def apptainer_exec(
+    sif: Path, stack: Stack, paths: Iterable[str] = (), *, gpu: bool | None = None
+) -> list[str]:
+    """Return the words that, put before a program, run it activated in a SIF file.
+
+    The stack's externals and `paths` are bound at their own places. Unless `gpu` says otherwise, a
+    CUDA variant gets the host's driver. Nothing is looked up here, so the words suit any node.
+    """
+    wants_gpu = stack.cuda != CPU if gpu is None else gpu
+    binds = bind_options([*external_binds(stack), *paths])
+    return ["apptainer", "exec", *["--nv"] * wants_gpu, *binds, str(sif)]
+
+
+def find_apptainer() -> str:
+    return find_program(["apptainer"], "running a SIF file", "load its module, or install it")
+
+
+def external_directories(stack: Stack) -> list[str]:
+    """Return the prefixes of a stack's externals, but for /usr, which would hide the base's own."""
+    externals = stack.target.externals
+    return list(dict.fromkeys(each.prefix for each in externals if each.prefix and each.lib_dirs))
+
+
+def external_binds(stack: Stack) -> list[str]:
+    """Return the directories of this host that a container needs for a stack's externals."""
+    return [os.path.expandvars(path) for path in external_directories(stack)]
+
+
+def unseen_externals(stack: Stack) -> list[str]:
+    """Return those of them that this host lacks."""
+    return [path for path in external_binds(stack) if not os.path.isdir(path)]
+
+
+def bind_options(paths: Iterable[str]) -> list[str]:
+    """Return Apptainer's options that bind each path at its own place."""
+    options = []
+    for path in dict.fromkeys(paths):
+        if set(path).isdisjoint(",:"):
+            options += ["--bind", path]
+        else:  # --bind would split it. --mount takes CSV.
+            field = path.replace('"', '""')
+            options += ["--mount", f'type=bind,"source={field}","destination={field}"']
+    return options

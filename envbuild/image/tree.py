@@ -6,14 +6,14 @@ import re
 from pathlib import Path
 
 from envbuild.errors import BadInput, InstallFailed, Place, last_lines
-from envbuild.export.sbom_facts import ImageFacts
-from envbuild.image.carried_checks import write_check_script
+from envbuild.export.sbom import ImageFacts
 from envbuild.image.pack import UNDATED, Tree
 from envbuild.lock.model import Lock
 from envbuild.prefix import BUILD_DIRECTORY, STATE_DIRECTORY, Prefix
 from envbuild.util.files import json_text, read_versioned_json, remove, write_file
 from envbuild.util.processes import run_program
 from envbuild.util.records import decode, reading
+from envbuild.verify.runtime import write_check_script
 
 SBOM_FILE = f"{STATE_DIRECTORY}/sbom.cdx.json"
 ENTRY_SCRIPT = f"{STATE_DIRECTORY}/entrypoint.sh"

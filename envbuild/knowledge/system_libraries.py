@@ -1,4 +1,4 @@
-"""What a target's nodes are taken to provide."""
+"""The libraries, and their symbol versions, that a target's nodes are taken to provide."""
 
 import fnmatch
 import re
@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from envbuild.util.versions import numbers
 
 
-def any_of(patterns: str) -> re.Pattern[str]:
+def _any_of(patterns: str) -> re.Pattern[str]:
+    """Return a regular expression for shell patterns that stand between blanks."""
     return re.compile("|".join(fnmatch.translate(pattern) for pattern in patterns.split()))
 
 
@@ -28,23 +29,34 @@ SYSTEM_LIBRARIES = {
         libX11.so.6 libxcb.so.1 libXext.so.6 libXrender.so.1 libICE.so.6 libSM.so.6 libGL.so.1
     """,
 }
-SYSTEM = any_of(" ".join(SYSTEM_LIBRARIES.values()))
-GPU_DRIVERS = any_of(SYSTEM_LIBRARIES["GPU drivers"])
-DISPLAY = any_of(SYSTEM_LIBRARIES["X11 and OpenGL"])
+SYSTEM = _any_of(" ".join(SYSTEM_LIBRARIES.values()))
+GPU_DRIVERS = _any_of(SYSTEM_LIBRARIES["GPU drivers"])
+DISPLAY = _any_of(SYSTEM_LIBRARIES["X11 and OpenGL"])
 
 # What a manylinux tag lets a wheel take from the system besides: PEP 599, and auditwheel's policy.
 MANYLINUX_LIBRARIES = """
     libglib-2.0.so.0 libgobject-2.0.so.0 libgthread-2.0.so.0 libz.so.1 libexpat.so.1 libatomic.so.1
 """
-MANYLINUX = any_of(MANYLINUX_LIBRARIES)
+MANYLINUX = _any_of(MANYLINUX_LIBRARIES)
 
 # What an external of each kind is taken to supply, where it does not list its `libraries`.
-MPI_LIBRARIES = any_of("libmpi* libopen-* libpmix.so* libfabric.so*")
-CUDA_LIBRARIES = any_of("""
-    libcudart.so* libcublas*.so* libcufft*.so* libcurand.so* libcusolver*.so* libcusparse.so*
-    libcupti.so* libcufile.so* libnpp*.so* libnvrtc*.so* libnvJitLink.so* libnvjpeg.so*
-    libnvToolsExt.so* libnvvm.so*
-""")
+MPI_LIBRARIES = ("libmpi*", "libopen-*", "libpmix.so*", "libfabric.so*")
+CUDA_LIBRARIES = (
+    "libcudart.so*",
+    "libcublas*.so*",
+    "libcufft*.so*",
+    "libcurand.so*",
+    "libcusolver*.so*",
+    "libcusparse.so*",
+    "libcupti.so*",
+    "libcufile.so*",
+    "libnpp*.so*",
+    "libnvrtc*.so*",
+    "libnvJitLink.so*",
+    "libnvjpeg.so*",
+    "libnvToolsExt.so*",
+    "libnvvm.so*",
+)
 
 _VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI)_([\d.]+)")
 _VERSION_ALIASES = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
@@ -62,12 +74,12 @@ _SYSTEM_LIBSTDCXX = {
 
 
 def system_libstdcxx(glibc: str) -> dict[str, str]:
-    """The newest symbol version of each family that a system with this glibc has."""
+    """Return the newest symbol version of each family on a system with this glibc."""
     return _SYSTEM_LIBSTDCXX[max(floor for floor in _SYSTEM_LIBSTDCXX if floor <= numbers(glibc))]
 
 
 def newest_versions(versions: Iterable[str]) -> dict[str, str]:
-    """The newest symbol version of each of the system's families, such as {"GLIBC": "2.17"}."""
+    """Return the newest of the symbol versions in each family, such as {"GLIBC": "2.17"}."""
     matches = (_VERSION.fullmatch(_VERSION_ALIASES.get(name, name)) for name in versions)
     pairs = [(match[1], match[2]) for match in matches if match]
     return dict(sorted(pairs, key=lambda pair: numbers(pair[1])))

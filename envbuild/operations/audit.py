@@ -1,4 +1,4 @@
-"""`envbuild audit`."""
+"""`envbuild audit`: locks or published generations, compared with OSV's advisories."""
 
 import os
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from envbuild.audit.contents import contents_of
 from envbuild.audit.database import DamagedRecord, read_database
-from envbuild.audit.findings import Finding, NotCovered, Subject, examine
+from envbuild.audit.findings import AuditedLock, Finding, NotCovered, audit_lock
 from envbuild.config.selection import Selection
 from envbuild.errors import BadInput, CheckFailed, abridge, counted
 from envbuild.install.manifest import Manifest
@@ -24,7 +24,10 @@ from envbuild.publish.in_use import Users
 
 
 class Audited(NamedTuple):
-    """`stacks` and `advisories` count what was read, and `damaged` has what could not be."""
+    """The result of `audit`.
+
+    `stacks` and `advisories` count what was read, and `damaged` has what could not be.
+    """
 
     findings: list[Finding]
     not_covered: list[NotCovered]
@@ -41,74 +44,85 @@ def audit(
     *,
     published: bool,
 ) -> Audited:
+    """Audit the given locks, or else the workspace's, or what the root serves.
+
+    Raises `CheckFailed` for a finding that is not waived, and `BadInput` if something could not be
+    read. Either carries the result.
+    """
     if locks and published:
         raise BadInput("give locks or --published, not both")
-    subjects, unread = _published(context) if published else (_locked(context, locks), [])
-    subjects = [each for each in subjects if locks or is_selected(each.stored, selection)]
-    if not subjects and not unread:
+    to_audit, unread = _published(context) if published else (_locked(context, locks), [])
+    to_audit = [each for each in to_audit if locks or is_selected(each.stored, selection)]
+    if not to_audit and not unread:
         where = context.root if published else context.files.locks
         raise BadInput(f"there is nothing to audit in {where}")
     database = read_database(advisories)
     for record in database.damaged:
         context.reporter.warning(f"{record.file} is damaged, and was not used: {record.reason}")
     found: list[Finding | NotCovered] = []
-    audited = 0
-    for subject in subjects:
+    count = 0
+    for audited in to_audit:
         try:
-            contents = contents_of(context.fetcher, subject.stored)
+            contents = contents_of(context.fetcher, audited.stored)
         except (BadInput, OSError) as error:
             if not published:
                 raise
-            unread.append(DamagedRecord(str(subject.stored.directory), str(error)))
+            unread.append(DamagedRecord(str(audited.stored.directory), str(error)))
         else:
-            settings = _settings_of_recipe(context, subject.stored.stack.name) or subject.settings
-            found += examine(subject._replace(settings=settings), contents, database)
-            audited += 1
+            settings = _settings_of_recipe(context, audited.stored.stack.name) or audited.settings
+            found += audit_lock(audited._replace(settings=settings), contents, database)
+            count += 1
     for each in unread:
         context.reporter.warning(f"{each.file} was not audited: {each.reason}")
     findings = [entry for entry in found if isinstance(entry, Finding)]
     gaps = [entry for entry in found if isinstance(entry, NotCovered)]
-    result = Audited(findings, gaps, database.damaged + unread, audited, database.size)
-    if open_findings := [finding for finding in findings if not finding.waived]:
+    result = Audited(findings, gaps, database.damaged + unread, count, database.size)
+    _refuse_unless_clean(result, database.damaged, unread)
+    return result
+
+
+def _refuse_unless_clean(
+    result: Audited, damaged: list[DamagedRecord], unread: list[DamagedRecord]
+) -> None:
+    if open_findings := [finding for finding in result.findings if not finding.waived]:
         names = abridge(dict.fromkeys(f"{f.recipe}/{f.variant}" for f in open_findings))
         hint = "update the packages, or waive a finding under the recipe's `audit`"
         message = f"{counted(len(open_findings), 'finding')} in {names}"
         raise CheckFailed(message, hint=hint, result=result)
-    if database.damaged:
-        message = f"the audit is not complete: {counted(len(database.damaged), 'damaged record')}"
+    if damaged:
+        message = f"the audit is not complete: {counted(len(damaged), 'damaged record')}"
         raise BadInput(message, hint="fetch the records again, or remove these", result=result)
     if unread:
         message = f"the audit is not complete: cannot read {abridge(e.file for e in unread)}"
         hint = "run it as an admin of the root, and rebuild or retire what is damaged"
         raise BadInput(message, hint=hint, result=result)
-    return result
 
 
-def _locked(context: Context, locks: list[StoredLock]) -> list[Subject]:
+def _locked(context: Context, locks: list[StoredLock]) -> list[AuditedLock]:
     everything = locks or map(StoredLock.read, all_lock_directories(context.files))
-    return [Subject(stored, stored.stack.audit) for stored in everything]
+    return [AuditedLock(stored, stored.stack.audit) for stored in everything]
 
 
-def _published(context: Context) -> tuple[list[Subject], list[DamagedRecord]]:
-    """What the root serves, and what of it cannot be read."""
+def _published(context: Context) -> tuple[list[AuditedLock], list[DamagedRecord]]:
+    """Return the locks of what the root serves, and what of it cannot be read."""
     folders = (path for depth in ("[!.]*", "[!.]*/[!.]*") for path in context.root.glob(depth))
     unread = [
         DamagedRecord(str(path), "you may not read it")
         for path in folders
         if os.path.isdir(path) and not os.access(path, os.R_OK) and path.name != "lost+found"
     ]
-    subjects = []
+    to_audit = []
     for path, why in _in_service(context):
         prefix = Prefix(path)
         try:
-            subjects.append(Subject(prefix.stored_lock, latest_stack(prefix).audit, why))
+            to_audit.append(AuditedLock(prefix.stored_lock, latest_stack(prefix).audit, why))
         except BadInput as error:
             unread.append(DamagedRecord(str(path), str(error)))
-    return subjects, unread
+    return to_audit, unread
 
 
 def _in_service(context: Context) -> Iterator[tuple[Path, str]]:
-    """Each generation that users can load or are using, with the reason."""
+    """Yield each generation that users can load or are using, with the reason."""
     users = Users(context.reporter)
     for deployment in deployments(context.root, reporter=context.reporter):
         linked = {deployment.staged: "it is staged", deployment.current: "it is current"}
@@ -120,7 +134,7 @@ def _in_service(context: Context) -> Iterator[tuple[Path, str]]:
 
 
 def _settings_of_recipe(context: Context, name: str) -> AuditSettings | None:
-    """A waiver counts as soon as it is written or removed, with no new lock."""
+    """Return a recipe's waivers as they are now, so that they count with no new lock."""
     with suppress(BadInput):
         return context.files.recipes.load(name).audit
     return None

@@ -149,7 +149,7 @@ class EnvironmentBuild:
 
     def _leave_to_a_node(self, prefix: Prefix, deferred: list[TargetCommand]) -> None:
         """Write the `finish.sh` that runs the deferred commands and the checks on a node."""
-        from envbuild.image.carried_checks import write_check_script
+        from envbuild.verify.runtime import write_check_script
 
         write_check_script(prefix)
         write_finish_script(prefix, deferred, prove=True, must_pass=self.options.verify)
@@ -172,7 +172,7 @@ class Proof(NamedTuple):
 
 def prove(reporter: Reporter, prefix: Prefix, hint: str) -> Proof:
     """Run the checks that this host can run. Raises `CheckFailed`, with `hint`, if one fails."""
-    from envbuild.operations.verify import check
+    from envbuild.operations.environment_checks import check
 
     results = check(reporter, prefix, hint=hint)
     doubts = [*_known_gaps(prefix), *_doubts_from_checks(results)]
@@ -219,7 +219,7 @@ def _known_gaps(prefix: Prefix) -> list[Doubt]:
 
 def _doubts_from_checks(results: list[Result]) -> list[Doubt]:
     """Return the checks that could not run. Those that one cause held up share a line."""
-    from envbuild.verify.child import ON_A_NODE, WHERE_IT_IS
+    from envbuild.verify.results import ON_A_NODE, WHERE_IT_IS
 
     alike: dict[str, list[Result]] = {}
     for result in results:

@@ -10,12 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config.selection import Purpose, Selection, Variant
+from envbuild.config.selection import Purpose, Selection
 from envbuild.errors import BadInput, CheckFailed, Unsatisfiable, abridge
 from envbuild.install.options import why_foreign
 from envbuild.lock.stored import StoredLock
 from envbuild.model.names import module_name
 from envbuild.model.stack import Stack
+from envbuild.model.variant import Variant
 from envbuild.operations.build import CreateOptions, EnvironmentBuild, check_path
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import all_lock_directories

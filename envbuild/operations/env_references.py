@@ -7,12 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envbuild.config.selection import Purpose, Selection, Variant, select
+from envbuild.config.selection import Purpose, Selection, select
 from envbuild.errors import BadInput, abridge
 from envbuild.knowledge.platforms import parse_arch
 from envbuild.model.recipe import Recipe
 from envbuild.model.target import Target
 from envbuild.model.usage import LAYER_USAGE
+from envbuild.model.variant import Variant
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import (
     matching_directories,

@@ -30,7 +30,7 @@ from envbuild.model.specs import CondaSpec
 from envbuild.model.target import InstallSettings
 from envbuild.operations.build import check_path
 from envbuild.operations.context import Context
-from envbuild.operations.verify import check
+from envbuild.operations.environment_checks import check
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment
 from envbuild.publish.descriptions import latest_stack

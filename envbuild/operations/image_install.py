@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from envbuild.activation.environment import without_stack
 from envbuild.errors import CheckFailed, abridge
-from envbuild.export.sbom_facts import ImageFacts, shipped_distributions
-from envbuild.image import carried_checks, finishing
-from envbuild.image.launch import external_binds
+from envbuild.export.sbom import ImageFacts, shipped_distributions
+from envbuild.image import finishing
 from envbuild.image.pack import Tree
+from envbuild.image.sif import external_binds
 from envbuild.image.tree import complete_tree
 from envbuild.install.commands import TargetCommand, write_finish_script
 from envbuild.install.installer import Installer
@@ -21,9 +21,10 @@ from envbuild.install.options import InstallOptions, why_foreign
 from envbuild.install.plan import InstallStep, make_plan
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.context import Context
-from envbuild.operations.verify import Verified
+from envbuild.operations.environment_checks import Verified
 from envbuild.prefix import CHECK_SCRIPT, FINISH_SCRIPT, Prefix
 from envbuild.util.files import remove, scratch_beside, sweep
+from envbuild.verify import runtime
 from envbuild.verify.checks import run_checks
 from envbuild.verify.results import Result, Status
 
@@ -103,7 +104,7 @@ class ImageInstall:
             self.refuse_failures(results)
         if self.precompile and not self.finish and InstallStep.COMPILE_BYTECODE in plan.deferred:
             deferred = self._precompile(prefix, deferred)
-        checks = tuple(carried_checks.runtime_check_names(prefix))
+        checks = tuple(runtime.runtime_check_names(prefix))
         facts = ImageFacts(shipped_distributions(fetcher, self.stored.lock), base, checks)
         tree = complete_tree(prefix, facts)
         if deferred:
@@ -139,7 +140,7 @@ class ImageInstall:
 
     def skipped_checks(self, installed: InstalledImage, reason: str, remedy: str) -> list[Result]:
         """Return a skipped result for each runtime check."""
-        names = carried_checks.runtime_check_names(installed.prefix) if self.verify else []
+        names = runtime.runtime_check_names(installed.prefix) if self.verify else []
         return [Result(name, Status.SKIPPED, reason, remedy) for name in names]
 
     def refuse_failures(self, results: list[Result]) -> None:

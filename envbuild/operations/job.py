@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, Unsatisfiable
-from envbuild.image.launch import apptainer_exec
-from envbuild.image.sif import Sif
+from envbuild.image.sif import Sif, apptainer_exec
 from envbuild.install.manifest import Manifest
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.model import Lock
@@ -18,7 +17,7 @@ from envbuild.model.externals import external_mpi
 from envbuild.model.target import SlurmDefaults, Target
 from envbuild.model.usage import LAYER_USAGE, Use, record_path, remove_record, write_record
 from envbuild.operations.context import Context
-from envbuild.operations.verify import lost_base
+from envbuild.operations.environment_checks import lost_base
 from envbuild.outputs import output_file
 from envbuild.prefix import Prefix
 from envbuild.publish.descriptions import latest_stack

@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from envbuild.config.selection import Purpose, Selection, Variant
+from envbuild.config.selection import Purpose, Selection
 from envbuild.errors import BadInput, EnvbuildError, abridge
 from envbuild.lock.diff import changes
 from envbuild.lock.schema import fingerprint
 from envbuild.lock.stored import StoredLock
+from envbuild.model.variant import Variant
 from envbuild.operations.context import Context
 from envbuild.operations.lock_check import check_variants, check_workspace
 from envbuild.operations.lock_directories import (

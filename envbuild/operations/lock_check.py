@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from envbuild.config.selection import Selection, Variant
+from envbuild.config.selection import Selection
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, CheckFailed, abridge
 from envbuild.lock.stored import StoredLock, Unmerged
+from envbuild.model.variant import Variant
 from envbuild.operations.lock_directories import all_lock_directories, damaged_files, find_lock
 from envbuild.operations.lock_selection import Meant, is_selected
 from envbuild.operations.lock_tasks import Locked, LockStatus

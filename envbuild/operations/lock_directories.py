@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 from itertools import count
 from pathlib import Path
 
-from envbuild.config.selection import Variant
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.condalock import HEADER
 from envbuild.lock.schema import FORMAT
 from envbuild.lock.stored import LOCK_FILES, PACKAGES_FILE, STACK_FILE, StoredLock
+from envbuild.model.variant import Variant
 from envbuild.operations.lock_scripts import is_intact_script, script_names, scripts_of
 from envbuild.util import git
 from envbuild.util.files import (

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from envbuild.config.selection import Purpose, Selection, Variant
+from envbuild.config.selection import Purpose, Selection
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, CheckFailed, Place, abridge, suggest
 from envbuild.install.options import can_run
@@ -12,6 +12,7 @@ from envbuild.knowledge.platforms import parse_arch
 from envbuild.lock.stored import PACKAGES_FILE, STACK_FILE, StoredLock
 from envbuild.model.recipe import Recipe
 from envbuild.model.target import Target
+from envbuild.model.variant import Variant
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import (
     all_lock_directories,

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config.selection import Purpose, Selection, Variant, named_targets, select
+from envbuild.config.selection import Purpose, Selection, named_targets, select
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, Unsatisfiable, abridge
 from envbuild.install.options import can_run
@@ -15,6 +15,7 @@ from envbuild.lock.stored import StoredLock
 from envbuild.model.recipe import Recipe
 from envbuild.model.stack import parse_variant_name
 from envbuild.model.target import Target
+from envbuild.model.variant import Variant
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import all_lock_directories, find_lock
 from envbuild.operations.stale_locks import locked_variant, why_unlisted

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.config.selection import Variant
 from envbuild.lock.diff import Change
 from envbuild.lock.stored import StoredLock
 from envbuild.model.stack import Stack
+from envbuild.model.variant import Variant
 from envbuild.operations.stale_locks import stack_now
 from envbuild.util.enums import StrEnum
 

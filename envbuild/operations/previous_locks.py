@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from envbuild.config.selection import Selection, Variant
+from envbuild.config.selection import Selection
 from envbuild.errors import BadInput, NewerFormat, abridge
 from envbuild.lock.diff import changes
 from envbuild.lock.stored import NotCheckedOut, StoredLock, Unmerged
+from envbuild.model.variant import Variant
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import find_lock, unmerged_directories
 from envbuild.operations.lock_mending import (

@@ -29,7 +29,7 @@ def command_line(
         if not (environment.path / "activate.sh").is_file():
             raise BadInput(f"{environment.path} has no activate.sh, so envbuild did not create it")
         return activated(environment.path, argv)
-    from envbuild.image.launch import apptainer_exec, find_apptainer
+    from envbuild.image.sif import apptainer_exec, find_apptainer
 
     _, *arguments = apptainer_exec(environment.path, environment.stored_lock.stack)
     return [find_apptainer(), *arguments, *argv]

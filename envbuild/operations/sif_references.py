@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def find_sif(context: Context, reference: str | Path, selection: Selection) -> Sif | None:
-    """None where the argument is anything else, such as a recipe or a directory."""
+    """Open the SIF file that an argument names. Return None if it names anything else."""
     if isinstance(reference, str) and context.files.recipes.has(reference):
         return None
     path = context.files.path(reference)

@@ -305,7 +305,7 @@ def _require_no_drift(context: Context, actions: dict[str, SyncAction], waiting:
 
 def _failure(failed: list[RolloutItem], actions: dict[str, SyncAction]) -> EnvbuildError:
     """Return the error of a failed sync. Its result is the actions, with each item's failure."""
-    from envbuild.operations.verify import Verified
+    from envbuild.operations.environment_checks import Verified
 
     for item in failed:
         name, verified = item.deployment.name, item.error and item.error.result

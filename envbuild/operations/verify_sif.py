@@ -4,19 +4,17 @@ from pathlib import Path
 
 from envbuild.activation.environment import without_stack
 from envbuild.errors import BadInput, CheckFailed, InstallFailed, abridge, last_lines
-from envbuild.image import carried_checks
-from envbuild.image.launch import apptainer_exec, external_binds, find_apptainer
-from envbuild.image.sif import Sif, extract
+from envbuild.image.sif import Sif, apptainer_exec, external_binds, extract, find_apptainer
 from envbuild.model.target import Target
 from envbuild.operations.context import Context
-from envbuild.operations.verify import Verified
+from envbuild.operations.environment_checks import Verified
 from envbuild.prefix import CHECK_SCRIPT, Prefix
 from envbuild.util import host
 from envbuild.util.files import remove, scratch_beside
 from envbuild.util.processes import run_program
+from envbuild.verify import runtime
 from envbuild.verify.checks import run_checks
-from envbuild.verify.child import ON_A_NODE
-from envbuild.verify.results import Result, Status
+from envbuild.verify.results import ON_A_NODE, Result, Status
 
 
 def verify_sif(
@@ -59,11 +57,11 @@ def _runtime(context: Context, sif: Sif) -> list[Result]:
         return [Result(name, Status.SKIPPED, reason, ON_A_NODE) for name in sif.facts.checks]
     argv = [find_apptainer(), *apptainer_exec(sif.path, stack)[1:]]
     argv += ["bash", f"{sif.runtime_prefix}/{CHECK_SCRIPT}"]
-    env = without_stack() | carried_checks.AS_RECORDS
+    env = without_stack() | runtime.AS_RECORDS
     output = run_program(argv, env=env, merge_output=True, own_session=True).stdout
-    if not carried_checks.has_started(output):
+    if not runtime.has_started(output):
         raise InstallFailed(
             f"apptainer could not run the checks in {sif.path}:\n{last_lines(output)}",
             details=output,
         )
-    return carried_checks.read_results(output)
+    return runtime.read_results(output)

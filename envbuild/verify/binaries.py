@@ -19,6 +19,8 @@ _C_LIBRARY = re.compile(r"(.+?/)(usr/)?lib\w*/libc\.so\.6")
 
 
 class Binaries:
+    """The programs and libraries of an environment, each read once."""
+
     def __init__(self, subject: Subject, inventory: Inventory) -> None:
         self._subject, self._inventory = subject, inventory
         self.root = os.path.realpath(subject.path)
@@ -27,15 +29,16 @@ class Binaries:
         # A compiler's sysroot is known by its C library. It is there to link against, not to load.
         found = map(_C_LIBRARY.fullmatch, [*inventory.files, *inventory.links])
         self.sysroots = tuple({match[1] for match in found if match})
+        # Those for the target's architecture.
         self.native: dict[str, Elf] = {}
         # Those for another machine, and as None the damaged ones.
         self.unusable: dict[str, Elf | None] = {}
         for path, status in inventory.files.items():
             may_load = status.st_mode & 0o111 or ".so" in path or path.startswith("bin/")
             if may_load and not path.startswith(self.sysroots):
-                self._sort(path)
+                self._classify(path)
 
-    def _sort(self, path: str) -> None:
+    def _classify(self, path: str) -> None:
         try:
             elf = self._read[path] = read_elf(f"{self.root}/{path}")
         except DamagedElf:
@@ -49,7 +52,7 @@ class Binaries:
                 self.unusable[path] = elf
 
     def read(self, file: str) -> Elf | None:
-        """None for a file that is damaged, or is no ELF file."""
+        """Return an ELF file's contents, or None for a damaged file or another kind."""
         if file not in self._read:
             self._read[file] = None
             with suppress(OSError, DamagedElf):
@@ -57,12 +60,12 @@ class Binaries:
         return self._read[file]
 
     def follow(self, path: str) -> str | None:
-        """The file that a path ends at, if any."""
+        """Return the file that a path leads to, or None if there is none."""
         end = self.real_path(os.path.join(self.root, path))
         return end.removeprefix(f"{self.root}/") if os.path.isfile(end) else None
 
     def real_path(self, path: str, links: int = 0) -> str:
-        """As `os.path.realpath` on the target, where an image's tree lies at its runtime prefix."""
+        """Resolve links as the target would, where an image's tree lies at its runtime prefix."""
         if path not in self._real:
             folder, _, name = path.rpartition("/")
             if path == self._subject.record.runtime_prefix:
@@ -79,7 +82,7 @@ class Binaries:
 
     @cached_property
     def programs(self) -> dict[str, str]:
-        """Each name in `bin` that leads to an ELF file, to that file."""
+        """Each name in `bin` that leads to an ELF file, with that file."""
         paths = [*self.native, *self.unusable, *self._inventory.links]
         names = sorted(path for path in paths if os.path.dirname(path) == "bin")
         files = {name: self.follow(name) for name in names if not re.search(r"\.so\b", name)}
@@ -91,7 +94,7 @@ class Binaries:
 
     @cached_property
     def by_name(self) -> dict[str, list[str]]:
-        """Where libraries of each name lie, whether or not a loader looks there."""
+        """The paths of the libraries of each name, whether or not a loader looks there."""
         places = defaultdict(list)
         links = (link for link in self._inventory.links if ".so" in link)
         for path in sorted([*self.native, *links]):

@@ -1,4 +1,4 @@
-"""What the dynamic loader would read from an ELF file, without loading it.
+"""A reader of ELF files, for what the dynamic loader would learn from one.
 
 pyelftools takes about twenty times as long over an environment, so it only judges this in tests.
 """
@@ -31,12 +31,15 @@ _VER_FLG_WEAK = 2
 
 
 class DamagedElf(Exception):
-    pass
+    """A file begins as an ELF file does, and cannot be read as one."""
 
 
 @dataclass
 class Elf:
-    """Only `machine` is read from a 32-bit or big-endian file, since no target runs one."""
+    """What an ELF file needs and provides.
+
+    Only `machine` is read from a 32-bit or big-endian file, since no target runs one.
+    """
 
     machine: str
     needed: list[str] = field(default_factory=list)
@@ -51,7 +54,7 @@ class Elf:
 
 
 def read_elf(path: str) -> Elf | None:
-    """None for anything but a CPU's program or shared library."""
+    """Read a CPU's program or shared library. Return None for any other file."""
     with open(path, "rb", buffering=0) as file:
         head = file.read(20)
         if len(head) < 20 or not head.startswith(b"\x7fELF"):
@@ -75,6 +78,7 @@ def read_elf(path: str) -> Elf | None:
 
 
 def _read_dynamic(data: mmap.mmap, elf: Elf) -> None:
+    """Fill in `elf` from the program headers and the dynamic section."""
     table, entry_size, count = struct.unpack_from("<Q14xHH", data, 32)
     segments = [struct.unpack_from("<I4xQQ8xQ", data, table + i * entry_size) for i in range(count)]
     loaded = [segment[1:] for segment in segments if segment[0] == _PT_LOAD]
@@ -121,7 +125,7 @@ def _read_dynamic(data: mmap.mmap, elf: Elf) -> None:
 
 
 def _chain(data: mmap.mmap, at: int, layout: str) -> Iterator[tuple[int, list[int]]]:
-    """Linked records, each of which ends with the distance to the next."""
+    """Yield the offset and fields of linked records, each ending with the distance to the next."""
     step = -1
     while step:
         *fields, step = struct.unpack_from(layout, data, at)
@@ -130,6 +134,7 @@ def _chain(data: mmap.mmap, at: int, layout: str) -> Iterator[tuple[int, list[in
 
 
 def _sections_named(data: mmap.mmap, wanted: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each section of one name."""
     table, entry_size, count, names_index = struct.unpack_from("<Q10xHHH", data, 40)
     sections = [struct.unpack_from("<II16xQQ", data, table + i * entry_size) for i in range(count)]
     for name, kind, offset, size in sections:

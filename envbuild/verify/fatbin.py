@@ -1,4 +1,4 @@
-"""The GPUs that a `.nv_fatbin` section has code for."""
+"""A reader of `.nv_fatbin` sections, which tells the GPUs that a file has code for."""
 
 import io
 import mmap
@@ -23,7 +23,10 @@ _MOST_TO_READ = 1 << 18
 
 
 class GpuCode(NamedTuple):
-    """The suffix "a" ties code to one capability, as in sm_90a, and "f" to one major version."""
+    """Native code or PTX for one compute capability, such as sm_70.
+
+    The suffix "a" ties code to one capability, as in sm_90a, and "f" to one major version.
+    """
 
     is_ptx: bool
     number: int
@@ -32,6 +35,7 @@ class GpuCode(NamedTuple):
     isa: tuple[int, int] = (0, 0)
 
     def serves(self, gpu: str) -> bool:
+        """Return whether a GPU of this compute capability can run it."""
         built_for = f"{self.number // 10}.{self.number % 10}"
         if self.suffix == "a":
             return built_for == gpu
@@ -44,7 +48,10 @@ class GpuCode(NamedTuple):
 
 
 def read_fatbins(data: mmap.mmap, start: int, end: int) -> set[GpuCode]:
-    """The linker joins one container for each source file, with padding between them."""
+    """Return the kinds of GPU code in a section.
+
+    The linker joins one container for each source file, with padding between them.
+    """
     found: set[GpuCode] = set()
     at = start
     while (at := data.find(_MAGIC, at, end)) >= 0:
@@ -68,7 +75,10 @@ def read_fatbins(data: mmap.mmap, start: int, end: int) -> set[GpuCode]:
 
 
 def _is_empty(code: GpuCode, beginning: bytes) -> bool:
-    """nvcc leaves an entry even for a file with no kernel, and NVIDIA ships such files."""
+    """Return whether an entry holds no kernel.
+
+    nvcc leaves an entry even for a file that has none, and NVIDIA ships such files.
+    """
     if code.is_ptx:
         is_whole = b".version" in beginning and len(beginning) < _BEGINNING
         return is_whole and not re.search(rb"\.(entry|func)\b", beginning)
@@ -77,7 +87,7 @@ def _is_empty(code: GpuCode, beginning: bytes) -> bool:
 
 
 def _beginning(stored: bytes, flags: int) -> bytes:
-    """What cannot be unpacked gives nothing, and so counts as code."""
+    """Unpack the beginning of an entry. A damaged one gives nothing, and so counts as code."""
     if flags & _ZSTD:
         import zstandard
 
@@ -88,7 +98,7 @@ def _beginning(stored: bytes, flags: int) -> bytes:
 
 
 def _unpack_lz4(block: bytes) -> bytes:
-    """The beginning of an LZ4 block. The usual libraries unpack only whole ones."""
+    """Unpack the beginning of an LZ4 block. The usual libraries unpack only whole ones."""
     out, stream = bytearray(), io.BytesIO(block)
 
     def length(nibble: int) -> int:

@@ -25,8 +25,11 @@ _OURS = (f"{STATE_DIRECTORY}/", "activate.", "deactivate.")
 _BOOKKEEPING = (*_OURS, "conda-meta/", ".messages.txt", "CACHEDIR.TAG", "__clobbers__/")
 
 
-class FileOwner(NamedTuple):
-    """`sha256` is None where none is on record. A link's `leads_to` is empty where unknown."""
+class FileClaim(NamedTuple):
+    """What one package says of a file that it installed.
+
+    `sha256` is None where none is on record. A link's `leads_to` is empty where unknown.
+    """
 
     owner: str
     sha256: str | None
@@ -35,7 +38,10 @@ class FileOwner(NamedTuple):
 
 
 class Inventory:
-    """Paths are relative to the prefix. Directories, bytecode and bookkeeping are left out."""
+    """The `files` and `links` that an environment has, and the `claims` that its records make.
+
+    Paths are relative to the prefix. Directories, bytecode and bookkeeping are left out.
+    """
 
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
@@ -49,7 +55,7 @@ class Inventory:
             elif entry.is_file():
                 self.files[path] = entry.stat()
         # Where packages overlap, a file has several claims and may match any of them.
-        self.claims: dict[str, list[FileOwner]] = defaultdict(list)
+        self.claims: dict[str, list[FileClaim]] = defaultdict(list)
         for record in subject.packages.values():
             for path, claim in self._conda_claims(record):
                 self._add(path, claim)
@@ -58,10 +64,11 @@ class Inventory:
             self._add_pip_installs()
 
     def owner(self, path: str) -> str:
+        """Return the package that installed a file, or "" if none did."""
         return self.claims[path][0].owner if path in self.claims else ""
 
     def platform_tags(self, path: str) -> set[str]:
-        """Those of the wheel that a file came from. A noarch conda package has the tag `any`."""
+        """Return the platform tags of a file's wheel. A noarch conda package has the tag `any`."""
         owner = self.owner(path)
         if owner in self._subject.packages and path not in self._subject.record.pip_files:
             return {"any"} if self._subject.packages[owner].get("noarch") else set()
@@ -78,7 +85,7 @@ class Inventory:
         return tags
 
     def distributions(self) -> Iterator[tuple[str, str, dict[str, str | None]]]:
-        """Each Python distribution: its RECORD's path, its name, and its files' hashes."""
+        """Yield each Python distribution: its RECORD's path, its name, and its files' hashes."""
         for folder in self._subject.site_packages:
             base = str(folder.relative_to(self._subject.path))
             for record in sorted(folder.glob("*.dist-info/RECORD")):
@@ -86,7 +93,7 @@ class Inventory:
                 path = f"{base}/{record.parent.name}/RECORD"
                 yield path, name, dict(_read_record(record, base))
 
-    def _add(self, path: str, claim: FileOwner) -> None:
+    def _add(self, path: str, claim: FileClaim) -> None:
         if not _counts(path) or not stays_inside(path):
             return
         if path not in self.files and path not in self.links:
@@ -94,12 +101,13 @@ class Inventory:
         self.claims[path].append(claim)
 
     def _through_linked_directories(self, path: str) -> str:
+        """Return a claimed path as the walk found it, if a directory above it is a link."""
         root = os.path.realpath(self._subject.path)
         folder, name = os.path.split(f"{root}/{path}")
         real = os.path.relpath(os.path.join(os.path.realpath(folder), name), root)
         return real if real in self.files or real in self.links else path
 
-    def _conda_claims(self, record: dict[str, Any]) -> Iterator[tuple[str, FileOwner]]:
+    def _conda_claims(self, record: dict[str, Any]) -> Iterator[tuple[str, FileClaim]]:
         owner = record["name"]
         entries = (record.get("paths_data") or {}).get("paths")
         entries = entries or [{"_path": path} for path in record.get("files", ())]
@@ -114,13 +122,13 @@ class Inventory:
             if kind == "softlink":
                 # A link's hash is that of the file it led to when the package was built.
                 leads_to = tuple(by_content.get(entry.get("sha256"), ()))
-                yield path, FileOwner(owner, entry.get("sha256"), True, leads_to)
+                yield path, FileClaim(owner, entry.get("sha256"), True, leads_to)
             elif kind != "directory":
                 unchanged = None if entry.get("prefix_placeholder") else entry.get("sha256")
-                yield path, FileOwner(owner, entry.get("sha256_in_prefix") or unchanged)
+                yield path, FileClaim(owner, entry.get("sha256_in_prefix") or unchanged)
 
     def _noarch_destination(self, path: str) -> str:
-        """conda itself records a noarch file under its name in the archive."""
+        """Return where a noarch file lies. conda records it under its name in the archive."""
         top, _, rest = path.partition("/")
         if path in self.files or top not in ("site-packages", "python-scripts"):
             return path
@@ -130,23 +138,25 @@ class Inventory:
         return f"{folders[0].relative_to(self._subject.path)}/{rest}" if folders else path
 
     def _add_recorded_changes(self) -> None:
+        """Add the claims of envbuild's own record: scripts' changes, a layer's links and wheels."""
         record = self._subject.record
         for path, sha256 in record.post_link_changes.items():
             is_ours = path.endswith("/EXTERNALLY-MANAGED") or path == "pip.conf"
             owner = "envbuild" if is_ours else self.owner(path) or POST_LINK
             self.claims.pop(path, None)
             if sha256 is not None:
-                self._add(path, FileOwner(owner, sha256, path in self.links))
+                self._add(path, FileClaim(owner, sha256, path in self.links))
         for path in record.base_files:
-            self._add(path, FileOwner(BASE, None))
+            self._add(path, FileClaim(BASE, None))
         for path, (wheel, sha256) in record.pip_files.items():
-            self._add(path, FileOwner(wheel, sha256))
+            self._add(path, FileClaim(wheel, sha256))
 
     def _add_pip_installs(self) -> None:
+        """Add the claims of RECORD files, which are all that another tool's prefix has for pip."""
         for record_path, name, files in self.distributions():
             if record_path not in self.claims:
                 for path in files.keys() - self.claims.keys():
-                    self._add(path, FileOwner(name, files[path]))
+                    self._add(path, FileClaim(name, files[path]))
 
 
 def _counts(path: str) -> bool:
@@ -154,6 +164,7 @@ def _counts(path: str) -> bool:
 
 
 def _read_record(record: Path, base: str) -> Iterator[tuple[str, str | None]]:
+    """Yield each path in a RECORD file, with its sha256 if it has one."""
     try:
         lines = record.read_text(encoding="utf-8", errors="surrogateescape").splitlines()
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Where glibc's dynamic loader would find each library on the target, as ld.so(8) describes.
+"""A model of glibc's dynamic loader, which finds each library as ld.so(8) would on the target.
 
 What only this host has installed counts for nothing.
 """
@@ -14,15 +14,16 @@ from envbuild.knowledge.system_libraries import MANYLINUX, SYSTEM
 from envbuild.util.enums import StrEnum
 from envbuild.verify.binaries import Binaries
 from envbuild.verify.inventory import Inventory
-from envbuild.verify.library_path import LibraryPath
 from envbuild.verify.subject import Subject
-from envbuild.verify.suppliers import Supplier, suppliers_of
+from envbuild.verify.suppliers import LibraryPath, Supplier, suppliers_of
 
 _TOKEN = re.compile(r"\$(ORIGIN|LIB|PLATFORM)\b|\$\{(ORIGIN|LIB|PLATFORM)\}")
 _SYSTEM_DIRECTORY = re.compile(r"(/usr)?/lib(64)?/")
 
 
-class Source(StrEnum):
+class LibrarySource(StrEnum):
+    """Where the loader finds a library."""
+
     ENVIRONMENT = "environment"
     SYSTEM = "system"
     # The cluster's own software: an external, oneAPI, or a directory that activation names.
@@ -34,34 +35,42 @@ class Source(StrEnum):
     NOWHERE = "nowhere"
 
 
-class Need(NamedTuple):
-    """`by` needs `name`. `supplier` is the site's software that has it, or should."""
+class LibraryNeed(NamedTuple):
+    """The file `by` needs the library `name`, and the loader resolves that to `file`.
+
+    `supplier` is the site's software that has the library, or should.
+    """
 
     by: str
     name: str
-    source: Source
+    source: LibrarySource
     file: str = ""
     supplier: Supplier | None = None
 
     @property
     def is_unmet(self) -> bool:
-        return self.source in (Source.BROKEN, Source.NOWHERE)
+        return self.source in (LibrarySource.BROKEN, LibrarySource.NOWHERE)
 
 
 @dataclass
-class Process:
-    """`rpath` is the program's own, which also serves whatever it opens later."""
+class LinkMap:
+    """What one process has loaded.
+
+    `rpath` is the program's own, which also serves whatever it opens later.
+    """
 
     rpath: tuple[str, ...] = ()
-    by_name: dict[str, Need] = field(default_factory=dict)
+    by_name: dict[str, LibraryNeed] = field(default_factory=dict)
     # The loaded files of the environment, each with its needs.
-    files: dict[str, list[Need]] = field(default_factory=dict)
+    files: dict[str, list[LibraryNeed]] = field(default_factory=dict)
 
-    def fork(self) -> "Process":
-        return Process(self.rpath, dict(self.by_name), dict(self.files))
+    def fork(self) -> "LinkMap":
+        return LinkMap(self.rpath, dict(self.by_name), dict(self.files))
 
 
 class Loader:
+    """Loads an environment's files into a `LinkMap`, without running anything."""
+
     def __init__(
         self, subject: Subject, inventory: Inventory, binaries: Binaries, library_path: LibraryPath
     ) -> None:
@@ -72,19 +81,19 @@ class Loader:
         self._base = (f"{os.path.realpath(subject.base)}/",) if subject.base else ()
         self._listings: dict[str, frozenset[str]] = {}
 
-    def start(self, program: str) -> Process:
-        """Everything that is loaded before a program's first instruction."""
+    def start(self, program: str) -> LinkMap:
+        """Return all that is loaded before a program's first instruction."""
         elf = self._binaries.read(program)
         if elf is None:
-            return Process()
+            return LinkMap()
         origin = os.path.dirname(os.path.join(self._binaries.root, program))
-        process = Process(() if elf.runpath else self._expand(elf.rpath, origin))
+        process = LinkMap(() if elf.runpath else self._expand(elf.rpath, origin))
         self.open(process, program)
         if elf.interpreter and program in process.files:
             process.files[program].append(self._resolve(program, elf.interpreter, origin, ())[0])
         return process
 
-    def open(self, process: Process, path: str) -> None:
+    def open(self, process: LinkMap, path: str) -> None:
         """Load a file and, breadth first, all that it needs, as `dlopen` does."""
         pending: deque[tuple[str, str, tuple[str, ...]]] = deque()
 
@@ -93,7 +102,7 @@ class Loader:
             if elf and elf.machine == self._arch and file not in process.files:
                 process.files[file] = []
                 if elf.soname:
-                    loaded = Need(file, elf.soname, Source.ENVIRONMENT, file)
+                    loaded = LibraryNeed(file, elf.soname, LibrarySource.ENVIRONMENT, file)
                     process.by_name.setdefault(elf.soname, loaded)
                 # A library's $ORIGIN is where it was found, even if that is a link.
                 pending.append((file, os.path.dirname(opened_as), inherited))
@@ -116,12 +125,14 @@ class Loader:
                     need, opened_as = self._resolve(file, name, origin, search)
                     if not need.is_unmet and "/" not in name:
                         process.by_name[name] = need
-                    if need.source is Source.ENVIRONMENT:
+                    if need.source is LibrarySource.ENVIRONMENT:
                         admit(need.file, opened_as, rpath)
                 process.files[file].append(need)
 
-    def _resolve(self, by: str, name: str, origin: str, search: Iterable[str]) -> tuple[Need, str]:
-        """The need, and the path at which the loader opens it."""
+    def _resolve(
+        self, by: str, name: str, origin: str, search: Iterable[str]
+    ) -> tuple[LibraryNeed, str]:
+        """Find a library. Return the need, and the path at which the loader opens it."""
         paths = self._expand([name], origin) if "/" in name else self._holding(name, search)
         for path in paths:
             if need := self._open_candidate(by, name, path):
@@ -129,10 +140,11 @@ class Loader:
         if "/" in name and not _SYSTEM_DIRECTORY.match(name):
             return self._from_site(by, name), ""
         if self._system_has(os.path.basename(name), by):
-            return Need(by, name, Source.SYSTEM), ""
+            return LibraryNeed(by, name, LibrarySource.SYSTEM), ""
         return self._from_site(by, name), ""
 
-    def _open_candidate(self, by: str, name: str, path: str) -> Need | None:
+    def _open_candidate(self, by: str, name: str, path: str) -> LibraryNeed | None:
+        """Return the need as this path would meet it, or None if the loader would look further."""
         file = self._binaries.follow(path)
         if file is None:
             return None
@@ -144,8 +156,8 @@ class Loader:
         elf = self._binaries.read(file)
         if elf and elf.machine != self._arch:
             return None
-        source = Source.SITE if supplier else Source.ENVIRONMENT
-        return Need(by, name, source if elf else Source.BROKEN, file, supplier)
+        source = LibrarySource.SITE if supplier else LibrarySource.ENVIRONMENT
+        return LibraryNeed(by, name, source if elf else LibrarySource.BROKEN, file, supplier)
 
     def _system_has(self, name: str, by: str) -> bool:
         if SYSTEM.match(name):
@@ -154,21 +166,23 @@ class Loader:
             "manylinux" in tag for tag in self._inventory.platform_tags(by)
         )
 
-    def _from_site(self, by: str, name: str) -> Need:
+    def _from_site(self, by: str, name: str) -> LibraryNeed:
+        """Look for a library in the cluster's software, where the loader's places lack it."""
         bare = os.path.basename(name)
         for supplier in self.suppliers:
             for path in self._holding(bare, supplier.directories_for(name)):
                 file = self._binaries.follow(path)
                 elf = self._binaries.read(file) if file else None
                 if file and elf and elf.machine == self._arch:
-                    return Need(by, name, Source.SITE, file, supplier)
+                    return LibraryNeed(by, name, LibrarySource.SITE, file, supplier)
         for supplier in self.suppliers:
             if not supplier.is_visible and supplier.may_supply(name):
-                return Need(by, name, Source.UNSEEN, supplier=supplier)
+                return LibraryNeed(by, name, LibrarySource.UNSEEN, supplier=supplier)
         expected = (supplier for supplier in self.suppliers if supplier.should_supply(name))
-        return Need(by, name, Source.NOWHERE, supplier=next(expected, None))
+        return LibraryNeed(by, name, LibrarySource.NOWHERE, supplier=next(expected, None))
 
     def _holding(self, name: str, folders: Iterable[str]) -> Iterator[str]:
+        """Yield the path of `name` in each of the directories that has it."""
         for folder in folders:
             if folder not in self._listings:
                 try:
@@ -179,13 +193,13 @@ class Loader:
                 yield f"{folder}/{name}"
 
     def _expand(self, entries: Iterable[str], origin: str) -> tuple[str, ...]:
-        """A relative entry starts at the user's directory, and so finds nothing of ours."""
+        """Fill in `$ORIGIN` and its like, and drop relative entries, which find nothing of ours."""
         values = {"ORIGIN": origin, "LIB": "lib64", "PLATFORM": self._arch}
         paths = (_TOKEN.sub(lambda token: values[token[1] or token[2]], e) for e in entries)
         return tuple(self._without_detours(path) for path in paths if path.startswith("/"))
 
     def _without_detours(self, path: str) -> str:
-        """Each `$ORIGIN/../lib` would otherwise make the next origin longer, and new to us."""
+        """Resolve `..`, or each `$ORIGIN/../lib` would make the next origin a longer one."""
         detour, up, rest = path.rpartition("/..")
         if up and rest[:1] in ("", "/"):
             path = self._binaries.real_path(detour + up) + rest

@@ -24,7 +24,9 @@ _NEXT_STATEMENT = re.compile(r"\n(?!(else|elif|except|finally)\b)(?=\w)|\Z")
 
 
 @dataclass
-class Imported:
+class ImportedFiles:
+    """The compiled files that one import loads."""
+
     extensions: list[Path] = field(default_factory=list)
     # The file names of the libraries that it opens through ctypes.
     libraries: list[str] = field(default_factory=list)
@@ -33,6 +35,8 @@ class Imported:
 
 
 class PythonImports:
+    """Follows imports through an environment's Python sources, without running them."""
+
     def __init__(self, subject: Subject) -> None:
         standard = [folder.parent for folder in subject.site_packages]
         self._roots = [*standard, *(f / "lib-dynload" for f in standard), *subject.site_packages]
@@ -41,9 +45,12 @@ class PythonImports:
         self._extensions_in = cache(self._list_extensions)
         self._source = cache(_read_source)
 
-    def of(self, module: str, *, with_neighbours: bool = False) -> Imported:
-        """`with_neighbours` counts every extension in the package's own directory too."""
-        imported, seen = Imported(), set()
+    def of(self, module: str, *, with_neighbours: bool = False) -> ImportedFiles:
+        """Return the compiled files that importing a module is certain to load.
+
+        `with_neighbours` counts every extension in the package's own directory too.
+        """
+        imported, seen = ImportedFiles(), set()
         pending = [module]
         while pending:
             name = pending.pop()
@@ -57,7 +64,8 @@ class PythonImports:
             imported.extensions += self._extensions_in(root.joinpath(*module.split("."))).values()
         return imported
 
-    def _visit(self, module: str, imported: Imported) -> list[str]:
+    def _visit(self, module: str, imported: ImportedFiles) -> list[str]:
+        """Add a module's compiled files to `imported`, and return the modules it imports."""
         file = self.find(module)
         if file is None:
             return []
@@ -72,6 +80,7 @@ class PythonImports:
         return [name for is_library, name in found if not is_library]
 
     def find(self, module: str) -> Path | None:
+        """Return the file that Python would load for a module, if there is one."""
         *packages, name = module.split(".")
         for root in self._roots:
             folder = root.joinpath(*packages)
@@ -84,6 +93,7 @@ class PythonImports:
         return None
 
     def _list_extensions(self, folder: Path) -> dict[str, Path]:
+        """Return a directory's extensions for this Python, by their modules' names."""
         with suppress(OSError):
             return {
                 match["name"]: folder / match[0]
@@ -94,6 +104,7 @@ class PythonImports:
 
 
 def _read_source(file: Path) -> tuple[list[ast.stmt], bool]:
+    """Return a file's top-level statements, and whether any of its code opens libraries."""
     try:
         text = file.read_text(encoding="utf-8-sig", errors="replace") + "\n"
     except OSError:
@@ -108,7 +119,7 @@ def _read_source(file: Path) -> tuple[list[ast.stmt], bool]:
 
 
 def _outline(text: str) -> str:
-    """Without definitions and what follows the last import, which would take seconds to parse."""
+    """Cut out definitions and what follows the last import, which would take seconds to parse."""
     outline = _DEFINITION.sub("", _LONG_STRING.sub('""', text))
     last = max(outline.rfind(word) for word in ("import", *_OPENERS))
     end = _NEXT_STATEMENT.search(outline, last) if last >= 0 else None
@@ -116,7 +127,10 @@ def _outline(text: str) -> str:
 
 
 def _without_dead_branches(module: ast.Module) -> list[ast.stmt]:
-    """All of numpy's imports stand in the `else` of a flag that only its own build sets."""
+    """Return a module's statements, with an `if` that is never true replaced by its `else`.
+
+    All of numpy's imports stand in the `else` of a flag that only its own build sets.
+    """
     statements: list[ast.stmt] = []
     for statement in module.body:
         match statement:
@@ -141,7 +155,7 @@ def _is_always_false(flag: str, module: ast.Module) -> bool:
 
 
 def _certain(statements: Sequence[ast.stmt], package: str) -> Iterator[tuple[bool, str]]:
-    """Each module that the statements import, and with True each library that they open."""
+    """Yield each module that the statements import, and with True each library that they open."""
     for statement in statements:
         match statement:
             case ast.Import(names=names):
@@ -163,6 +177,7 @@ def _certain(statements: Sequence[ast.stmt], package: str) -> Iterator[tuple[boo
 
 
 def _with_packages(found: Iterator[tuple[bool, str]]) -> Iterator[tuple[bool, str]]:
+    """Yield each name, and after a module the packages above it."""
     for is_library, name in found:
         yield is_library, name
         while not is_library and (name := name.rpartition(".")[0]):
@@ -170,6 +185,7 @@ def _with_packages(found: Iterator[tuple[bool, str]]) -> Iterator[tuple[bool, st
 
 
 def _opened_by(call: ast.Call) -> Iterator[str]:
+    """Yield the file names that a call of `CDLL` or its like is given."""
     if getattr(call.func, "attr", getattr(call.func, "id", "")) in _OPENERS:
         for node in ast.walk(call):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):

@@ -21,8 +21,17 @@ from envbuild.util.versions import minor_version
 
 
 class Subject:
-    def __init__(self, prefix: Prefix, target: Target | None = None) -> None:
+    """An installed environment, with the facts about it that the checks ask for.
+
+    `lock` is None for another tool's prefix. `target` overrides the lock's. `is_new` says that it
+    has just been installed, so that installing it again is no remedy.
+    """
+
+    def __init__(
+        self, prefix: Prefix, target: Target | None = None, *, is_new: bool = False
+    ) -> None:
         self.prefix = prefix
+        self.is_new = is_new
         self.path = prefix.path
         self.lock: Lock | None = None
         self.record_faults: dict[str, str] = {}  # Of `conda-meta`, once `packages` has been read.
@@ -57,7 +66,14 @@ class Subject:
         return sorted(f for f in found if f.is_dir() and not f.parent.is_symlink())
 
     @cached_property
+    def all_site_packages(self) -> list[Path]:
+        """Its own `site-packages` directories, and then those of a layer's base."""
+        below = self.base.glob("lib/python*/site-packages") if self.base else ()
+        return [*self.site_packages, *below]
+
+    @cached_property
     def framework_modules(self) -> list[str]:
+        """The module of each ML framework that it has, such as `torch`."""
         names = (
             self.lock.frameworks if self.lock else filter(None, map(framework_of, self.packages))
         )
@@ -67,22 +83,32 @@ class Subject:
         return sorted(modules | (from_pip & known))
 
     @cached_property
-    def horovod_bindings(self) -> list[str]:
-        """`import horovod` loads no compiled code. Its module for each framework does."""
-        return [
-            f"horovod.{framework}"
+    def possible_horovod_bindings(self) -> dict[str, str]:
+        """Horovod's module for each framework here, with a pattern for its compiled code."""
+        return {
+            f"horovod.{framework}": f"horovod/{framework}/mpi_lib*.so"
             for framework in ("torch", "tensorflow")
             if framework in self.framework_modules
-            and self.in_site_packages(f"horovod/{framework}/mpi_lib*.so")
+        }
+
+    @cached_property
+    def horovod_bindings(self) -> list[str]:
+        """Those of them that are installed. `import horovod` alone loads no compiled code."""
+        return [
+            binding
+            for binding, pattern in self.possible_horovod_bindings.items()
+            if any(any(folder.glob(pattern)) for folder in self.all_site_packages)
         ]
 
     @cached_property
     def modules_to_import(self) -> list[str]:
+        """The checked imports: the frameworks, Horovod's bindings and `checks.imports`."""
         modules = [*self.framework_modules, *self.horovod_bindings, *self.checks.imports]
         return list(dict.fromkeys(modules))
 
     @property
     def cuda(self) -> str | None:
+        """Its CUDA version, or None if it is for CPUs."""
         if self.lock:
             return None if self.lock.stack.cuda == CPU else self.lock.stack.cuda
         installed = (self.packages[name] for name in CUDA_VERSION_PACKAGES if name in self.packages)
@@ -90,14 +116,28 @@ class Subject:
 
     @property
     def how_to_finish(self) -> str | None:
-        """The remedy, while a foreign install has steps left."""
+        """The remedy for a foreign install that has steps left, or else None."""
         if self.record.skipped and not self.prefix.is_finished:
             return f"on the target, run {self.record.runtime_prefix}/{FINISH_SCRIPT}"
         return None
 
+    @property
+    def how_to_restore(self) -> str:
+        """The remedy for damage. It never names the command that has just found it."""
+        if self.is_new:
+            return (
+                "it was so when installed: choose another build of the package, waive this if it "
+                "does no harm, or empty the cache if files there were edited"
+            )
+        if self.base:
+            return f"run `envbuild extend {self.path.parent}`"
+        if self.lock is None:
+            return "reinstall the package with the tool that made this environment"
+        return "run `envbuild create --rebuild` to build a clean generation"
+
     @cached_property
     def externals(self) -> tuple[External, ...]:
-        """Those that the recipe uses. Another target's stand in for the lock's of the same name."""
+        """The externals that the recipe uses, each as the chosen target has it, if it does."""
         offered = {external.name: external for external in self.target.externals}
         locked = self.lock.stack.target.externals if self.lock else ()
         return tuple(offered.get(external.name, external) for external in locked)
@@ -109,11 +149,9 @@ class Subject:
 
     @cached_property
     def base_packages(self) -> set[str]:
-        return (
-            {record["name"] for record in Prefix(self.base).conda_records({})}
-            if self.base
-            else set()
-        )
+        """The names of the conda packages that a layer has from its base."""
+        records = Prefix(self.base).conda_records({}) if self.base else []
+        return {record["name"] for record in records}
 
     @property
     def has_mpi(self) -> bool:
@@ -126,25 +164,29 @@ class Subject:
 
     @property
     def is_in_place(self) -> bool:
+        """Whether it lies at the path that it was installed for."""
         return os.path.realpath(self.record.runtime_prefix) == os.path.realpath(self.path)
 
     @property
     def runs_hooks_at_activation(self) -> bool:
-        """Otherwise the packages' activate.d scripts ran once, and what they did is on record."""
+        """Whether packages' activate.d scripts run at each activation, and nothing records them."""
         return self.lock is None or self.record.foreign or not self.is_in_place
 
-    def in_site_packages(self, pattern: str) -> bool:
-        below = self.base.glob("lib/python*/site-packages") if self.base else ()
-        return any(any(folder.glob(pattern)) for folder in [*self.site_packages, *below])
+    def runtime_path(self, path: Path) -> str:
+        """Return where a file will lie when the environment runs."""
+        if path.is_relative_to(self.path):
+            return f"{self.record.runtime_prefix}/{path.relative_to(self.path)}"
+        return str(path)
 
     def locate(self, absolute: str) -> Path:
-        """Where a path that the environment names lies now. An image's tree is elsewhere."""
+        """Return where a path that the environment names lies now. An image's tree is elsewhere."""
         path = Path(absolute)
         if path.is_relative_to(self.record.runtime_prefix):
             return self.path / path.relative_to(self.record.runtime_prefix)
         return path
 
     def _generic_target(self) -> Target:
+        """Return a target for another tool's prefix: the architecture of most of its packages."""
         arches = [known_arch(record.get("subdir") or "") for record in self.packages.values()]
         known = [arch for arch in arches if arch]
         return Target(arch=max(set(known), key=known.count) if known else host.arch())

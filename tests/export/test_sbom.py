@@ -8,8 +8,7 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 from packageurl import PackageURL
 
-from envbuild.export.sbom import sbom_text
-from envbuild.export.sbom_facts import ImageFacts
+from envbuild.export.sbom import ImageFacts, sbom_text
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
 from envbuild.model.stack import Stack

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from envbuild.image.launch import apptainer_exec
+from envbuild.image.sif import apptainer_exec
 from envbuild.model.externals import External
 from envbuild.model.stack import Stack
 from envbuild.model.target import Target

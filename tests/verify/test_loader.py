@@ -7,12 +7,12 @@ import subprocess
 
 import pytest
 
+from envbuild.image.base_check import system_needs
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
 from envbuild.util import host
-from envbuild.verify.check import Inspection
+from envbuild.verify.inspection import Inspection
 from envbuild.verify.subject import Subject
-from envbuild.verify.system_needs import system_needs
 from tests.verify.planted import SITE, Compiler, having, link, only
 
 pytestmark = pytest.mark.skipif(host.arch() != "x86_64", reason="the programs are x86 code")

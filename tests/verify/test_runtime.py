@@ -7,7 +7,7 @@ import pytest
 
 from envbuild.model.checks import Waiver
 from envbuild.util import host
-from envbuild.verify.child import PROBES
+from envbuild.verify.runtime import PROBES
 from tests.support.channel import script
 from tests.support.tools import require
 from tests.verify.planted import SITE, Compiler, having, only

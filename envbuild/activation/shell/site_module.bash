@@ -14,9 +14,3 @@ load_module() {
     echo "envbuild: this environment needs the site's module $2, and \`module load $2\` fails here" >&2
   fi
 }
-
-# Whether the site's module $1 is loaded, or can be.
-module_loads() {
-  [[ :${LOADEDMODULES-}: == *:"$1"[:/]* ]] || (_eb_module load "$1") 2>/dev/null
-}
-

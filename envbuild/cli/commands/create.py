@@ -14,9 +14,9 @@ from envbuild.cli.views import show_checks, show_failed_checks, show_locks, show
 
 if TYPE_CHECKING:
     from envbuild.operations.create import Created
+    from envbuild.operations.environment_checks import Verified
     from envbuild.operations.extend import Extended
     from envbuild.operations.lock_tasks import Locked
-    from envbuild.operations.verify import Verified
 
 _VERBS = {
     "created": "Created",

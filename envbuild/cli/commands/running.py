@@ -13,8 +13,8 @@ from envbuild.cli.views import print_table, short_path, show_checks
 from envbuild.errors import BadInput
 
 if TYPE_CHECKING:
+    from envbuild.operations.environment_checks import Verified
     from envbuild.operations.job import Job
-    from envbuild.operations.verify import Verified
     from envbuild.operations.verify_slurm import NodeResult
 
 

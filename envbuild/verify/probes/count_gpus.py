@@ -1,4 +1,4 @@
-"""Prints how many GPUs a framework sees. It runs on the environment's Python, 3.6 or later."""
+"""Print how many GPUs a framework sees. It runs on the environment's Python, 3.6 or later."""
 
 import importlib
 import sys

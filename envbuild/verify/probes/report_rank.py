@@ -1,4 +1,4 @@
-"""Prints one MPI rank and its job's size. It runs on the environment's Python, 3.6 or later."""
+"""Print one MPI rank and its job's size. It runs on the environment's Python, 3.6 or later."""
 
 import ctypes
 import importlib

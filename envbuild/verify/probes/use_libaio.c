@@ -21,7 +21,8 @@ int main(void)
 {
     io_context_t context = 0;
     const char *path = "a static copy";
+    int result = io_setup(1, &context);
     dl_iterate_phdr(find_libaio, &path);
-    printf("io_setup gave %d from %s\n", io_setup(1, &context), path);
+    printf("io_setup gave %d (%s) from %s\n", result, strerror(-result), path);
     return 0;
 }

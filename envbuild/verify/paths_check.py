@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from envbuild.model.specs import spec_name
-from envbuild.verify.check import Check, Inspection
-from envbuild.verify.child import WHERE_IT_IS
-from envbuild.verify.results import Result, Status, or_passed
+from envbuild.verify.inspection import Inspection
+from envbuild.verify.results import WHERE_IT_IS, Result, Status, or_passed
 from envbuild.verify.subject import Subject
 
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.}/)])/[^\s:;'\"=]+")
@@ -22,9 +20,9 @@ _REMEDY = "choose another build of the package, or waive this if nobody uses the
 
 def check_paths(inspection: Inspection) -> list[Result]:
     subject, inventory, elves = inspection.subject, inspection.inventory, inspection.binaries.native
-    findings = list(_vanished(subject))
+    findings = list(_missing_paths(subject))
     for path, role, mentioned in sorted(_mentions(inspection)):
-        leftover = next((text for text in mentioned if _is_leftover(subject, text)), None)
+        leftover = next((text for text in mentioned if _is_in_build_directory(subject, text)), None)
         if leftover is None:
             continue
         owner = inventory.owner(path)
@@ -37,7 +35,11 @@ def check_paths(inspection: Inspection) -> list[Result]:
         # Builds leave these in many healthy packages, and the `libraries` check judges the outcome.
         if path in elves and not os.path.exists(leftover):
             finding = finding.as_note("the loader passes over it")
-        elif role == "interpreter" and not is_fatal and _is_spare(inspection, owner, leftover):
+        elif (
+            role == "interpreter"
+            and not is_fatal
+            and _is_unused_script(inspection, owner, leftover)
+        ):
             language = os.path.basename(leftover)
             why = f"{owner} is only a dependency, and does without {language}"
             finding = finding.as_note(why)
@@ -45,36 +47,13 @@ def check_paths(inspection: Inspection) -> list[Result]:
     return or_passed("paths", findings, "no path is missing or points at a build directory")
 
 
-def _is_spare(inspection: Inspection, owner: str, interpreter: str) -> bool:
-    """Whether a script is one that neither the recipe nor its own package can have counted on.
-
-    A package that does not depend on the script's language was never meant to run it as installed.
-    Shells are the exception, since packages take those from the system.
-    """
-    lock, program = inspection.subject.lock, os.path.basename(interpreter)
-    language = program.rstrip("0123456789.").lower()
-    if lock is None or owner not in lock.conda or re.fullmatch(r"env|(ba|da|t?c|k|z)?sh", language):
-        return False
-    asked = {spec_name(spec) for spec in (*lock.stack.dependencies, *lock.implied)}
-    suppliers = {language, inspection.inventory.owner(f"bin/{program}")}
-    return (
-        owner not in asked
-        and any(owner in package.dependencies for package in lock.conda.values())
-        and suppliers.isdisjoint(lock.conda[owner].dependencies)
-    )
-
-
-def _vanished(subject: Subject) -> Iterator[Result]:
+def _missing_paths(subject: Subject) -> Iterator[Result]:
+    """Yield a finding for each path that activation names and this host lacks."""
     named = {folder: f"oneAPI's {name}" for name, folder in subject.record.oneapi.items()}
     unseen = [e.prefix for e in subject.externals if e.prefix and not os.path.isdir(e.prefix)]
     for folder in unseen:
-        yield Result(
-            "paths",
-            Status.SKIPPED,
-            f"this host cannot see the external at {folder}",
-            WHERE_IT_IS,
-            folder,
-        )
+        message = f"this host cannot see the external at {folder}"
+        yield Result("paths", Status.SKIPPED, message, WHERE_IT_IS, folder)
     for path, variable in sorted((named | subject.record.activation_paths).items()):
         is_unseen = any(Path(path).is_relative_to(folder) for folder in unseen)
         if not is_unseen and not os.path.exists(subject.locate(path)):
@@ -88,7 +67,10 @@ def _vanished(subject: Subject) -> Iterator[Result]:
 
 
 def _mentions(inspection: Inspection) -> Iterator[tuple[str, str, list[str]]]:
-    """The places where a path takes effect. Build logs and flags elsewhere do no harm."""
+    """Yield each file that names paths which take effect, with their role and the paths.
+
+    Build logs and flags elsewhere do no harm.
+    """
     subject, inventory, elves = inspection.subject, inspection.inventory, inspection.binaries.native
     for path, elf in elves.items():
         yield path, "library search path", elf.rpath + elf.runpath
@@ -97,26 +79,23 @@ def _mentions(inspection: Inspection) -> Iterator[tuple[str, str, list[str]]]:
             yield path, "target", [os.readlink(subject.path / path)]
     for path in inventory.files:
         if path.startswith("bin/") and path not in elves:
-            first_line = _text(subject.path / path, 1024).partition("\n")[0]
+            first_line = _beginning(subject.path / path, 1024).partition("\n")[0]
             if first_line.startswith("#!"):
                 yield path, "interpreter", first_line[2:].split()[:1]
         elif path.endswith(".pth") or path.startswith("etc/conda/activate.d/"):
-            lines = _text(subject.path / path, 1 << 16).splitlines()
+            lines = _beginning(subject.path / path, 1 << 16).splitlines()
             code = "\n".join(line for line in lines if not line.lstrip().startswith("#"))
-            yield (
-                path,
-                "text",
-                _ABSOLUTE_PATH.findall(code.replace(subject.record.runtime_prefix, ".")),
-            )
+            code = code.replace(subject.record.runtime_prefix, ".")
+            yield path, "text", _ABSOLUTE_PATH.findall(code)
 
 
-def _text(file: Path, size: int) -> str:
+def _beginning(file: Path, size: int) -> str:
     with suppress(OSError), file.open("rb") as opened:
         return opened.read(size).decode(errors="replace")
     return ""
 
 
-def _is_leftover(subject: Subject, path: str) -> bool:
+def _is_in_build_directory(subject: Subject, path: str) -> bool:
     if not path.startswith("/") or f"{path}/".startswith(f"{subject.record.runtime_prefix}/"):
         return False
     # An image is put together in one place and runs in another.
@@ -126,4 +105,20 @@ def _is_leftover(subject: Subject, path: str) -> bool:
     )
 
 
-CHECK = Check(check_paths, rank=60)
+def _is_unused_script(inspection: Inspection, owner: str, interpreter: str) -> bool:
+    """Return whether neither the recipe nor a script's own package can have counted on it.
+
+    A package that does not depend on the script's language was never meant to run it as installed.
+    Shells are the exception, since packages take those from the system.
+    """
+    lock, program = inspection.subject.lock, os.path.basename(interpreter)
+    language = program.rstrip("0123456789.").lower()
+    if lock is None or owner not in lock.conda or re.fullmatch(r"env|(ba|da|t?c|k|z)?sh", language):
+        return False
+    asked = {spec.name for spec in lock.requested}
+    suppliers = {language, inspection.inventory.owner(f"bin/{program}")}
+    return (
+        owner not in asked
+        and any(owner in package.dependencies for package in lock.conda.values())
+        and suppliers.isdisjoint(lock.conda[owner].dependencies)
+    )

@@ -1,0 +1,235 @@
+"""The static checks of ELF files: `machine`, `libraries`, `symbols` and `cuda`.
+
+A fault counts only in a file that something loads, as `Linkage` tells. Elsewhere it is a note.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from envbuild.errors import abridge, counted
+from envbuild.knowledge.gpus import cuda_has_dropped, describe_gpu, driver_for_ptx
+from envbuild.knowledge.system_libraries import newest_versions, system_libstdcxx
+from envbuild.util.versions import numbers
+from envbuild.verify.fatbin import GpuCode
+from envbuild.verify.inspection import Inspection
+from envbuild.verify.linkage import UNREACHED, StartingPoint
+from envbuild.verify.loader import LibraryNeed, LibrarySource
+from envbuild.verify.python_imports import EXTENSION
+from envbuild.verify.results import ON_A_NODE, WHERE_IT_IS, Result, Status, or_passed
+from envbuild.verify.subject import Subject
+
+_ADD_PACKAGE = (
+    "add the package that has it to the recipe, or declare it as an external of the target"
+)
+_OLDER_BUILD = "pin an older build, or state the nodes' glibc in targets.yaml"
+_NEWER_LIBSTDCXX = "add a newer libstdcxx-ng to the recipe"
+
+
+def check_machine(inspection: Inspection) -> list[Result]:
+    """Check that each ELF file is whole, and built for the target's architecture."""
+    binaries, arch = inspection.binaries, inspection.subject.target.arch
+    if not binaries.native and not binaries.unusable:
+        return []
+    findings = []
+    for path, elf in sorted(binaries.unusable.items()):
+        fault = f"is built for {elf.machine}, not {arch}" if elf else "is a damaged ELF file"
+        finding = inspection.linkage.finding(
+            "machine", path, fault, f"choose a sound build for {arch}"
+        )
+        findings.append(finding if _must_load(inspection, path) else finding.as_note(UNREACHED))
+    return or_passed("machine", findings, f"{counted(len(binaries.native), 'ELF file')} for {arch}")
+
+
+def _must_load(inspection: Inspection, path: str) -> bool:
+    """Return whether a file is meant for this machine. Packages keep spare ones for others."""
+    if path in inspection.linkage.reached or re.fullmatch(r"lib/[^/]+\.so(\.\d+)*", path):
+        return True
+    extension = EXTENSION.fullmatch(os.path.basename(path))
+    if not extension or not extension["tag"]:
+        return False
+    # A package for every platform may hold an accelerator for each of several.
+    return "any" not in inspection.inventory.platform_tags(path)
+
+
+def check_libraries(inspection: Inspection) -> list[Result]:
+    """Check that the loader finds every library that programs and checked imports need."""
+    if not inspection.binaries.native:
+        return []
+    linkage, findings = inspection.linkage, []
+    for path, needs in sorted(linkage.needs.items()):
+        alike: dict[Result, list[str]] = defaultdict(list)
+        for need, starts in needs.items():
+            if need.is_unmet:
+                alike[_judge_unmet(inspection, need, starts)].append(need.name)
+        for verdict, names in alike.items():
+            fault = f"needs {abridge(names)}, {verdict.message}"
+            finding = linkage.finding("libraries", path, fault, verdict.remedy, verdict.status)
+            is_note = verdict.status is Status.PASSED
+            findings.append(finding.as_note(verdict.remedy) if is_note else finding)
+    files = counted(len(linkage.reached), "ELF file")
+    summary = f"the loader finds what is needed by the {files} that programs and imports load"
+    return or_passed("libraries", [*findings, *_unseen_suppliers(inspection)], summary)
+
+
+def _judge_unmet(inspection: Inspection, need: LibraryNeed, starts: list[StartingPoint]) -> Result:
+    """Judge a need that the loader cannot meet when it starts from `starts`.
+
+    The message is what follows the library's name. For a note, `remedy` says why it does no harm.
+    """
+    linkage = inspection.linkage
+    elsewhere = inspection.binaries.by_name.get(os.path.basename(need.name), [])
+    fault, remedy = _why_unmet(inspection, need, elsewhere)
+    certain = [start for start in starts if not (elsewhere and start.opens_libraries)]
+    if certain and elsewhere and linkage.library_path.is_partial:
+        fault += ", unless a package's activate.d script leads it there"
+        return Result("libraries", Status.SKIPPED, fault, ON_A_NODE)
+    if certain:
+        first = certain[0]
+        fault += f", so {first} {'fails' if first.is_import else 'cannot start'}"
+        return Result("libraries", Status.FAILED, fault, remedy)
+    if starts:
+        return Result("libraries", Status.PASSED, fault, f"{starts[0]} opens libraries itself")
+    if need.supplier and linkage.is_offered(need.by) and not elsewhere:
+        return Result("libraries", Status.FAILED, fault, remedy)
+    if not elsewhere and (module := inspection.importer_of(need.by)):
+        fault += f": `import {module}` loads it here only because this host has that"
+        return Result("libraries", Status.WARNING, fault, remedy)
+    return Result("libraries", Status.PASSED, fault, UNREACHED)
+
+
+def _why_unmet(inspection: Inspection, need: LibraryNeed, elsewhere: list[str]) -> tuple[str, str]:
+    """Return why a library is not found, and the remedy. `elsewhere` are files of its name."""
+    if need.source is LibrarySource.BROKEN:
+        return f"and {need.file} is not a sound library", inspection.subject.how_to_restore
+    if elsewhere:
+        folder = os.path.dirname(elsewhere[0])
+        remedy = (
+            "choose another build, or set LD_LIBRARY_PATH to "
+            f"${{CONDA_PREFIX}}/{folder}:${{LD_LIBRARY_PATH}} in the recipe's `activation.env`"
+        )
+        return f"which lies in {folder}, where the loader does not look", remedy
+    if need.supplier:
+        remedy = "correct the external in the target, or choose a build that was made for it"
+        return f"which {need.supplier.label} lacks", remedy
+    claimed = (path for path in inspection.inventory.claims if path.endswith(f"/{need.name}"))
+    if any(not os.path.exists(inspection.subject.path / path) for path in claimed):
+        return "which is gone from the environment", inspection.subject.how_to_restore
+    return "which neither the environment nor the system provides", _ADD_PACKAGE
+
+
+def _unseen_suppliers(inspection: Inspection) -> Iterator[Result]:
+    """Yield a skip for each supplier that files in use rely on, and this host cannot see."""
+    linkage, names = inspection.linkage, defaultdict(set)
+    for path, needs in linkage.needs.items():
+        for need in needs:
+            if need.source is LibrarySource.UNSEEN and need.supplier and linkage.is_in_use(path):
+                names[need.supplier.label].add(need.name)
+    for label, libraries in sorted(names.items()):
+        message = f"this host cannot see {label}, which must supply {abridge(sorted(libraries))}"
+        yield Result("libraries", Status.SKIPPED, message, WHERE_IT_IS)
+
+
+def check_symbols(inspection: Inspection) -> list[Result]:
+    """Check that each library which the loader picks has the symbol versions asked of it."""
+    if not inspection.binaries.native:
+        return []
+    linkage, findings = inspection.linkage, []
+    for path, elf in sorted(inspection.binaries.native.items()):
+        for need in linkage.needs[path]:
+            for fault, remedy in _version_faults(
+                inspection, need, elf.versions_from.get(need.name, set())
+            ):
+                finding = linkage.finding("symbols", path, fault, remedy)
+                findings.append(finding if linkage.is_in_use(path) else finding.as_note(UNREACHED))
+    summary = f"symbol versions suit glibc {inspection.subject.target.glibc}"
+    return or_passed("symbols", list(dict.fromkeys(findings)), summary)
+
+
+def _version_faults(
+    inspection: Inspection, need: LibraryNeed, wanted: set[str]
+) -> Iterator[tuple[str, str]]:
+    """Yield a fault and its remedy for the `wanted` versions that a need's library lacks."""
+    target = inspection.subject.target
+    provider = inspection.binaries.read(need.file) if need.file else None
+    if need.source is LibrarySource.SYSTEM:
+        limits = system_libstdcxx(target.glibc) | {"GLIBC": target.glibc}
+        whose = f"the libstdc++ of a system with glibc {target.glibc}"
+    elif provider and provider.defined_versions:  # The loader accepts one that defines none.
+        limits, whose = newest_versions(provider.defined_versions), need.file
+    else:
+        return
+    families = newest_versions(wanted)
+    for family, version in sorted(families.items()):
+        if numbers(version) <= numbers(limit := limits.get(family, "0")):
+            continue
+        if family == "GLIBC" and provider is None:
+            yield f"needs GLIBC_{version}, and {target.label} has glibc {limit}", _OLDER_BUILD
+        else:
+            fault = f"needs {family}_{version}, and {whose} ends at {family}_{limit}"
+            yield fault, _OLDER_BUILD if family == "GLIBC" else _NEWER_LIBSTDCXX
+    # Which copy of another library an unreached file would get is only a guess.
+    is_certain = provider and not families and need.by in inspection.linkage.reached
+    if provider and is_certain and (absent := sorted(wanted - provider.defined_versions)):
+        owner = inspection.inventory.owner(need.file) or need.name
+        yield f"needs {abridge(absent)}, which {whose} lacks", f"choose a newer {owner}"
+
+
+def check_cuda(inspection: Inspection) -> list[Result]:
+    """Check that the target's GPUs and driver can run each file's GPU code."""
+    target, findings = inspection.subject.target, list(_dropped_gpus(inspection.subject))
+    with_code = {p: elf.gpu_code for p, elf in inspection.binaries.native.items() if elf.gpu_code}
+    if not with_code or target.gpus == ():
+        return findings
+    files = counted(len(with_code), "CUDA file")
+    if target.gpus is None:
+        message = f"{files} not judged: {target.label} names no GPUs"
+        return [Result("cuda", Status.SKIPPED, message, "use a target that lists its `gpus`")]
+    for path in sorted(with_code):
+        for gpu in target.gpus:
+            if finding := _judge_gpu_code(inspection, path, gpu, with_code):
+                is_in_use = inspection.linkage.is_in_use(path)
+                findings.append(finding if is_in_use else finding.as_note(UNREACHED))
+    summary = f"{files} with native code for the {', '.join(map(describe_gpu, target.gpus))}"
+    return or_passed("cuda", findings, summary)
+
+
+def _dropped_gpus(subject: Subject) -> Iterator[Result]:
+    """Yield a failure for each of the target's GPUs that the CUDA version has dropped."""
+    for gpu in subject.target.gpus or ():
+        if subject.cuda and cuda_has_dropped(subject.cuda, gpu):
+            message = f"CUDA {subject.cuda} no longer supports the {describe_gpu(gpu)}"
+            yield Result("cuda", Status.FAILED, message, "choose an older CUDA variant")
+
+
+def _judge_gpu_code(
+    inspection: Inspection, path: str, gpu: str, with_code: dict[str, set[GpuCode]]
+) -> Result | None:
+    """Return the finding for a file on one GPU, or None if it has native code for it."""
+    linkage, name = inspection.linkage, describe_gpu(gpu)
+    remedy = f"choose a version or CUDA variant that is built for the {name}"
+    usable = [code for code in with_code[path] if code.serves(gpu)]
+    if any(not code.is_ptx for code in usable):
+        return None
+    if usable:
+        needed = driver_for_ptx(min(code.isa for code in usable))
+        driver = inspection.subject.target.cuda_driver
+        if driver and numbers(needed) > (*numbers(driver), 0)[:2]:
+            fault = (
+                f"has only PTX for the {name}, from CUDA {needed}, "
+                f"which a driver for CUDA {driver} cannot compile"
+            )
+            return linkage.finding("cuda", path, fault, f"{remedy}, or update the driver")
+        fault = f"has only PTX for the {name}, which the driver must compile at first use"
+        return linkage.finding("cuda", path, fault, remedy, Status.WARNING)
+    has = ", ".join(dict.fromkeys(map(str, sorted(with_code[path]))))
+    fault = f"has no code for the {name}: it has {has}"
+    # A library for newer GPUs alone, linked by one that was built for this GPU, serves features
+    # that this GPU lacks. cuSPARSELt under PyTorch on a V100 is the usual case.
+    if all(numbers(gpu) < divmod(code.number, 10) for code in with_code[path]):
+        for user in sorted(linkage.needed_by.get(path, ())):
+            if any(code.serves(gpu) for code in with_code.get(user, ())):
+                fault += f". {user} links it and has such code, so only some features may fail"
+                return linkage.finding("cuda", path, fault, remedy, Status.WARNING)
+    return linkage.finding("cuda", path, fault, remedy)

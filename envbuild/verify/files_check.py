@@ -1,0 +1,306 @@
+"""The `files` check: every file against its package's hash, and every package against the lock."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from envbuild.errors import abridge, counted
+from envbuild.lock.model import Package
+from envbuild.model.requirements import canonical_name
+from envbuild.prefix import FINISH_SCRIPT
+from envbuild.report import Reporter
+from envbuild.util import host
+from envbuild.util.files import hash_file
+from envbuild.verify.inspection import Inspection
+from envbuild.verify.inventory import FileClaim, Inventory
+from envbuild.verify.results import Result, Status, or_passed
+from envbuild.verify.subject import Subject
+
+_DECLARE = "list what you need in the recipe, so that the next generation has it"
+# The files to hash are dealt into this many batches, so that the threads end together.
+_BATCHES = 256
+_HOOKS = "etc/conda/activate.d/"
+_ONLY_SETS_VARIABLES = re.compile(r"\s*($|#|\w+=|(export|unset|if|then|else|elif|fi)\b)")
+_IN_SITE_PACKAGES = re.compile(r"(?:.*/)?site-packages/([^/.]*)")
+_METADATA = re.compile(r"\.(dist|egg)-info(/|$)")
+_RUN_OR_LOADED = re.compile(r"(s?bin|lib\w*)/")
+_DECLARES_NAMESPACE = re.compile(rb"extend_path\(|declare_namespace\(")
+
+
+def check_files(inspection: Inspection) -> list[Result]:
+    subject, inventory = inspection.subject, inspection.inventory
+    hashes = _hash_claimed_files(subject, inventory, inspection.reporter)
+    faults = _faults(subject, inventory, hashes)
+    unclaimed = (inventory.files.keys() | inventory.links) - inventory.claims.keys()
+    added = sorted(path for path in unclaimed if not subject.prefix.was_changed_by_finishing(path))
+    by_pip = _claims_of_later_installs(inventory, faults) if faults or added else {}
+    findings = [
+        *_damaged_records(subject),
+        *_differences_from_lock(subject),
+        *_clashes(subject, inventory),
+        *_changed_activation(subject),
+    ]
+    for path, fault in sorted(faults.items()):
+        findings.append(_changed_file(inspection, path, fault, by_pip.get(path)))
+    for path in added:
+        findings.append(_added_file(subject, path, by_pip.get(path, "")))
+    summary = f"{counted(len(hashes), 'file')} as installed"
+    return [*or_passed("files", findings, summary), *_unfinished(subject)]
+
+
+def _hash_claimed_files(
+    subject: Subject, inventory: Inventory, reporter: Reporter
+) -> dict[str, str | OSError]:
+    """Return the sha256 of each file that a package claims, or the error in reading it."""
+    sizes = {p: status.st_size for p, status in inventory.files.items() if p in inventory.claims}
+    largest_first = sorted(sizes, key=lambda path: -sizes[path])
+    # More threads than cores, since a shared filesystem keeps each one waiting.
+    threads = min(2 * host.cores(), 16)
+    batches = [largest_first[first::_BATCHES] for first in range(_BATCHES)]
+    hashes: dict[str, str | OSError] = {}
+
+    def hash_batch(paths: list[str]) -> int:
+        for path in paths:
+            try:
+                hashes[path] = hash_file(f"{subject.path}/{path}")
+            except OSError as error:
+                hashes[path] = error
+        return sum(sizes[path] for path in paths)
+
+    with (
+        reporter.progress("Checking files", sum(sizes.values()), in_bytes=True) as advance,
+        ThreadPoolExecutor(threads) as pool,
+    ):
+        for size in pool.map(hash_batch, batches):
+            advance(size)
+    return hashes
+
+
+def _faults(
+    subject: Subject, inventory: Inventory, hashes: dict[str, str | OSError]
+) -> dict[str, str]:
+    """Return each claimed file that is not as it was installed, with what is wrong."""
+    faults = {}
+    for path, claims in inventory.claims.items():
+        fault = _fault(subject, inventory, path, claims, hashes.get(path))
+        if fault and not subject.prefix.was_changed_by_finishing(path):
+            faults[path] = fault
+    for path in inventory.claims.keys() & subject.prefix.disabled_programs():
+        faults.setdefault(path, "is no longer executable")
+    return faults
+
+
+def _fault(
+    subject: Subject,
+    inventory: Inventory,
+    path: str,
+    claims: list[FileClaim],
+    sha256: str | OSError | None,
+) -> str | None:
+    """Return what is wrong with a claimed path, or None if it satisfies one of its claims."""
+    if isinstance(sha256, OSError):
+        return f"cannot be read ({sha256.strerror})"
+    if sha256 is not None:
+        if any(claim.sha256 == sha256 or not (claim.sha256 or claim.is_link) for claim in claims):
+            return None
+        return "was changed"
+    if path in inventory.links:
+        return _link_fault(subject, inventory, path, claims)
+    # A link to a directory gives way where another package has the directory itself.
+    if any(claim.is_link for claim in claims) and (subject.path / path).is_dir():
+        return None
+    return "is missing"
+
+
+def _link_fault(
+    subject: Subject, inventory: Inventory, path: str, claims: list[FileClaim]
+) -> str | None:
+    """Return what is wrong with a symbolic link, or None if it leads where it should."""
+    if any(not claim.leads_to if claim.is_link else not claim.sha256 for claim in claims):
+        return None
+    if not any(claim.is_link for claim in claims):
+        return "was replaced by a link"
+    target = os.readlink(subject.path / path)
+    step = os.path.normpath(os.path.join(os.path.dirname(path), target))
+    end = os.path.relpath(os.path.realpath(subject.path / path), os.path.realpath(subject.path))
+    # A link further along the chain answers for itself, and another package may have won it.
+    if step in inventory.links or any(end in claim.leads_to for claim in claims):
+        return None
+    return f"now leads to {target}"
+
+
+def _claims_of_later_installs(inventory: Inventory, faults: dict[str, str]) -> dict[str, str]:
+    """Return the files of the distributions that pip added afterwards, each with its name."""
+    owners: dict[str, str] = {}
+    for record, name, files in inventory.distributions():
+        is_on_record = any(claim.sha256 for claim in inventory.claims.get(record, ()))
+        if record in faults or not is_on_record:
+            owners |= dict.fromkeys(files, name)
+    return owners
+
+
+def _changed_file(inspection: Inspection, path: str, fault: str, by_pip: str | None) -> Result:
+    """Return the finding for a changed file. `by_pip` names a later install that claims it."""
+    subject, owner = inspection.subject, inspection.inventory.owner(path)
+    message = f"{path} of {owner} {fault}"
+    if by_pip is not None and (by_pip != owner or owner in subject.packages):
+        message += f": pip's {by_pip} claims it too"
+    elif _may_be_by_hook(subject, owner, path):
+        message += ", most likely by its own activate.d script"
+        return Result("files", Status.WARNING, message, "", path, owner)
+    return Result("files", Status.FAILED, message, subject.how_to_restore, path, owner)
+
+
+def _may_be_by_hook(subject: Subject, owner: str, path: str) -> bool:
+    """Return whether a text file may have been changed by its package's own activate.d script.
+
+    Where scripts run at every activation, nothing records the settings that they rewrite.
+    """
+    files = subject.packages.get(owner, {}).get("files", ())
+    if not subject.runs_hooks_at_activation or path not in files or path.startswith(_HOOKS):
+        return False
+    with suppress(OSError), (subject.path / path).open("rb") as file:
+        is_text = b"\0" not in file.read(4096)
+        return is_text and any(
+            _runs_commands(subject.path / f) for f in files if f.startswith(_HOOKS)
+        )
+    return False
+
+
+def _runs_commands(hook: Path) -> bool:
+    """Return whether an activate.d script does more than set variables."""
+    lines = hook.read_text(errors="replace").splitlines() if hook.suffix == ".sh" else []
+    return not all(map(_ONLY_SETS_VARIABLES.match, lines))
+
+
+def _added_file(subject: Subject, path: str, owner: str) -> Result:
+    origin = f"was added by pip's {owner}" if owner else "was added: no package owns it"
+    finding = Result("files", Status.WARNING, f"{path} {origin}", _DECLARE, path, owner)
+    if owner and subject.base:
+        return finding.as_note("a layer is its owner's to add to")
+    if path.startswith("var/") and not owner:
+        return finding.as_note("programs keep their caches there")
+    return finding
+
+
+def _damaged_records(subject: Subject) -> Iterator[Result]:
+    for path, fault in subject.record_faults.items():
+        message = f"{path} is damaged: {fault}"
+        yield Result("files", Status.FAILED, message, subject.how_to_restore, path)
+
+
+def _differences_from_lock(subject: Subject) -> Iterator[Result]:
+    if subject.lock is None:
+        return
+    restore = subject.how_to_restore
+    for name in sorted(subject.lock.conda.keys() - subject.base_packages | subject.packages.keys()):
+        locked, record = subject.lock.conda.get(name), subject.packages.get(name)
+        path = f"conda-meta/{name}"
+        if locked is None:
+            message = f"{name} is installed, and is not in the lock"
+            yield Result("files", Status.WARNING, message, _DECLARE, path, name)
+        elif record is None:
+            message = f"{locked} is locked, and is not installed"
+            yield Result("files", Status.FAILED, message, restore, path, name)
+        elif not _is_as_locked(record, locked):
+            found = f"{record.get('version')} {record.get('build')}"
+            message = f"{locked} is locked, and {found} is installed"
+            yield Result("files", Status.FAILED, message, restore, path, name)
+
+
+def _is_as_locked(record: dict[str, Any], locked: Package) -> bool:
+    """Compare the version, and the build if the lock has one."""
+    return record.get("version") == locked.version and locked.build in ("", record.get("build"))
+
+
+def _changed_activation(subject: Subject) -> Iterator[Result]:
+    for path, sha256 in sorted(subject.record.activation_files.items()):
+        file = subject.path / path
+        if not file.is_file() or hash_file(file) != sha256:
+            message = f"{path} of envbuild {'was changed' if file.is_file() else 'is missing'}"
+            yield Result("files", Status.FAILED, message, subject.how_to_restore, path, "envbuild")
+
+
+def _unfinished(subject: Subject) -> Iterator[Result]:
+    if remedy := subject.how_to_finish:
+        message = f"the install has yet to {abridge(subject.record.skipped)}"
+        yield Result("files", Status.SKIPPED, message, remedy, FINISH_SCRIPT)
+
+
+def _clashes(subject: Subject, inventory: Inventory) -> Iterator[Result]:
+    """Yield a finding for each conda file that a wheel would have overwritten."""
+    owners = {path: inventory.owner(path) for path in subject.record.pip_clashes}
+    stray = _stray_clashes(subject, owners)
+    for path, wheel in sorted(subject.record.pip_clashes.items()):
+        owner = owners[path]
+        finding = Result(
+            "files",
+            # PyPI's ninja and cmake wrap the very program that conda's package has.
+            Status.WARNING if wheel == owner and path.startswith("bin/") else Status.FAILED,
+            f"{path} of {owner} is also in the wheel {wheel}; conda's copy was kept",
+            f"keep either conda's {owner} or pip's {wheel}, or waive this if conda's file serves",
+            path,
+            owner,
+        )
+        yield finding.as_note("neither package runs it") if path in stray else finding
+
+
+def _stray_clashes(subject: Subject, owners: dict[str, str]) -> set[str]:
+    """Return the clashing files that neither package runs, so that either copy would do.
+
+    A top-level `docs` or `tests` that both ship by accident is the usual case. `owners` has the
+    conda package of each clashing file.
+    """
+    record = subject.record
+
+    @cache
+    def needs(package: str, is_wheel: bool, top: str) -> bool:
+        files: Iterable[str] = subject.packages.get(package, {}).get("files", ())
+        if is_wheel:
+            files = [path for path, (wheel, _) in record.pip_files.items() if wheel == package]
+            files += [path for path, wheel in record.pip_clashes.items() if wheel == package]
+        return _uses_module(subject.path, package, files, top)
+
+    def is_stray(path: str, wheel: str) -> bool:
+        if not (found := _IN_SITE_PACKAGES.match(path)):
+            return not _RUN_OR_LOADED.match(path)
+        if path.endswith("/__init__.py") and _file_matches(
+            subject.path / path, _DECLARES_NAMESPACE
+        ):
+            return True
+        is_read_by_python = path.endswith(".pth") or _METADATA.search(path)
+        return not (
+            is_read_by_python
+            or needs(wheel, True, found[1])
+            or needs(owners[path], False, found[1])
+        )
+
+    return {path for path, wheel in record.pip_clashes.items() if is_stray(path, wheel)}
+
+
+def _uses_module(root: Path, package: str, files: Iterable[str], top: str) -> bool:
+    """Return whether `top` is a package's main module, or is imported by another of its modules."""
+    modules = defaultdict(list)
+    for path in files:
+        if path.endswith((".py", ".so")) and (found := _IN_SITE_PACKAGES.match(path)):
+            modules[found[1]].append(path)
+    if top not in modules:
+        return False
+    main = max(modules, key=lambda m: (canonical_name(m) == package, len(modules[m]), m == top))
+    importing = re.compile(rb"^\s*(from|import)\s+%s\b" % re.escape(top).encode(), re.M)
+    others = (path for module, paths in modules.items() if module != top for path in paths)
+    return top == main or any(
+        _file_matches(root / p, importing) for p in others if p.endswith(".py")
+    )
+
+
+def _file_matches(file: Path, pattern: re.Pattern[bytes]) -> bool:
+    with suppress(OSError):
+        return bool(pattern.search(file.read_bytes()))
+    return False
