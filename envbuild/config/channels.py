@@ -7,17 +7,16 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from envbuild.config.pip_settings import PipSetting, pips_index
+from envbuild.config.pip_settings import PipIndex, pips_index
 from envbuild.errors import BadInput, Place, nearest
 from envbuild.knowledge.platforms import SUBDIRS, parse_arch
 from envbuild.model.indexes import is_index_name
 from envbuild.model.locations import read_location
-from envbuild.model.specs import without_fragment
-from envbuild.util import nodes, urls
+from envbuild.util import nodes
 from envbuild.util.files import digest_of, safe_name
 from envbuild.util.importing import IMPORTING_RATTLER
 from envbuild.util.nodes import Node
-from envbuild.util.urls import Location
+from envbuild.util.urls import Location, without_fragment
 
 RELEASE = "{release}"
 # The directory that marks a mirror.
@@ -26,29 +25,40 @@ MIRROR_STATE = ".envbuild-mirror"
 
 @dataclass(frozen=True, kw_only=True)
 class ChannelEntry:
-    url: str | None = None
-    mirrors: tuple[str, ...] = ()
+    """A channel as channels.yaml states it. Its locations may have `{release}` in them."""
+
+    url: Location | None = None
+    mirrors: tuple[Location, ...] = ()
     platforms: tuple[str, ...] = ()
 
     @property
     def locations(self) -> tuple[Location, ...]:
         """Its own URL, where it states one, and then its mirrors."""
-        return tuple(map(Location, filter(None, (self.url, *self.mirrors))))
+        return (self.url, *self.mirrors) if self.url else self.mirrors
 
 
 @dataclass(frozen=True, kw_only=True)
 class Channel:
-    """`url` is what a lock records. `locations` are tried in order, and may hold secrets."""
+    """A channel that is ready to be read.
+
+    `url` is what a lock records. `locations` are its mirrors and then itself, in the order in which
+    they are tried.
+    """
 
     name: str
     url: str
-    locations: tuple[str, ...]
+    locations: tuple[Location, ...]
     platforms: tuple[str, ...] = ()
+
+    @classmethod
+    def at(cls, name: str, location: Location) -> "Channel":
+        """Return a channel that has one location and no mirror."""
+        return cls(name=name, url=location.recorded, locations=(location,))
 
     @property
     def origin(self) -> Location:
         """The channel itself, which is tried after its mirrors."""
-        return Location(self.locations[-1])
+        return self.locations[-1]
 
     def serves(self, subdir: str) -> bool:
         return subdir == "noarch" or not self.platforms or subdir in self.platforms
@@ -56,56 +66,57 @@ class Channel:
 
 @dataclass(frozen=True, kw_only=True)
 class Channels:
+    """All that the channels files say, and the lookups by name and by URL."""
+
     entries: dict[str, ChannelEntry]
-    stated_pypi_index: str | None = None
-    pypi_indexes: dict[str, str] = field(default_factory=dict)
+    stated_python_index: Location | None = None
+    python_indexes: dict[str, Location] = field(default_factory=dict)
     # For a layer: the site's index, which serves in place of PyPI where nothing names another.
-    inherited_pypi_index: str | None = None
+    inherited_python_index: Location | None = None
 
     @cached_property
-    def pips_index(self) -> PipSetting | None:
-        """pip's configured index, which serves where no file states one."""
-        return None if self.stated_pypi_index else pips_index()
-
-    @property
-    def pypi_index(self) -> str | None:
-        """The index that stands in for PyPI. A lock installs whatever is wrong with pip's files."""
-        with suppress(BadInput):
-            if self.pips_index:
-                return self.pips_index.value
-        return self.stated_pypi_index or self.inherited_pypi_index
-
-    @property
-    def pypi_mirror(self) -> str | None:
-        """The Python index, where it is a directory."""
-        return self.pypi_index if urls.is_local(self.pypi_index or "") else None
+    def pips_index(self) -> PipIndex | None:
+        """pip's configured index, which serves where no channels file states one."""
+        return None if self.stated_python_index else pips_index()
 
     @property
     def python_index(self) -> Location | None:
-        return Location(self.pypi_index) if self.pypi_index else None
+        """The index that stands in for PyPI, if there is one.
+
+        A fault in pip's files is passed over here, since it must not stop a lock from installing.
+        """
+        with suppress(BadInput):
+            if self.pips_index:
+                return self.pips_index.location
+        return self.stated_python_index or self.inherited_python_index
+
+    @property
+    def python_mirror(self) -> Location | None:
+        """The Python index, if it is a local directory."""
+        index = self.python_index
+        return index if index and index.is_local else None
 
     def with_channel_at(self, reference: str, url: str) -> "Channels":
         """Return a copy in which `reference`, such as `osu/1.9.1`, leads to `url`."""
         name, _, release = reference.partition("/")
-        head, found, tail = url.rpartition(release) if release else ("", "", url)
-        entry = replace(
-            self.entries.get(name, ChannelEntry()), url=head + (found and RELEASE) + tail
-        )
+        if release and release in url:
+            url = RELEASE.join(url.rsplit(release, 1))
+        entry = replace(self.entries.get(name, ChannelEntry()), url=Location(url))
         return replace(self, entries=self.entries | {name: entry})
 
     def inheriting(self, index: Location | None) -> "Channels":
         """Return a copy in which `index` stands in for PyPI, unless something names another."""
-        return replace(self, inherited_pypi_index=index.text if index else None)
+        return replace(self, inherited_python_index=index)
 
     def resolve(self, reference: str, place: Place | None = None) -> Channel:
-        """The channel that a name, a name with a release (`osu/1.9.1`) or a URL stands for."""
+        """Return the channel that a name, `name/release` or a URL stands for."""
         if "://" in reference:
             url = without_fragment(reference)
             # A mirror files a URL's packages apart from those that locks asked for by name.
             if name := plain_name(url) if plain_name(url) in self.entries else self.name_of(url):
                 known = self.resolve(name)
                 return replace(known, name=url, url=url)
-            return Channel(name=url, url=urls.without_secrets(url), locations=(url,))
+            return Channel.at(url, Location(url))
         name, _, rest = reference.partition("/")
         if name not in self.entries:
             match = nearest(name, self.entries)
@@ -117,8 +128,8 @@ class Channels:
                 else f"add it to channels.yaml; `{name}: {{}}` means conda's usual place for it",
             )
         entry = self.entries[name]
-        base = entry.url or usual_url(name)
-        if RELEASE in base and not rest:
+        base = entry.url or Location(usual_url(name))
+        if RELEASE in base.text and not rest:
             raise BadInput(
                 f"the channel '{name}' has one directory for each release",
                 place=place,
@@ -127,29 +138,34 @@ class Channels:
         locations = tuple(_with_release(url, rest) for url in (*entry.mirrors, base))
         return Channel(
             name=reference,
-            url=urls.without_secrets(locations[-1]),
+            url=locations[-1].recorded,
             locations=locations,
             platforms=entry.platforms,
         )
 
     def for_release(self, source: str, release: str) -> str:
-        """The reference to an Open-CE release at a source, which may hold many in one channel."""
+        """Return the reference to an Open-CE release at the channel `source`.
+
+        That is `source` alone where one channel holds all its releases.
+        """
         entry = self.entries.get(source)
-        return f"{source}/{release}" if entry and RELEASE in (entry.url or "") else source
+        has_releases = entry and entry.url and RELEASE in entry.url.text
+        return f"{source}/{release}" if has_releases else source
 
     def name_of(self, url: str) -> str | None:
-        """The name, such as `osu/current`, of the entry that `url` belongs to."""
-        address = urls.anonymous(without_fragment(url))
+        """Return the name, such as `osu/current`, of the entry that `url` belongs to."""
+        address = Location(without_fragment(url)).anonymous
         for name, entry in self.entries.items():
             if entry.url is None and not address.endswith(f"/{name}"):
                 continue
-            pattern = re.escape(urls.anonymous(entry.url or usual_url(name)))
+            pattern = re.escape((entry.url or Location(usual_url(name))).anonymous)
             if found := re.fullmatch(pattern.replace(re.escape(RELEASE), "([^/]+)"), address):
                 return "/".join([name, *found.groups()[:1]])
         return None
 
 
 def usual_url(name: str) -> str:
+    """Return conda's usual place for a channel of this name."""
     with IMPORTING_RATTLER:
         from rattler import Channel as RattlerChannel
 
@@ -157,16 +173,19 @@ def usual_url(name: str) -> str:
 
 
 def plain_name(reference: str) -> str:
-    """A name for the channel that can be a path and tells nothing of its host."""
+    """Return a name for the channel that can be a path and tells nothing of its host."""
     if "://" not in reference:
         return reference
-    address = urls.anonymous(reference)
+    address = Location(reference).anonymous
     tail = re.sub(r"[^A-Za-z0-9]+", "-", urlsplit(address).path.rpartition("/")[2]).strip("-")
     return f"{tail or 'channel'}-{digest_of(address)[:8]}"
 
 
 def index_entry(reference: str) -> str:
-    """The entry of `pypi.indexes` that a recipe's `indexes` means. A mirror has one for a URL."""
+    """Return the key in `pypi.indexes` for a value of a recipe's `indexes`.
+
+    A URL or a path has a key too, under which a mirror's channels.yaml lists its stand-in.
+    """
     if is_index_name(reference):
         return reference
     return plain_name(reference if "://" in reference else f"file:///{reference}")
@@ -175,7 +194,7 @@ def index_entry(reference: str) -> str:
 def load_channels(paths: list[Path]) -> Channels:
     """Read the files in order. An entry replaces an earlier one of the same name."""
     entries: dict[str, ChannelEntry] = {}
-    index, indexes = None, dict[str, str]()
+    index, indexes = None, dict[str, Location]()
     for path in paths:
         top = nodes.load(path).document(["channels", "pypi"])
         for name, node in top["channels"].mapping().items() if "channels" in top else ():
@@ -187,16 +206,19 @@ def load_channels(paths: list[Path]) -> Channels:
                 index = read_location(stated["index"], path.parent) if "index" in stated else None
             for name, node in stated["indexes"].mapping().items() if "indexes" in stated else ():
                 indexes[safe_name(name, "Python index", node.place)] = _index_url(node, path.parent)
-    return Channels(entries=entries, stated_pypi_index=index, pypi_indexes=indexes)
+    return Channels(entries=entries, stated_python_index=index, python_indexes=indexes)
 
 
 def _refuse_blank(node: Node, key: str, public: str) -> None:
-    """A template's unset variable leaves one, and a public server would take the site's place."""
+    """Refuse a key with a blank value, as a template's unset variable leaves.
+
+    Read as absent, it would let a public server take the site's place.
+    """
     if (value := node.mapping().get(key)) and value.is_null and not value.says_null:
         raise value.error("it is blank", f"give its URL, or remove the key to use {public}")
 
 
-def _index_url(node: Node, base: Path) -> str:
+def _index_url(node: Node, base: Path) -> Location:
     if isinstance(node.value, str) and not node.is_null:
         return read_location(node, base)
     if "url" not in (fields := node.fields(["url"])):
@@ -217,7 +239,7 @@ def _entry(node: Node, base: Path) -> ChannelEntry:
     )
 
 
-def _with_release(url: str, release: str) -> str:
-    if RELEASE in url:
-        return url.replace(RELEASE, release)
-    return f"{url}/{release}" if release else url
+def _with_release(location: Location, release: str) -> Location:
+    if RELEASE in location.text:
+        return Location(location.text.replace(RELEASE, release))
+    return location / release if release else location

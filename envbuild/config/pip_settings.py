@@ -9,17 +9,25 @@ from typing import NamedTuple
 from envbuild.errors import BadInput, Place
 from envbuild.model.locations import read_location
 from envbuild.util.nodes import Node
+from envbuild.util.urls import Location
 
 
 class PipSetting(NamedTuple):
-    """`source` is the variable or the file that decides it. `value` may hold a secret."""
+    """A setting's value, which may hold a secret, and the variable or file that decides it."""
 
     value: str
     source: str
 
 
+class PipIndex(NamedTuple):
+    """pip's configured index, and the variable or file that names it."""
+
+    location: Location
+    source: str
+
+
 def pip_setting(key: str) -> PipSetting | None:
-    """The setting, such as `index-url`, that `pip install` would follow."""
+    """Return the setting, such as `index-url`, that `pip install` would follow."""
     variable = f"PIP_{key.upper().replace('-', '_')}"
     if value := os.environ.get(variable, "").strip():
         return PipSetting(value, variable)
@@ -32,16 +40,16 @@ def pip_setting(key: str) -> PipSetting | None:
     return None
 
 
-def pips_index() -> PipSetting | None:
-    """pip's `index-url`, as a URL."""
+def pips_index() -> PipIndex | None:
+    """Return pip's `index-url`, if one is set."""
     if (setting := pip_setting("index-url")) is None:
         return None
     node = Node(setting.value, Place(setting.source), "index-url")
-    return setting._replace(value=read_location(node, Path.cwd()))
+    return PipIndex(read_location(node, Path.cwd()), setting.source)
 
 
 def _files() -> list[str]:
-    """Each overrides those before it."""
+    """Return pip's configuration files. Each overrides those before it."""
     stated = os.environ.get("PIP_CONFIG_FILE", "")
     if stated == os.devnull:
         return []

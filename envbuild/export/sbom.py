@@ -20,7 +20,7 @@ from packaging.licenses import InvalidLicenseExpression, canonicalize_license_ex
 from envbuild.config.channels import plain_name
 from envbuild.errors import DownloadFailed, abridge
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.locations import locations
+from envbuild.fetch.packages import package_locations
 from envbuild.lock.model import PYPI_LAYOUT, Lock, Package
 from envbuild.lock.stored import StoredLock
 from envbuild.model.image import ARCHIVE_TRANSPORTS, is_path_of_base
@@ -78,7 +78,7 @@ def shipped_distributions(fetcher: Fetcher, lock: Lock) -> Distributions:
         # After one failure, waiting for each of the other packages would take hours.
         source = replace(fetcher, offline=True) if outage.is_set() else fetcher
         try:
-            return distributions(source, package, locations(source, lock, package))
+            return distributions(source, package, package_locations(source, lock, package))
         except DownloadFailed:
             outage.set()
             if source.offline:

@@ -12,6 +12,7 @@ from pathlib import Path
 from envbuild.errors import InstallFailed
 from envbuild.lock.model import Package
 from envbuild.util.files import digest_of
+from envbuild.util.urls import Location
 
 # `gc` removes an index that no command has read for this long.
 INDEX_IDLE_SECONDS = 30 * 24 * 3600
@@ -19,6 +20,7 @@ _HINT = "set ENVBUILD_CACHE_DIR to a directory that you can write to"
 
 
 def default_cache() -> Path:
+    """Return `$ENVBUILD_CACHE_DIR`, or else `envbuild` in the user's cache directory."""
     if stated := os.environ.get("ENVBUILD_CACHE_DIR"):
         return Path(stated).absolute()
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -29,7 +31,7 @@ def default_cache() -> Path:
 
 @dataclass(frozen=True)
 class Cache:
-    """With no `directory`, the usual one is looked for when a path is first needed."""
+    """The paths in one cache. With no `directory`, the usual one is found on first use."""
 
     directory: Path | None = None
 
@@ -38,7 +40,7 @@ class Cache:
         return self.directory or default_cache()
 
     def is_writable(self, path: Path | None = None) -> bool:
-        """Whether this user can add to the directory `path`, by default the root, or make it."""
+        """Return whether this user can add to, or make, the directory `path` or the root."""
         try:
             path = path or self.root
         except InstallFailed:
@@ -51,7 +53,7 @@ class Cache:
             raise InstallFailed(f"{why}, and the cache {self.root} cannot be written", hint=_HINT)
 
     def explain(self, error: OSError) -> InstallFailed | None:
-        """The error to show, if `error` says that the cache is closed to this user."""
+        """Return the error to show if `error` means that the cache is closed to this user."""
         closed = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR)
         if error.errno in closed and isinstance(error.filename, str | Path):
             path = Path(error.filename)
@@ -71,21 +73,24 @@ class Cache:
         return self.root / "listings" / f"{package.key}.json"
 
     def builds(self, package: Package) -> Path:
-        """The wheels that were built from this source, and their logs."""
+        """Return the directory for the wheels that were built from this source, and their logs."""
         return self.root / "builds" / package.key
 
-    def index_directory(self, url: str) -> Path:
-        return self.root / "indexes" / digest_of(url)[:32]
+    def index_directory(self, location: Location) -> Path:
+        return self.root / "indexes" / digest_of(location.recorded)[:32]
 
-    def shards(self, url: str) -> Path:
-        return self.index_directory(url) / "shards"
+    def shards(self, location: Location) -> Path:
+        return self.index_directory(location) / "shards"
 
     def usage_note(self, prefix: Path) -> Path:
         return self.root / "users" / f"{digest_of(str(prefix))}.json"
 
     @property
     def uv(self) -> Path:
-        """uv's files follow the umask, so each user of a shared cache has their own."""
+        """uv's cache.
+
+        Each user of a shared cache has their own, since uv's files follow the umask.
+        """
         return self.root / "uv" / str(os.getuid())
 
     @property
@@ -99,12 +104,12 @@ class Cache:
         return sorted(self.root.glob("users/*.json"))
 
     def package_entries(self) -> list[Path]:
-        """All that is kept under a package's key, which is each path's stem."""
+        """Return all that is kept under a package's key. The key is each path's stem."""
         kinds = ("packages", "archives", "listings", "builds")
         return [path for kind in kinds for path in sorted((self.root / kind).glob("*"))]
 
     def idle_indexes(self) -> list[Path]:
-        """The index directories, shards and all, that no command has read for a long time."""
+        """Return the index directories that no command has read for a long time."""
         since = time.time() - INDEX_IDLE_SECONDS
         return [
             folder
@@ -113,7 +118,7 @@ class Cache:
         ]
 
     def scratch_folders(self) -> list[Path]:
-        """Where a killed command may have left scratch files."""
+        """Return the directories in which a killed command may have left scratch files."""
         return [
             *self.root.glob("*/"),
             *self.root.glob("indexes/*/"),

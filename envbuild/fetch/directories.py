@@ -7,33 +7,36 @@ from urllib.parse import unquote, urljoin, urlsplit
 from envbuild.fetch import http
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import Failure
-from envbuild.util import urls
+from envbuild.util.urls import Location
 
 _PAGE_LIMIT = 4 << 20
 
 
-def subdirectories(fetcher: Fetcher, location: urls.Location | str) -> list[str]:
-    """Raises `Failure`. A page is not cached, so it cannot be had offline."""
-    url = urls.located(location if isinstance(location, str) else location.text, fetcher.base)
-    if urls.is_local(url):
+def subdirectories(fetcher: Fetcher, location: Location) -> list[str]:
+    """Return the names of the directories in `location`, or raise `Failure`.
+
+    A server's page is not cached, so it cannot be had offline.
+    """
+    location = location.resolved(fetcher.base)
+    if location.is_local:
         try:
-            return [path.name for path in urls.local_path(url).iterdir() if path.is_dir()]
+            return [path.name for path in location.path.iterdir() if path.is_dir()]
         except (FileNotFoundError, NotADirectoryError):
             raise Failure("no such directory", status=404) from None
     if fetcher.offline:
         raise Failure("a list of directories is not cached")
     links = _Links()
-    page, address = http.retrying(lambda: _read(f"{url}/"))
+    page, address = http.retrying(lambda: _read(location / ""))
     links.feed(page)
     inside = re.escape(urlsplit(address).path.rstrip("/")) + "/([^/]+)/?"
     paths = (urlsplit(urljoin(address, link)).path for link in links.found)
     return list({unquote(found[1]) for path in paths if (found := re.fullmatch(inside, path))})
 
 
-def _read(url: str) -> tuple[str, str]:
-    """The page, and its address after any redirect."""
+def _read(location: Location) -> tuple[str, str]:
+    """Return the page, and its address after any redirect."""
     page = b""
-    with http.get(url, seconds=http.INDEX_SECONDS) as response:
+    with http.get(location, seconds=http.INDEX_SECONDS) as response:
         for block in http.body(response, decode=True):
             if len(page := page + block) > _PAGE_LIMIT:
                 raise Failure(f"the page is larger than {_PAGE_LIMIT >> 20} MiB")

@@ -1,4 +1,4 @@
-"""One file into the cache: resumed where it was cut, verified, and kept under its hash."""
+"""Downloading one package into the cache: resumed if cut, verified, and kept under its hash."""
 
 import os
 import shutil
@@ -9,14 +9,12 @@ from pathlib import Path
 from envbuild.errors import NO_SPACE
 from envbuild.fetch import http
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.http import Failure
-from envbuild.fetch.limits import too_large
+from envbuild.fetch.http import Failure, too_large
 from envbuild.lock.model import Package
 from envbuild.report import Advance
-from envbuild.util import urls
 from envbuild.util.directory_lock import directory_lock
-from envbuild.util.files import hash_file, remove
-from envbuild.util.sharing import share_like_parent
+from envbuild.util.files import hash_file, remove, share_like_parent
+from envbuild.util.urls import Location
 
 # For a file whose size the lock does not state.
 UNSIZED_LIMIT = 16 << 30
@@ -29,34 +27,40 @@ class _Changed(Failure):
 def download(
     fetcher: Fetcher,
     package: Package,
-    locations: Iterable[str],
+    locations: Iterable[Location],
     advance: Advance = lambda amount: None,
     trusted_hosts: Sequence[str] = (),
 ) -> Path:
-    """`locations` is read only as far as needed, since finding the next may take a request."""
+    """Return the package's file in the cache, from the first location that has it.
+
+    `locations` is read only as far as needed, since finding the next may take a request.
+    """
     target = fetcher.cache.archive(package)
     if target.exists() and not _mismatch(target, package):
         advance(package.size or 0)
         return target
     fetcher.cache.require_writable(target.parent, f"{package.filename} is not cached")
-    with _filling(target), directory_lock(target.parent / ".claim"):
-        reasons: dict[str, Failure] = {}
+    with _naming_full_disk(target), directory_lock(target.parent / ".claim"):
+        reasons: dict[Location, Failure] = {}
         if target.exists():
             if not _mismatch(target, package):
                 return target
-            reasons[str(target)] = Failure("this cached copy is damaged")
-        for url in locations:
+            reasons[Location(target.as_uri())] = Failure("this cached copy is damaged")
+        for location in locations:
             try:
-                _Transfer(fetcher, package, url, advance, trusted_hosts).run().replace(target)
+                _Transfer(fetcher, package, location, advance, trusted_hosts).run().replace(target)
                 return target
             except Failure as failure:
-                reasons[url] = failure
+                reasons[location] = failure
     raise http.failed(f"cannot fetch {package.filename}:", reasons, _hint(fetcher, reasons))
 
 
 @contextmanager
-def _filling(target: Path) -> Iterator[None]:
-    """On a full disk, a failed write names no file, and a failed copy names its source."""
+def _naming_full_disk(target: Path) -> Iterator[None]:
+    """Make the error for a full disk name `target`.
+
+    A failed write would name no file, and a failed copy its source.
+    """
     try:
         yield
     except OSError as error:
@@ -65,7 +69,7 @@ def _filling(target: Path) -> Iterator[None]:
         raise
 
 
-def _hint(fetcher: Fetcher, reasons: dict[str, Failure]) -> str:
+def _hint(fetcher: Fetcher, reasons: dict[Location, Failure]) -> str:
     if any(isinstance(reason, _Changed) for reason in reasons.values()):
         return "the file changed after it was locked; if you trust it, run `envbuild lock --update`"
     if fetcher.offline:
@@ -76,6 +80,7 @@ def _hint(fetcher: Fetcher, reasons: dict[str, Failure]) -> str:
 
 
 def _mismatch(file: Path, package: Package) -> str | None:
+    """Say how the file differs from the lock's hash, if it does."""
     algorithm = "sha256" if package.sha256 else "md5"
     expected = package.sha256 or package.md5
     if expected and (found := hash_file(file, algorithm)) != expected:
@@ -84,26 +89,29 @@ def _mismatch(file: Path, package: Package) -> str | None:
 
 
 class _Transfer:
+    """The attempts to get a package from one location."""
+
     def __init__(
         self,
         fetcher: Fetcher,
         package: Package,
-        url: str,
+        location: Location,
         advance: Advance,
         trusted_hosts: Sequence[str],
     ) -> None:
-        self._fetcher, self._package, self._url, self._advance = fetcher, package, url, advance
+        self._fetcher, self._package = fetcher, package
+        self._location, self._advance = location, advance
         self._partial = fetcher.cache.archive(package).with_name(".partial")
         self._trusted_hosts = trusted_hosts
         self._reported = 0
 
     def run(self) -> Path:
-        url = self._url
-        if missing := urls.unset_variables(url):
+        """Return the verified file under its temporary name, or raise `Failure`."""
+        if missing := self._location.unset_variables:
             raise Failure(f"the variable {missing[0]} is not set")
-        url = urls.located(url, self._fetcher.base)
-        if urls.is_local(url):
-            self._copy(urls.local_path(url))
+        location = self._location.resolved(self._fetcher.base)
+        if location.is_local:
+            self._copy(location.path)
         elif self._fetcher.offline:
             raise Failure("not tried, because of --offline")
         else:
@@ -129,15 +137,16 @@ class _Transfer:
         self._report(self._size())
 
     def _receive(self) -> None:
+        """Download the file, or the rest of it if an earlier attempt was cut."""
         if not os.access(self._partial, os.W_OK):
             remove(self._partial)
         # With no hash, nothing would show that the two halves belong together.
         offset = self._size() if self._package.sha256 or self._package.md5 else 0
-        headers = {"Accept-Encoding": "identity"} | (
-            {"Range": f"bytes={offset}-"} if offset else {}
-        )
+        headers = {"Accept-Encoding": "identity"}
+        if offset:
+            headers["Range"] = f"bytes={offset}-"
         try:
-            with http.get(self._url, headers, trusted_hosts=self._trusted_hosts) as response:
+            with http.get(self._location, headers, trusted_hosts=self._trusted_hosts) as response:
                 offset = offset if response.status_code == 206 else 0
                 with self._partial.open("ab" if offset else "wb") as file:
                     with suppress(PermissionError):  # Another user began it.
@@ -147,7 +156,7 @@ class _Transfer:
                         file.write(block)
                         self._report(file.tell())
         except Failure as failure:
-            if failure.status != 416:
+            if failure.status != 416:  # The range starts at the end, so the file is whole.
                 raise
         self._verify(tries=3)
 

@@ -11,7 +11,10 @@ from envbuild.report import Reporter
 
 @dataclass(frozen=True, kw_only=True)
 class Fetcher:
-    """A relative path in a lock or a URL starts at `base`."""
+    """The settings that all downloads of a command share.
+
+    A relative path in a lock or a URL starts at `base`.
+    """
 
     cache: Cache
     base: Path

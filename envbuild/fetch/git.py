@@ -14,39 +14,44 @@ from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import Failure
 from envbuild.lock.model import Package
 from envbuild.util import urls
-from envbuild.util.files import replacing
+from envbuild.util.files import replacing, share_like_parent
 from envbuild.util.processes import run_program
-from envbuild.util.sharing import share_like_parent
+from envbuild.util.urls import Location
 
 _BRANCH = "locked"
 _WITH_LOGIN = re.compile(r"git\+(https?://)([^/\s]*)@([^/\s]+)([^@#?\s]*)")
 
 
 def fetch_commit(
-    fetcher: Fetcher, package: Package, locations: Iterable[str], trusted_hosts: Sequence[str] = ()
+    fetcher: Fetcher,
+    package: Package,
+    locations: Iterable[Location],
+    trusted_hosts: Sequence[str] = (),
 ) -> Path:
+    """Return the cached bundle of a package's commit, from a mirror or its repository."""
     target = fetcher.cache.archive(package)
     if _holds_commit(target, package):
         return target
     fetcher.cache.require_writable(target.parent, f"{package.name} is not cached")
-    reasons: dict[str, Failure] = {}
-    for url in locations:
+    reasons: dict[Location, Failure] = {}
+    for location in locations:
         try:
             with replacing(target) as scratch:
-                if url.startswith("git+"):
-                    _bundle(fetcher, package, url, scratch, trusted_hosts)
-                elif _holds_commit(urls.local_path(url), package):
-                    shutil.copyfile(urls.local_path(url), scratch)
+                if location.text.startswith("git+"):
+                    _make_bundle(fetcher, package, location, scratch, trusted_hosts)
+                elif _holds_commit(location.path, package):
+                    shutil.copyfile(location.path, scratch)
                 else:
                     raise Failure("no bundle with that commit", status=404)
                 share_like_parent(scratch)
             return target
         except Failure as failure:
-            reasons[url] = failure
+            reasons[location] = failure
     raise http.failed(f"cannot fetch {package.name} from git:", reasons)
 
 
 def check_out(bundle: Path, package: Package, folder: Path) -> None:
+    """Make `folder` a working tree of the package's commit."""
     try:
         _git("clone", "--quiet", "--no-checkout", "--branch", _BRANCH, str(bundle), str(folder))
         _git("-C", str(folder), "checkout", "--quiet", str(package.commit))
@@ -54,8 +59,8 @@ def check_out(bundle: Path, package: Package, folder: Path) -> None:
         raise InstallFailed(f"cannot check out {package.name}: {failure}") from None
 
 
-def without_logins(text: str) -> tuple[str, dict[str, str]]:
-    """Take the logins out of the `git+` URLs in `text`, and return variables that give them to git.
+def logins_as_variables(text: str) -> tuple[str, dict[str, str]]:
+    """Return `text` without its `git+` URLs' logins, and variables that give them to git.
 
     Every user of a host can read a program's arguments, and uv passes a URL on as one.
     """
@@ -77,7 +82,7 @@ def without_logins(text: str) -> tuple[str, dict[str, str]]:
 
 
 def _holds_commit(bundle: Path, package: Package) -> bool:
-    """Cloning hashes every object, so it proves the bundle."""
+    """Return whether the bundle is intact and has the commit. Cloning hashes every object."""
     if not bundle.is_file():
         return False
     with tempfile.TemporaryDirectory() as folder:
@@ -88,13 +93,18 @@ def _holds_commit(bundle: Path, package: Package) -> bool:
             return False
 
 
-def _bundle(
-    fetcher: Fetcher, package: Package, url: str, bundle: Path, trusted_hosts: Sequence[str]
+def _make_bundle(
+    fetcher: Fetcher,
+    package: Package,
+    location: Location,
+    bundle: Path,
+    trusted_hosts: Sequence[str],
 ) -> None:
-    remote = package._replace(url=url).repository
-    if fetcher.offline and not urls.is_local(remote):
+    """Clone the repository, and write the commit with its history and tags to `bundle`."""
+    remote = Location(package._replace(url=location.text).repository)
+    if fetcher.offline and not remote.is_local:
         raise Failure("not tried, because of --offline")
-    bare, login = without_logins(f"git+{urls.expand(remote)}")
+    bare, login = logins_as_variables(f"git+{remote.expanded()}")
     address = bare.removeprefix("git+")
     with tempfile.TemporaryDirectory() as folder, trust.child_environment(os.environ) as env:
         if trust.is_trusted_host(address, trusted_hosts):
@@ -107,7 +117,7 @@ def _bundle(
             if _git("-C", folder, "rev-list", "--ignore-missing", "-1", str(package.commit)) == "":
                 _git("-C", folder, "fetch", "--quiet", "origin", str(package.commit), env=env)
         except Failure as failure:
-            raise Failure(urls.redact(str(failure), [remote])) from None
+            raise Failure(urls.redact(str(failure), [remote.text])) from None
         _git("-C", folder, "update-ref", f"refs/heads/{_BRANCH}", str(package.commit))
         # Tags go along, since many projects take their version from them.
         tags = _git("-C", folder, "tag", "--merged", _BRANCH, "--format=%(refname)").split()

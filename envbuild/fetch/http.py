@@ -1,8 +1,11 @@
-"""HTTP with time limits and retries. No message from here holds a secret."""
+"""HTTP requests with retries, and with limits on time and size.
+
+Every download goes through `get`. No message from here holds a secret.
+"""
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from time import monotonic, sleep
 from typing import TYPE_CHECKING, TypeVar
@@ -11,6 +14,7 @@ from envbuild.errors import BadInput, DownloadFailed
 from envbuild.fetch import trust
 from envbuild.fetch.pace import Pace, TooSlow, too_slow
 from envbuild.util import urls
+from envbuild.util.urls import Location
 
 if TYPE_CHECKING:
     import requests
@@ -28,12 +32,15 @@ _CONNECT_SECONDS = 4
 # How long a server that says it is busy is waited for, in all.
 BUSY_SECONDS = 120
 _LONGEST_PAUSE = 10
+# A slice of a zstd stream unpacks to 16 MiB at most.
+_ZSTD_SLICE = 512
 
 
 class Failure(Exception):
-    """One location failed. `tries` is how often in all it is worth asking.
+    """One location could not give a file.
 
-    A server that is busy has a `retry_after`, and is asked until BUSY_SECONDS have passed.
+    `tries` is how often in all it is worth asking. A server that is busy has a `retry_after`, and
+    is asked until BUSY_SECONDS have passed.
     """
 
     def __init__(
@@ -57,26 +64,98 @@ class Outage(Failure):
     """The server gave no answer, so it is no use asking it for another file."""
 
 
+class NotPacked(Failure):
+    """What arrived is not zstd data."""
+
+
 def refusal(status: int, reason: str = "", retry_after: float | None = None) -> Failure:
-    """What an HTTP error status means for trying again."""
+    """Return the failure for an HTTP error status, which says whether to try again."""
     text = f"HTTP {status} {reason}".rstrip()
     if status < 500 and status not in (408, 429):
         return Failure(text, 1, status)
     return Failure(text, 5, status, 0 if retry_after is None and status == 429 else retry_after)
 
 
-def failed(
-    what: str, reasons: dict[str, Failure] | dict[urls.Location, Failure], hint: str = WAYS_ON
-) -> DownloadFailed:
-    lines = [
-        f"  {urls.Location(url) if isinstance(url, str) else url}: {reason}"
-        for url, reason in reasons.items()
-    ]
+def too_large(limit: int) -> Failure:
+    size = f"{limit >> 30} GiB" if limit >> 30 else f"{limit >> 20} MiB"
+    return Failure(f"it is larger than the limit of {size}")
+
+
+def failed(what: str, reasons: Mapping[Location, Failure], hint: str = WAYS_ON) -> DownloadFailed:
+    """Return the error for a file that no location gave, with each location's reason."""
+    lines = [f"  {location}: {reason}" for location, reason in reasons.items()]
     if any(reason.status in (401, 403) for reason in reasons.values()):
         hint = "give the credentials as ${VAR} in the channel's URL, or in ~/.netrc"
     elif any(reason.retry_after is not None for reason in reasons.values()):
         hint = f"the server is busy, and envbuild waits {BUSY_SECONDS} s at most: try again later"
     return DownloadFailed(urls.masked("\n".join([what, *lines])), hint=hint)
+
+
+@contextmanager
+def get(
+    location: Location,
+    headers: dict[str, str] | None = None,
+    *,
+    head: bool = False,
+    seconds: float = FILE_SECONDS,
+    trusted_hosts: Sequence[str] = (),
+) -> Iterator["requests.Response"]:
+    """Stream a response. Any network fault inside the block becomes a `Failure`."""
+    import requests
+    import urllib3
+
+    from envbuild.fetch.session import send
+
+    patience = _patience(seconds)
+    method, timeout = "HEAD" if head else "GET", (min(_CONNECT_SECONDS, patience), patience)
+    try:
+        try:
+            response = send(method, location.expanded(), headers or {}, timeout, trusted_hosts)
+        except ValueError:  # Its text quotes pieces of the URL, which may be a password's.
+            raise Failure("it is not a valid URL") from None
+        with response:
+            if (status := response.status_code) >= 400:
+                raise refusal(status, response.reason, _retry_after(response))
+            yield response
+    except TooSlow:
+        raise Outage(too_slow()) from None
+    except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+        raise _described(error, location, patience) from None
+
+
+def body(response: "requests.Response", *, decode: bool = False) -> Iterator[bytes]:
+    """Yield each block as soon as it arrives, so that a cut connection loses nothing."""
+    while block := response.raw.read1(1 << 20, decode_content=decode):
+        yield block
+
+
+def limited(blocks: Iterable[bytes], limit: int) -> Iterator[bytes]:
+    """Pass the blocks on, and raise `Failure` once they add up to more than `limit` bytes."""
+    size = 0
+    for block in blocks:
+        if (size := size + len(block)) > limit:
+            raise too_large(limit)
+        yield block
+
+
+def decompressed(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield the content of one or more zstd frames, in pieces that need little memory."""
+    import zstandard
+
+    decompressor = zstandard.ZstdDecompressor()
+    frame = decompressor.decompressobj()
+    try:
+        for block in blocks:
+            for start in range(0, len(block), _ZSTD_SLICE):
+                pending = block[start : start + _ZSTD_SLICE]
+                while pending:
+                    frame = decompressor.decompressobj() if frame.eof else frame
+                    yield frame.decompress(pending)
+                    pending = frame.unused_data
+    except zstandard.ZstdError as error:
+        raise NotPacked(f"it is damaged: {error}") from None
+    if not frame.eof:
+        raise Failure("it is truncated", 3)
 
 
 def retrying(attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) -> T:
@@ -110,44 +189,6 @@ def retrying(attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) 
             progress()
 
 
-@contextmanager
-def get(
-    url: str,
-    headers: dict[str, str] | None = None,
-    *,
-    head: bool = False,
-    seconds: float = FILE_SECONDS,
-    trusted_hosts: Sequence[str] = (),
-) -> Iterator["requests.Response"]:
-    """Stream a response. Any network fault inside the block becomes a `Failure`."""
-    import requests
-    import urllib3
-
-    from envbuild.fetch.session import send
-
-    patience = _patience(seconds)
-    method, timeout = "HEAD" if head else "GET", (min(_CONNECT_SECONDS, patience), patience)
-    try:
-        try:
-            response = send(method, urls.expand(url), headers or {}, timeout, trusted_hosts)
-        except ValueError:  # Its text quotes pieces of the URL, which may be a password's.
-            raise Failure("it is not a valid URL") from None
-        with response:
-            if (status := response.status_code) >= 400:
-                raise refusal(status, response.reason, _retry_after(response))
-            yield response
-    except TooSlow:
-        raise Outage(too_slow()) from None
-    except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-        raise _described(error, url, patience) from None
-
-
-def body(response: "requests.Response", *, decode: bool = False) -> Iterator[bytes]:
-    """Each block as soon as it arrives, so that a cut connection loses nothing."""
-    while block := response.raw.read1(1 << 20, decode_content=decode):
-        yield block
-
-
 def _retry_after(response: "requests.Response") -> float | None:
     import urllib3
 
@@ -156,7 +197,8 @@ def _retry_after(response: "requests.Response") -> float | None:
     return None
 
 
-def _described(error: Exception, url: str, patience: float) -> Failure:
+def _described(error: Exception, location: Location, patience: float) -> Failure:
+    """Turn a network library's error into a short reason, and decide how often to try."""
     text = f"{type(error).__name__}: {error}"
     if "CERTIFICATE_VERIFY_FAILED" in text:
         unusable = [f"{name} names no certificate" for name in trust.authorities().unusable]
@@ -174,10 +216,11 @@ def _described(error: Exception, url: str, patience: float) -> Failure:
     ):
         if re.search(pattern, text):
             return (Failure if tries > 2 else Outage)(reason, tries)
-    return Failure(urls.redact(text, [url]), 2)
+    return Failure(urls.redact(text, [location.text]), 2)
 
 
 def _patience(usual: float) -> float:
+    """Return how many seconds a server may be silent."""
     stated = os.environ.get("ENVBUILD_TIMEOUT") or str(usual)
     if not re.fullmatch(r"\d*\.?\d+", stated) or not float(stated):
         raise BadInput(f"ENVBUILD_TIMEOUT must be a number of seconds, not '{stated}'")

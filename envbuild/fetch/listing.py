@@ -1,4 +1,7 @@
-"""The Python distributions inside a conda package, read from its start without the rest."""
+"""Which Python distributions a package holds, read from its list of files.
+
+Of a remote archive, only the part with that list is fetched. The answer is cached.
+"""
 
 import io
 import json
@@ -9,6 +12,7 @@ import zipfile
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, cast
@@ -20,26 +24,26 @@ from envbuild.fetch.cache import Cache
 from envbuild.fetch.download import download
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import Failure
-from envbuild.fetch.locations import locations as locations_of
+from envbuild.fetch.packages import package_locations
 from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import canonical_name
-from envbuild.util import urls
 from envbuild.util.files import json_text, read_cached_json, write_file
-from envbuild.util.importing import IMPORTING_RATTLER
-from envbuild.util.rattler_async import run_coroutine
+from envbuild.util.rattler_async import read_member
+from envbuild.util.urls import Location
 
 _DISTRIBUTION = re.compile(
     r"(?:lib(?:64)?/(?:[^/]+/)?)?site-packages/([^/-]+)-([^/-]+?)(?:-py[^/]*)?\.(?:dist-info|egg-info|egg)(?:/|$)"
 )
 METADATA_SUFFIXES = (".dist-info", ".egg-info", ".egg")
 _METADATA = re.compile(rf".*?({'|'.join(map(re.escape, METADATA_SUFFIXES))})(?=/|$)")
+# A smaller archive is quicker to fetch whole than in ranges.
 _WHOLE_BELOW = 1 << 20
 
 
 def lock_distributions(
     fetcher: Fetcher, lock: Lock, installed: Mapping[str, Iterable[str]]
 ) -> dict[str, dict[str, str] | None]:
-    """`distributions` for each of a lock's conda packages, by its name.
+    """Return `distributions` for each of a lock's conda packages, by its name.
 
     `installed` has the paths of those whose archives need not be read.
     """
@@ -47,14 +51,14 @@ def lock_distributions(
     def read(package: Package) -> dict[str, str] | None:
         if package.name in installed:
             return distributions_among(installed[package.name])
-        return distributions(fetcher, package, locations_of(fetcher, lock, package))
+        return distributions(fetcher, package, package_locations(fetcher, lock, package))
 
     with ThreadPoolExecutor(8) as pool:
         return dict(zip(lock.conda, pool.map(read, lock.conda.values()), strict=True))
 
 
 def shipped_requirements(archive: Path, distribution: str) -> list[str]:
-    """The requirements in the metadata of one distribution in a conda package."""
+    """Return the requirements in the metadata of one distribution in a conda package."""
     from envbuild.fetch.metadata import requirements_in
 
     paths = [
@@ -71,9 +75,9 @@ def shipped_requirements(archive: Path, distribution: str) -> list[str]:
 
 
 def distributions(
-    fetcher: Fetcher, package: Package, locations: Iterable[str]
+    fetcher: Fetcher, package: Package, locations: Iterable[Location]
 ) -> dict[str, str] | None:
-    """Each distribution's version by name, or None where the archive is not to be had."""
+    """Return each distribution's version by name, or None if the archive cannot be had."""
     if "distributions" in (known := read_cached_json(fetcher.cache.listing(package))):
         return dict(known["distributions"])
     paths = _paths(fetcher, package, list(locations))
@@ -81,27 +85,28 @@ def distributions(
 
 
 def metadata_of(fetcher: Fetcher, lock: Lock, package: Package) -> list[str] | None:
-    """`metadata_among` a conda package's or a wheel's files, or None if it is not to be had."""
+    """Return `metadata_among` a package's files, or None if the archive cannot be had."""
     if "metadata" in (known := read_cached_json(fetcher.cache.listing(package))):
         return list(known["metadata"])
-    if (paths := _paths(fetcher, package, locations_of(fetcher, lock, package))) is None:
+    if (paths := _paths(fetcher, package, package_locations(fetcher, lock, package))) is None:
         return None
     note_distributions(fetcher.cache, package, paths)
     return metadata_among(paths)
 
 
 def metadata_among(paths: Iterable[str]) -> list[str]:
-    """The path of each distribution's metadata, at any depth, so a vendored one's too."""
+    """Return the path of each distribution's metadata, a vendored one's too."""
     return sorted({match[0] for path in paths if (match := _METADATA.match(path))})
 
 
 def distributions_among(paths: Iterable[str]) -> dict[str, str]:
+    """Return the version of each distribution directly in site-packages, by name."""
     matches = (match for path in paths if (match := _DISTRIBUTION.match(path)))
     return {canonical_name(match[1]): match[2].replace("_", "+") for match in matches}
 
 
 def note_distributions(cache: Cache, package: Package, paths: Iterable[str]) -> dict[str, str]:
-    """The distributions among a package's `paths`, which the cache remembers if it can."""
+    """Return the distributions among a package's `paths`, and cache them if possible."""
     note, paths = cache.listing(package), list(paths)
     found = distributions_among(paths)
     if cache.is_writable(note.parent):
@@ -109,44 +114,47 @@ def note_distributions(cache: Cache, package: Package, paths: Iterable[str]) -> 
     return found
 
 
-def _paths(fetcher: Fetcher, package: Package, locations: Iterable[str]) -> list[str] | None:
-    reasons: dict[str, Failure] = {}
-    for url in chain([fetcher.cache.archive(package).as_uri()], locations):
-        if urls.unset_variables(url):
+def _paths(fetcher: Fetcher, package: Package, locations: Iterable[Location]) -> list[str] | None:
+    """Return the package's paths, from the cache or the first location that has it."""
+    reasons: dict[Location, Failure] = {}
+    for stated in chain([Location(fetcher.cache.archive(package).as_uri())], locations):
+        if stated.unset_variables:
             continue
-        url = urls.located(url, fetcher.base)
+        location = stated.resolved(fetcher.base)
         try:
-            if urls.is_local(url):
-                if urls.local_path(url).is_file():
-                    return _read_local(urls.local_path(url))
+            if location.is_local:
+                if location.path.is_file():
+                    return _read_local(location.path)
             elif not fetcher.offline:
-                return http.retrying(lambda: _read_remote(fetcher, package, url))  # noqa: B023
+                return http.retrying(partial(_read_remote, fetcher, package, location))
         except Failure as failure:
-            reasons[url] = failure
-    if any(not r.is_absence and not urls.is_local(url) for url, r in reasons.items()):
+            reasons[location] = failure
+    if any(not (why.is_absence or location.is_local) for location, why in reasons.items()):
         raise http.failed(f"cannot read {package.filename}:", reasons)
     return None
 
 
-def _read_remote(fetcher: Fetcher, package: Package, url: str) -> list[str]:
+def _read_remote(fetcher: Fetcher, package: Package, location: Location) -> list[str]:
     if package.manager == "pip":
-        with http.get(url, {"Range": "bytes=0-0"}) as response:
+        with http.get(location, {"Range": "bytes=0-0"}) as response:
             size = response.headers.get("Content-Range", "").rpartition("/")[2]
         if response.status_code == 206 and size.isdecimal():
             with suppress(_NoRanges):
-                return _wheel_paths(io.BufferedReader(_Ranges(url, int(size)), 1 << 16))
-        return _read_local(download(fetcher, package, [url]))
+                return _wheel_paths(io.BufferedReader(_RemoteFile(location, int(size)), 1 << 16))
+        return _read_local(download(fetcher, package, [location]))
     if not package.filename.endswith(".conda"):
-        with http.get(url, {"Accept-Encoding": "identity"}) as response:
-            return _read(cast(IO[bytes], response.raw), package)
+        with http.get(location, {"Accept-Encoding": "identity"}) as response:
+            return _conda_paths(cast(IO[bytes], response.raw), package)
     if package.size and package.size > _WHOLE_BELOW:
         try:
-            return _read(io.BufferedReader(_Ranges(url, package.size), 1 << 16), package)
+            return _conda_paths(
+                io.BufferedReader(_RemoteFile(location, package.size), 1 << 16), package
+            )
         except _NoRanges:
             pass
-    with http.get(url, {"Range": "bytes=0-0"}):  # An absent file must not count as an outage.
+    with http.get(location, {"Range": "bytes=0-0"}):  # An absent file must not count as an outage.
         pass
-    return _read_local(download(fetcher, package, [url]))
+    return _read_local(download(fetcher, package, [location]))
 
 
 def _wheel_paths(file: IO[bytes] | Path) -> list[str]:
@@ -166,27 +174,24 @@ def _read_local(archive: Path) -> list[str]:
 
 
 def _read_member(archive: Path, path: str) -> bytes | None:
-    with IMPORTING_RATTLER:
-        from rattler.package_streaming import PackageArchive
-
-    async def read() -> bytes | None:
-        return await (await PackageArchive.from_path(archive)).read_file(path)
-
     try:
-        return run_coroutine(read())
-    except Exception:  # py-rattler's errors share no base class.
+        return read_member(archive, path)
+    except ValueError:
         raise Failure("the archive is damaged", 2) from None
 
 
-def _read(file: IO[bytes], package: Package) -> list[str]:
-    """For a remote file, which must be read with envbuild's own credentials and trust."""
+def _conda_paths(file: IO[bytes], package: Package) -> list[str]:
+    """Return the paths of a remote conda package.
+
+    py-rattler could read it, but not with envbuild's credentials and certificates.
+    """
     try:
         if not package.filename.endswith(".conda"):
-            return _listed(tarfile.open(fileobj=file, mode="r|bz2"))
+            return _paths_in_info(tarfile.open(fileobj=file, mode="r|bz2"))
         with zipfile.ZipFile(file) as archive:
             info = archive.open(next(n for n in archive.namelist() if n.startswith("info-")))
             stream = zstandard.ZstdDecompressor().stream_reader(info)
-            return _listed(tarfile.open(fileobj=stream, mode="r|"))
+            return _paths_in_info(tarfile.open(fileobj=stream, mode="r|"))
     except (
         tarfile.TarError,
         zipfile.BadZipFile,
@@ -199,7 +204,7 @@ def _read(file: IO[bytes], package: Package) -> list[str]:
         raise Failure("the archive is damaged", 2) from None
 
 
-def _listed(archive: tarfile.TarFile) -> list[str]:
+def _paths_in_info(archive: tarfile.TarFile) -> list[str]:
     with archive:
         for member in archive:
             if member.name in ("info/files", "info/paths.json"):
@@ -211,14 +216,14 @@ def _listed(archive: tarfile.TarFile) -> list[str]:
 
 
 class _NoRanges(Exception):
-    pass
+    """The server ignores `Range` headers."""
 
 
-class _Ranges(io.RawIOBase):
+class _RemoteFile(io.RawIOBase):
     """A remote file that `zipfile` can seek in."""
 
-    def __init__(self, url: str, size: int) -> None:
-        self._url, self._size, self._position = url, size, 0
+    def __init__(self, location: Location, size: int) -> None:
+        self._location, self._size, self._position = location, size, 0
 
     def readable(self) -> bool:
         return True
@@ -233,7 +238,7 @@ class _Ranges(io.RawIOBase):
         last = min(self._position + len(buffer), self._size) - 1
         if last < self._position:
             return 0
-        with http.get(self._url, {"Range": f"bytes={self._position}-{last}"}) as response:
+        with http.get(self._location, {"Range": f"bytes={self._position}-{last}"}) as response:
             if response.status_code != 206:
                 raise _NoRanges
             data = response.content[: len(buffer)]

@@ -3,6 +3,7 @@
 import ast
 import configparser
 import re
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib.metadata import PathDistribution
@@ -12,8 +13,17 @@ from typing import Any, NamedTuple
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, Specifier
 
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
-class Metadata(NamedTuple):
+parse_toml = tomllib.loads
+
+
+class ReleaseMetadata(NamedTuple):
+    """What a solver needs to know of one release. `requires` are its Requires-Dist lines."""
+
     name: str
     version: str
     requires: tuple[str, ...] = ()
@@ -24,7 +34,10 @@ class Metadata(NamedTuple):
 
 
 def readable_requirements(lines: Iterable[str]) -> list[Requirement]:
-    """Old releases have conditions such as `>=2011k`, which the pip of their day let pass."""
+    """Parse requirements, leaving out the conditions and lines that are not valid.
+
+    Old releases have conditions such as `>=2011k`, which the pip of their day let pass.
+    """
     found = []
     for line in lines:
         with suppress(InvalidRequirement):
@@ -48,12 +61,12 @@ def _without_invalid_conditions(line: str) -> str:
 
 
 def requirements_in(folder: Path) -> list[str]:
-    """Those of a dist-info or egg-info directory, or of an sdist's PKG-INFO."""
+    """Return the requirements in a dist-info or egg-info directory, or an sdist's PKG-INFO."""
     return PathDistribution(folder).requires or []
 
 
 def stated_requirements(tree: Path) -> list[str] | None:
-    """Those that a source tree states as data, or None where only its build can tell."""
+    """Return the requirements that a source tree states, or None if only a build can tell."""
     eggs = sorted([*tree.glob("*.egg-info"), *tree.glob("*/*.egg-info")])
     for folder in (tree, *eggs[:1]):
         if found := requirements_in(folder):
@@ -65,7 +78,7 @@ def stated_requirements(tree: Path) -> list[str] | None:
 
 
 def setup_argument(tree: Path, section: str, name: str) -> Any:
-    """An argument of `setup()` that setup.py or setup.cfg gives as a literal."""
+    """Return an argument of `setup()`, if setup.py or setup.cfg gives it as a literal."""
     with suppress(OSError, SyntaxError, ValueError):
         for node in ast.walk(ast.parse((tree / "setup.py").read_bytes())):
             if isinstance(node, ast.keyword) and node.arg == name:

@@ -22,15 +22,20 @@ _IDLE_SECONDS = 15
 
 
 class TooSlow(Exception):
-    """It is no OSError, which the HTTP libraries would take for a cut connection."""
+    """A download trickles.
+
+    It is no OSError, which HTTP libraries would take for a cut connection.
+    """
 
 
 class Pace:
+    """Counts what arrives of one download, to tell when it trickles."""
+
     def __init__(self) -> None:
         self._bytes, self._seconds, self._arrivals = 0, 0.0, 0
 
     def trickles(self, size: int, waited: float) -> bool:
-        """Count `size` bytes that took `waited` seconds to arrive, and judge the download."""
+        """Count `size` bytes that took `waited` seconds, and return whether that is too slow."""
         self._bytes += size
         self._seconds += waited
         self._arrivals += 1
@@ -40,11 +45,15 @@ class Pace:
 
 
 def too_slow() -> str:
+    """Return the words that describe the limit."""
     return f"too slow: it sent under {LEAST_BYTES} bytes in {WINDOW_SECONDS:g} s"
 
 
 def git_settings() -> dict[str, str]:
-    """The same limit for git, but for twice as long: its server is quiet while it packs."""
+    """Return the variables that give git the same limit.
+
+    It gets twice as long, since its server is quiet while it packs.
+    """
     return {
         "GIT_HTTP_LOW_SPEED_LIMIT": str(round(LEAST_BYTES / WINDOW_SECONDS)),
         "GIT_HTTP_LOW_SPEED_TIME": str(round(2 * WINDOW_SECONDS)),
@@ -52,14 +61,14 @@ def git_settings() -> dict[str, str]:
 
 
 class ProgramPace:
-    """For a program with no such limit: the kernel counts what its connections receive."""
+    """Applies the limit to a program that has none, by the kernel's count for its connections."""
 
     def __init__(self) -> None:
         self._pace, self._last_arrival = Pace(), time.monotonic()
         self._received: dict[str, int] = {}
 
     def watch(self, pid: int) -> None:
-        """Call it every few seconds. It raises once the program's downloads trickle."""
+        """Raise `DownloadFailed` if the program's downloads trickle. Call it every few seconds."""
         news: Counter[str] = Counter()
         for peer, inode, received in _connections(pid):
             news[peer] += int(received) - self._received.get(inode, 0)
@@ -78,7 +87,10 @@ class ProgramPace:
 
 
 def _connections(pid: int) -> list[tuple[str, str, str]]:
-    """Each one's peer, inode and bytes received. A host without `ss` shows none."""
+    """Return the peer, inode and bytes received of each of a process's TCP connections.
+
+    A host without `ss` shows none.
+    """
     own = set()
     with suppress(OSError):
         for descriptor in Path(f"/proc/{pid}/fd").iterdir():

@@ -13,12 +13,11 @@ from urllib.parse import unquote, urljoin
 
 from envbuild.fetch import http
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.limits import limited
+from envbuild.fetch.http import limited
 from envbuild.fetch.python_indexes import PythonIndex
 from envbuild.model.requirements import canonical_name
-from envbuild.util import urls
-from envbuild.util.files import read_cached_json, write_file
-from envbuild.util.sharing import make_directories, share_like_parent
+from envbuild.util.files import make_directories, read_cached_json, share_like_parent, write_file
+from envbuild.util.urls import Location
 
 _PAGE_LIMIT = 256 << 20
 # Only the JSON form has dates and sizes.
@@ -30,8 +29,8 @@ _WHEEL = re.compile(r"([^-]+)-([^-]+)-.+\.whl")
 _SDIST = re.compile(r"(.+)-(v?\d[^-]*)\.(?:zip|tgz|tar(?:\.(?:gz|bz2|xz))?)")
 
 
-class Listed(NamedTuple):
-    """A file on an index's page. `yanked` is the reason, which may be empty."""
+class ListedFile(NamedTuple):
+    """A file on an index's page. `yanked` is the reason, which may be empty, or else None."""
 
     url: str
     hashes: dict[str, str]
@@ -47,7 +46,7 @@ class Listed(NamedTuple):
 
     @property
     def release(self) -> tuple[str, str]:
-        """The canonical name and the version. Both are empty for what is no wheel or sdist."""
+        """The canonical name and the version. Both are empty unless it is a wheel or sdist."""
         found = _WHEEL.fullmatch(self.filename) or _SDIST.fullmatch(self.filename)
         return (canonical_name(found[1]), found[2]) if found else ("", "")
 
@@ -60,14 +59,15 @@ class Listed(NamedTuple):
         return moment.replace(tzinfo=moment.tzinfo or timezone.utc)
 
 
-class Pages:
-    """Reads each page once, and keeps it in the cache for `--offline`."""
+class ProjectPages:
+    """Reads the indexes' pages, each once, and keeps them in the cache for `--offline`."""
 
     def __init__(self, fetcher: Fetcher, trusted_hosts: Sequence[str]) -> None:
         self._fetcher, self._trusted_hosts = fetcher, trusted_hosts
-        self._read: dict[tuple[PythonIndex, str], list[Listed]] = {}
+        self._read: dict[tuple[PythonIndex, str], list[ListedFile]] = {}
 
-    def files(self, index: PythonIndex, name: str) -> list[Listed]:
+    def files(self, index: PythonIndex, name: str) -> list[ListedFile]:
+        """Return the files that the index lists under `name`. A flat one has all under ""."""
         if (index, name) not in self._read:
             if index.is_flat and name:
                 found = [file for file in self.files(index, "") if file.release[0] == name]
@@ -76,40 +76,43 @@ class Pages:
             self._read[index, name] = found
         return self._read[index, name]
 
-    def _fetch(self, index: PythonIndex, name: str) -> list[Listed]:
-        base = urls.located(index.url, self._fetcher.base)
-        url = f"{base.rstrip('/')}/{name}/" if name else base
+    def _fetch(self, index: PythonIndex, name: str) -> list[ListedFile]:
+        base = index.location.resolved(self._fetcher.base)
+        root = Location(base.text.rstrip("/"))
+        page = root / f"{name}/" if name else base
         try:
-            if urls.is_local(base):
-                return _local(urls.local_path(base), name)
+            if base.is_local:
+                return _local(base.path, name)
             if self._fetcher.offline:
                 return self._cached(index, name)
-            files = self._remote(url, base) if name else http.retrying(lambda: self._get(url))
+            files = self._remote(page, root) if name else http.retrying(lambda: self._get(page))
         except http.Failure as failure:
             hint = http.OFFLINE_HINT if self._fetcher.offline else http.WAYS_ON
-            raise http.failed("cannot read a Python index:", {url: failure}, hint) from None
-        if not has_secret_path(base):
+            raise http.failed("cannot read a Python index:", {page: failure}, hint) from None
+        if not has_secret_path(base.text):
             with suppress(OSError):
                 self._keep(index, name, files)
         return files
 
-    def _remote(self, url: str, base: str) -> list[Listed]:
+    def _remote(self, page: Location, root: Location) -> list[ListedFile]:
         try:
-            return http.retrying(lambda: self._get(url))
+            return http.retrying(lambda: self._get(page))
         except http.Failure as failure:
-            if failure.is_absence or (failure.status == 403 and self._admits(base)):
+            if failure.is_absence or (failure.status == 403 and self._admits(root)):
                 return []
             raise
 
-    def _admits(self, base: str) -> bool:
-        """An index in an object store answers 403 for a name that it lacks, as for a stranger."""
-        root = f"{base.rstrip('/')}/"
-        with suppress(http.Failure), http.get(root, trusted_hosts=self._trusted_hosts):
+    def _admits(self, root: Location) -> bool:
+        """Return whether the index lets this user in at all.
+
+        One in an object store answers 403 for a name that it lacks, as it does to a stranger.
+        """
+        with suppress(http.Failure), http.get(root / "", trusted_hosts=self._trusted_hosts):
             return True
         return False
 
-    def _get(self, url: str) -> list[Listed]:
-        with http.get(url, {"Accept": _ACCEPT}, trusted_hosts=self._trusted_hosts) as response:
+    def _get(self, page: Location) -> list[ListedFile]:
+        with http.get(page, {"Accept": _ACCEPT}, trusted_hosts=self._trusted_hosts) as response:
             data = b"".join(limited(http.body(response, decode=True), _PAGE_LIMIT))
         is_json = "json" in response.headers.get("Content-Type", "")
         try:
@@ -118,29 +121,34 @@ class Pages:
             raise http.Failure("it is not a page of a Python index") from None
 
     def _copy(self, index: PythonIndex, name: str) -> Path:
-        folder = self._fetcher.cache.index_directory(urls.without_secrets(index.url))
+        folder = self._fetcher.cache.index_directory(index.location)
         return folder / f"{name}.page"
 
-    def _keep(self, index: PythonIndex, name: str, files: list[Listed]) -> None:
+    def _keep(self, index: PythonIndex, name: str, files: list[ListedFile]) -> None:
         if self._fetcher.cache.is_writable():
             make_directories((copy := self._copy(index, name)).parent)
             write_file(copy, json.dumps({"files": files}))
             share_like_parent(copy)
 
-    def _cached(self, index: PythonIndex, name: str) -> list[Listed]:
+    def _cached(self, index: PythonIndex, name: str) -> list[ListedFile]:
         try:
-            return [Listed(*file) for file in read_cached_json(self._copy(index, name))["files"]]
+            return [
+                ListedFile(*file) for file in read_cached_json(self._copy(index, name))["files"]
+            ]
         except (KeyError, TypeError):
             raise http.Failure("not tried, because of --offline") from None
 
 
 def has_secret_path(text: str) -> bool:
-    """Whether a cache that keeps a URL without its user and password would still keep a secret."""
+    """Return whether a URL in `text` may hold a secret outside its login.
+
+    A cache that drops the login would still keep that secret.
+    """
     return bool(re.search(r"://[^/\s]*/\S*\$\{|/t/|(^|\s)\$\{", text))
 
 
-def page_text(files: Iterable[Listed]) -> str:
-    """The page that lists just these files."""
+def page_text(files: Iterable[ListedFile]) -> str:
+    """Return an index page that lists just these files."""
     lines = []
     for file in files:
         algorithm = "sha256" if "sha256" in file.hashes else min(file.hashes, default=None)
@@ -156,19 +164,21 @@ def page_text(files: Iterable[Listed]) -> str:
     return "".join(lines)
 
 
-def _local(location: Path, name: str) -> list[Listed]:
+def _local(location: Path, name: str) -> list[ListedFile]:
     if not location.exists():
         raise http.Failure("no such directory")
     if not name and location.is_dir():
-        return [Listed(file.as_uri(), {}) for file in sorted(location.iterdir()) if file.is_file()]
+        return [
+            ListedFile(file.as_uri(), {}) for file in sorted(location.iterdir()) if file.is_file()
+        ]
     page = location / name / "index.html" if name else location
     return _from_html(page.read_bytes(), page.as_uri()) if page.is_file() else []
 
 
-def _from_json(data: bytes, base: str) -> list[Listed]:
-    def listed(entry: dict[str, Any]) -> Listed:
+def _from_json(data: bytes, base: str) -> list[ListedFile]:
+    def listed(entry: dict[str, Any]) -> ListedFile:
         yanked, size = entry.get("yanked"), entry.get("size")
-        return Listed(
+        return ListedFile(
             url=_joined(base, entry["url"]),
             hashes=_known_hashes(entry.get("hashes") or {}),
             size=size if isinstance(size, int) else None,
@@ -181,7 +191,7 @@ def _from_json(data: bytes, base: str) -> list[Listed]:
     return [listed(entry) for entry in json.loads(data)["files"]]
 
 
-def _from_html(data: bytes, base: str) -> list[Listed]:
+def _from_html(data: bytes, base: str) -> list[ListedFile]:
     parser = _Anchors(base)
     parser.feed(data.decode(errors="replace"))
     return parser.files
@@ -191,7 +201,7 @@ class _Anchors(HTMLParser):
     def __init__(self, base: str) -> None:
         super().__init__()
         self._base = base
-        self.files: list[Listed] = []
+        self.files: list[ListedFile] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         stated = {name: value or "" for name, value in attrs}
@@ -201,7 +211,7 @@ class _Anchors(HTMLParser):
             algorithm, _, digest = link.partition("#")[2].partition("=")
             metadata = stated.get("data-core-metadata") or stated.get("data-dist-info-metadata")
             size = stated.get("data-size", "")
-            file = Listed(
+            file = ListedFile(
                 url=_joined(self._base, link),
                 hashes=_known_hashes({algorithm: digest}),
                 size=int(size) if size.isdecimal() else None,
@@ -214,8 +224,9 @@ class _Anchors(HTMLParser):
 
 
 def _joined(base: str, link: str) -> str:
+    """Return the URL of a link on the page at `base`."""
     url = urljoin(base, link).partition("#")[0]
-    if urls.is_local(url) and not urls.is_local(base):
+    if Location(url).is_local and not Location(base).is_local:
         raise ValueError("a server's page leads to a file of this host")
     return url
 

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from envbuild.errors import BadInput, suggest
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.lock.model import Lock
 from envbuild.model.indexes import is_index_name, pinned_index
-from envbuild.model.requirements import LOCATION_OPTIONS
+from envbuild.model.requirements import LOCATION_OPTIONS, PipLine
 from envbuild.util import urls
 from envbuild.util.urls import Location
 
@@ -25,149 +26,158 @@ _DEFAULT_NAME = "pypi"
 
 
 class PythonIndex(NamedTuple):
-    """`url` may hold secrets. A flat one is a single list of files, as `--find-links` takes."""
+    """A Python index. A flat one is a single list of files, as `--find-links` takes."""
 
-    url: str
+    location: Location
     is_flat: bool = False
 
     @property
     def is_pypi(self) -> bool:
-        return _address(self.url).partition("://")[2] == PYPI.partition("://")[2]
+        return _address(self.location).partition("://")[2] == PYPI.partition("://")[2]
 
     @property
     def is_mirror(self) -> bool:
         """Whether `envbuild mirror` wrote it."""
-        folder = urls.local_path(self.url).parent.parent if urls.is_local(self.url) else None
+        folder = self.location.path.parent.parent if self.location.is_local else None
         return folder is not None and not self.is_flat and os.path.isdir(folder / MIRROR_STATE)
 
     def __str__(self) -> str:
-        return urls.masked(urls.without_secrets(self.url))
+        return str(self.location)
 
 
 def private_index(channels: Channels) -> Location | None:
     """Return the index that channels.yaml names, unless it is PyPI or a mirror of locked files."""
-    index = PythonIndex(channels.stated_pypi_index or "")
-    return Location(index.url) if index.url and not (index.is_pypi or index.is_mirror) else None
+    if not channels.stated_python_index:
+        return None
+    index = PythonIndex(channels.stated_python_index)
+    return None if index.is_pypi or index.is_mirror else index.location
 
 
 class StackIndexes:
+    """The Python indexes of a lock's stack, from its pip lines, its `indexes` and channels.yaml."""
+
     def __init__(self, fetcher: Fetcher, lock: Lock) -> None:
         self._fetcher, self._stack, self._recorded = fetcher, lock.stack, lock.indexes
 
     @cached_property
     def usual(self) -> list[PythonIndex]:
-        """Those that serve a name with no entry under `indexes`, in order."""
-        stated = list(self._stated())
-
-        def given(option: str) -> list[str]:
-            return [url for name, url in stated if name == option]
-
-        found = [PythonIndex(url, is_flat=True) for url in given("--find-links")]
-        if "--no-index" not in self._stack.pip:
-            main = given("--index-url")[-1:] or [self._default()]
-            found += map(PythonIndex, [*given("--extra-index-url"), *main])
+        """The indexes that serve a name with no entry under `indexes`, in order."""
+        stated: dict[str | None, list[Location]] = defaultdict(list)
+        for line in self._stack.pip.options(*LOCATION_OPTIONS):
+            if location := self._option_location(line):
+                stated[line.option].append(location)
+        found = [PythonIndex(location, is_flat=True) for location in stated["--find-links"]]
+        if not self._stack.pip.has("--no-index"):
+            main = stated["--index-url"][-1:] or [self._default()]
+            found += map(PythonIndex, [*stated["--extra-index-url"], *main])
         return list(dict.fromkeys(found))
 
+    @property
+    def follows_default(self) -> bool:
+        """Whether the recipe leaves its main index to the site."""
+        return not self._stack.pip.has("--index-url", "--no-index")
+
     def pinned(self, name: str) -> PythonIndex | None:
+        """Return the index that `indexes` gives to this name, if any."""
         reference = pinned_index(self._stack.indexes, name)
         return self.resolve(reference) if reference else None
 
     def resolve(self, reference: str) -> PythonIndex:
-        """The index that a value under `indexes` stands for."""
-        if (url := self._url(reference)) is None:
-            named = self._fetcher.channels.pypi_indexes
+        """Return the index that a value under `indexes` stands for."""
+        if (location := self._location(reference)) is None:
+            named = self._fetcher.channels.python_indexes
             raise BadInput(
                 f"`indexes` names '{reference}', which is no known Python index",
                 hint=suggest(reference, named)
                 or f"add `pypi: {{indexes: {{{reference}: {{url: URL}}}}}}` to channels.yaml",
             )
-        same = (index for index in self.usual if _address(index.url) == _address(url))
-        known = next(same, PythonIndex(url))
-        has_credentials = "@" in urlsplit(url).netloc
-        return known._replace(url=url if has_credentials else self.with_credentials(known.url))
+        same = (index for index in self.usual if _address(index.location) == _address(location))
+        known = next(same, PythonIndex(location))
+        has_login = "@" in urlsplit(location.text).netloc
+        return known._replace(location=location if has_login else self.with_login(known.location))
 
     def reference_to(self, index: PythonIndex) -> str:
-        """What to write under `indexes` for it."""
-        named = self._fetcher.channels.pypi_indexes.items()
-        return next((n for n, url in named if _address(url) == _address(index.url)), str(index))
+        """Return what to write under `indexes` for it: its name, or else its URL."""
+        for name, location in self._fetcher.channels.python_indexes.items():
+            if _address(location) == _address(index.location):
+                return name
+        return str(index)
 
     def to_record(self) -> dict[str, str]:
-        """Where the names and relative paths under `indexes` lead, for a reader elsewhere."""
-        references = sorted(set(self._stack.indexes.values()))
-        found = {reference: self.resolve(reference).url for reference in references}
-        return {
-            reference: urls.without_secrets(url)
-            for reference, url in found.items()
-            if is_index_name(reference) or reference.startswith("./")
-        }
+        """Return where the names and relative paths under `indexes` lead, for the lock to keep."""
+        recorded = {}
+        for reference in sorted(set(self._stack.indexes.values())):
+            location = self.resolve(reference).location
+            if is_index_name(reference) or reference.startswith("./"):
+                recorded[reference] = location.recorded
+        return recorded
 
     @cached_property
     def stated_urls(self) -> list[str]:
         """Every text that may hold an index's credentials or variables."""
-        pinned = map(self._url, self._stack.indexes.values())
-        paths = (urls.as_url(value, self._fetcher.base) for _, value in self._options())
-        default = self._fetcher.channels.pypi_index if self.follows_default else None
-        known = [self._fetcher.channels.stated_pypi_index, default, *pinned, *paths]
-        return [*filter(None, known), *self._stack.pip]
+        channels, options = self._fetcher.channels, self._stack.pip.options(*LOCATION_OPTIONS)
+        locations = [
+            channels.stated_python_index,
+            channels.python_index if self.follows_default else None,
+            *map(self._location, self._stack.indexes.values()),
+            *(Location.parse(line.value, self._fetcher.base) for line in options),
+        ]
+        return [*(location.text for location in locations if location), *self._stack.pip.texts]
 
-    def with_credentials(self, url: str) -> str:
-        """Give `url` the credentials of the stated URL on its host that lies nearest to it."""
-        parts = re.split("[/@#]", url.removeprefix("git+"))
+    def with_login(self, location: Location) -> Location:
+        """Add the login of the stated URL on the same host that has the most in common with it."""
+        parts = re.split("[/@#]", location.text.removeprefix("git+"))
 
         def shared_parts(source: str) -> int:
-            pairs = zip(re.split("[/@#]", _address(source)), parts, strict=False)
+            pairs = zip(re.split("[/@#]", _address(Location(source))), parts, strict=False)
             return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
-        stated = re.findall(r"https?://\S+", " ".join(map(_whole, self.stated_urls)))
-        sources = sorted(stated, key=shared_parts, reverse=True)
-        return urls.with_credentials(url, sources)
+        texts = (_with_start_filled(Location(text)).text for text in self.stated_urls)
+        stated = re.findall(r"https?://\S+", " ".join(texts))
+        return location.with_login(sorted(stated, key=shared_parts, reverse=True))
 
-    def with_passwords(self) -> list[str]:
-        """The filled-in URLs of the indexes that have credentials."""
-        pinned = filter(None, map(self._url, self._stack.indexes.values()))
-        stated = [*(index.url for index in self.usual), *pinned]
-        filled = (urls.expand(url) for url in stated if not urls.unset_variables(url))
+    def expanded_with_logins(self) -> list[str]:
+        """Return the URLs of the indexes that have a login, with their secrets filled in."""
+        pinned = filter(None, map(self._location, self._stack.indexes.values()))
+        stated = [*(index.location for index in self.usual), *pinned]
+        filled = (location.expanded() for location in stated if not location.unset_variables)
         return [url for url in dict.fromkeys(filled) if re.match(r"https?://[^/]*@", url)]
 
-    @property
-    def follows_default(self) -> bool:
-        """Whether the recipe leaves its main index to the site."""
-        return not any(line.startswith(("--index-url", "--no-index")) for line in self._stack.pip)
+    def _default(self) -> Location:
+        """Return the site's index, or PyPI.
 
-    def _default(self) -> str:
-        """Settings of pip's that cannot be read must not make PyPI take the site's place."""
+        This raises if pip's settings cannot be read, or PyPI would take the site's place unseen.
+        """
         channels = self._fetcher.channels
-        return channels.pips_index.value if channels.pips_index else channels.pypi_index or PYPI
+        if channels.pips_index:
+            return channels.pips_index.location
+        return channels.python_index or Location(PYPI)
 
-    def _url(self, reference: str) -> str | None:
-        channels = self._fetcher.channels
-        if named := channels.pypi_indexes.get(index_entry(reference)):
+    def _location(self, reference: str) -> Location | None:
+        """Return where a value under `indexes` leads, by the lock if this host cannot say."""
+        if named := self._fetcher.channels.python_indexes.get(index_entry(reference)):
             return named
         if reference == _DEFAULT_NAME:
             return self._default()
+        recorded = Location(self._recorded[reference]) if reference in self._recorded else None
         if is_index_name(reference):
-            return self._recorded.get(reference)
-        url = urls.as_url(reference, self._fetcher.base)
-        return self._recorded.get(reference, url) if _is_gone(url) else url
+            return recorded
+        location = Location.parse(reference, self._fetcher.base)
+        return recorded if recorded and _is_gone(location) else location
 
-    def _options(self) -> Iterator[tuple[str, str]]:
-        parts = (line.partition(" ") for line in self._stack.pip)
-        return ((option, value) for option, _, value in parts if option in LOCATION_OPTIONS)
-
-    def _stated(self) -> Iterator[tuple[str, str]]:
-        for option, value in self._options():
-            url = urls.as_url(value, self._fetcher.base)
-            is_out_of_reach = _is_gone(url) or (self._fetcher.offline and not urls.is_local(url))
-            if is_out_of_reach and self._fetcher.channels.pypi_mirror:
-                continue  # A mirror has taken over.
-            if _is_gone(url):
-                place = self._stack.places.get(f"{option} {value}")
-                raise BadInput(f"there is no '{value}'", place=place)
-            yield option, value if "://" in value else url
+    def _option_location(self, line: PipLine) -> Location | None:
+        """Return where an option such as `--index-url` leads, or None if a mirror stands in."""
+        location = Location.parse(line.value, self._fetcher.base)
+        is_out_of_reach = _is_gone(location) or (self._fetcher.offline and not location.is_local)
+        if is_out_of_reach and self._fetcher.channels.python_mirror:
+            return None
+        if _is_gone(location):
+            raise BadInput(f"there is no '{line.value}'", place=line.place)
+        return Location(line.value) if "://" in line.value else location
 
 
 def concealed(url: str, sources: Iterable[str]) -> str:
-    """A file's URL, with a placeholder where the index has repeated a variable's value in it."""
+    """Return a file's URL with a placeholder wherever the index repeats a variable's value."""
     for source in sources:
         if urls.VARIABLE.fullmatch(source):
             url = _relative_to_variable(url, source)
@@ -180,23 +190,27 @@ def concealed(url: str, sources: Iterable[str]) -> str:
 
 
 def _relative_to_variable(url: str, variable: str) -> str:
-    """Where a variable holds an index's whole URL, any directory in that may be a token."""
-    parts = urls.anonymous(_whole(variable)).rstrip("/").split("/")
+    """Write `url` as a path from the variable that holds its index's whole URL.
+
+    Any directory in that URL may be a token.
+    """
+    parts = _address(Location(variable)).split("/")
     for count in range(len(parts), 3, -1) if url.startswith("http") else ():
         if url.startswith(start := "/".join(parts[:count]) + "/"):
             return f"{variable}/{'../' * (len(parts) - count)}{url.removeprefix(start)}"
     return url
 
 
-def _whole(source: str) -> str:
-    """A variable that stands for a URL's beginning may hold its credentials too."""
-    is_filled = source.startswith("${") and not urls.unset_variables(source)
-    return urls.expand(source) if is_filled else source
+def _with_start_filled(location: Location) -> Location:
+    """Expand a location that starts with a variable, which may hold its host and login."""
+    can_fill = location.text.startswith("${") and not location.unset_variables
+    return Location(location.expanded()) if can_fill else location
 
 
-def _address(url: str) -> str:
-    return urls.anonymous(_whole(url)).rstrip("/")
+def _address(location: Location) -> str:
+    """Return the form in which two spellings of one index are equal."""
+    return _with_start_filled(location).anonymous.rstrip("/")
 
 
-def _is_gone(url: str) -> bool:
-    return urls.is_local(url) and "${" not in url and not urls.local_path(url).exists()
+def _is_gone(location: Location) -> bool:
+    return location.is_local and "${" not in location.text and not location.path.exists()

@@ -6,30 +6,25 @@ earlier index, which writes each page when uv asks for the name and then answers
 """
 
 import re
-import secrets
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from socketserver import ThreadingTCPServer
 
 from envbuild.errors import EnvbuildError
 from envbuild.fetch import uv_messages
 from envbuild.fetch.project_pages import page_text
-from envbuild.fetch.routing import Router
-from envbuild.fetch.same_project import Holding
+from envbuild.fetch.routing import IndexProject, Router
+from envbuild.util import loopback
 from envbuild.util.files import digest_of, write_file
 from envbuild.util.processes import Finished
 
-# Not the usual loopback address, which a user may reach through a proxy on purpose.
-_HOST = "127.0.0.2"
-
 
 class RoutedIndex:
+    """Runs uv against pages that list what a `Router` offers."""
+
     def __init__(self, router: Router, *, offline: bool) -> None:
         self._router, self._offline = router, offline
-        self._written: dict[Path, dict[str, tuple[Holding, ...]]] = {}
+        self._written: dict[Path, dict[str, tuple[IndexProject, ...]]] = {}
 
     def run(
         self, folder: Path, env: dict[str, str], uv: Callable[[dict[str, str]], Finished]
@@ -61,7 +56,10 @@ class RoutedIndex:
             self._refresh(pages)
 
     def _add(self, pages: Path, names: Iterable[str]) -> bool:
-        """Returns whether a page is new. A fault comes up again if uv needs that name."""
+        """Write the pages of these names, and return whether one is new.
+
+        A fault is passed over, since it comes up again if uv needs that name.
+        """
         known = len(self._written[pages])
         for name in names:
             with suppress(EnvbuildError):
@@ -69,10 +67,11 @@ class RoutedIndex:
         return len(self._written[pages]) > known
 
     def _refresh(self, pages: Path) -> bool:
-        """Returns whether a page has changed."""
+        """Bring all pages up to date with the router, and return whether one has changed."""
         return bool([name for name in list(self._written[pages]) if self._write(pages, name)])
 
     def _write(self, pages: Path, name: str) -> bool:
+        """Write or remove one name's page, and return whether it has changed."""
         serving, written = self._router.route(name), self._written[pages]
         if written.get(name) == serving:
             return False
@@ -86,43 +85,26 @@ class RoutedIndex:
 
     @contextmanager
     def _listening(self, pages: Path, faults: dict[str, Exception]) -> Iterator[str | None]:
-        """Yields the server's URL, which other users cannot guess. Offline, uv would not ask it."""
+        """Yield the URL of the server that writes the pages. Offline, uv would not ask it."""
         if self._offline:
             yield None
             return
-        secret, write = secrets.token_hex(16), self._write
 
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self) -> None:
-                status = 404
-                if asked := re.fullmatch(rf"/{secret}/([a-z0-9-]+)/", self.path):
-                    try:
-                        write(pages, asked[1])
-                    except Exception as fault:  # The thread that runs uv raises it.
-                        faults[asked[1]], status = fault, 400
-                with suppress(OSError):
-                    self.send_error(status)
+        def answer(path: str) -> tuple[int, bytes]:
+            if asked := re.fullmatch("([a-z0-9-]+)/", path):
+                try:
+                    self._write(pages, asked[1])
+                except Exception as fault:  # The thread that runs uv raises it.
+                    faults[asked[1]] = fault
+                    return 400, b""
+            return 404, b""
 
-            def log_message(self, format: str, *args: object) -> None:
-                pass
-
-        with _Server((_HOST, 0), Handler) as server:
-            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-            try:
-                yield f"http://{_HOST}:{server.server_address[1]}/{secret}"
-            finally:
-                server.shutdown()
-
-
-class _Server(ThreadingTCPServer):
-    daemon_threads = True
-    request_queue_size = 128
-
-    def handle_error(self, request: object, client_address: object) -> None:
-        """uv drops the requests that it no longer needs."""
+        with closing(loopback.LoopbackServer(answer)) as server:
+            yield server.url
 
 
 def _with_earlier_index(env: dict[str, str], address: str) -> dict[str, str]:
-    direct = ",".join(filter(None, [env.get("NO_PROXY"), env.get("no_proxy"), _HOST]))
+    """Return the variables that make uv ask `address` first, and through no proxy."""
+    direct = ",".join(filter(None, [env.get("NO_PROXY"), env.get("no_proxy"), loopback.HOST]))
     earlier = " ".join(filter(None, [env.get("UV_INDEX"), address]))
     return env | {"UV_INDEX": earlier, "NO_PROXY": direct, "no_proxy": direct}

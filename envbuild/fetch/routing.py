@@ -7,58 +7,84 @@ reads the indexes itself, and uv sees one index with the pages that are made her
 import re
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
 
 from envbuild.errors import Unsatisfiable
+from envbuild.fetch.download import download
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.metadata import readable_requirements
-from envbuild.fetch.project_pages import Listed, Pages
+from envbuild.fetch.project_pages import ListedFile, ProjectPages
 from envbuild.fetch.python_indexes import PythonIndex, StackIndexes
-from envbuild.fetch.same_project import Holding, is_same_project
 from envbuild.fetch.trust import trusted_hosts
 from envbuild.lock.model import Lock, Package
 from envbuild.model.indexes import matching
-from envbuild.model.requirements import canonical_name, split_hashes
+from envbuild.model.requirements import canonical_name
+from envbuild.util import urls
+from envbuild.util.files import discard, hash_file
+from envbuild.util.urls import Location
+
+# How many files of one name are fetched to learn hashes that an index does not state.
+_MOST_FETCHED = 3
 
 
 class NameClash(Unsatisfiable):
     """Two indexes hold different projects under one name."""
 
 
-class Router:
-    """A name starts with the first index that has it, and `widen` lets the next one join.
+class IndexProject(NamedTuple):
+    """The files that one index has under a name."""
 
-    `locked` has the file names of an earlier lock, which stay although they have no date.
-    `too_new` has the names of which `exclude_newer` hides a file. `strangers` has those for which
-    PyPI was refused, each with the words that say so.
+    source: PythonIndex
+    files: list[ListedFile]
+
+    @property
+    def versions(self) -> set[Version]:
+        found = set()
+        for text in {file.release[1] for file in self.files}:
+            with suppress(InvalidVersion):
+                found.add(Version(text))
+        return found
+
+
+class Router:
+    """Decides which indexes serve each name.
+
+    A name starts with the first index that has it, and `widen` lets the next one join.
+
+    The caller sets `locked` to the file names of an earlier lock, which stay although they have no
+    date. `too_new` collects the names of which `exclude_newer` hides a file, and `refused_on_pypi`
+    those that are another project on PyPI.
     """
 
     def __init__(self, fetcher: Fetcher, lock: Lock) -> None:
         self._fetcher, self._stack = fetcher, lock.stack
         self.indexes = StackIndexes(fetcher, lock)
         self._trusted_hosts = trusted_hosts(lock.stack.pip)
-        self._pages = Pages(fetcher, self._trusted_hosts)
+        self._pages = ProjectPages(fetcher, self._trusted_hosts)
         self.locked: Collection[str] = ()
         self.too_new: set[str] = set()
-        self.strangers: dict[str, NameClash] = {}
+        self.refused_on_pypi: dict[str, NameClash] = {}
         self.merges_all = False
-        self._serving: dict[str, list[Holding]] = {}
-        self._widenings = Counter[str]()
-        self._starved: set[str] = set()
+        self._serving: dict[str, list[IndexProject]] = {}
+        self._extra_indexes = Counter[str]()
+        self._unmet: set[str] = set()
         # For each name, the indexes outside the usual ones that serve a package which needs it.
-        self._lenders: dict[str, list[PythonIndex]] = defaultdict(list)
+        self._dependents_indexes: dict[str, list[PythonIndex]] = defaultdict(list)
         self._pins_in_use: dict[PythonIndex, None] = {}
         self._same: dict[tuple[str, PythonIndex, PythonIndex], bool] = {}
         self._busy: dict[str, threading.Lock] = {}
 
     @property
     def is_needed(self) -> bool:
-        """With one index and no date, uv can read that index itself."""
+        """Whether there is anything to decide. With one index and no date, uv reads it itself."""
         return bool(self._stack.indexes or self._stack.exclude_newer or self.indexes.usual[1:])
 
     @property
@@ -67,51 +93,52 @@ class Router:
 
     @property
     def has_choices(self) -> bool:
-        return len(self._in_front) > 1
+        return len(self._preferred) > 1
 
-    def route(self, name: str) -> tuple[Holding, ...]:
-        """The indexes that now serve the name, in order."""
+    def route(self, name: str) -> tuple[IndexProject, ...]:
+        """Return the indexes that now serve the name, in order."""
         with self._busy.setdefault(name, threading.Lock()):
-            count = 1 + self._widenings[name]
+            count = 1 + self._extra_indexes[name]
             if self.merges_all and not self.indexes.pinned(name):
-                count = max(count, len(self._held(name)))
+                count = max(count, len(self._preferred_projects(name)))
             self._serving[name] = list(islice(self._candidates(name), count))
             return tuple(self._serving[name])
 
-    def offered(self, name: str, serving: Iterable[Holding]) -> list[Listed]:
-        files: dict[str, Listed] = {}
-        for holding in serving:
-            for file in self._in_time(name, holding.files):
+    def offered(self, name: str, serving: Iterable[IndexProject]) -> list[ListedFile]:
+        """Return the files of a name that uv may choose from."""
+        files: dict[str, ListedFile] = {}
+        for project in serving:
+            for file in self._in_time(name, project.files):
                 files.setdefault(file.filename, file)
         return list(files.values())
 
     def widen(self, name: str) -> bool:
-        """Note that no offered version fitted. Returns whether there is now more to offer."""
+        """Note that no offered version fitted, and return whether there is now more to offer."""
         before = self.route(name)
-        self._starved.add(name)
+        self._unmet.add(name)
         if self.route(name) != before:
             return True
         if next(islice(self._candidates(name), len(before), None), None) is None:
             return False
-        self._widenings[name] = len(before)
+        self._extra_indexes[name] = len(before)
         return True
 
     def note_needs(self, needs: Iterable[tuple[str, str]]) -> None:
-        """Each pair is a package and a name that it needs, which its index may have to serve."""
+        """Note pairs of a package and a name that it needs, which its index may have to serve."""
         for user, name in needs:
             for index, _ in self._serving.get(user, ()):
-                if index not in (*self.indexes.usual, *self._lenders[name]):
-                    self._lenders[name].append(index)
+                if index not in (*self.indexes.usual, *self._dependents_indexes[name]):
+                    self._dependents_indexes[name].append(index)
 
     def is_undated(self, package: Package) -> bool:
-        """Whether `exclude_newer` must judge this file, and its index gives no date for it."""
+        """Return whether `exclude_newer` must judge this file, and its index gives no date."""
         if not self._cutoff(package.name) or package.filename in self.locked:
             return False
         offered = self.offered(package.name, self._serving.get(package.name, ()))
         return any(file.filename == package.filename and not file.date for file in offered)
 
     def find(self, package: Package) -> str | None:
-        """A locked file's URL. Its hash is known, so it is safe on any index of the stack."""
+        """Return a locked file's URL. Its hash is known, so any index of the stack may serve it."""
         if pinned := self.indexes.pinned(package.name):
             return self._find_in([pinned], package)
         usual = sorted(self.indexes.usual, key=lambda index: index.is_pypi)
@@ -126,9 +153,9 @@ class Router:
         return None
 
     @cached_property
-    def _exact(self) -> dict[str, SpecifierSet]:
+    def _exact_versions(self) -> dict[str, SpecifierSet]:
         """The names that the recipe holds to one version."""
-        wanted = readable_requirements(split_hashes(line)[0] for line in self._stack.pip)
+        wanted = readable_requirements(line.bare for line in self._stack.pip.requirements)
         return {
             canonical_name(each.name): each.specifier
             for each in wanted
@@ -136,75 +163,83 @@ class Router:
         }
 
     @property
-    def _in_front(self) -> list[PythonIndex]:
+    def _preferred(self) -> list[PythonIndex]:
+        """The usual indexes that come before PyPI and mirrors."""
         return [index for index in self.indexes.usual if not (index.is_pypi or index.is_mirror)]
 
-    def _candidates(self, name: str) -> Iterator[Holding]:
-        """An index is asked only when the reader gets that far."""
+    def _candidates(self, name: str) -> Iterator[IndexProject]:
+        """Yield each index's project under this name, best first.
+
+        An index is asked only when the caller gets that far.
+        """
         if pinned := self.indexes.pinned(name):
             self._pins_in_use[pinned] = None
-            yield from self._holdings([pinned], name)
+            yield from self._projects_on([pinned], name)
             return
-        held = self._held(name)
-        yield from held
-        last = (index for index in self.indexes.usual if index not in self._in_front)
-        for holding in self._holdings(sorted(last, key=lambda index: index.is_pypi), name):
+        found = self._preferred_projects(name)
+        yield from found
+        last = (index for index in self.indexes.usual if index not in self._preferred)
+        for project in self._projects_on(sorted(last, key=lambda index: index.is_pypi), name):
             # A mirror has only the files that were locked, too few to compare.
-            rivals = [] if holding.source.is_mirror else held or self._private_holdings(name)
-            if not rivals or self._joins(name, holding, rivals):
-                held = [*held, holding]
-                yield holding
+            rivals = [] if project.source.is_mirror else found or self._private_projects(name)
+            if not rivals or self._matches_any(name, project, rivals):
+                found = [*found, project]
+                yield project
             else:
-                self.strangers[name] = self._clash(name, rivals[0], holding)
-        for holding in self._holdings(self._lenders[name], name):
-            if held and not self._joins(name, holding, held):
-                raise self._clash(name, holding, held[0])
-            held = [*held, holding]
-            yield holding
+                self.refused_on_pypi[name] = self._clash(name, rivals[0], project)
+        for project in self._projects_on(self._dependents_indexes[name], name):
+            if found and not self._matches_any(name, project, found):
+                raise self._clash(name, project, found[0])
+            found = [*found, project]
+            yield project
 
-    def _held(self, name: str) -> list[Holding]:
-        """What the indexes before PyPI have, which must be one project."""
-        held = list(self._holdings(self._in_front, name))
-        if held[1:] and (exact := self._exact.get(name)):
-            having = [h for h in held if any(exact.contains(v, True) for v in h.versions)]
+    def _preferred_projects(self, name: str) -> list[IndexProject]:
+        """Return what the preferred indexes have. Raises `NameClash` unless it is one project."""
+        found = list(self._projects_on(self._preferred, name))
+        if found[1:] and (exact := self._exact_versions.get(name)):
+            having = [h for h in found if any(exact.contains(v, True) for v in h.versions)]
             if len(having) == 1 and having[0].source.is_flat:
                 return having  # The recipe names a list of files, and the one that it means there.
-        joined, others = held[:1], held[1:]
+        joined, others = found[:1], found[1:]
         while others:
-            if (link := next((h for h in others if self._joins(name, h, joined)), None)) is None:
+            if (
+                link := next((h for h in others if self._matches_any(name, h, joined)), None)
+            ) is None:
                 raise self._clash(name, others[-1], joined[0])
             joined.append(link)
             others.remove(link)
-        return held
+        return found
 
-    def _private_holdings(self, name: str) -> list[Holding]:
-        """Anyone can publish a private package's dependency on PyPI.
+    def _private_projects(self, name: str) -> list[IndexProject]:
+        """Return what the pinned indexes have under a name that is not pinned itself.
 
-        Who needs the name is known only after uv has run, so until then every pinned index counts.
+        Anyone can publish a private package's dependency on PyPI. Who needs the name is known only
+        after uv has run, so until then every pinned index counts.
         """
-        indexes = self._lenders[name] if name in self._starved else list(self._pins_in_use)
-        return list(self._holdings((i for i in indexes if i not in self.indexes.usual), name))
+        indexes = self._dependents_indexes[name] if name in self._unmet else list(self._pins_in_use)
+        return list(self._projects_on((i for i in indexes if i not in self.indexes.usual), name))
 
-    def _holdings(self, indexes: Iterable[PythonIndex], name: str) -> Iterator[Holding]:
+    def _projects_on(self, indexes: Iterable[PythonIndex], name: str) -> Iterator[IndexProject]:
         for index in indexes:
             if files := self._pages.files(index, name):
-                yield Holding(index, files)
+                yield IndexProject(index, files)
 
-    def _joins(self, name: str, holding: Holding, others: list[Holding]) -> bool:
+    def _matches_any(self, name: str, project: IndexProject, others: list[IndexProject]) -> bool:
+        """Return whether `project` is the same project as one of the `others`."""
         for other in others:
-            if (key := (name, holding.source, other.source)) not in self._same:
-                same = is_same_project(self._fetcher, holding, other, self._trusted_hosts)
+            if (key := (name, project.source, other.source)) not in self._same:
+                same = _is_same_project(self._fetcher, project, other, self._trusted_hosts)
                 self._same[key] = same
             if self._same[key]:
                 return True
         return False
 
-    def _clash(self, name: str, *holdings: Holding) -> NameClash:
+    def _clash(self, name: str, *projects: IndexProject) -> NameClash:
         lines = [
-            f"  {holding.source} has {name} {max(holding.versions, default='')}".rstrip()
-            for holding in holdings
+            f"  {project.source} has {name} {max(project.versions, default='')}".rstrip()
+            for project in projects
         ]
-        references = (self.indexes.reference_to(holding.source) for holding in holdings)
+        references = (self.indexes.reference_to(project.source) for project in projects)
         settlements = (f'`indexes: {{{name}: "{reference}"}}`' for reference in references)
         return NameClash(
             "\n".join([f"two indexes hold different projects under the name {name}:", *lines]),
@@ -216,8 +251,11 @@ class Router:
         is_exempt = matching(self._stack.exclude_newer_except, name)
         return datetime.fromisoformat(moment) if moment and not is_exempt else None
 
-    def _in_time(self, name: str, files: list[Listed]) -> list[Listed]:
-        """A page with no dates is offered whole, since a build may need only to run its files."""
+    def _in_time(self, name: str, files: list[ListedFile]) -> list[ListedFile]:
+        """Return the files that `exclude_newer` allows.
+
+        A page with no dates is offered whole, since a build may need only to run its files.
+        """
         cutoff = self._cutoff(name)
         dates = [file.date for file in files] if cutoff else []
         if not (cutoff and any(dates)):
@@ -230,3 +268,50 @@ class Router:
         if len(kept) < len(files):
             self.too_new.add(name)
         return kept
+
+
+def _is_same_project(
+    fetcher: Fetcher, one: IndexProject, other: IndexProject, trusted_hosts: Sequence[str]
+) -> bool:
+    """Return whether two indexes hold one project, and not two that only share a name."""
+    hashes = {pair for file in one.files for pair in file.hashes.items()}
+    if any(pair in hashes for file in other.files for pair in file.hashes.items()):
+        return True
+    if _builds_releases(one, other) or _builds_releases(other, one):
+        return True
+    theirs = {file.filename: file for file in other.files}
+    twins = [(file, theirs[file.filename]) for file in one.files if file.filename in theirs]
+    untold = [(a, b) for a, b in twins if a.hashes.keys().isdisjoint(b.hashes)]
+    untold.sort(key=lambda pair: pair[0].size or pair[1].size or 0)
+    return any(
+        _sha256(fetcher, a, one.source, trusted_hosts)
+        == _sha256(fetcher, b, other.source, trusted_hosts)
+        for a, b in untold[:_MOST_FETCHED]
+    )
+
+
+def _builds_releases(builder: IndexProject, upstream: IndexProject) -> bool:
+    """Return whether `builder` has its own build of one of `upstream`'s releases.
+
+    `2.8.0+cu126` is a build of 2.8.0. So is a plain 2.8.0 in the site's directory of wheels.
+    """
+    releases = {Version(version.base_version) for version in upstream.versions}
+    is_own = builder.source.is_flat and builder.source.location.is_local
+    return any(Version(v.base_version) in releases for v in builder.versions if v.local or is_own)
+
+
+def _sha256(
+    fetcher: Fetcher, file: ListedFile, index: PythonIndex, trusted_hosts: Sequence[str]
+) -> str:
+    """Return a file's hash, fetching the file if its index does not state one."""
+    if "sha256" in file.hashes:
+        return file.hashes["sha256"]
+    if Location(file.url).is_local:
+        return hash_file(Location(file.url).path)
+    url = urls.with_placeholders(file.url, [index.location.text])
+    place = Location(url).with_login([index.location.text])
+    copy = download(fetcher, Package("", "", "pip", url, {}), [place], trusted_hosts=trusted_hosts)
+    try:
+        return hash_file(copy)
+    finally:
+        discard(copy.parent)  # Kept under its URL, it could later stand for other bytes.

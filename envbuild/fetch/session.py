@@ -1,4 +1,7 @@
-"""requests, set up with envbuild's trust and credentials. It is loaded on the first request."""
+"""requests, set up with envbuild's certificates, credentials and least speed.
+
+It is apart from `http` because requests is slow to import, and many commands send nothing.
+"""
 
 import base64
 import http.client
@@ -33,7 +36,10 @@ def send(
     timeout: tuple[float, float],
     trusted_hosts: Sequence[str],
 ) -> requests.Response:
-    """Credentials in the URL win over `.netrc`. A user name alone goes with an empty password."""
+    """Send one request on this thread's session, and return the response unread.
+
+    A login in the URL wins over `.netrc`. A user name alone goes with an empty password.
+    """
     address = urlsplit(url)
     user_info, _, host = address.netloc.rpartition("@")
     if not hasattr(_per_thread, "session"):
@@ -56,11 +62,16 @@ def send(
 
 @lru_cache(maxsize=16)
 def _settings(origin: str, second: int) -> tuple[dict[str, str], tuple[str, str] | None]:
-    """Looking these up costs as much as a request for a shard, so it is done once a second."""
+    """Return the proxies and the `.netrc` login for a host.
+
+    Looking them up costs as much as a request for a shard, so `second` keeps them for that long.
+    """
     return get_environ_proxies(origin), get_netrc_auth(origin)
 
 
 class _Basic(requests.auth.AuthBase):
+    """Basic authentication with a URL's login, byte for byte. requests' own would re-encode it."""
+
     def __init__(self, user_info: str) -> None:
         self._pair = unquote_to_bytes(user_info if ":" in user_info else f"{user_info}:")
 
@@ -78,14 +89,14 @@ class _Session(requests.Session):
             self.mount(scheme, self.adapter)
 
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
-        """After a redirect within a host, `.netrc` must not replace the URL's credentials."""
+        """Keep the URL's login after a redirect within a host, where `.netrc` would replace it."""
         leaves = self.should_strip_auth(response.request.url, prepared_request.url)  # type: ignore[no-untyped-call]
         if leaves or "Authorization" not in prepared_request.headers:
             super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call]
 
 
 class _PacedSocket(io.RawIOBase):
-    """Only the time that is spent waiting for the server counts, from its first byte on."""
+    """Raises `TooSlow` if the server trickles. Only waits after its first byte count."""
 
     def __init__(self, source: io.RawIOBase) -> None:
         self._source, self._pace, self._has_begun = source, Pace(), False
@@ -110,7 +121,7 @@ class _PacedSocket(io.RawIOBase):
 
 
 class _PacedResponse(http.client.HTTPResponse):
-    """It watches the socket, since headers and a redirect's body can trickle as a file can."""
+    """Paces the whole socket, since headers and a redirect's body can trickle as a file can."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -123,7 +134,7 @@ def _paced(connection: type) -> type:
 
 
 class _Adapter(HTTPAdapter):
-    """Decides for each request, so that a waiver does not follow a redirect to another host."""
+    """Chooses the certificate check for each request, so that no waiver follows a redirect."""
 
     trusted_hosts: Sequence[str] = ()
 
@@ -142,4 +153,4 @@ class _Adapter(HTTPAdapter):
         return pool
 
     def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
-        """The pool has its authorities already, and requests' own choice must not join them."""
+        """Do nothing. The pool has its authorities, and requests must not add its own."""

@@ -1,153 +1,284 @@
-"""A sharded index (CEP 16): a list of hashes, and under each hash one name's records."""
+"""Sharded indexes (CEP 16), read by py-rattler's Gateway.
 
+The Gateway decodes the shards, but never meets the network. It asks a loopback server, which
+fetches them as any other download. So credentials, certificates, proxies, retries, size limits,
+`--offline` and `file:` URLs work for shards as they do for all else.
+
+The Gateway's cache needs flock and write access, and has no checksums. So it gets a temporary
+one, in which each intact shard of envbuild's own cache has a link.
+"""
+
+import fcntl
 import hashlib
-import json
 import os
 import re
-import threading
-from collections.abc import Callable
+import shutil
+import tempfile
+import weakref
+import zlib
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
-from typing import Any
 from urllib.parse import urljoin
+
+import rattler
+import zstandard
 
 from envbuild.fetch import http
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import Failure
-from envbuild.fetch.index_files import Format
-from envbuild.fetch.index_scan import REMOVED, TABLES, V3
-from envbuild.fetch.limits import decompressed, limited
-from envbuild.fetch.name_table import NameTable, read_derived, write_derived
-from envbuild.fetch.whole_index import WholeIndex
-from envbuild.util import urls
-from envbuild.util.files import open_to_read
-from envbuild.util.messagepack import unpack
+from envbuild.fetch.index_files import ALIAS_ORIGIN, IndexFormat, NameListing
+from envbuild.util.files import make_directories, open_to_read, share_like_parent
+from envbuild.util.loopback import LoopbackServer
+from envbuild.util.rattler_async import plain_client, run_coroutine
+from envbuild.util.urls import Location
 
 SHARD_LIMIT = 32 << 20
-_HASH = re.compile("[0-9a-f]{64}")
+PARALLEL_REQUESTS = 16
+_INDEX_NAME = "repodata_shards.msgpack.zst"
+SHARDED = IndexFormat((_INDEX_NAME,), "shards.json", ".msgpack", SHARD_LIMIT)
+# Where the Gateway caches a shard. py-rattler does not promise this, so a test guards it.
+_GATEWAY_SHARD = "shards-v1/{digest}.msgpack"
+_SHARD_FILE = re.compile(r"([0-9a-f]{64})\.msgpack\.zst")
+_CACHED_SHARD = re.compile(r"([0-9a-f]{64})(\.[0-9a-f]{8})?")
+_NAME = re.compile(r"[a-z0-9_.-]+")
+# In MessagePack: the key "version", and a small number other than 1.
+_LATER_VERSION = re.compile(rb"\xa7version[\x02-\x7f]")
 
 
-def _scan(path: Path) -> NameTable:
-    try:
-        index = unpack(path.read_bytes())
-        hashes = {name.lower(): _hex(digest) for name, digest in index["shards"].items()}
-        if index.get("version", 1) == 1 and all(map(_HASH.fullmatch, hashes.values())):
-            return NameTable.of(index.get("info"), hashes, encode='"{}"'.format)
-    except (ValueError, KeyError, TypeError, AttributeError):
-        pass
-    raise Failure("it is not a shard index of version 1")
+class ShardFailure(Exception):
+    """A shard cannot be had or read."""
+
+    def __init__(self, name: str, reason: object) -> None:
+        super().__init__(name, reason)
+        self.name, self.reason = name, reason
 
 
-SHARDED = Format(("repodata_shards.msgpack.zst",), "shards.json", ".msgpack", SHARD_LIMIT, _scan)
+class ShardGateway:
+    """One command's Gateway, with its temporary cache and its loopback server."""
+
+    def __init__(self) -> None:
+        self._directories: dict[str, _ShardFiles] = {}
+        directories = self._directories  # The server must not keep `self` alive.
+
+        def answer(path: str) -> tuple[int, bytes]:
+            folder, _, name = path.replace("/shards/", "/").rpartition("/")
+            return directories[ALIAS_ORIGIN + folder].answer(name)
+
+        self._server = LoopbackServer(answer)
+        self._cache = _directory_with_flock()
+        (self._cache / _GATEWAY_SHARD).parent.mkdir()
+        self.close = weakref.finalize(self, _close, self._server, self._cache)
+        # The server is the mirror of every alias. As the proxy too, it keeps the user's proxy out.
+        settings = (
+            f'mirrors = {{"{ALIAS_ORIGIN}" = ["{self._server.url}/"]}}\n'
+            f'proxy-config = {{http = "{self._server.origin}", https = "{self._server.origin}"}}'
+        )
+        self.gateway = rattler.Gateway(
+            cache_dir=self._cache,
+            client=plain_client(settings),
+            max_concurrent_requests=PARALLEL_REQUESTS,
+        )
+
+    def serve(self, url: str, files: "_ShardFiles") -> None:
+        """Offer a directory's files to the Gateway, which knows the directory as `url`."""
+        for digest, file in files.cached().items():
+            with suppress(FileExistsError):  # Two directories may list the same shard.
+                os.symlink(file, f"{self._cache}/{_GATEWAY_SHARD.format(digest=digest)}")
+        self._directories[url] = files
 
 
 class ShardedIndex:
-    """Once a shard has failed, the rest is read from the index that `fall_back` gives."""
+    """The shards that the index `file` lists, for the channel's directory `folder`.
+
+    Its records name `alias` as their channel. Raises `Failure` if the file is no shard index.
+    """
 
     def __init__(
-        self,
-        fetcher: Fetcher,
-        folder: str,
-        table: NameTable,
-        fall_back: Callable[[str, Failure], WholeIndex],
+        self, fetcher: Fetcher, folder: Location, file: Path, alias: str, gateway: ShardGateway
     ) -> None:
-        self.folder, self.table = folder, table
-        self._fetcher, self._fall_back = fetcher, fall_back
-        self._directory = fetcher.cache.shards(urls.without_secrets(folder))
-        self._digest_of = cache(table.get)
-        self._lock = threading.Lock()
-        self._instead: WholeIndex | Exception | None = None
-
-    def is_at_hand(self, name: str) -> bool:
-        digest = self._digest_of(name)
-        return not digest or os.path.exists(f"{self._directory}/{digest}")
-
-    def read(self, name: str) -> bytes | None:
-        if not (digest := self._digest_of(name)):
-            return None
-        if (cached := read_derived(f"{self._directory}/{digest}")) is not None:
-            return cached
-        with self._lock:  # While the whole index is on its way, no more shards are asked for.
-            has_failed = self._instead is not None
-        if not has_failed:
-            try:
-                return self._fetch(digest)
-            except Failure as failure:
-                self._give_up(name, failure)
-        if isinstance(self._instead, WholeIndex):
-            return self._instead.read(name)
-        raise self._instead or AssertionError
-
-    def forget(self) -> None:
-        """A shard that matches its hash would only come back the same."""
-        if isinstance(self._instead, WholeIndex):
-            self._instead.forget()
+        self.folder, self._gateway = folder, gateway
+        subdir = folder.text.rpartition("/")[2]
+        self._channels, self._subdirs = [rattler.Channel(alias)], [rattler.Subdir(subdir)]
+        index = file.read_bytes()
+        index, self.base_url = _take_text(index, "base_url", default="")
+        index, shards_url = _take_text(index, "shards_base_url", default="shards")
+        self._files = _ShardFiles(fetcher, folder, index, shards_url)
+        gateway.serve(f"{alias}/{subdir}", self._files)
+        # Asking for no name would not make the Gateway read the index.
+        if _LATER_VERSION.search(index) or isinstance(self._query(["_"]), str):
+            raise Failure("it is not a shard index of version 1")
 
     def prune(self) -> None:
         """Remove the cached shards that the index no longer lists."""
-        listed = set(_HASH.findall(self.table.data.decode()))
-        for file in self._directory.glob("*"):
-            if _HASH.fullmatch(file.name) and file.name not in listed:
-                with suppress(OSError):
-                    file.unlink()
+        self._files.prune()
 
-    def _give_up(self, name: str, failure: Failure) -> None:
-        with self._lock:
-            if self._instead is None:
-                try:
-                    self._instead = self._fall_back(name, failure)
-                except Exception as error:
-                    self._instead = error
+    def names(self) -> list[str]:
+        query = self._gateway.gateway.names(self._channels, self._subdirs, "disabled")
+        return [name.normalized for name in run_coroutine(query, writes=False)]
+
+    def read(self, names: Iterable[str]) -> dict[str, NameListing]:
+        """Return what the index lists under each of the names that it has.
+
+        Raises `ShardFailure` if a shard is missing or damaged, or has a malformed record.
+        """
+        wanted = sorted(filter(_NAME.fullmatch, names))  # A malformed dependency may have no name.
+        found = self._query(wanted) if wanted else {}
+        if not isinstance(found, str):
+            return found
+        if len(wanted) == 1:
+            raise ShardFailure(wanted[0], self._files.failure_in(found))
+        # The Gateway does not say whose shard failed, so find that out name by name.
+        return {name: listing for each in wanted for name, listing in self.read([each]).items()}
+
+    def _query(self, names: list[str]) -> dict[str, NameListing] | str:
+        """Return the listings, or the Gateway's message if it fails."""
+        query = self._gateway.gateway.query(
+            self._channels, self._subdirs, names, recursive=False, channel_relations="disabled"
+        )
+        try:
+            result = run_coroutine(query, writes=False)
+        except Exception as error:  # py-rattler's errors share no base class.
+            return str(error)
+        listings = {name: NameListing([], []) for name in names}
+        for records, removed in zip(result, result.removed, strict=True):
+            for record in records:
+                if listing := listings.get(record.name.normalized):
+                    listing.records.append(record)
+            for package in removed:
+                if listing := listings.get(package.name.lower()):
+                    listing.removed.append(package.file_name)
+        return listings
+
+
+class _ShardFiles:
+    """The files of one directory, as the loopback server gives them to the Gateway.
+
+    A shard is cached unpacked, under its hash and the CRC of its content.
+    """
+
+    def __init__(self, fetcher: Fetcher, folder: Location, index: bytes, shards_url: str) -> None:
+        self._fetcher, self._folder, self._index = fetcher, folder, index
+        self._shards = _shards_location(folder, shards_url)
+        self._cache = fetcher.cache.shards(folder)
+        self._failures: dict[str, Exception] = {}
+
+    def answer(self, name: str) -> tuple[int, bytes]:
+        """Return the status and body for a file. A 404 would pass for an empty directory."""
+        if name == _INDEX_NAME:
+            return 200, zstandard.compress(self._index, -20)
+        if (shard := _SHARD_FILE.fullmatch(name)) and shard[1] not in self._failures:
+            try:
+                return 200, self._fetch(shard[1])
+            except Exception as failure:  # The thread that asked the Gateway reports it.
+                self._failures[shard[1]] = failure
+        return 400, b""
+
+    def failure_in(self, message: str) -> Failure:
+        """Return why the shard failed that a message of the Gateway is about."""
+        shard = _SHARD_FILE.search(message)
+        failure = self._failures.get(shard[1]) if shard else None
+        if failure is None:
+            return Failure("it is damaged, or has a malformed record")
+        if not isinstance(failure, Failure):
+            raise failure
+        return failure
+
+    def cached(self) -> dict[str, str]:
+        """Return the path of each intact cached shard, by its hash."""
+        intact = {}
+        for name in self._cached_names():
+            digest, path = name.partition(".")[0], f"{self._cache}/{name}"
+            with suppress(OSError), open(path, "rb", buffering=0) as file:
+                if name == _cached_name(digest, file.read()):
+                    intact[digest] = os.path.abspath(path)
+        return intact
+
+    def prune(self) -> None:
+        """Remove the cached shards whose hashes the index no longer has."""
+        for name in self._cached_names():
+            if bytes.fromhex(name.partition(".")[0]) not in self._index:
+                with suppress(OSError):
+                    (self._cache / name).unlink()
+
+    def _cached_names(self) -> list[str]:
+        with suppress(OSError):
+            return list(filter(_CACHED_SHARD.fullmatch, os.listdir(self._cache)))
+        return []
 
     def _fetch(self, digest: str) -> bytes:
-        document = _as_repodata(http.retrying(lambda: self._receive(digest)))
+        packed = http.retrying(lambda: self._receive(digest))
+        content = b"".join(http.limited(http.decompressed([packed]), SHARD_LIMIT))
+        # Written in place, which is quick: half a file fails its CRC.
         with suppress(OSError):  # A read-only cache only costs time.
-            write_derived(self._directory / digest, document)
-        return document
+            make_directories(self._cache)
+            file = self._cache / _cached_name(digest, content)
+            file.unlink(missing_ok=True)  # It may be another user's.
+            file.write_bytes(content)
+            share_like_parent(file)
+        return packed
 
     def _receive(self, digest: str) -> bytes:
-        url = self._url(digest)
-        if urls.is_local(self.folder) and urls.is_local(url):
+        location = self._shards / f"{digest}.msgpack.zst"
+        if self._folder.is_local and location.is_local:
             try:
-                with open_to_read(urls.local_path(url)) as file:
+                with open_to_read(location.path) as file:
                     packed = file.read(SHARD_LIMIT)
             except OSError as error:
                 raise Failure(str(error.strerror)) from None
         elif self._fetcher.offline:
             raise Failure("it is not cached")
         else:
-            with http.get(url, seconds=http.INDEX_SECONDS) as response:
-                packed = b"".join(limited(http.body(response, decode=True), SHARD_LIMIT))
+            with http.get(location, seconds=http.INDEX_SECONDS) as response:
+                packed = b"".join(http.limited(http.body(response, decode=True), SHARD_LIMIT))
+        # The Gateway checks this too, but a shard that was cut short is worth asking for again.
         if (found := hashlib.sha256(packed).hexdigest()) != digest:
             raise Failure(f"hash mismatch: its sha256 is {found}, and the index has {digest}", 3)
         return packed
 
-    def _url(self, digest: str) -> str:
-        folder = urls.expand(self.folder) if self.folder.startswith("${") else self.folder
-        # The index's text must not name one of the user's variables.
-        stated = self.table.info("shards_base_url").replace("${", "%24%7B") or "shards"
-        try:
-            base = urljoin(f"{folder}/", f"{stated.rstrip('/')}/")
-        except ValueError:
-            raise Failure("its shards_base_url is not a URL") from None
-        return urls.with_credentials(f"{base}{digest}.msgpack.zst", [folder])
+
+def _cached_name(digest: str, content: bytes) -> str:
+    return f"{digest}.{zlib.crc32(content):08x}"
 
 
-def _as_repodata(packed: bytes) -> bytes:
+def _take_text(index: bytes, key: str, default: str) -> tuple[bytes, str]:
+    """Return the shard index with the text under `key` made empty, and that text.
+
+    With empty URLs in the index, the Gateway asks only the loopback server. In MessagePack, a
+    text has its length in its first byte, or in the one or two bytes after that.
+    """
+    packed_key = re.escape(bytes([0xA0 + len(key)]) + key.encode())
+    found = re.search(packed_key + rb"([\xa0-\xbf]|\xd9.|\xda..)", index, re.S)
+    if not found:
+        return index, default
+    head = found[1]
+    end = found.end() + (int.from_bytes(head[1:], "big") if head[1:] else head[0] - 0xA0)
+    text = index[found.end() : end].decode(errors="replace")
+    return index[: found.start(1)] + b"\xa0" + index[end:], text
+
+
+def _shards_location(folder: Location, stated: str) -> Location:
+    """Return where the shards lie. With an empty `shards_base_url`, that is beside the index."""
+    start = folder.expanded() if folder.text.startswith("${") else folder.text
+    stated = stated.replace("${", "%24%7B")  # An index must not name the user's variables.
     try:
-        shard = unpack(b"".join(limited(decompressed([packed]), SHARD_LIMIT)))
-        document = {key: shard[key] for key in (*TABLES, V3, REMOVED) if shard.get(key)}
-        for table in (*(document.get(key, {}) for key in TABLES), *document.get(V3, {}).values()):
-            for record in table.values():
-                for key in ("md5", "sha256"):
-                    if isinstance(record, dict) and key in record:
-                        record[key] = _hex(record[key])
-        return json.dumps(document, separators=(",", ":")).encode()
-    except (ValueError, TypeError, AttributeError) as error:
-        raise Failure(f"it is damaged: {error}") from None
+        url = urljoin(f"{start}/", f"{stated.rstrip('/')}/" if stated else "")
+    except ValueError:
+        raise Failure("its shards_base_url is not a URL") from None
+    return Location(Location(url).with_login([start]).text.removesuffix("/"))
 
 
-def _hex(digest: Any) -> Any:
-    """Some indexers write a hash as a list of numbers."""
-    return bytes(digest).hex() if isinstance(digest, list) else digest
+def _directory_with_flock() -> Path:
+    """Make a temporary directory, in memory if the usual one lies on a filesystem without flock."""
+    try:
+        with tempfile.TemporaryFile() as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+        parent = None
+    except OSError:
+        parent = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    return Path(tempfile.mkdtemp(prefix="envbuild-shards-", dir=parent))
+
+
+def _close(server: LoopbackServer, cache: Path) -> None:
+    shutil.rmtree(cache, ignore_errors=True)
+    server.close()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from envbuild.errors import InstallFailed
 from envbuild.fetch.git import check_out
-from envbuild.fetch.pypi import parse_toml
+from envbuild.fetch.metadata import parse_toml
 from envbuild.lock.model import Package
 from envbuild.util.files import stays_inside
 
@@ -16,12 +16,15 @@ _LEGACY_REQUIRES = ("setuptools>=40.8.0", "wheel")
 
 
 class BuildSystem(NamedTuple):
+    """The `[build-system]` table of a pyproject.toml."""
+
     requires: tuple[str, ...]
     backend: str
     backend_path: tuple[str, ...]
 
 
 def build_system(package: Package, tree: Path) -> BuildSystem:
+    """Return the build system of a source tree. That is setuptools unless it names another."""
     project = tree / "pyproject.toml"
     try:
         text = project.read_text(encoding="utf-8-sig") if project.is_file() else ""
@@ -36,7 +39,7 @@ def build_system(package: Package, tree: Path) -> BuildSystem:
 
 
 def unpack_source(package: Package, file: Path, folder: Path) -> Path:
-    """Returns the project's own directory within `folder`."""
+    """Unpack an sdist or a git bundle into `folder`, and return the project's own directory."""
     if package.commit:
         check_out(file, package, folder)
         if not stays_inside(package.subdirectory or "."):
@@ -55,6 +58,7 @@ def unpack_source(package: Package, file: Path, folder: Path) -> Path:
 
 
 def _extract(archive: tarfile.TarFile, folder: Path) -> None:
+    """Extract the archive, and refuse a member that leads outside `folder`."""
     if hasattr(tarfile, "data_filter"):
         return archive.extractall(folder, filter="data")
     # Early 3.10 and 3.11 releases have no filter. Without links, a checked name is enough.

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 from envbuild.fetch.pace import git_settings
-from envbuild.util import urls
+from envbuild.model.requirements import PipRequirements
+from envbuild.util.urls import Location
 
 if TYPE_CHECKING:
     import ssl
@@ -34,7 +35,10 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END
 
 
 class Authorities(NamedTuple):
-    """`unusable` names the variables that are set and lead to no certificate."""
+    """The trusted certificate authorities, as a TLS context and as a PEM bundle.
+
+    `unusable` names the variables that are set and lead to no certificate.
+    """
 
     context: "ssl.SSLContext"
     pem: str
@@ -42,13 +46,16 @@ class Authorities(NamedTuple):
 
 
 def authorities() -> Authorities:
-    """The system's certificate authorities, and those that any of the usual variables adds."""
+    """Return the system's authorities, and those that any of the usual variables adds."""
     return _load(_settings())
 
 
 @contextmanager
 def child_environment(env: Mapping[str, str]) -> Iterator[dict[str, str]]:
-    """`env` for a program that must fetch with envbuild's trust and patience, within the block."""
+    """Yield `env` with envbuild's certificates and least speed, for uv or git.
+
+    It names a temporary file, so it is valid only within the block.
+    """
     plain = git_settings() | {name: value for name, value in env.items() if name not in VARIABLES}
     if not _settings():
         yield plain
@@ -59,12 +66,13 @@ def child_environment(env: Mapping[str, str]) -> Iterator[dict[str, str]]:
         yield plain | dict.fromkeys(_FILE_VARIABLES, bundle.name)
 
 
-def trusted_hosts(pip_lines: Iterable[str]) -> tuple[str, ...]:
-    """The hosts, each perhaps with a port, whose certificates `--trusted-host` waives."""
-    options = (line.partition(" ") for line in pip_lines)
-    values = [value for option, _, value in options if option == "--trusted-host"]
-    values = [urls.expand(value) for value in values if not urls.unset_variables(value)]
-    return tuple(host.strip().lower() for value in values for host in value.split(","))
+def trusted_hosts(pip: PipRequirements) -> tuple[str, ...]:
+    """Return the hosts, each perhaps with a port, whose certificates `--trusted-host` waives."""
+    hosts = []
+    for stated in map(Location, pip.values("--trusted-host")):
+        if not stated.unset_variables:
+            hosts += [host.strip().lower() for host in stated.expanded().split(",")]
+    return tuple(hosts)
 
 
 def is_trusted_host(url: str, hosts: Iterable[str]) -> bool:
@@ -106,6 +114,7 @@ def _load(settings: tuple[tuple[str, str], ...]) -> Authorities:
 
 
 def _files(setting: str) -> Iterator[Path]:
+    """Yield the files that a variable names: a file, a directory, or a list of them."""
     for part in [setting] if os.path.exists(setting) else filter(None, setting.split(os.pathsep)):
         path = Path(os.path.expanduser(part))
         yield from sorted(path.glob("*")) if os.path.isdir(path) else [path]

@@ -1,4 +1,4 @@
-"""What uv's messages mean. It has no other way to report these facts."""
+"""Reading facts out of uv's messages, since it has no other way to report them."""
 
 import re
 from typing import NamedTuple
@@ -21,8 +21,8 @@ _STEP = re.compile(
 )
 
 
-class Refusal(Exception):
-    """uv found no answer. The text is its own explanation."""
+class UvRefusal(Exception):
+    """uv found no solution. The text is its own explanation."""
 
     @property
     def unbuilt(self) -> str | None:
@@ -42,21 +42,25 @@ class Refusal(Exception):
 
     @property
     def names(self) -> set[str]:
+        """Every word of the message, as a canonical name."""
         return {canonical_name(word.rstrip(".")) for word in re.findall(r"[\w.-]+", str(self))}
 
     def limits(self, name: str) -> bool:
-        """Whether a version of this distribution is part of the conflict."""
+        """Return whether a version of this distribution is part of the conflict."""
         return bool(re.search(rf"(?<![\w-]){re.escape(name)}[<>=!~\[]", str(self)))
 
 
 def is_network_fault(said: str) -> bool:
-    """uv also says that it "failed to download" a wheel that arrived and cannot be installed."""
+    """Return whether uv could not reach something.
+
+    It also says that it "failed to download" a wheel that arrived and cannot be installed.
+    """
     text = " ".join(said.split())
     return bool(_NETWORK_FAULT.search(text)) and not _STUB_IN_BUILD.search(text)
 
 
 def passing_status(said: str) -> int | None:
-    """The HTTP status of a server that may answer later."""
+    """Return the HTTP status of a server that failed and may answer later."""
     found = re.search(r"HTTP status \w+ error \((429|5\d\d)|returned error: (429|5\d\d)", said)
     return int(found[1] or found[2]) if found else None
 
@@ -65,10 +69,11 @@ def timed_out(said: str, address: str) -> bool:
     return address in said and "timed out" in said
 
 
-class Trace(NamedTuple):
-    """The names that a solve `wanted`, and in order those that were `unmet` by any version.
+class SolverTrace(NamedTuple):
+    """What uv's solver looked for.
 
-    Each of `needs` is a package and a name that it, or its build, needs.
+    `wanted` are all the names, and `unmet` those that no version met, in order. Each of `needs` is
+    a package and a name that it, or its build, needs.
     """
 
     wanted: set[str]
@@ -76,9 +81,12 @@ class Trace(NamedTuple):
     needs: list[tuple[str, str]]
 
 
-def trace(said: str) -> Trace:
-    """What uv's solver logs under `TRACING`. A search that selects nothing found no version."""
-    found, sought, selected = Trace(set(), [], []), "", ""
+def trace(said: str) -> SolverTrace:
+    """Read what uv's solver logs under `TRACING`.
+
+    A search that selects nothing found no version.
+    """
+    found, sought, selected = SolverTrace(set(), [], []), "", ""
     for step in _STEP.finditer(said):
         name = step["name"]
         if step["adds"]:
@@ -100,10 +108,10 @@ def without_trace(said: str) -> str:
 
 
 def yanked(said: str) -> dict[str, str]:
-    """Each yanked release's name, to the reason, which may be empty."""
+    """Return the reason, which may be empty, for each yanked release, by name."""
     return dict(re.findall(r'(?m)`([\w.-]+)==[^`]+` is yanked(?: \(reason: "(.*)"\))?', said))
 
 
 def absent_extras(said: str) -> list[tuple[str, str]]:
-    """The extras that were asked for and do not exist, each after its distribution."""
+    """Return each distribution and extra that was asked for and does not exist."""
     return re.findall(r"package `([\w.-]+)[^`]*` does not have an extra named `([^`]*)`", said)

@@ -81,7 +81,7 @@ class _Namer:
         if "://" not in channel or urls.anonymous(channel) != channel:
             # A name would lose the credentials, unless the site's entry has its own.
             name = self._site.name_of(channel) if "://" in channel else None
-            return name if name and "${" in self._site.resolve(name).locations[-1] else None
+            return name if name and self._site.resolve(name).origin.variables else None
         secure = re.sub("^http:", "https:", channel)
         found = (c.name_of(url) for c in (self._site, self._bundled) for url in (channel, secure))
         return next(filter(None, found), None)

@@ -16,8 +16,14 @@ from envbuild.install.layout import Layout, PlacedPackage
 from envbuild.install.link import verbatim_files
 from envbuild.lock.model import Package
 from envbuild.report import Reporter
-from envbuild.util.files import discard, read_cached_json, replacing, stamp_files, write_file
-from envbuild.util.sharing import make_directories
+from envbuild.util.files import (
+    discard,
+    make_directories,
+    read_cached_json,
+    replacing,
+    stamp_files,
+    write_file,
+)
 from envbuild.util.versions import minor_version
 
 _COMPILED = re.compile(r"(.+?)\.[\w-]+(\.opt-\d)?\.pyc", re.S)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from envbuild.activation.scripts import write_activation
 from envbuild.errors import abridge
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.locations import with_channel_urls
+from envbuild.fetch.packages import with_channel_urls
 from envbuild.fetch.python_indexes import private_index
 from envbuild.install.bytecode import added_bytecode, bytecode_command, compile_bytecode
 from envbuild.install.commands import TargetCommand

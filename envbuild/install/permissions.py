@@ -15,8 +15,7 @@ from pathlib import Path
 
 from envbuild.errors import InstallFailed
 from envbuild.model.target import InstallSettings
-from envbuild.util.files import replacing, walk
-from envbuild.util.sharing import is_shared
+from envbuild.util.files import is_shared, replacing, walk
 
 
 class Modes:

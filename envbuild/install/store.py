@@ -22,7 +22,9 @@ from envbuild.util.directory_lock import directory_lock
 from envbuild.util.files import (
     discard,
     hash_file,
+    is_shared,
     json_text,
+    make_directories,
     read_cached_json,
     remove,
     scratch_beside,
@@ -34,7 +36,6 @@ from envbuild.util.files import (
 )
 from envbuild.util.importing import IMPORTING_RATTLER
 from envbuild.util.path_probe import PathProbe
-from envbuild.util.sharing import is_shared, make_directories
 
 # One item of `paths.json`. It stays a dict, because `conda-meta` repeats it with every key.
 PathEntry = dict[str, Any]

@@ -17,9 +17,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.errors import InstallFailed
-from envbuild.util.files import hash_file, json_text, read_cached_json, replacing, write_file
+from envbuild.util.files import (
+    hash_file,
+    json_text,
+    read_cached_json,
+    replacing,
+    share_like_parent,
+    write_file,
+)
 from envbuild.util.records import Schema, UnknownKey, decode
-from envbuild.util.sharing import share_like_parent
 
 FORMAT = 1
 _ELF_64_LITTLE = b"\x7fELF\x02\x01"

@@ -15,9 +15,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from envbuild.activation.environment import activated, without_stack
 from envbuild.errors import BadInput, InstallFailed, Place, Unsatisfiable, last_lines
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.metadata import Metadata, readable_requirements
+from envbuild.fetch.metadata import ReleaseMetadata, parse_toml, readable_requirements
 from envbuild.fetch.packages import fetch_packages
-from envbuild.fetch.pypi import parse_toml
 from envbuild.fetch.sources import build_system
 from envbuild.install.layout import python_layout
 from envbuild.install.wheels import install_wheel, unpack_build_tool
@@ -27,10 +26,10 @@ from envbuild.layers.solving import index_lines
 from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import PipRequirements, canonical_name
 from envbuild.prefix import Prefix
-from envbuild.solve.pip.build_tools import SHAPE_THE_ABI
+from envbuild.solve.pip.build_tools import ABI_PACKAGES
 from envbuild.solve.pip.provided import conda_distributions
 from envbuild.solve.pip.request import PipRequest
-from envbuild.solve.pip.resolver import Resolution
+from envbuild.solve.pip.resolver import PipResolver
 from envbuild.util.pep517 import Backend, BackendHook
 from envbuild.util.processes import run_program
 from envbuild.util.text import read_text
@@ -78,16 +77,18 @@ def _check_python(project: Editable, wanted: str, version: str) -> None:
 
 def _metadata_from_backend(
     fetcher: Fetcher, project: Editable, base: LayerBase
-) -> tuple[Metadata, str]:
+) -> tuple[ReleaseMetadata, str]:
     """Return a project's metadata and its `requires-python`, by asking its backend."""
     hook = BackendHook.EDITABLE_METADATA
     with _calling(hook, fetcher, project, base.prefix, base.stored.lock) as dist_info:
         found = PathDistribution(dist_info)
         pythons = ",".join(found.metadata.get_all("Requires-Python") or ())
-        return Metadata(found.metadata["Name"], found.version, tuple(found.requires or ())), pythons
+        return ReleaseMetadata(
+            found.metadata["Name"], found.version, tuple(found.requires or ())
+        ), pythons
 
 
-def _stated_metadata(path: Path) -> tuple[Metadata, str] | None:
+def _stated_metadata(path: Path) -> tuple[ReleaseMetadata, str] | None:
     """Return a project's metadata and its `requires-python`, if pyproject.toml has them all."""
     file = path / "pyproject.toml"
     try:
@@ -101,11 +102,11 @@ def _stated_metadata(path: Path) -> tuple[Metadata, str] | None:
         for need, _, marker in (line.partition(";") for line in needs):
             lines.append(f'{need} ; {marker and f"({marker}) and "}extra == "{extra}"')
     pythons = str(table.get("requires-python", ""))
-    return Metadata(table["name"], str(table["version"]), tuple(lines)), pythons
+    return ReleaseMetadata(table["name"], str(table["version"]), tuple(lines)), pythons
 
 
 def _requirements(
-    metadata: Metadata, extras: set[str], markers: Mapping[str, str]
+    metadata: ReleaseMetadata, extras: set[str], markers: Mapping[str, str]
 ) -> tuple[str, ...]:
     """Return the requirements that apply with these extras. An extra may ask for other extras."""
     applying = [
@@ -198,7 +199,7 @@ class _BuildTools:
         self._python = python_layout(lock, prefix).interpreter
         self._versions = {name: at for name, (_, at) in conda_distributions(fetcher, lock).items()}
         self._versions |= {name: package.version for name, package in lock.pip.items()}
-        self._fixed = SHAPE_THE_ABI & self._versions.keys()
+        self._fixed = ABI_PACKAGES & self._versions.keys()
 
     def add(self, lines: Sequence[str]) -> None:
         """Solve and unpack those of these requirements that are not met yet."""
@@ -211,7 +212,7 @@ class _BuildTools:
         stack = replace(stack, pip=pip, exclude_newer=None)
         bare = Lock(stack=stack, packages=(self._lock.conda["python"],))
         folder = Path(tempfile.mkdtemp(dir=self._work))
-        solved = Resolution(self._fetcher, bare, folder).solve().lock
+        solved = PipResolver(self._fetcher, bare, folder).solve().lock
         tools = [tool for name, tool in solved.pip.items() if name not in self._fixed]
         files = fetch_packages(self._fetcher, solved, tools)
         for tool in tools:

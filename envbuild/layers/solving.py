@@ -11,10 +11,10 @@ from typing import NamedTuple
 from envbuild.errors import Unsatisfiable, abridge
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.listing import note_distributions
-from envbuild.fetch.locations import with_channel_urls
-from envbuild.fetch.metadata import Metadata
+from envbuild.fetch.metadata import ReleaseMetadata
+from envbuild.fetch.packages import with_channel_urls
 from envbuild.fetch.routing import NameClash
-from envbuild.fetch.uv_messages import Refusal
+from envbuild.fetch.uv_messages import UvRefusal
 from envbuild.layers.base import LayerBase
 from envbuild.layers.requested import Editable, LayerRequest, pip_name
 from envbuild.lock.model import Lock, Package
@@ -27,10 +27,10 @@ from envbuild.solve.conda.pool import Indexes
 from envbuild.solve.conda.records import to_record
 from envbuild.solve.conda.solver import Request, solve_conda, stack_pool
 from envbuild.solve.locking import with_all_hashes
-from envbuild.solve.pip.advice import note_pips_settings, review
+from envbuild.solve.pip.advice import note_pips_settings, report_pip_solution
 from envbuild.solve.pip.build_tools import with_build_tools
 from envbuild.solve.pip.provided import as_version, conda_distributions
-from envbuild.solve.pip.resolver import Resolution
+from envbuild.solve.pip.resolver import PipResolver
 
 _CLASH_HINT = (
     "a layer cannot replace a package of its base: ask for a release that fits it, "
@@ -141,20 +141,20 @@ class LayerSolver:
         note_base_distributions(fetcher, self._base)
         with tempfile.TemporaryDirectory(prefix="envbuild-pip-") as scratch:
             folder = Path(scratch)
-            resolution = Resolution(fetcher, lock, folder, previous)
+            resolution = PipResolver(fetcher, lock, folder, previous)
             given = resolution.chooser.given
             for name in lock.pip:  # The lock does not say what their extras need.
                 stated = self._base.requirements.get(name, ())
                 given[name] = given[name]._replace(requires=tuple(filter(_is_extra, stated)))
             _refuse_hiding_projects(editables, given)
-            given |= {each.name: Metadata(each.name, each.version) for each in editables}
+            given |= {each.name: ReleaseMetadata(each.name, each.version) for each in editables}
             if not lock.stack.pip:
                 return lock
             try:
                 resolved = resolution.solve()
             except Unsatisfiable as error:
                 raise self._with_both_sides(error, editables) from None
-            review(fetcher, resolved, lock, folder)
+            report_pip_solution(fetcher, resolved, lock, folder)
             lock = with_build_tools(fetcher, resolved, previous, folder)
         # An editable project is in no lock, so no entry may depend on it.
         return _without_needs_on(lock, "pip", {each.name for each in editables})
@@ -165,7 +165,7 @@ class LayerSolver:
         """Add to a failure of pip's solve what the projects need, and what the base has."""
         if isinstance(error, NameClash):
             error.hint += "; for the layer alone, name the file, as in --pip 'NAME @ URL'"
-        refusal = Refusal(error.details)
+        refusal = UvRefusal(error.details)
         held = {name: package.version for name, package in self._held.pip.items()}
         held |= {n: at for n, (_, at) in conda_distributions(self._fetcher, self._held).items()}
         for project in editables:
@@ -206,7 +206,9 @@ def _is_extra(requirement: str) -> bool:
     return "extra" in requirement.partition(";")[2]
 
 
-def _refuse_hiding_projects(editables: Sequence[Editable], given: dict[str, Metadata]) -> None:
+def _refuse_hiding_projects(
+    editables: Sequence[Editable], given: dict[str, ReleaseMetadata]
+) -> None:
     for each in editables:
         if other := given.get(each.name):
             raise Unsatisfiable(

@@ -5,6 +5,7 @@ the ledger, then the indexes, so at any moment an index names only files that ar
 Files leave in the opposite order, and the ledger lists them as outgoing until they are gone.
 """
 
+import json
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,11 +22,9 @@ from envbuild.mirror.indexes import (
     listing_indexes,
     repodata,
 )
-from envbuild.mirror.records import as_locked, index_json
 from envbuild.model.indexes import matching, pinned_index
 from envbuild.outputs import check_outside_environments, check_unused_directory, writing_to
 from envbuild.report import Reporter
-from envbuild.util import urls
 from envbuild.util.directory_lock import DirectoryLock, directory_lock
 from envbuild.util.files import (
     hash_file,
@@ -37,13 +36,15 @@ from envbuild.util.files import (
     sweep,
     write_file,
 )
+from envbuild.util.rattler_async import read_member
+from envbuild.util.urls import Location
 
 FORMAT = 1
-STATE_DIRECTORY = MIRROR_STATE
 CHANNELS_FILE = "channels.yaml"
 
 
 def path_in_mirror(package: Package) -> str:
+    """Return the path of a package's file, relative to the mirror."""
     if package.manager == "pip":
         return f"{PYPI_INDEX}/{package.name}/{package.filename}"
     return f"{_folder(package.channel)}/{package.subdir}/{package.filename}"
@@ -55,8 +56,8 @@ def _folder(channel: str) -> str:
 
 @contextmanager
 def opened_mirror(directory: Path, reporter: Reporter) -> Iterator["Mirror"]:
-    """One process at a time adds to a mirror. Readers need not wait."""
-    state = directory / STATE_DIRECTORY
+    """Open or make a mirror, and hold its lock. Only writers take turns; readers do not wait."""
+    state = directory / MIRROR_STATE
     check_outside_environments(directory)
     try:
         check_unused_directory(directory, "a mirror")
@@ -75,10 +76,12 @@ def opened_mirror(directory: Path, reporter: Reporter) -> Iterator["Mirror"]:
 
 
 class Mirror:
+    """A mirror that is open for changes. Clients see them once `publish` has run."""
+
     def __init__(self, directory: Path, claim: DirectoryLock) -> None:
         self.directory = directory
         self._claim = claim
-        self._ledger = directory / STATE_DIRECTORY / "ledger.json"
+        self._ledger = directory / MIRROR_STATE / "ledger.json"
         self._channels: dict[str, Any] = {}
         self._subdirs: set[str] = set()
         self._pinned: set[str] = set()
@@ -90,7 +93,10 @@ class Mirror:
             raise self._damaged("it is missing")
 
     def add_channels(self, lock: Lock, known: Channels) -> None:
-        """Even a channel that gave the lock nothing needs indexes, or a new solve fails."""
+        """List the lock's channels and pinned Python indexes.
+
+        Even a channel that gave the lock nothing needs indexes, or a new solve fails.
+        """
         self._pinned |= set(map(index_entry, lock.stack.indexes.values()))
         used = {package.channel: package.channel for package in lock.conda.values()}
         for reference, locked_url in (used | lock.channels).items():
@@ -102,19 +108,22 @@ class Mirror:
             else:
                 url, platforms = _without_release(locked_url, release), ()
             self._channels[name] = {
-                "url": url and urls.without_secrets(url),
+                "url": url.recorded if url else None,
                 "platforms": list(platforms),
             }
 
     def forget_replaced(self, packages: Sequence[Package]) -> None:
-        """Give up the files whose names `packages` need for other bytes."""
+        """Drop the files whose names `packages` need for other bytes."""
         for package in packages:
             entry = self._files.get(path := path_in_mirror(package))
             if entry and package.key not in (entry["key"], entry["sha256"]):
                 del self._files[path]
 
     def keep_only(self, locks: Sequence[Lock], known: Channels) -> int:
-        """Drop what none of `locks` needs, at the next `publish`. Returns the number of files."""
+        """Drop what none of `locks` needs, and return the number of files.
+
+        `publish` removes them.
+        """
         before = {*self._files, *self._indexes()}
         needed = {path_in_mirror(package) for lock in locks for package in lock.downloads}
         dropped = len(self._files.keys() - needed)
@@ -134,7 +143,10 @@ class Mirror:
         return dropped
 
     def refuse_clashes(self, packages: Sequence[Package]) -> None:
-        """A name has room for one file, and the locks mirrored earlier depend on theirs."""
+        """Refuse a package whose name the mirror, or another package, has for other bytes.
+
+        The locks that were mirrored earlier depend on their files.
+        """
         keys = {path: {entry["key"], entry["sha256"]} for path, entry in self._files.items()}
         for package in packages:
             path = path_in_mirror(package)
@@ -145,12 +157,13 @@ class Mirror:
                 )
 
     def holds(self, package: Package) -> bool:
+        """Return whether the package's file is there and matches its hash."""
         path = path_in_mirror(package)
         expected = package.sha256 or self._files.get(path, {}).get("sha256")
         return (self.directory / path).is_file() and hash_file(self.directory / path) == expected
 
     def copy_in(self, package: Package, source: Path) -> None:
-        """A copy and not a link, so that damage to the cache or the mirror stays there."""
+        """Copy a file in. It is no link, so that damage to the cache or the mirror stays there."""
         path = path_in_mirror(package)
         with writing_to(self.directory), replacing(self.directory / path) as scratch:
             shutil.copyfile(source, scratch)
@@ -161,7 +174,7 @@ class Mirror:
             self._files.pop(path, None)
 
     def enter(self, package: Package, depends: list[str]) -> None:
-        """List a file that the mirror holds."""
+        """Add a file that the mirror holds to the ledger."""
         path = path_in_mirror(package)
         file = self.directory / path
         if path not in self._files:
@@ -172,7 +185,7 @@ class Mirror:
             if package.manager == "pip":
                 entry["indexes"] = []
             else:
-                entry["record"] = index_json(file) | {
+                entry["record"] = _index_json(file) | {
                     "sha256": entry["sha256"],
                     "md5": hash_file(file, "md5"),
                     "size": file.stat().st_size,
@@ -180,9 +193,9 @@ class Mirror:
             self._files[path] = entry
         if package.manager == "conda":
             self._subdirs.add(path.rpartition("/")[0])
-            self._files[path]["record"] |= as_locked(package, depends)
+            self._files[path]["record"] |= _as_locked(package, depends)
             if package.index_subdir:
-                self._files[path]["origin"] = urls.without_secrets(package.url.rpartition("/")[0])
+                self._files[path]["origin"] = Location(package.url.rpartition("/")[0]).recorded
 
     def list_on_indexes(self, lock: Lock) -> None:
         """Put each pip package on the index, and within the date, that a new solve will ask for."""
@@ -196,6 +209,7 @@ class Mirror:
                 entry["not_after"] = min(filter(None, dates))
 
     def publish(self) -> None:
+        """Write the ledger and the indexes, and then remove the files that were dropped."""
         self._claim.confirm()
         texts = self._indexes()
         self._outgoing -= {*self._files, *texts}
@@ -214,13 +228,17 @@ class Mirror:
         sweep(self._ledger.parent)
 
     def _indexes(self) -> dict[str, str]:
+        """Return the text of every index file, by its path."""
         indexes = repodata(self._subdirs, self._files)
         texts = {path: json_text(index) for path, index in indexes.items()}
         texts |= index_pages(self._files, self._pinned)
         return texts | {CHANNELS_FILE: channels_text(self._channels, self._pinned)}
 
     def _remove_outgoing(self) -> None:
-        """Indexes go first. A folder stays if it holds a file that the ledger never listed."""
+        """Remove the dropped files, indexes first.
+
+        A folder stays if it holds a file that the ledger never listed.
+        """
         for path in sorted(self._outgoing, key=lambda path: not path.endswith((".json", ".html"))):
             (self.directory / path).unlink(missing_ok=True)
             with suppress(OSError):
@@ -259,8 +277,40 @@ class Mirror:
         return BadInput(message, place=Place(str(self._ledger)), hint=hint)
 
 
-def _without_release(url: str, release: str) -> str | None:
-    """The entry's URL, for a channel that only the lock knows. A portable lock has none."""
+def _without_release(url: str, release: str) -> Location | None:
+    """Return the URL for the entry of a channel that only the lock knows.
+
+    A portable lock has none.
+    """
     if url.startswith("${"):
         return None
-    return url.removesuffix(release) + RELEASE if release and url.endswith(release) else url
+    if release and url.endswith(release):
+        return Location(url.removesuffix(release) + RELEASE)
+    return Location(url)
+
+
+def _index_json(archive: Path) -> dict[str, Any]:
+    """Return the record that a package states, with the keys that py-rattler's own would drop."""
+    try:
+        if (text := read_member(archive, "info/index.json")) is None:
+            raise ValueError("it has no info/index.json")
+        return dict(json.loads(text))
+    except (ValueError, TypeError) as why:
+        raise BadInput(f"{archive.name} is not a conda package: {why}") from None
+
+
+def _as_locked(package: Package, depends: list[str]) -> dict[str, Any]:
+    """Return what the lock says of a package. Its channel may have patched the record."""
+    lists = {"depends": depends, "constrains": list(package.constrains)}
+    facts = {
+        "subdir": package.subdir,
+        "license": package.license,
+        "timestamp": package.timestamp,
+        "track_features": " ".join(package.track_features),
+        "flags": list(package.flags),
+        "python_site_packages_path": package.python_site_packages_path,
+    }
+    stated = {key: value for key, value in (lists | facts).items() if value}
+    if package.size is None:  # In another tool's lock, an empty list only means "not stated".
+        return stated
+    return stated | lists | {"build_number": package.build_number}

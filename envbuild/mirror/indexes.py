@@ -15,7 +15,7 @@ _PINNED_INDEXES = "pypi/indexes"
 
 
 def repodata(subdirs: Iterable[str], files: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Each `<channel>/<subdir>/repodata.json` and its content."""
+    """Return the content of each `<channel>/<subdir>/repodata.json`, by that path."""
     indexes: dict[str, dict[str, Any]] = {
         subdir: {
             "info": {"subdir": PurePosixPath(subdir).name},
@@ -37,7 +37,7 @@ def repodata(subdirs: Iterable[str], files: dict[str, Any]) -> dict[str, dict[st
 
 
 def index_pages(files: dict[str, Any], pinned: Iterable[str]) -> dict[str, str]:
-    """The pages of the simple Python indexes. Git bundles lie beside the wheels, unlisted."""
+    """Return the pages of the Python indexes, by path. Git bundles lie there too, unlisted."""
     indexes: dict[str, dict[str, list[str]]] = {_folder(name): {} for name in ("", *pinned)}
     for path, entry in sorted(files.items()):
         if "record" not in entry and not path.endswith(".bundle"):
@@ -55,15 +55,12 @@ def index_pages(files: dict[str, Any], pinned: Iterable[str]) -> dict[str, str]:
 
 
 def listing_indexes(entry: dict[str, Any]) -> list[str]:
-    """The indexes that list a pip package's file. The usual one has the empty name."""
+    """Return the indexes that list a pip package's file. The usual one has the empty name."""
     return list(entry.get("indexes", [""]))
 
 
-def _folder(index: str) -> str:
-    return f"{_PINNED_INDEXES}/{safe_name(index, 'Python index')}" if index else PYPI_INDEX
-
-
 def channels_text(channels: dict[str, Any], pinned: Iterable[str]) -> str:
+    """Return the channels.yaml that makes envbuild use the mirror."""
     lines = [
         "# Written by `envbuild mirror`, which replaces it. Use it with --channels.",
         "format: 1",
@@ -77,6 +74,10 @@ def channels_text(channels: dict[str, Any], pinned: Iterable[str]) -> str:
     lines += ["pypi:", f"  index: ./{PYPI_INDEX}"]
     entries = [f"    {quoted(n)}: {{url: {quoted(f'./{_folder(n)}')}}}" for n in sorted(pinned)]
     return "\n".join([*lines, *(["  indexes:", *entries] if entries else []), ""])
+
+
+def _folder(index: str) -> str:
+    return f"{_PINNED_INDEXES}/{safe_name(index, 'Python index')}" if index else PYPI_INDEX
 
 
 def _anchor(text: str, link: str, date: str | None = None) -> str:

@@ -1,6 +1,5 @@
-"""Whether each package that a recipe gives build settings is one that they can shape."""
+"""Checking that each package with build settings in a recipe is one that they can apply to."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,12 +10,12 @@ from envbuild.lock.model import Lock
 from envbuild.lock.stored import StoredLock
 from envbuild.model.build import all_build_settings, built_from_source
 from envbuild.model.recipe import Recipe
-from envbuild.model.requirements import canonical_name
 from envbuild.operations.lock_directories import all_lock_directories
 from envbuild.report import Reporter
 
 
 def other_locks(files: WorkspaceFiles, recipe: str, but: Collection[Path | None]) -> Iterator[Lock]:
+    """Yield the recipe's readable locks, except those in the directories `but`."""
     for directory in all_lock_directories(files, recipe):
         with suppress(BadInput):  # Whoever uses the lock reports it.
             if directory not in but:
@@ -26,7 +25,10 @@ def other_locks(files: WorkspaceFiles, recipe: str, but: Collection[Path | None]
 def check_build_names(
     recipe: Recipe, lock: Lock, variants: Iterable[Lock], reporter: Reporter
 ) -> None:
-    """`variants` are the recipe's locks. They are read only for a name that `lock` lacks."""
+    """Refuse build settings for a package that no lock holds, or that conda supplies.
+
+    `variants` are the recipe's locks. They are read only for a name that `lock` lacks.
+    """
     stack = lock.stack
     shaped = built_from_source(stack.build, stack.pip)
     absent = sorted(all_build_settings(stack.build, stack.pip).keys() - lock.pip.keys())
@@ -49,6 +51,5 @@ def check_build_names(
 
 
 def _is_conditional(recipe: Recipe, name: str) -> bool:
-    """Whether a pip line asks for it under a marker, as for a variant that has no lock yet."""
-    lines = (line.text for line in recipe.pip if ";" in line.text)
-    return any(canonical_name(re.split(r"[^\w.-]", text)[0]) == name for text in lines)
+    """Return whether a pip line asks for it under a marker, perhaps for an unlocked variant."""
+    return any(line.name == name and ";" in line.text for line in recipe.pip)

@@ -13,9 +13,11 @@ from envbuild.solve.conda.records import depends_of
 
 
 class Mirrored(NamedTuple):
-    """`added` counts the files that were written, damaged ones too; `kept`, those found whole.
+    """The result of `mirror`.
 
-    `removed` counts those that none of the locks needs, and is 0 unless the mirror was pruned.
+    `added` counts the files that were written, damaged ones too, and `kept` those that were found
+    whole. `removed` counts those that none of the locks needs, and is 0 unless the mirror was
+    pruned.
     """
 
     directory: str
@@ -28,6 +30,7 @@ class Mirrored(NamedTuple):
 def mirror(
     fetcher: Fetcher, locks: list[StoredLock], output: Path, *, prune: bool = False
 ) -> Mirrored:
+    """Add the locks' files to the mirror at `output`. With `prune`, remove all others."""
     if not locks:
         raise BadInput("there is no lock to mirror", hint="envbuild mirror LOCK... -o DIR")
     wanted = [stored.lock for stored in locks]
@@ -51,13 +54,15 @@ def mirror(
 
 
 def _add(fetcher: Fetcher, target: Mirror, lock: Lock, was_added: dict[str, bool]) -> None:
+    """Add one lock's files, and note in `was_added` whether each had to be copied."""
     target.add_channels(lock, fetcher.channels)
     unseen = [package for package in lock.downloads if path_in_mirror(package) not in was_added]
     missing = []
     with fetcher.reporter.progress("Checking the mirror", len(unseen)) as advance:
         for package in unseen:
             was_added[path_in_mirror(package)] = is_missing = not target.holds(package)
-            missing += [package] if is_missing else []
+            if is_missing:
+                missing.append(package)
             advance(1)
     fetched = fetch_packages(fetcher, lock, missing) if missing else {}
     with fetcher.reporter.progress("Copying to the mirror", len(missing)) as advance:

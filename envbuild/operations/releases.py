@@ -17,6 +17,7 @@ from envbuild.knowledge.platforms import SUBDIRS, parse_arch
 from envbuild.operations.context import Context
 from envbuild.solve.conda.holdings import Holding, by_variant, holdings, of_release
 from envbuild.solve.conda.pool import Indexes
+from envbuild.util.urls import Location
 from envbuild.util.versions import numbers
 
 # Stands for the builds in a mixed channel that belong to no release that the table knows.
@@ -100,18 +101,18 @@ def _ask(
 def _listed(indexes: Indexes, source: str, outages: list[DownloadFailed]) -> list[str]:
     """The releases in the source's parent directory, or the known ones if it shows none."""
     fetcher, entry = indexes.fetcher, indexes.fetcher.channels.entries[source]
-    reasons: dict[str, http.Failure] = {}
+    reasons: dict[Location, http.Failure] = {}
     names: set[str] = set()
-    for template in (str(entry.url), *entry.mirrors):
+    for template in (location.text for location in entry.locations):
         before, _, after = (template if RELEASE in template else f"{template}/{RELEASE}").partition(
             RELEASE
         )
         parent, _, start = before.rpartition("/")
         form = f"{re.escape(start)}({opence.RELEASE_NAME}){re.escape(after.partition('/')[0])}"
         try:
-            listed = subdirectories(fetcher, parent)
+            listed = subdirectories(fetcher, Location(parent))
         except http.Failure as failure:
-            reasons[parent] = failure
+            reasons[Location(parent)] = failure
             continue
         if names := {found[1] for name in listed if (found := re.fullmatch(form, name))}:
             return sorted(names)

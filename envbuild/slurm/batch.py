@@ -13,7 +13,7 @@ from envbuild.model.target import SlurmDefaults, Target
 from envbuild.slurm.launchers import Launcher, LauncherOptions, find_launcher, launcher_options
 from envbuild.slurm.resources import Resources, directives
 from envbuild.util import urls
-from envbuild.util.quoting import bash_word
+from envbuild.util.text import bash_word
 
 _AS_RANK = (
     "export RANK=$SLURM_PROCID LOCAL_RANK=$SLURM_LOCALID WORLD_SIZE=$SLURM_NTASKS "

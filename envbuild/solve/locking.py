@@ -45,7 +45,7 @@ def with_all_hashes(indexes: Indexes, lock: Lock) -> Lock:
     }
     if not lacking:
         return lock
-    from envbuild.solve.pip.inspection import with_hashes
+    from envbuild.fetch.packages import with_hashes
 
     packages = (
         with_hashes(indexes.fetcher, lock, p)[0] if p.url in lacking else p for p in lock.packages

@@ -68,7 +68,7 @@ _named: set[str] = set()
 
 
 def note_urls(text: str) -> None:
-    """Take each variable that a remote URL in `text` names for a credential."""
+    """Count each variable that a remote URL in `text` names as a credential from now on."""
     for word in re.findall(r"""[^\s"']+""", text) if "${" in text else ():
         if names := VARIABLE.findall(word):
             filled = VARIABLE.sub(lambda found: os.environ.get(found[1], ""), word)
@@ -77,14 +77,14 @@ def note_urls(text: str) -> None:
 
 
 def note_files(files: Iterable[Path]) -> None:
-    """As `note_urls`, for channels files and recipes. Their own readers report their faults."""
+    """Apply `note_urls` to channels files and recipes. Their own readers report their faults."""
     for file in filter(os.path.isfile, files):
         with suppress(OSError):
             note_urls(_FOR_USERS.sub("", file.read_text(errors="replace")))
 
 
 def names_secret(name: str, value: str) -> bool:
-    """Whether a variable's name says that it holds a password, token or key, or leads to one."""
+    """Return whether a variable's name says that it holds, or leads to, a password or key."""
     words = re.findall("[A-Z]+", name.upper())
     if re.search(_SETTING, f"{name}={value}", re.I):
         words = [word for word in words[-1:] if not re.search(_AMOUNT, word)]
@@ -92,6 +92,7 @@ def names_secret(name: str, value: str) -> bool:
 
 
 def credentials_in(environment: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that hold a credential."""
     candidates = {k: v for k, v in environment.items() if not re.match(_NEEDED, k)}
     found = {
         name: value
@@ -104,14 +105,15 @@ def credentials_in(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def without_credentials(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """Return the variables that hold no credential."""
     withheld = credentials_in(environment)
     return {name: value for name, value in environment.items() if name not in withheld}
 
 
 def unsetting_credentials() -> str:
-    """The same as a command for sh, for a script that runs later and without envbuild.
+    """Return an sh command that unsets the credentials, for a script that runs without envbuild.
 
-    It needs bash, as packages' scripts and the checks do.
+    It applies the rules of `credentials_in`. It needs bash, as packages' scripts and checks do.
     """
     named = " ".join(sorted(_named))
     rules = (_NEEDED, _SECRET_WORD, _PLAIN_WORD, _SETTING, _AMOUNT, _SECRET_VALUE)

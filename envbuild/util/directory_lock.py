@@ -15,8 +15,7 @@ from functools import cache
 from pathlib import Path
 
 from envbuild.errors import InstallFailed
-from envbuild.util.files import digest_of, remove
-from envbuild.util.sharing import make_directories
+from envbuild.util.files import digest_of, make_directories, remove
 
 HEARTBEAT_SECONDS = 10.0
 SILENCE_SECONDS = 120.0
@@ -24,11 +23,13 @@ _POLL_SECONDS = 0.05
 
 
 class DirectoryLock:
+    """A lock that this process took, and may lose if it stalls for minutes."""
+
     def __init__(self, token: Path) -> None:
         self._token = token
 
     def confirm(self) -> None:
-        """Call before a step that only the owner may take."""
+        """Raise if the lock was lost. Call it before a step that only the owner may take."""
         if not self._token.exists():
             raise InstallFailed(
                 f"another process took over {self._token.parent.parent} while this one stalled",
@@ -40,7 +41,10 @@ class DirectoryLock:
 def directory_lock(
     path: Path, on_wait: Callable[[str], None] | None = None
 ) -> Iterator[DirectoryLock]:
-    """Hold the lock `path`, waiting for a living owner to finish."""
+    """Hold the lock `path`, waiting for a living owner to finish.
+
+    `on_wait` is called once, with a description of that owner.
+    """
     pid = os.getpid()
     name = f"{os.uname().nodename}@{_machine()}@{pid}@{_start_time(pid)}@{os.urandom(4).hex()}"
     heard: dict[str, tuple[int, float]] = {}
@@ -63,10 +67,12 @@ def directory_lock(
 
 
 def is_locked(path: Path) -> bool:
+    """Return whether a living process holds the lock. A dead owner's lock is broken."""
     return _living_owner(path, {}) is not None
 
 
 def _try_to_take(path: Path, name: str) -> bool:
+    """Take the lock if it is free, and return whether it was."""
     bid = path.with_name(f"{path.name}-{name}")
     try:
         make_directories(path.parent)
@@ -90,7 +96,10 @@ def _try_to_take(path: Path, name: str) -> bool:
 
 
 def _living_owner(path: Path, heard: dict[str, tuple[int, float]]) -> str | None:
-    """Describe the owner, or break the lock of one that is gone."""
+    """Describe the owner, or break the lock of one that is gone and return None.
+
+    `heard` keeps each owner's last heartbeat, and when this process first saw it.
+    """
     with suppress(FileNotFoundError):
         for name in os.listdir(path):
             beat = (path / name).stat().st_mtime_ns
@@ -109,6 +118,7 @@ def _living_owner(path: Path, heard: dict[str, tuple[int, float]]) -> str | None
 
 
 def _has_died(name: str) -> bool:
+    """Return whether the owner `name` was a process of this machine that has ended."""
     _, machine, pid, started, *_ = [*name.split("@"), "", "", ""]
     if machine != _machine() or not pid.isdigit():
         return False
@@ -131,7 +141,7 @@ def _keep_alive(token: Path, released: threading.Event) -> None:
 
 @cache
 def _machine() -> str:
-    """Tells apart the spaces in which a process id has a meaning."""
+    """Return an id for the space in which this process's id has a meaning."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()
         return digest_of(boot, os.readlink("/proc/self/ns/pid"))[:12]
@@ -140,6 +150,7 @@ def _machine() -> str:
 
 
 def _start_time(pid: int) -> str:
+    """Return when a process started, which tells it from a later one with the same id."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:

@@ -4,7 +4,7 @@ from enum import Enum
 
 
 class StrEnum(str, Enum):
-    """Python 3.11's own, for 3.10: it compares, prints and serialises as its value."""
+    """An enum that compares, prints and serialises as its value. Python 3.10 has none."""
 
     __str__ = str.__str__
     __repr__ = str.__repr__

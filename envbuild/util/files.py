@@ -1,4 +1,7 @@
-"""File operations that leave either the old state or the new one, and stay in their directory."""
+"""Writing, reading and removing files safely.
+
+A write leaves either the old state or the new one, and keeps a shared directory open to its group.
+"""
 
 import errno
 import hashlib
@@ -6,6 +9,7 @@ import json
 import os
 import re
 import stat
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +19,6 @@ from typing import Any, BinaryIO
 
 from envbuild.errors import BadInput, Place
 from envbuild.util.records import parse_versioned_json
-from envbuild.util.sharing import make_directories, share_like_parent
 
 SCRATCH_PREFIX = ".envbuild-tmp-"
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,127}")
@@ -25,10 +28,14 @@ _SPECIAL_FILES = {
     stat.S_IFCHR: "a device",
     stat.S_IFBLK: "a device",
 }
+# A directory that a group shares. What is made in one stays open to it, whatever the umask.
+_SHARED = stat.S_ISGID | stat.S_IRWXG
+# Another thread must not meet a new directory before it has its mode.
+_making = threading.RLock()
 
 
 def safe_name(name: str, what: str, place: Place | None = None) -> str:
-    """Accept only a name that can be one component of a path."""
+    """Return `name` if it can be one component of a path, or raise `BadInput`."""
     if not _NAME.fullmatch(name):
         raise BadInput(
             f"{name!r} cannot be the name of a {what}",
@@ -39,10 +46,37 @@ def safe_name(name: str, what: str, place: Place | None = None) -> str:
 
 
 def stays_inside(relative: str) -> bool:
+    """Return whether a relative path cannot lead out of its directory by its text."""
     return bool(relative) and not relative.startswith("/") and ".." not in relative.split("/")
 
 
+def is_shared(directory: Path) -> bool:
+    """Return whether the directory is setgid, and its group may write to it."""
+    return os.stat(directory).st_mode & _SHARED == _SHARED
+
+
+def share_like_parent(path: Path, *, writable: bool = False) -> None:
+    """In a shared directory, let the group fill a new directory, or read a new file."""
+    if is_shared(path.parent):
+        mode = path.stat().st_mode
+        for_file = stat.S_IRGRP | (stat.S_IWGRP if writable else 0)
+        wanted = mode | (_SHARED if stat.S_ISDIR(mode) else for_file)
+        if wanted != mode:
+            path.chmod(stat.S_IMODE(wanted))
+
+
+def make_directories(path: Path) -> None:
+    """Make a directory and its parents, as `mkdir -p` does, and pass sharing down."""
+    with _making:
+        if not path.is_dir():
+            make_directories(path.parent)
+            with suppress(FileExistsError):
+                path.mkdir()
+                share_like_parent(path)
+
+
 def scratch_beside(path: Path) -> Path:
+    """Return an unused name in the same directory, which `sweep` knows as a scratch name."""
     return path.with_name(f"{SCRATCH_PREFIX}{os.urandom(8).hex()}")
 
 
@@ -63,6 +97,7 @@ def replacing(path: Path, *, scratch_in: Path | None = None) -> Iterator[Path]:
 
 
 def write_file(path: Path, content: str | bytes, mode: int | None = None) -> None:
+    """Write a file in one step, making its directory if need be."""
     data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
     with replacing(path) as scratch, scratch.open("wb") as file:
         file.write(data)
@@ -97,6 +132,7 @@ def write_together(directory: Path, files: dict[str, str]) -> None:
 
 
 def _exchange(one: Path, other: Path) -> bool:
+    """Swap two paths in one step, and return whether the system could."""
     import ctypes
 
     at_cwd, exchange = -100, 2
@@ -114,7 +150,7 @@ def json_text(document: object) -> str:
 
 
 def open_to_read(path: Path | str) -> BinaryIO:
-    """Open a file. A named pipe or a device, which may block for ever, raises `OSError`.
+    """Open a file, but raise `OSError` for a named pipe or a device, which may block for ever.
 
     A shell's own pipe, as in `/dev/stdin` or `<(command)`, has a writer, and is opened.
     """
@@ -139,6 +175,7 @@ def read_cached_json(path: Path) -> dict[str, Any]:
 
 
 def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
+    """Read one of envbuild's JSON files, and refuse a format later than `newest`."""
     place = Place(str(path))
     try:
         text = read_bytes(path)
@@ -148,6 +185,7 @@ def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
 
 
 def digest_of(*values: object) -> str:
+    """Return the sha256 of values that JSON can hold."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
@@ -160,7 +198,7 @@ def hash_file(path: Path | str, algorithm: str = "sha256") -> str:
 
 
 def walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Every entry below `root` with its relative path, parents first. Links are not followed."""
+    """Yield every entry below `root` with its relative path, parents first. No link is followed."""
     pending = [""]
     while pending:
         folder = pending.pop()
@@ -174,7 +212,7 @@ def walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
 
 
 def stamp_files(root: Path, paths: list[str], *, with_modes: bool = False) -> str:
-    """A digest of sizes, times and execute bits: a cheap way to notice an edit or a loss."""
+    """Return the `stamp` of files below `root`, or "" if one is missing."""
     try:
         folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     except OSError:
@@ -188,6 +226,7 @@ def stamp_files(root: Path, paths: list[str], *, with_modes: bool = False) -> st
 
 
 def stamp(files: Iterable[os.stat_result], *, with_modes: bool = False) -> str:
+    """Return a digest of sizes, times and execute bits: a cheap way to notice an edit."""
     mask = 0o177777 if with_modes else stat.S_IXUSR
     facts = [s.st_size * 1_000_003 + s.st_mtime_ns + (s.st_mode & mask) for s in files]
     return hashlib.sha256(repr(facts).encode()).hexdigest()
@@ -221,7 +260,7 @@ def _make_writable(folder: Path | str) -> None:
 
 
 def first_unremovable(path: Path) -> Path | None:
-    """A directory whose mode would stop this user from removing the tree, if there is one."""
+    """Return a directory whose mode would stop this user from removing the tree, if any."""
     if not os.access(path.parent, os.W_OK | os.X_OK):
         return path.parent
     if path.is_symlink() or not path.is_dir():

@@ -13,7 +13,7 @@ _CONFLICT = re.compile(
 
 
 class UnresolvedConflict(BadInput):
-    pass
+    """A file still holds git's conflict markers."""
 
 
 class MergeRevisions(NamedTuple):
@@ -33,34 +33,37 @@ def refuse_conflict(text: str, file: Path) -> None:
 
 
 def conflict_sides(text: str) -> tuple[str, str]:
-    """The text with every conflict settled for one side, and then for the other."""
+    """Return the text with every conflict settled for our side, and for theirs."""
     return _CONFLICT.sub(r"\1", text), _CONFLICT.sub(r"\2", text)
 
 
 def is_lfs_pointer(text: str) -> bool:
+    """Return whether this is the stub that Git LFS leaves in place of a file."""
     return bool(re.match(r"version \S+\noid sha256:\w+\nsize \d+\n", text))
 
 
 class Repository:
-    """Paths start at `directory`, which may lie anywhere in the working tree."""
+    """A git repository. Paths start at `directory`, which may lie anywhere in the working tree."""
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
 
     def commit(self, revision: str) -> str:
+        """Return the hash of the commit that a revision names."""
         found = self._git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
         return found.strip()
 
     def files(self, commit: str, folder: str) -> list[str]:
+        """Return the paths below `folder` in a commit."""
         listed = self._git("ls-tree", "-r", "-z", "--name-only", commit, "--", folder)
         return listed.split("\0")[:-1]
 
     def read(self, commit: str, path: str) -> str:
-        """Filters apply, as in a checkout, so a file in Git LFS gives its content."""
+        """Return a file of a commit as a checkout would have it, so with Git LFS's content."""
         return self._git("cat-file", "--filters", f"{commit}:./{path}").replace("\r\n", "\n")
 
     def unfinished_merge(self) -> MergeRevisions | None:
-        """The commits of a merge, rebase or cherry-pick that has stopped at a conflict."""
+        """Return the commits of a merge, rebase or cherry-pick that stopped at a conflict."""
         for head in ("MERGE_HEAD", "REBASE_HEAD", "CHERRY_PICK_HEAD"):
             try:
                 theirs = self.commit(head)

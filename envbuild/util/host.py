@@ -17,7 +17,7 @@ def arch() -> str:
 
 
 def glibc() -> str:
-    """The C library's version, or "0" where it is not glibc."""
+    """Return the C library's version, or "0" if it is not glibc."""
     try:
         return (os.confstr("CS_GNU_LIBC_VERSION") or "0").split()[-1]
     except (ValueError, OSError):
@@ -25,10 +25,12 @@ def glibc() -> str:
 
 
 def cores() -> int:
+    """Return how many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
 
 
 def cpu_level(cpuinfo: str | None = None) -> str | None:
+    """Return the CPU's level, such as `power9` or `x86-64-v3`, if it has a known one."""
     if cpuinfo is None:
         path = Path("/proc/cpuinfo")
         cpuinfo = path.read_text() if path.exists() else ""
@@ -46,12 +48,13 @@ def cpu_level(cpuinfo: str | None = None) -> str | None:
 
 
 def cuda_driver() -> str | None:
+    """Return the newest CUDA version that the NVIDIA driver supports, if there is a driver."""
     found = re.search(r"CUDA Version\s*:\s*(\d+\.\d+)", _nvidia_smi())
     return found[1] if found else None
 
 
 def gpus() -> list[str]:
-    """Each NVIDIA GPU's compute capability, or its name where the driver is too old to say."""
+    """Return each NVIDIA GPU's compute capability, or its name if the driver is too old to say."""
     listed = _nvidia_smi("--query-gpu=compute_cap", "--format=csv,noheader")
     if capabilities := re.findall(r"^\s*(\d+\.\d)\s*$", listed, re.M):
         return capabilities

@@ -25,7 +25,11 @@ _PLAIN = re.compile(r"[A-Za-z_$/][\w$/{}.+@%=<>!~*,|-]*(?:(?::+| )[\w$/{}.+@%=<>
 
 
 class Node(NamedTuple):
-    """`cut_from` is set where a comma inside braces made a key of the end of that key's value."""
+    """A YAML value with its place, and the readers that check it.
+
+    `key` is its dotted path, for messages. Inside braces, a comma cuts an unquoted value in two and
+    makes a key of the rest. On that key's node, `cut_from` names the key whose value was cut.
+    """
 
     value: "str | list[Node] | dict[str, Node]"
     place: Place
@@ -48,7 +52,7 @@ class Node(NamedTuple):
         return self.value
 
     def word(self) -> str:
-        """A value whose letter case and surrounding blanks carry no meaning."""
+        """Return the text in lower case and without surrounding blanks."""
         return self.text().strip().lower()
 
     def choice(self, choices: Collection[str], what: str) -> str:
@@ -68,12 +72,12 @@ class Node(NamedTuple):
         return text
 
     def items(self) -> "list[Node]":
-        """The entries of a list. A single value stands for a list of one."""
+        """Return the entries of a list. A single value stands for a list of one."""
         nodes = self.value if isinstance(self.value, list) else [self]
         return [node for node in nodes if not node.is_null]
 
     def words(self) -> "list[Node]":
-        """The entries of a list of names or versions, whose brackets may be left out."""
+        """Return the entries of a list of names or versions, whose brackets may be left out."""
         return [
             item._replace(value=word)
             for item in self.items()
@@ -82,10 +86,11 @@ class Node(NamedTuple):
 
     @property
     def says_null(self) -> bool:
-        """Whether `null` or `~` is written out, where `is_null` also holds for a blank."""
+        """Whether `null` or `~` is written out. `is_null` also holds for a blank."""
         return self.is_null and self.value != ""
 
     def mapping(self) -> "dict[str, Node]":
+        """Return the entries of a mapping. A blank stands for an empty one."""
         if self.is_null:
             return {}
         if not isinstance(self.value, dict):
@@ -103,7 +108,7 @@ class Node(NamedTuple):
         return self.value
 
     def fields(self, known: Collection[str]) -> "dict[str, Node]":
-        """The entries that have a value, with every key among `known`."""
+        """Return the entries that have a value, and refuse a key that is not among `known`."""
         for key, node in self.mapping().items():
             if key not in known:
                 raise BadInput(
@@ -114,7 +119,7 @@ class Node(NamedTuple):
         return {key: node for key, node in self.mapping().items() if not node.is_null}
 
     def document(self, known: Collection[str]) -> "dict[str, Node]":
-        """The fields of one of envbuild's own files, which may state its format version."""
+        """Return the `fields` of one of envbuild's own files, and check its `format` key."""
         stated = self.mapping().get("format")
         if stated and stated.word() != str(FORMAT):
             raise stated.error(f"this envbuild reads format {FORMAT} only", "upgrade envbuild")
@@ -126,6 +131,7 @@ def load(path: Path, limit: int = CONFIG_LIMIT) -> Node:
 
 
 def parse(text: str, file: str) -> Node:
+    """Parse one YAML document, or raise `BadInput` with the line in `file`."""
     _refuse_odd_indentation(text, file)
     try:
         return _Builder(yaml.parse(text, Loader=_LOADER), text, file).document()
@@ -142,7 +148,7 @@ def parse(text: str, file: str) -> Node:
 
 
 def quoted(text: str) -> str:
-    """`text` as a block-style YAML scalar that every reader takes for a string."""
+    """Return `text` as a block-style YAML scalar that every reader takes for a string."""
     if _PLAIN.fullmatch(text) and text.lower() not in (*_FLAGS, "null", "y", "n"):
         return text
     if text.isprintable():
@@ -192,7 +198,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> BadInput
 
 
 class _Builder:
-    """Builds from events, so that the limits hold before any large structure exists."""
+    """Builds nodes from the parser's events, so that limits hold before anything large exists."""
 
     def __init__(self, events: Iterator[Any], text: str, file: str) -> None:
         self._events = events
@@ -244,6 +250,7 @@ class _Builder:
             yield event
 
     def _entries(self, parent: str, depth: int) -> dict[str, Node]:
+        """Read a mapping's entries, with those that `<<` merges in."""
         entries: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         unquoted = ""  # The last key, if its value is text with no quotes.

@@ -11,14 +11,17 @@ _LEAST_WAIT_SECONDS = 0.05
 
 
 class PathProbe:
-    """Each path that does not answer halves its patience, so that many cannot add up to a hang."""
+    """Looks at paths with a time limit.
+
+    Each path that does not answer halves the limit, so that many cannot add up to a hang.
+    """
 
     def __init__(self) -> None:
         self._wait = _FIRST_WAIT_SECONDS
         self._silent: set[Path] = set()
 
     def stat(self, path: Path) -> os.stat_result:
-        """As `os.stat`, but raises `TimeoutError` where that would not return."""
+        """Return `os.stat(path)`, or raise `TimeoutError` if that does not answer."""
         answers: SimpleQueue[os.stat_result | OSError] = SimpleQueue()
 
         def ask() -> None:

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class Finished(NamedTuple):
-    """`returncode` is None for a program that was ended at its time limit."""
+    """A program's status and output. `returncode` is None if it was ended at its time limit."""
 
     returncode: int | None
     stdout: str
@@ -32,7 +32,7 @@ class Finished(NamedTuple):
 
 
 def find_program(names: Sequence[str], purpose: str, hint: str) -> str:
-    """The path of the first of `names` that is installed."""
+    """Return the path of the first of `names` that is installed, or raise `Unsatisfiable`."""
     for name in names:
         if found := shutil.which(name):
             return str(Path(found).absolute())
@@ -88,7 +88,10 @@ def run_program(
 
 
 def run_attached(argv: Sequence[str], *, keep_stdout: bool = False) -> tuple[int, str]:
-    """Run a user's command on their own streams. Returns its status as a shell would give it."""
+    """Run a user's command on their own streams.
+
+    Return its status as a shell would give it, and with `keep_stdout` its output.
+    """
     stdout = subprocess.PIPE if keep_stdout else None
     done = subprocess.run(argv, stdout=stdout, text=True, errors="replace")
     return done.returncode if done.returncode >= 0 else 128 - done.returncode, done.stdout or ""
@@ -96,12 +99,17 @@ def run_attached(argv: Sequence[str], *, keep_stdout: bool = False) -> tuple[int
 
 @contextmanager
 def confirming(test: Callable[[T], bool], items: Sequence[T], copies: int) -> Iterator[set[T]]:
-    """Copies of this process test the items meanwhile. Afterwards, the set has those that passed.
-
-    It is for a test that only reads, and that threads would slow down. An item that could not be
-    tested is left out too.
-    """
     confirmed = set(items)
+    yield confirmed
+    confirmed &= filter_in_parallel(test, items, copies)
+
+
+def filter_in_parallel(test: Callable[[T], bool], items: Sequence[T], copies: int) -> set[T]:
+    """Return the items that pass `test`, which runs in forked copies of this process.
+
+    It is for a test that only reads, and that threads would slow down. An item that no copy could
+    test is left out.
+    """
     # Another thread's lock would stay held in a copy.
     copies = min(copies, len(items)) if threading.active_count() == 1 else 0
     with mmap.mmap(-1, len(items) + 1) as passed:  # Shared memory, with a byte for each item.
@@ -115,12 +123,11 @@ def confirming(test: Callable[[T], bool], items: Sequence[T], copies: int) -> It
             for first in range(copies):
                 with suppress(OSError):  # The user has reached a limit on processes.
                     pids.append(_fork(partial(take_share, first)))
-            yield confirmed
         finally:
             for pid in pids:
                 with suppress(ChildProcessError):  # The caller ignores SIGCHLD.
                     os.waitpid(pid, 0)
-        confirmed.intersection_update(compress(items, passed[:]))
+        return set(compress(items, passed[:]))
 
 
 def _fork(work: Callable[[], None]) -> int:
@@ -147,6 +154,7 @@ def _tail(file: IO[bytes], size: int | None) -> bytes:
 
 
 def _end(child: subprocess.Popen[bytes], own_session: bool) -> None:
+    """End the program and its children, if they still run."""
     if own_session:
         # mpirun puts its ranks in groups of their own, and ends them only if it is asked first.
         with suppress(ProcessLookupError, subprocess.TimeoutExpired):
@@ -160,7 +168,10 @@ def _end(child: subprocess.Popen[bytes], own_session: bool) -> None:
 
 
 def _end_tree(pid: int) -> None:
-    """Children share envbuild's process group, so that killing the group ends them too."""
+    """Kill a process and its descendants, one by one.
+
+    They have no group of their own, so that a signal to envbuild's group reaches them too.
+    """
     children = []
     with suppress(OSError):
         os.kill(pid, signal.SIGSTOP)

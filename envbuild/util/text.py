@@ -1,6 +1,8 @@
-"""Reading a user's text file, however their editor saved it, and showing text from outside."""
+"""Text from outside: reading it however an editor saved it, and passing it on harmlessly."""
 
+import os
 import re
+import shlex
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,12 +18,8 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _CONTROLS = re.compile(r"(?!\r\n)[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def visible(text: str) -> str:
-    """`text` with each control character spelled out, as in `\\x1b`."""
-    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
 def read_text(path: Path, limit: int = CONFIG_LIMIT) -> str:
+    """Read a user's text file in any usual encoding, with Unix line ends, or raise `BadInput`."""
     place = Place(str(path))
     try:
         with open_to_read(path) as file:
@@ -47,3 +45,22 @@ def _decode(data: bytes) -> str | None:
     # Its own ranking goes by language, and takes a short UTF-8 file with symbols for UTF-16.
     ranked = sorted(matches, key=lambda m: (m.encoding != "utf_8", m.encoding != "cp1252"))
     return next((text for text in map(str, ranked) if "\0" not in text), None)
+
+
+def visible(text: str) -> str:
+    """Return `text` for a terminal, with each control character spelled out, as in `\\x1b`."""
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def bash_word(text: str) -> str:
+    """Quote `text` as one word of a bash script.
+
+    Control characters are escaped, since sbatch refuses a script with some of them.
+    """
+    if text.isprintable():
+        return shlex.quote(text)
+    escaped = (
+        chr(byte) if 32 <= byte < 127 and chr(byte) not in "'\\" else f"\\x{byte:02x}"
+        for byte in os.fsencode(text)
+    )
+    return f"$'{''.join(escaped)}'"

@@ -1,4 +1,8 @@
-"""URLs that may hold secrets: what may be written down, and what is sent."""
+"""URLs that may hold secrets: what may be written down, what may be shown, and what is sent.
+
+`Location` is one URL. The functions work on any text that may have URLs in it, such as a pip line
+or a program's output.
+"""
 
 import os
 import re
@@ -61,7 +65,10 @@ class Location:
     @classmethod
     def parse(cls, text: str, base: Path) -> "Location":
         """Read a URL, or a path that starts at `base`."""
-        return cls(as_url(text, base))
+        if "://" in text or text.startswith("${"):
+            return cls(text.rstrip("/"))
+        absolute = os.path.abspath(base / os.path.expanduser(text))
+        return cls("file://" + quote(absolute, safe="/${}"))
 
     def __str__(self) -> str:
         return masked(self.recorded)
@@ -74,22 +81,32 @@ class Location:
 
     @property
     def is_local(self) -> bool:
-        return is_local(self.text)
+        return self.text.startswith("file:")
 
     @property
     def path(self) -> Path:
         """The file that a local location names."""
-        return local_path(self.text)
+        return Path(unquote(urlsplit(as_conda_reads(self.text)).path))
 
     @property
     def recorded(self) -> str:
         """The form for locks and other files: no literal password or conda token."""
-        return without_secrets(self.text)
+        if self.is_local:
+            return self.text
+
+        def login(found: re.Match[str]) -> str:
+            password = found[0].rpartition(":")[2]
+            return found[0] if VARIABLE.search(password) or "ssh://" in self.text else ""
+
+        url = _LAST_TOKEN.sub(r"\1", _USER_INFO.sub(login, self.text))
+        return _TOKEN.sub(lambda found: found[0] if VARIABLE.search(found[0]) else "", url)
 
     @property
     def anonymous(self) -> str:
         """The address alone, with no credentials and no variable for them."""
-        return anonymous(self.text)
+        if self.is_local:
+            return self.text
+        return Location(_TOKEN.sub("", _USER_INFO.sub("", self.text))).recorded
 
     @property
     def variables(self) -> list[str]:
@@ -97,60 +114,52 @@ class Location:
 
     @property
     def unset_variables(self) -> list[str]:
-        return unset_variables(self.text)
+        return [name for name in self.variables if not os.environ.get(name)]
 
     def expanded(self) -> str:
         """Return the form to send, with each variable's value. Never store or show it."""
-        return expand(self.text)
+        if missing := self.unset_variables:
+            raise BadInput(
+                f"{self.recorded} needs the variable {missing[0]}, which is not set",
+                hint=f"export {missing[0]}=...",
+            )
+        login = re.search(r"://[^/@]*@", self.text)
 
+        def value(found: re.Match[str]) -> str:
+            text = os.environ[found[1]]
+            is_in_login = login and login.start() < found.start() < login.end()
+            return quote(text, safe=":") if is_in_login else text
 
-def is_local(url: str) -> bool:
-    return url.startswith("file:")
+        return VARIABLE.sub(value, self.text)
 
+    def resolved(self, base: Path) -> "Location":
+        """Fill in the variables if they lead to a file, so that `is_local` and `path` hold.
 
-def local_path(url: str) -> Path:
-    return Path(unquote(urlsplit(as_conda_reads(url)).path))
+        A remote location is returned as it is. A relative path starts at `base`.
+        """
+        if not (self.is_local or self.text.startswith("${")):
+            return self
+        refuse_broken(self.expanded(), Place(VARIABLE.sub(r"$\1", self.text)))
+        filled = Location.parse(self.expanded(), base)
+        return filled if filled.is_local else self
+
+    def with_login(self, sources: Iterable[str]) -> "Location":
+        """Add the login of the first URL in `sources` that has one for the same host."""
+        return Location(with_logins(self.text, sources))
 
 
 def as_conda_reads(url: str) -> str:
-    """Conda reads `file://home/x`, which Open-CE's builder writes, as `file:///home/x`."""
+    """Turn `file://home/x`, which Open-CE's builder writes, into `file:///home/x`."""
     return re.sub(r"^file://(?!/|(localhost|127\.0\.0\.1|\[?::1\]?)/|\$\{)", "file:///", url)
 
 
-def as_url(location: str, base: Path) -> str:
-    """A URL as it is, or a path relative to `base` as a file URL. Placeholders survive."""
-    if "://" in location or location.startswith("${"):
-        return location.rstrip("/")
-    absolute = os.path.abspath(base / os.path.expanduser(location))
-    return "file://" + quote(absolute, safe="/${}")
-
-
-def without_secrets(url: str) -> str:
-    """Drop a literal password or conda token. A `${VAR}` that stands for one is no secret."""
-    if is_local(url):
-        return url
-
-    def user_info(found: re.Match[str]) -> str:
-        secret = found[0].rpartition(":")[2]
-        return found[0] if VARIABLE.search(secret) or "ssh://" in url else ""
-
-    url = _LAST_TOKEN.sub(r"\1", _USER_INFO.sub(user_info, url))
-    return _TOKEN.sub(lambda found: found[0] if VARIABLE.search(found[0]) else "", url)
-
-
-def anonymous(url: str) -> str:
-    """The address alone, with no credentials and no placeholder for them."""
-    return url if is_local(url) else without_secrets(_TOKEN.sub("", _USER_INFO.sub("", url)))
-
-
-def masked(text: str) -> str:
-    """A message with whatever looks like a URL's password or token hidden."""
-    text = _PASSWORD.sub(lambda m: m[0] if re.search(r":\d+/", m[0]) else f"{m[1]}***@", text)
-    return re.sub(f"({_QUERY_SECRET.pattern})[^&\\s'\"]+", r"\1***", text, flags=re.I)
+def without_fragment(address: str) -> str:
+    """Remove the `/#/` that a browser shows at the end of MIT's channel, and users paste."""
+    return re.sub(r"/#(/.*)?$", "", address).rstrip("/")
 
 
 def refuse_broken(text: str, place: Place | None) -> None:
-    """Refuse, without quoting it, a URL whose password could not be told from its address."""
+    """Refuse a URL whose password could not be told from its address, without quoting it."""
     if _BROKEN_AUTHORITY.search(text):
         raise BadInput(
             "this URL's port is not a number, or its password has a character that ends a host",
@@ -167,17 +176,20 @@ def refuse_broken(text: str, place: Place | None) -> None:
 
 
 def refuse_broken_lines(text: str, file: str) -> None:
-    """For another tool's lock, before any part of a URL in it can be quoted."""
+    """Apply `refuse_broken` to each line of another tool's lock.
+
+    Call it before parsing, since a parser's message could quote part of a password.
+    """
     for number, line in enumerate(text.split("\n"), 1):
         if "@" in line and ("://" in line or not line.lstrip().startswith("#")):
             refuse_broken(line.strip(), Place(file, number))
 
 
 def refuse_secrets(text: str, place: Place) -> None:
-    """A recipe's text goes into its locks, so it cannot hold a password."""
+    """Refuse a literal password or token in a recipe's text, which goes into its locks."""
     refuse_broken(text, place)
     if any(
-        without_secrets(url) != url or _QUERY_SECRET.search(url) for url in _REMOTE.findall(text)
+        Location(url).recorded != url or _QUERY_SECRET.search(url) for url in _REMOTE.findall(text)
     ):
         raise BadInput(
             "this URL holds a password or token, which would be copied into the lock",
@@ -186,57 +198,71 @@ def refuse_secrets(text: str, place: Place) -> None:
         )
 
 
-def unset_variables(url: str) -> list[str]:
-    return [name for name in VARIABLE.findall(url) if not os.environ.get(name)]
-
-
-def expand(url: str) -> str:
-    if missing := unset_variables(url):
-        raise BadInput(
-            f"{without_secrets(url)} needs the variable {missing[0]}, which is not set",
-            hint=f"export {missing[0]}=...",
-        )
-    user_info = re.search(r"://[^/@]*@", url)
-
-    def value(found: re.Match[str]) -> str:
-        text = os.environ[found[1]]
-        in_user_info = user_info and user_info.start() < found.start() < user_info.end()
-        return quote(text, safe=":") if in_user_info else text
-
-    return VARIABLE.sub(value, url)
-
-
-def located(url: str, base: Path) -> str:
-    """Expand a URL that may turn out to be a path. A remote one keeps its placeholders."""
-    if url.startswith("${") or is_local(url):
-        refuse_broken(expand(url), Place(VARIABLE.sub(r"$\1", url)))
-        expanded = as_url(expand(url), base)
-        return expanded if is_local(expanded) else url
-    return url
-
-
-def with_credentials(text: str, sources: Iterable[str]) -> str:
-    """Give each URL in `text` the credentials that `sources` state for its host."""
+def with_logins(text: str, sources: Iterable[str]) -> str:
+    """Give each URL in `text` the login that `sources` state for its host."""
     for scheme, user, host in re.findall(r"(https?://)([^/\s]+@)([^/\s]+)", " ".join(sources)):
         text = text.replace(f"{scheme}{host}/", f"{scheme}{user}{host}/")
     return text
 
 
-def unexpand(text: str, sources: Iterable[str]) -> str:
-    """Take credentials out of the URLs in a program's output, and put placeholders back."""
-    text = re.sub(r"(https?://)[^/\s]*@", r"\1", text)
+def without_logins(text: str) -> str:
+    """Remove the user name and password from each http or https URL in `text`."""
+    return re.sub(r"(https?://)[^/\s]*@", r"\1", text)
+
+
+def with_placeholders(text: str, sources: Iterable[str]) -> str:
+    """Undo the expansion of the URLs in `sources` in a program's output, and drop all logins."""
+    text = without_logins(text)
     for source in sources:
-        for start in re.findall(r"(?:\w+://|\$(?=\{))\S*\}", re.sub(r"://[^/\s]*@", "://", source)):
-            if not unset_variables(start):
-                text = text.replace(re.sub(r"://[^/\s]*@", "://", expand(start)), start)
+        # The start of each URL, up to its last variable.
+        for start in re.findall(r"(?:\w+://|\$(?=\{))\S*\}", _USER_INFO.sub("", source)):
+            if not Location(start).unset_variables:
+                text = text.replace(_USER_INFO.sub("", Location(start).expanded()), start)
     return text
 
 
 def redact(text: str, sources: list[str]) -> str:
-    """Make a message safe to show. A short value is left, since it could be any word."""
-    text = unexpand(text, sources)
+    """Make a program's message safe to show, given the URLs that the program was handed.
+
+    A variable's value of under six characters is left, since it could be any word.
+    """
+    text = with_placeholders(text, sources)
     for name in {name for url in sources for name in VARIABLE.findall(url)}:
         if len(secret := os.environ.get(name, "")) >= 6:
             for form in (secret, quote(secret, safe=":"), quote(secret, safe="")):
                 text = text.replace(form, f"${{{name}}}")
-    return masked(_REMOTE.sub(lambda found: without_secrets(found[0]), text))
+    return masked(_REMOTE.sub(lambda found: Location(found[0]).recorded, text))
+
+
+def masked(text: str) -> str:
+    """Replace whatever looks like a URL's password or token with `***`."""
+    text = _PASSWORD.sub(lambda m: m[0] if re.search(r":\d+/", m[0]) else f"{m[1]}***@", text)
+    return re.sub(f"({_QUERY_SECRET.pattern})[^&\\s'\"]+", r"\1***", text, flags=re.I)
+
+
+def is_local(url: str) -> bool:
+    return Location(url).is_local
+
+
+def local_path(url: str) -> Path:
+    return Location(url).path
+
+
+def as_url(location: str, base: Path) -> str:
+    return Location.parse(location, base).text
+
+
+def without_secrets(url: str) -> str:
+    return Location(url).recorded
+
+
+def anonymous(url: str) -> str:
+    return Location(url).anonymous
+
+
+def unset_variables(url: str) -> list[str]:
+    return Location(url).unset_variables
+
+
+def expand(url: str) -> str:
+    return Location(url).expanded()

@@ -22,7 +22,7 @@ from envbuild.model.externals import external_mpi
 from envbuild.prefix import CHECK_SCRIPT, FINISH_MARKS, STATE_DIRECTORY, Prefix
 from envbuild.util.files import write_file
 from envbuild.util.processes import run_program
-from envbuild.util.quoting import bash_word
+from envbuild.util.text import bash_word
 from envbuild.verify.results import (
     ON_A_NODE,
     WHERE_IT_IS,

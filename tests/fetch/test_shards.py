@@ -1,14 +1,14 @@
 import json
+import re
 import shutil
+import subprocess
+import sys
 
 import msgpack
 import pytest
 import zstandard
-from hypothesis import given
-from hypothesis import strategies as st
 
 from envbuild.errors import DownloadFailed
-from envbuild.util.messagepack import unpack
 from tests.support.shards import write_shards
 
 
@@ -38,7 +38,7 @@ def drop_whole_indexes(box):
         index.unlink()
 
 
-@pytest.mark.parametrize("place", ["./shards/", "../all"])
+@pytest.mark.parametrize("place", ["./shards/", "../all", ""])
 def test_the_lock_is_the_same_and_only_its_shards_are_read(box, workspace, place):
     box.channel.add("beta", "3.0", subdir="noarch")
     noarch = box.channel.path / "noarch/repodata.json"
@@ -152,26 +152,28 @@ def test_a_directory_with_shards_alone_is_a_channel(box, workspace):
     assert box.versions() == {"alpha": "2.0", "beta": "2.0"}
 
 
-VALUES = st.recursive(
-    st.none()
-    | st.booleans()
-    | st.integers(-(2**63), 2**64 - 1)
-    | st.floats(allow_nan=False)
-    | st.text(),
-    lambda inner: st.lists(inner, max_size=20) | st.dictionaries(st.text(), inner, max_size=20),
-)
+def test_the_gateway_takes_cached_shards_from_where_they_are_linked(box, workspace):
+    """py-rattler does not promise its cache's layout. If that moves, warm locks fetch again."""
+    write_shards(box.channel)
+    drop_whole_indexes(box)
+    lock_again(box, workspace)
+    lock_again(box, workspace)
+    assert {path.rpartition("/")[2] for path in paths(box)} == {"repodata_shards.msgpack.zst"}
 
 
-@given(VALUES)
-def test_messagepack_is_read_as_the_library_wrote_it(value):
-    data = msgpack.packb(value)
-    assert unpack(data) == value
-    with pytest.raises(ValueError):
-        unpack(data[:-1])
-
-
-def test_messagepack_of_every_width():
-    for size in (31, 32, 256, 70_000):
-        plain = ["x" * size, [1] * size, {str(n): n for n in range(size)}]
-        data = msgpack.packb([*plain, b"\xab" * size, msgpack.ExtType(1, b"x" * size), -33])
-        assert unpack(data) == [*plain, "ab" * size, None, -33]
+def test_a_small_shard_index_cannot_fill_the_memory(box):
+    count = 32_000_000
+    info = msgpack.packb({"subdir": "linux-64", "base_url": "", "shards_base_url": ""})
+    shards = b"\xdd" + count.to_bytes(4, "big") + b"\xe0" * count
+    document = b"\x83\xa7version\x01\xa4info" + info + b"\xa6shards" + shards
+    index = box.channel.path / "linux-64/repodata_shards.msgpack.zst"
+    index.write_bytes(zstandard.compress(document))
+    drop_whole_indexes(box)
+    program = (
+        "import sys; from envbuild.cli.main import main; code = main(sys.argv[1:]);"
+        "print(open('/proc/self/status').read()); sys.exit(code)"
+    )
+    command = [sys.executable, "-c", program, *box.arguments("lock", "demo")]
+    done = subprocess.run(command, cwd=box.workspace, env=box.env, capture_output=True, text=True)
+    assert done.returncode == 4 and "not a shard index" in done.stderr
+    assert int(re.search(r"VmHWM:\s*(\d+) kB", done.stdout)[1]) < 500 << 10

@@ -6,11 +6,10 @@ import pytest
 import zstandard
 
 from envbuild.errors import DownloadFailed
-from envbuild.fetch import index_scan
+from envbuild.fetch import name_table
 from envbuild.fetch.cache import INDEX_IDLE_SECONDS, Cache
 from envbuild.fetch.http import Failure
-from envbuild.fetch.index_files import IndexFile
-from envbuild.fetch.whole_index import WholeIndex
+from envbuild.fetch.whole_index import cut_out
 
 
 @pytest.fixture
@@ -46,14 +45,16 @@ AWKWARD = {
 def test_a_scan_finds_what_a_parser_would(tmp_path, style):
     file = tmp_path / "repodata.json"
     file.write_text(json.dumps(AWKWARD, **style))
-    index = WholeIndex("", IndexFile(file, index_scan.scan_index(file)))
+    table = name_table.scan_index(file)
+    with file.open() as opened:
+        of_name = cut_out(opened.fileno(), table.get("a"))
 
     def of_a(table):
         return {key: value for key, value in table.items() if key.rsplit("-", 2)[0] == "a"}
 
-    assert index.table.names() == ["a", "a-b", "b"]
-    assert index.table.info("base_url") == "x"
-    assert json.loads(index.read("a")) == {
+    assert table.names() == ["a", "a-b", "b"]
+    assert table.info("base_url") == "x"
+    assert json.loads(of_name) == {
         "packages": of_a(AWKWARD["packages"]),
         "packages.conda": AWKWARD["packages.conda"],
         "v3": {"conda": of_a(AWKWARD["v3"]["conda"])},
@@ -66,7 +67,7 @@ def test_a_scan_notices_a_cut_anywhere(tmp_path):
     for end in range(1, len(text)):
         (tmp_path / "cut").write_text(text[:end])
         with pytest.raises(Failure, match="truncated"):
-            index_scan.scan_index(tmp_path / "cut")
+            name_table.scan_index(tmp_path / "cut")
 
 
 @pytest.mark.parametrize("is_local", [False, True])
@@ -74,8 +75,8 @@ def test_an_index_is_scanned_once_for_each_version(box, workspace, monkeypatch, 
     if is_local:
         box.set_channels(main={"url": str(box.channel.path)})
     box.channel.add("beta")
-    scans, scanner = [], index_scan._Scanner
-    monkeypatch.setattr(index_scan, "_Scanner", lambda data: scans.append(1) or scanner(data))
+    scans, scanner = [], name_table._Scanner
+    monkeypatch.setattr(name_table, "_Scanner", lambda data: scans.append(1) or scanner(data))
     workspace().lock("demo")
     box.recipe(dependencies=["beta"])
     workspace().lock("demo")

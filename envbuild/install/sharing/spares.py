@@ -14,7 +14,7 @@ from typing import NamedTuple
 from envbuild.install.hard_links import copy_file, in_batches, in_parallel, link_or_copy
 from envbuild.install.layout import Layout
 from envbuild.install.link import verbatim_files
-from envbuild.util.sharing import make_directories
+from envbuild.util.files import make_directories
 
 
 class _SpareFile(NamedTuple):

@@ -21,8 +21,7 @@ from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.platforms import archspec_name
 from envbuild.model.specs import as_conda_reads, spec_name, split_channel
 from envbuild.model.stack import Stack
-from envbuild.solve.conda.directory import needed_names
-from envbuild.solve.conda.pool import Pool
+from envbuild.solve.conda.pool import Pool, needed_names
 from envbuild.solve.conda.records import matcher
 from envbuild.util.rattler_async import run_coroutine
 from envbuild.util.versions import minor_version, numbers

@@ -12,6 +12,7 @@ from rattler import BuildString, MatchSpec, PackageRecord, RepoDataRecord, Versi
 
 from envbuild.config.channels import Channel
 from envbuild.errors import BadInput, Place
+from envbuild.fetch.index_files import ALIAS_ORIGIN
 from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.lock.model import Package
 from envbuild.model.specs import SPEC_HINT, as_conda_reads, spec_condition, spec_name, split_channel
@@ -141,7 +142,7 @@ def real_url(record: RepoDataRecord, channel: Channel) -> str:
     url, alias = record.url, str(record.channel).rstrip("/")
     if url.startswith(f"{alias}/"):
         return channel.url + url.removeprefix(alias)
-    if not url.startswith("file:"):
+    if not url.startswith((ALIAS_ORIGIN, "file:")):
         return url
     is_rooted = not url.startswith(alias.rsplit("/", 2)[0].rstrip("/") + "/")
     path = urlsplit(url).path

@@ -1,4 +1,4 @@
-"""What the admin should know of a pip solve that succeeded, or is about to start."""
+"""The notices and warnings around a pip solve that succeeds."""
 
 import re
 from collections.abc import Iterator
@@ -9,23 +9,23 @@ from packaging.version import Version
 from envbuild.config.pip_settings import pip_setting
 from envbuild.errors import DownloadFailed, Unsatisfiable, abridge, nearest
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.pypi import unseen_wheels
 from envbuild.fetch.python_indexes import PythonIndex, StackIndexes
 from envbuild.fetch.target_python import is_free_threaded
-from envbuild.fetch.uv_messages import Refusal
+from envbuild.fetch.uv import unseen_wheels
+from envbuild.fetch.uv_messages import UvRefusal
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.why import limits
 from envbuild.model.indexes import pinned_index
 from envbuild.solve.pip import driver
 from envbuild.solve.pip.request import PipRequest, is_barred_from_wheels
-from envbuild.solve.pip.resolver import Resolved
+from envbuild.solve.pip.resolver import PipSolution
 
 
 def note_pips_settings(fetcher: Fetcher, lock: Lock) -> None:
-    """Say where the lock depends on whose shell made it."""
-    if fetcher.channels.stated_pypi_index or not StackIndexes(fetcher, lock).follows_default:
+    """Say where pip's own settings make the lock depend on whose shell made it."""
+    if fetcher.channels.stated_python_index or not StackIndexes(fetcher, lock).follows_default:
         return
-    if (own := fetcher.channels.pips_index) and not PythonIndex(own.value).is_pypi:
+    if (own := fetcher.channels.pips_index) and not PythonIndex(own.location).is_pypi:
         fetcher.reporter.notice(
             f"the Python index is the one in {own.source}: name it as `pypi: {{index: URL}}` in "
             "channels.yaml, and everyone locks from it"
@@ -37,8 +37,13 @@ def note_pips_settings(fetcher: Fetcher, lock: Lock) -> None:
         )
 
 
-def review(fetcher: Fetcher, resolved: Resolved, unsteered: Lock, folder: Path) -> None:
-    """`unsteered` is the conda half as it was before pip had a say."""
+def report_pip_solution(
+    fetcher: Fetcher, resolved: PipSolution, unconstrained: Lock, folder: Path
+) -> None:
+    """Report what the admin should know of a solution, and refuse one that the driver cannot run.
+
+    `unconstrained` is the conda half as it was before pip had a say.
+    """
     lock, chooser, reporter = resolved.lock, resolved.chooser, fetcher.reporter
     if fault := driver.driver_fault(lock):
         if driver.is_enforced(lock.stack):
@@ -60,7 +65,7 @@ def review(fetcher: Fetcher, resolved: Resolved, unsteered: Lock, folder: Path) 
         unpinned = [n for n in lock.pip if not pinned_index(lock.stack.indexes, n)]
         if not re.search(r"[*?]", name) and (meant := nearest(name, unpinned)):
             reporter.warning(f"`indexes` names {name}, which is not locked: is {meant} meant?")
-    for text in (*_steered(lock, unsteered), *_passed_over(fetcher, resolved, folder)):
+    for text in (*_conda_moves(lock, unconstrained), *_passed_over(fetcher, resolved, folder)):
         reporter.notice(text)
     reasons: dict[str, list[str]] = {}
     for package in (package for package in lock.pip.values() if package.needs_build):
@@ -69,20 +74,24 @@ def review(fetcher: Fetcher, resolved: Resolved, unsteered: Lock, folder: Path) 
         reporter.notice(f"{abridge(packages, 12)} will be built at create time: {why}")
 
 
-def _steered(lock: Lock, unsteered: Lock) -> Iterator[str]:
+def _conda_moves(lock: Lock, unconstrained: Lock) -> Iterator[str]:
+    """Say which conda packages changed version to suit pip's."""
     moved = [
         f"{package.name} {package.version}, not {old.version}"
         + "".join(f" ({limit})" for limit in limits(lock, package)[:1])
         for name in sorted({supplier for supplier, _ in lock.provided.values()})
-        if (old := unsteered.conda.get(name))
+        if (old := unconstrained.conda.get(name))
         and old.version != (package := lock.conda[name]).version
     ]
     if moved:
         yield f"to suit the pip packages, conda supplies {'; '.join(moved)}"
 
 
-def _passed_over(fetcher: Fetcher, resolved: Resolved, folder: Path) -> Iterator[str]:
-    """pip would take the newest version on any index. PyPI is not asked only to say so."""
+def _passed_over(fetcher: Fetcher, resolved: PipSolution, folder: Path) -> Iterator[str]:
+    """Say which packages have a newer version on a later index, which pip would take.
+
+    PyPI is not asked only to say so.
+    """
     lock, uv = resolved.lock, resolved.chooser.uv
     if not uv.router.has_choices:
         return
@@ -100,13 +109,13 @@ def _passed_over(fetcher: Fetcher, resolved: Resolved, folder: Path) -> Iterator
     ]
 
     def versions() -> dict[str, str]:
-        return {entry["name"]: entry["version"] for entry in uv.files(folder, lines)}
+        return {release.name: release.version for release in uv.releases(folder, lines)}
 
     try:
         first = versions()
         uv.router.merges_all = True
         best = versions()
-    except (Refusal, DownloadFailed) as error:
+    except (UvRefusal, DownloadFailed) as error:
         return fetcher.reporter.detail(str(error))
     finally:
         uv.router.merges_all = False

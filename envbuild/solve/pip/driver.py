@@ -8,17 +8,24 @@ from envbuild.util.versions import numbers
 
 
 def is_enforced(stack: Stack) -> bool:
-    """A CPU variant works without the driver, and an unstated driver may be a new one."""
+    """Return whether wheels must suit the driver.
+
+    A CPU variant works without the driver, and a driver that is not stated may be a new one.
+    """
     return stack.cuda != CPU and stack.target.cuda_driver is not None
 
 
 def beyond_driver(stack: Stack, name: str, version: str) -> CudaUse | None:
-    """A driver runs every minor version of its own major one."""
+    """Return a release's use of CUDA if the driver is too old for it.
+
+    A driver runs every minor version of its own major one.
+    """
     newest, use = stack.target.cuda_driver or stack.cuda, cuda_use(name, version)
     return use if use and newest != CPU and use.major > numbers(newest)[0] else None
 
 
 def describe(stack: Stack, releases: dict[str, CudaUse]) -> str:
+    """Say which releases need a newer driver than the stack has."""
     target = stack.target
     known = (
         f"{target.label} has one for CUDA {target.cuda_driver}"
@@ -30,6 +37,7 @@ def describe(stack: Stack, releases: dict[str, CudaUse]) -> str:
 
 
 def driver_fault(lock: Lock) -> str | None:
+    """Say which locked wheels need a newer driver, if any do."""
     found = {
         str(package): use
         for package in lock.pip.values()

@@ -1,10 +1,10 @@
-"""Why a stack's pip packages cannot be locked."""
+"""The errors that say why a stack's pip packages cannot be locked."""
 
 from collections.abc import Iterable
 
 from envbuild.errors import Unsatisfiable, abridge, last_lines
-from envbuild.fetch.pypi import unseen_wheels
-from envbuild.fetch.uv_messages import Refusal
+from envbuild.fetch.uv import unseen_wheels
+from envbuild.fetch.uv_messages import UvRefusal
 from envbuild.lock.model import Lock
 from envbuild.model.requirements import DEAD_NAMES
 from envbuild.solve.pip import driver
@@ -13,7 +13,7 @@ from envbuild.solve.pip.versions import VersionChooser
 
 
 def refuse_hopeless(request: PipRequest) -> None:
-    lock = request.lock
+    """Refuse a Python other than CPython, and names that no longer install from PyPI."""
     if other := request.other_implementation:
         raise Unsatisfiable(
             f"pip packages can be locked for CPython only, and this Python is {other}",
@@ -23,13 +23,13 @@ def refuse_hopeless(request: PipRequest) -> None:
         if wanted.name in DEAD_NAMES and "@" not in wanted.text:
             raise Unsatisfiable(
                 f"'{wanted.name}' is a dead name on PyPI: it no longer installs",
-                place=lock.stack.places.get(wanted.line),
+                place=wanted.line.place,
                 hint=f"write {DEAD_NAMES[str(wanted.name)]} in its place",
             )
 
 
 def refuse_undated(lock: Lock, chooser: VersionChooser) -> None:
-    """`exclude_newer` promises that nothing newer is locked, which takes a date for each file."""
+    """Refuse files with no upload date, for which `exclude_newer` cannot keep its promise."""
     pip = (package for package in lock.downloads if package.manager == "pip")
     if undated := list(filter(chooser.uv.router.is_undated, pip)):
         raise Unsatisfiable(
@@ -41,18 +41,19 @@ def refuse_undated(lock: Lock, chooser: VersionChooser) -> None:
 
 
 def _exemption(lock: Lock, names: Iterable[str]) -> str:
+    """Return the `exclude_newer` setting that would exempt these names too."""
     exempt = (*lock.stack.exclude_newer_except, *sorted(set(names)))
     listed = ", ".join(f'"{name}"' if "*" in name or "?" in name else name for name in exempt)
     date = str(lock.stack.exclude_newer).removesuffix("T00:00:00+00:00")
     return f"`exclude_newer: {{date: {date}, except: [{listed}]}}`"
 
 
-def index_hints(refusal: Refusal, lock: Lock, chooser: VersionChooser) -> list[str]:
-    """What uv cannot say, since it saw only the files that it was offered."""
+def index_hints(refusal: UvRefusal, lock: Lock, chooser: VersionChooser) -> list[str]:
+    """Return hints about the files that uv was not offered, and so cannot mention."""
     router, names = chooser.uv.router, refusal.names
     hints = [
         f"PyPI's {name} is another project than the one of that name elsewhere: {clash.hint}"
-        for name, clash in sorted(router.strangers.items())
+        for name, clash in sorted(router.refused_on_pypi.items())
         if name in names
     ]
     hints += [
@@ -65,7 +66,8 @@ def index_hints(refusal: Refusal, lock: Lock, chooser: VersionChooser) -> list[s
     return hints
 
 
-def explain(refusal: Refusal, lock: Lock, chooser: VersionChooser) -> Unsatisfiable:
+def explain_refusal(refusal: UvRefusal, lock: Lock, chooser: VersionChooser) -> Unsatisfiable:
+    """Return uv's refusal as an error, with what envbuild ruled out and what conda fixed."""
     target, python, names = lock.stack.target, chooser.uv.python, refusal.names
     abi = " and a free-threaded Python" if chooser.uv.is_free_threaded else ""
     lines = [

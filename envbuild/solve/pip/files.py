@@ -1,69 +1,86 @@
-"""Choosing each pip package's file for the target. A version that stays keeps its file."""
+"""Choosing each pip package's file for the target, and reading its metadata."""
 
+import re
+import tarfile
+import zipfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from email.message import Message
+from email.parser import HeaderParser
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
+from envbuild.errors import DownloadFailed
+from envbuild.fetch import http, trust
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.pypi import Uv
+from envbuild.fetch.packages import with_hashes
+from envbuild.fetch.uv import ChosenRelease, Uv
 from envbuild.lock import condalock
-from envbuild.lock.model import Package
+from envbuild.lock.model import Lock, Package
 from envbuild.model.indexes import pinned_index
 from envbuild.model.requirements import LOCATION_OPTIONS
 from envbuild.model.stack import Stack
-from envbuild.solve.pip.inspection import Inspected, inspect
 from envbuild.solve.pip.request import PipRequest, is_barred_from_wheels
-from envbuild.util import urls
+from envbuild.util.urls import Location
 
 
-class Kept(NamedTuple):
+class KeptPackages(NamedTuple):
     """The packages of an earlier lock, and the stack that it was made for."""
 
     packages: Mapping[str, Package] = {}
     stack: Stack | None = None
 
 
-NOTHING_KEPT = Kept()
+NOTHING_KEPT = KeptPackages()
+
+
+class InspectedFile(NamedTuple):
+    """A chosen file, with its core metadata."""
+
+    package: Package
+    metadata: Message
 
 
 class FileChooser:
-    """uv ignores upper bounds in Requires-Python, and knows only some versions of glibc.
+    """Chooses files for uv's pins, and finds the pins that do not suit the target after all.
 
-    `unfit` has the pins that proved unusable so, each with its Requires-Python if that is why.
+    uv ignores upper bounds in Requires-Python, and knows only some versions of glibc. `unfit`
+    collects such pins, each with its Requires-Python if that is why.
     """
 
     def __init__(self, fetcher: Fetcher, request: PipRequest, uv: Uv, folder: Path) -> None:
         self._fetcher, self._request, self._uv, self._folder = fetcher, request, uv, folder
-        self._inspected: dict[str, Inspected] = {}
+        self._inspected: dict[str, InspectedFile] = {}
         self.unfit: dict[str, str | None] = {}
         self.yanked: dict[str, str] = {}
 
     def choose(
         self,
         pins: Sequence[str],
-        kept: Kept = NOTHING_KEPT,
+        kept: KeptPackages = NOTHING_KEPT,
         *,
         checked: bool = True,
         wheels_only: bool = False,
-    ) -> dict[str, Inspected] | None:
-        """None if any of the releases is unfit. Unless `checked`, Requires-Python is let pass."""
-        entries = self._uv.files(self._folder, pins, wheels_only=wheels_only) if pins else []
+    ) -> dict[str, InspectedFile] | None:
+        """Return each pin's file by name, or None if a release is unfit.
+
+        Unless `checked`, Requires-Python is let pass.
+        """
+        releases = self._uv.releases(self._folder, pins, wheels_only=wheels_only) if pins else []
         chosen, unfit = [], dict[str, str | None]()
-        for entry in entries:
-            pin = f"{entry['name']}=={entry.get('version', '')}"
-            if entry["yanked"] is not None:
-                self.yanked[pin] = entry["yanked"]
-            package = self._kept_file(entry, kept)
+        for release in releases:
+            if release.yanked is not None:
+                self.yanked[release.pin] = release.yanked
+            package = self._kept_file(release, kept)
             if package and not (wheels_only and package.needs_build):
                 chosen.append(package)
             else:
-                unfit[pin] = None
+                unfit[release.pin] = None
         found = {} if unfit else self._inspect(chosen, kept)
         for package, metadata in found.values() if checked else ():
             required = metadata["Requires-Python"] or ""
@@ -73,25 +90,30 @@ class FileChooser:
         self.unfit |= unfit
         return None if unfit else found
 
-    def _inspect(self, chosen: list[Package], kept: Kept) -> dict[str, Inspected]:
+    def _inspect(self, chosen: list[Package], kept: KeptPackages) -> dict[str, InspectedFile]:
         new = [package for package in chosen if package.url not in self._inspected]
         with ThreadPoolExecutor(8) as pool:
-            results = pool.map(lambda package: inspect(self._fetcher, self._request, package), new)
+            results = pool.map(
+                lambda package: _inspect_file(self._fetcher, self._request, package), new
+            )
             self._inspected.update(zip((package.url for package in new), results, strict=True))
         return {p.name: self._as_locked(p, kept.packages.get(p.name)) for p in chosen}
 
-    def _as_locked(self, chosen: Package, old: Package | None) -> Inspected:
-        """A mirror stands in for the address that a file was locked at, and does not replace it."""
-        item, mirror = self._inspected[chosen.url], self._fetcher.channels.pypi_mirror
+    def _as_locked(self, chosen: Package, old: Package | None) -> InspectedFile:
+        """Return the file as the lock records it. One from a mirror keeps its earlier address."""
+        item, mirror = self._inspected[chosen.url], self._fetcher.channels.python_mirror
         package = item.package._replace(version=chosen.version)
-        is_mirrored = mirror and package.url.startswith(f"{mirror}/")
+        is_mirrored = mirror and package.url.startswith(f"{mirror.text}/")
         if is_mirrored and old and old.sha256 == package.sha256 and old.url.startswith("http"):
             package = package._replace(url=old.url)
         return item._replace(package=package)
 
-    def _kept_file(self, entry: dict[str, Any], kept: Kept) -> Package | None:
-        """A wheel uploaded since, or other bytes under the same name, must not slip in."""
-        best, old = self._best_file(entry), kept.packages.get(entry["name"])
+    def _kept_file(self, release: ChosenRelease, kept: KeptPackages) -> Package | None:
+        """Return the file of the earlier lock if the version stays, or else the best file.
+
+        A wheel that was uploaded since, or other bytes under the same name, must not slip in.
+        """
+        best, old = self._best_file(release), kept.packages.get(release.name)
         before, stack = kept.stack, self._request.lock.stack
         if not (best and old and before) or old.version != best.version or old.commit:
             return best
@@ -99,11 +121,11 @@ class FileChooser:
             return best
         same = [
             file
-            for file in entry["files"]
-            if unquote(file["url"].partition("#")[0]).endswith(f"/{old.filename}")
+            for file in release.files
+            if unquote(file.url.partition("#")[0]).endswith(f"/{old.filename}")
         ]
-        offered = self._best_file(entry | {"files": same})
-        if not offered or ("archive" in entry and old.url != best.url and "://" in old.url):
+        offered = self._best_file(release._replace(files=same))
+        if not offered or (release.is_direct and old.url != best.url and "://" in old.url):
             return best
         if offered.url != old.url and _places(before, old.name) != _places(stack, old.name):
             return offered  # The recipe now asks another place.
@@ -111,22 +133,14 @@ class FileChooser:
             return old
         return offered._replace(sha256=old.sha256)
 
-    def _best_file(self, entry: dict[str, Any]) -> Package | None:
-        """From one of uv's pylock entries: the best wheel, else the sdist or the commit."""
-        release = Package(entry["name"], entry.get("version", ""), "pip", "", {})
-        if vcs := entry.get("vcs"):
-            remote = urls.without_secrets(vcs.get("url") or urls.as_url(vcs["path"], self._folder))
-            part = f"#subdirectory={vcs['subdirectory']}" if vcs.get("subdirectory") else ""
-            return condalock.check_package(
-                release._replace(url=f"git+{remote}@{vcs['commit-id']}{part}")
-            )
+    def _best_file(self, release: ChosenRelease) -> Package | None:
+        """Return the release's best wheel, or else its sdist or its commit."""
+        package = Package(release.name, release.version, "pip", "", {})
+        if release.git_url:
+            return condalock.check_package(package._replace(url=release.git_url))
         offered = [
-            release._replace(
-                url=urls.without_secrets(file["url"]).partition("#")[0],
-                sha256=file.get("hashes", {}).get("sha256"),
-                size=file.get("size"),
-            )
-            for file in entry["files"]
+            package._replace(url=file.url.partition("#")[0], sha256=file.sha256, size=file.size)
+            for file in release.files
         ]
         fitting = [(rank, p) for p in offered if (rank := self._rank(p)) is not None]
         ranked = [p for _, p in sorted(fitting, key=lambda pair: (pair[0], pair[1].filename))]
@@ -135,6 +149,7 @@ class FileChooser:
         return condalock.check_package(preferred[0]) if preferred else None
 
     def _rank(self, package: Package) -> int | None:
+        """Return how well a file suits the target, 0 being best, or None if it does not."""
         ranks = self._request.tag_ranks
         if package.needs_build:
             return max(ranks.values()) + 1
@@ -146,7 +161,63 @@ class FileChooser:
 
 
 def _places(stack: Stack, name: str) -> list[str]:
-    """Where the recipe says to look for the package."""
+    """Return where the recipe says to look for the package."""
     if pinned := pinned_index(stack.indexes, name):
         return [pinned]
-    return [line for line in stack.pip if line.partition(" ")[0] in LOCATION_OPTIONS]
+    return [line.text for line in stack.pip.options(*LOCATION_OPTIONS)]
+
+
+def _inspect_file(fetcher: Fetcher, request: PipRequest, package: Package) -> InspectedFile:
+    """Read a file's metadata and licence, and check it against the recipe's `--hash` options."""
+    text = _served_metadata(fetcher, request.lock, package)
+    if text is None:
+        package, file = with_hashes(fetcher, request.lock, package)
+        try:
+            text = "" if package.commit else _metadata_in(package, file)
+        except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
+            raise DownloadFailed(f"{package.filename} is not a readable archive: {error}") from None
+    allowed = request.allowed_hashes(package.name)
+    if allowed and f"sha256:{package.sha256}" not in allowed:
+        line = next(w.line for w in request.wanted if w.name == package.name and w.line.hashes)
+        raise DownloadFailed(
+            f"{package.filename} has sha256 {package.sha256}, which no --hash allows",
+            place=line.place,
+        )
+    metadata = HeaderParser().parsestr(text)
+    licence = metadata["License-Expression"] or metadata["License"] or ""
+    is_short = len(licence) < 80 and "\n" not in licence and licence not in ("", "UNKNOWN")
+    package = package._replace(license=licence if is_short else None)
+    return InspectedFile(package, metadata)
+
+
+def _served_metadata(fetcher: Fetcher, lock: Lock, package: Package) -> str | None:
+    """Return a large wheel's metadata if the index serves it apart, which spares a download."""
+    worth_it = package.sha256 and (package.size or 0) > 1 << 20 and not package.needs_build
+    if (
+        not worth_it
+        or fetcher.offline
+        or Location(package.url).is_local
+        or fetcher.cache.archive(package).exists()
+    ):
+        return None
+    trusted = trust.trusted_hosts(lock.stack.pip)
+    try:
+        with http.get(Location(f"{package.url}.metadata"), trusted_hosts=trusted) as response:
+            text = response.content.decode(errors="replace")
+    except http.Failure:
+        return None
+    return text if text.startswith("Metadata-Version") else None
+
+
+def _metadata_in(package: Package, file: Path) -> str:
+    """Return the core metadata in a wheel or sdist. An sdist may have none."""
+    name = r"(\./)?[^/]+/PKG-INFO" if package.needs_build else r"[^/]+\.dist-info/METADATA"
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as zipped:
+            found = (zipped.read(path) for path in zipped.namelist() if re.fullmatch(name, path))
+            return next(found, b"").decode(errors="replace")
+    with tarfile.open(file) as archive:
+        for member in archive:
+            if re.fullmatch(name, member.name) and (data := archive.extractfile(member)):
+                return data.read().decode(errors="replace")
+    return ""

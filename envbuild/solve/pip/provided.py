@@ -30,7 +30,10 @@ _USUAL_NAMES = {
 def conda_distributions(
     fetcher: Fetcher, lock: Lock, installed: Mapping[str, Iterable[str]] | None = None
 ) -> dict[str, tuple[str, str]]:
-    """Each distribution's name, to the conda package that supplies it and its version."""
+    """Return the conda package and the version of each distribution, by its name.
+
+    `installed` has the paths of the packages whose archives need not be read.
+    """
     listings = lock_distributions(fetcher, lock, installed or {})
     guessed, listed = {}, {}
     for package in lock.conda.values():
@@ -49,13 +52,14 @@ def conda_distributions(
 
 
 def extra_requirements(fetcher: Fetcher, lock: Lock, supplier: str, name: str) -> tuple[str, ...]:
-    """What the extras of a distribution need. conda has seen to its other requirements."""
+    """Return what the extras of a distribution need. conda has seen to the rest."""
     archive = fetch_package(fetcher, lock, lock.conda[supplier])
     requirements = readable_requirements(shipped_requirements(archive, name))
     return tuple(str(each) for each in requirements if "extra" in str(each.marker))
 
 
 def as_version(text: str) -> Version | None:
+    """Parse a Python version, or return None if it is not one."""
     try:
         return Version(text)
     except InvalidVersion:
@@ -63,7 +67,10 @@ def as_version(text: str) -> Version | None:
 
 
 def _is_misstated(name: str, version: str, package: Package, *, is_alone: bool) -> bool:
-    """Built outside git, a package often calls itself 0.0.0, 0.1.dev1 or 1.7.1a0."""
+    """Return whether a distribution's own version is less credible than its conda package's.
+
+    Built outside git, a package often calls itself 0.0.0, 0.1.dev1 or 1.7.1a0.
+    """
     stated, packaged = as_version(version), as_version(package.version)
     if stated is None or not any(stated.release):
         return True

@@ -1,55 +1,51 @@
 """A stack's pip lines, read for its target."""
 
 import re
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag, compatible_tags, cpython_tags
 
 from envbuild.fetch.target_python import is_free_threaded, target_markers
 from envbuild.lock.model import Lock
 from envbuild.model.build import built_from_source
-from envbuild.model.requirements import canonical_name, config_settings, split_hashes
+from envbuild.model.requirements import (
+    PipLine,
+    PipRequirements,
+    canonical_name,
+)
 from envbuild.model.stack import Stack
 from envbuild.util.versions import numbers
 
 
-class Wanted(NamedTuple):
-    """`name` is None for a bare URL or path, which tells its name only when it is read."""
+class TargetRequirement(NamedTuple):
+    """A pip line that applies to the target. `text` is the line without its marker and options."""
 
-    line: str
+    line: PipLine
     text: str
-    name: str | None
+    name: str | None  # A bare URL or path tells its name only when it is read.
     specifier: SpecifierSet
-    hashes: list[str]
     is_plain: bool  # A name and versions alone, so the lock can show whether it is met.
 
 
 def is_barred_from_wheels(name: str, stack: Stack) -> bool:
-    named = {
-        canonical_name(part.strip())
-        for line in stack.pip
-        if line.startswith("--no-binary ")
-        for part in line.partition(" ")[2].split(",")
-    }
-    return not (named | built_from_source(stack.build, stack.pip)).isdisjoint((name, ":all:"))
+    """Return whether `--no-binary` or build settings make the package be built from source."""
+    barred = set(map(canonical_name, stack.pip.listed("--no-binary")))
+    barred |= built_from_source(stack.build, stack.pip)
+    return name in barred or ":all:" in barred
 
 
 class PipRequest:
-    """`lock` holds the conda half at least, which fixes the Python."""
+    """What a stack asks of pip. `lock` needs only its conda half, which fixes the Python."""
 
     def __init__(self, lock: Lock) -> None:
         self.lock = lock
         self.python = numbers(lock.conda["python"].version)[:3]
-        lines = lock.stack.pip
-        self.wanted = [w for line in lines if not line.startswith("-") and (w := self._read(line))]
-        self.constraints = [
-            split_hashes(line.partition(" ")[2])[0]
-            for line in lines
-            if line.startswith("--constraint ")
-        ]
+        self.wanted = list(filter(None, map(self._read, lock.stack.pip.requirements)))
+        self.constraints = [line.bare for line in lock.stack.pip.constraints]
 
     @cached_property
     def markers(self) -> dict[str, str]:
@@ -57,7 +53,7 @@ class PipRequest:
 
     @cached_property
     def tag_ranks(self) -> dict[Tag, int]:
-        """The wheel tags that the target takes. The best has the lowest rank."""
+        """The wheel tags that the target takes, each with its rank. The best has the lowest."""
         target = self.lock.stack.target
         aliases = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
         platforms = []
@@ -85,22 +81,25 @@ class PipRequest:
         return {"pypy": "PyPy", "graalpy": "GraalPy"}[found[0]] if found else None
 
     def allowed_hashes(self, name: str) -> set[str]:
-        return {digest.lower() for w in self.wanted if w.name == name for digest in w.hashes}
+        """Return the hashes that `--hash` options allow. With none, any file will do."""
+        lines = (wanted.line for wanted in self.wanted if wanted.name == name)
+        return {digest.lower() for line in lines for digest in line.hashes}
 
     def applies(self, requirement: Requirement, extra: str = "") -> bool:
+        """Return whether the requirement's marker holds on the target."""
         return requirement.marker is None or requirement.marker.evaluate(
             self.markers | {"extra": extra}
         )
 
-    def faults(self, locked_lines: tuple[str, ...]) -> list[str]:
-        """Where the lock, which was made for `locked_lines`, does not meet these lines."""
+    def faults(self, locked_lines: PipRequirements) -> list[str]:
+        """Say where the lock, which was made for `locked_lines`, does not meet the stack's."""
         lock = self.lock
         faults = []
-        for line in sorted(set(lock.stack.pip) ^ set(locked_lines)):
-            wanted = None if line.startswith("-") else self._read(line)
-            if line.startswith("-") or (wanted and not wanted.is_plain):
+        for line in sorted(set(lock.stack.pip) ^ set(locked_lines), key=str):
+            wanted = None if line.option else self._read(line)
+            if line.option or (wanted and not wanted.is_plain):
                 # An earlier release filled variables into the settings.
-                shown = f"{split_hashes(line)[0]} -C ..." if config_settings(line) else line
+                shown = f"{line.bare} -C ..." if line.config_settings else line.text
                 change = "removed" if line in locked_lines else "added"
                 faults.append(f"the pip line '{shown}' was {change}")
         for wanted in (wanted for wanted in self.wanted if wanted.name):
@@ -115,23 +114,21 @@ class PipRequest:
         return faults
 
     def locked_roots(self) -> list[str]:
+        """Return the pip packages from which all others in the lock must be reachable."""
         if any(wanted.name is None for wanted in self.wanted):
             return list(self.lock.pip)
         for_extras = [name for names in self.lock.extra_needs.values() for name in names]
         return [*(str(wanted.name) for wanted in self.wanted), *for_extras]
 
-    def _read(self, line: str) -> Wanted | None:
-        text, hashes = split_hashes(line)
-        try:
-            requirement = Requirement(text)
-        except InvalidRequirement:
-            egg = re.search(r"[#&]egg=([\w.-]+)", text)
-            return Wanted(
-                line, text, canonical_name(egg[1]) if egg else None, SpecifierSet(), hashes, False
-            )
-        if not self.applies(requirement):
+    def _read(self, line: PipLine) -> TargetRequirement | None:
+        """Return a line's requirement, or None if its marker rules out the target."""
+        if line.requirement is None:
+            return TargetRequirement(line, line.bare, line.name, SpecifierSet(), is_plain=False)
+        if not self.applies(line.requirement):
             return None
+        requirement = copy(line.requirement)
         requirement.marker = None
-        is_plain = not (requirement.url or requirement.extras or hashes or config_settings(line))
-        name = canonical_name(requirement.name)
-        return Wanted(line, str(requirement), name, requirement.specifier, hashes, is_plain)
+        is_plain = not (
+            requirement.url or requirement.extras or line.hashes or line.config_settings
+        )
+        return TargetRequirement(line, str(requirement), line.name, requirement.specifier, is_plain)

@@ -1,4 +1,4 @@
-"""The pip half of a lock. What conda supplies is fixed, and is never installed twice."""
+"""Resolving the pip half of a lock. What conda supplies is fixed, and is never installed twice."""
 
 import re
 from collections import defaultdict
@@ -14,26 +14,28 @@ from packaging.specifiers import SpecifierSet
 from envbuild.errors import Unsatisfiable, abridge
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.metadata import readable_requirements
-from envbuild.fetch.uv_messages import Refusal
+from envbuild.fetch.uv_messages import UvRefusal
 from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import canonical_name
-from envbuild.solve.pip.explain import explain, refuse_hopeless
-from envbuild.solve.pip.files import Kept
-from envbuild.solve.pip.inspection import Inspected
-from envbuild.solve.pip.request import PipRequest, Wanted
-from envbuild.solve.pip.versions import MAX_ROUNDS, Choice, Offers, VersionChooser
+from envbuild.solve.pip.explain import explain_refusal, refuse_hopeless
+from envbuild.solve.pip.files import InspectedFile, KeptPackages
+from envbuild.solve.pip.request import PipRequest, TargetRequirement
+from envbuild.solve.pip.versions import MAX_ROUNDS, ChosenVersions, Offers, VersionChooser
 from envbuild.util import urls
+from envbuild.util.urls import Location
 
 T = TypeVar("T")
 
 
-class Resolved(NamedTuple):
+class PipSolution(NamedTuple):
+    """A lock with its pip packages, and how they were chosen."""
+
     lock: Lock
-    choice: Choice
+    choice: ChosenVersions
     chooser: VersionChooser
 
 
-class Resolution:
+class PipResolver:
     """Adds what the stack's pip lines need to `lock`, whose own packages all stay as they are.
 
     `folder` is for scratch files. `updates` name what must not stay as in `previous`.
@@ -54,16 +56,17 @@ class Resolution:
         self._moving = {canonical_name(Requirement(update).name) for update in updates}
         old = previous.pip if previous else {}
         staying = {name: package for name, package in old.items() if name not in self._moving}
-        self._kept = Kept(staying, previous.stack if previous else None)
+        self._kept = KeptPackages(staying, previous.stack if previous else None)
         if previous:
             self.chooser.uv.router.locked = {package.filename for package in previous.downloads}
         self._lines = [self._line(wanted) for wanted in self._request.wanted]
 
-    def solve(self) -> Resolved:
+    def solve(self) -> PipSolution:
+        """Return the lock with the pip packages, or raise `Unsatisfiable`."""
         try:
             choice, found = self._with_minimal_changes(self._choose_files, {})
-        except Refusal as refusal:
-            raise explain(refusal, self.lock, self.chooser) from None
+        except UvRefusal as refusal:
+            raise explain_refusal(refusal, self.lock, self.chooser) from None
         sources = self.chooser.uv.from_source & found.keys()
         if wheels := sorted(name for name in sources if not found[name].package.needs_build):
             raise Unsatisfiable(
@@ -79,22 +82,26 @@ class Resolution:
             provided=self.lock.provided | provided,
             extra_needs={n: tuple(sorted(choice.needs[n])) for n in provided if n in choice.needs},
         )
-        return Resolved(lock, choice, self.chooser)
+        return PipSolution(lock, choice, self.chooser)
 
-    def versions_given(self, offers: Offers) -> Choice | None:
-        """What pip would choose if conda could supply these versions instead."""
+    def versions_given(self, offers: Offers) -> ChosenVersions | None:
+        """Return what pip would choose if conda could supply these versions instead."""
 
-        def choose(limits: list[str], preferred: list[str]) -> Choice:
+        def choose(limits: list[str], preferred: list[str]) -> ChosenVersions:
             return self.chooser.choose(self._lines, limits, preferred, offers)
 
         try:
             return self._with_minimal_changes(choose, offers)
-        except (Refusal, Unsatisfiable):
+        except (UvRefusal, Unsatisfiable):
             return None
 
     def _with_minimal_changes(
         self, choose: Callable[[list[str], list[str]], T], offers: Offers
     ) -> T:
+        """Call `choose` so that the earlier lock's versions stay, but for the updates.
+
+        `choose` gets the constraints and the preferred pins.
+        """
         kept = (p for p in self._kept.packages.values() if p.name not in self.chooser.given)
         pins, limits = [f"{p.name}=={p.version}" for p in kept], list(self._updates)
         if self._moving and pins:
@@ -104,13 +111,14 @@ class Resolution:
             furthest = self.chooser.choose(self._lines, limits, allowed, offers)
             limits += [furthest.pins[name] for name in self._moving if furthest.version(name)]
         if pins:
-            with suppress(Refusal):
+            with suppress(UvRefusal):
                 return choose([*limits, *pins], pins)
         return choose(limits, pins)
 
     def _choose_files(
         self, limits: list[str], preferred: list[str]
-    ) -> tuple[Choice, dict[str, Inspected]]:
+    ) -> tuple[ChosenVersions, dict[str, InspectedFile]]:
+        """Choose versions and their files, and again while a release turns out to be unfit."""
         files = self.chooser.files
         for _ in range(MAX_ROUNDS):
             choice, known = self.chooser.choose(self._lines, limits, preferred), len(files.unfit)
@@ -119,26 +127,29 @@ class Resolution:
                 return choice, found
             if len(files.unfit) == known:  # It is named by URL, so there is no other.
                 break
-        raise Refusal(f"no usable release is left after {', '.join(files.unfit)}")
+        raise UvRefusal(f"no usable release is left after {', '.join(files.unfit)}")
 
-    def _line(self, wanted: Wanted) -> str:
-        """A requirement for uv. A branch that was locked stays at its commit."""
+    def _line(self, wanted: TargetRequirement) -> str:
+        """Return the requirement as uv gets it. A branch that was locked stays at its commit."""
         if self._kept.stack and wanted.line in self._kept.stack.pip and "git+" in wanted.text:
             head, _, rest = wanted.text.partition("git+")
-            stated = urls.unexpand(f"git+{rest}", ())  # A lock has no login.
+            stated = urls.without_logins(f"git+{rest}")  # A lock has no login.
             for package in self._kept.packages.values():
                 is_same = re.match(rf"git\+{re.escape(package.repository)}([@#;\s]|$)", stated)
                 if package.commit and is_same and wanted.name in (None, package.name):
-                    pinned = urls.with_credentials(package.url, [rest])
+                    pinned = urls.with_logins(package.url, [rest])
                     return f"{head or f'{package.name} @ '}{pinned}"
         return re.sub(
             r"(^|@ ?)(\./[^;]*)",
-            lambda found: found[1] + urls.as_url(found[2].strip(), self._base),
+            lambda found: found[1] + Location.parse(found[2].strip(), self._base).text,
             wanted.text,
         )
 
-    def _with_dependencies(self, item: Inspected, choice: Choice) -> Package:
-        """uv says which dependencies apply; the metadata says at which versions."""
+    def _with_dependencies(self, item: InspectedFile, choice: ChosenVersions) -> Package:
+        """Return the package with its dependencies.
+
+        uv says which of them apply, and the metadata says at which versions.
+        """
         package = item.package
         stated = [m for m in self.chooser.uv.metadata.values() if m[:2] == package[:2]]
         lines = stated[0].requires if stated else item.metadata.get_all("Requires-Dist", [])

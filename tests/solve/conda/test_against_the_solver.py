@@ -7,7 +7,7 @@ import rattler
 from rattler.exceptions import SolverError
 
 from envbuild.errors import Unsatisfiable
-from envbuild.util.rattler_async import run_coroutine, unused_client
+from envbuild.util.rattler_async import plain_client, run_coroutine
 from tests.support.channel import Channel
 
 NAMES = [f"p{number}" for number in range(9)]
@@ -30,7 +30,7 @@ def by_the_solver(channels, specs):
     solving = rattler.solve(
         [channel.path.as_uri() for channel in channels],
         specs,
-        rattler.Gateway(cache_dir=channels[0].path.parent / "cache", client=unused_client()),
+        rattler.Gateway(cache_dir=channels[0].path.parent / "cache", client=plain_client()),
         ["linux-64", "noarch"],
         channel_priority=rattler.ChannelPriority.Flexible,
     )

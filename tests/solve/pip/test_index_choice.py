@@ -9,6 +9,7 @@ import yaml
 from envbuild import Unsatisfiable, Workspace
 from envbuild.fetch import python_indexes
 from envbuild.fetch.python_indexes import PythonIndex
+from envbuild.util.urls import Location
 from tests.support.channel import Index, source_tree
 from tests.support.server import Server
 
@@ -44,7 +45,9 @@ def pypi(box, monkeypatch):
     """A stand-in for PyPI itself, for commands that run in this process."""
     public = Served(box, "public")
     monkeypatch.setattr(python_indexes, "PYPI", public.url)
-    monkeypatch.setattr(PythonIndex, "is_pypi", property(lambda index: index.url == public.url))
+    monkeypatch.setattr(
+        PythonIndex, "is_pypi", property(lambda index: index.location.text == public.url)
+    )
     monkeypatch.setenv("PIP_CONFIG_FILE", "/dev/null")
     monkeypatch.delenv("PIP_INDEX_URL", raising=False)
     set_pypi(box)
@@ -54,9 +57,9 @@ def pypi(box, monkeypatch):
 def test_pypi_is_known_however_its_address_is_written():
     url = python_indexes.PYPI
     forms = [url, f"{url}/", url.replace("https", "http"), url.replace("://", "://me:word@")]
-    assert all(PythonIndex(form).is_pypi for form in forms)
+    assert all(PythonIndex(Location(form)).is_pypi for form in forms)
     others = ["", url.replace("://", "://test."), url.replace("://", "://proxy.example.org/")]
-    assert not any(PythonIndex(other).is_pypi for other in others)
+    assert not any(PythonIndex(Location(other)).is_pypi for other in others)
 
 
 def lock_here(box):

@@ -1,4 +1,4 @@
-"""uv as the client of Python indexes, set up for the target and never for the host."""
+"""Running uv, the resolver for Python indexes, for the target and never for the host."""
 
 import json
 import os
@@ -10,36 +10,28 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from envbuild.errors import DownloadFailed, Unsatisfiable, last_lines
 from envbuild.fetch import git, http, trust, uv_messages
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import OFFLINE_HINT, WAYS_ON
+from envbuild.fetch.metadata import ReleaseMetadata, parse_toml
 from envbuild.fetch.pace import ProgramPace
 from envbuild.fetch.project_pages import has_secret_path
 from envbuild.fetch.python_indexes import concealed
 from envbuild.fetch.routed_index import RoutedIndex
 from envbuild.fetch.routing import Router
 from envbuild.fetch.target_python import is_free_threaded, target_markers
-from envbuild.fetch.uv_messages import Refusal
+from envbuild.fetch.uv_messages import UvRefusal
 from envbuild.lock.model import Lock, Package
 from envbuild.model.build import all_build_settings, built_from_source, variable_values
 from envbuild.model.requirements import setting_variables
 from envbuild.util import urls
 from envbuild.util.credentials import credentials_in
 from envbuild.util.processes import Finished, run_program
+from envbuild.util.urls import Location
 from envbuild.util.versions import numbers
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-if TYPE_CHECKING:
-    from envbuild.fetch.metadata import Metadata
-
-parse_toml = tomllib.loads
 
 _FINDING = threading.Lock()
 _MANYLINUX_MINORS = (17, 28, *range(31, 41))
@@ -57,21 +49,47 @@ if "VIRTUAL_ENV" in os.environ:
 """
 
 
-class Answer(NamedTuple):
+class UvOutput(NamedTuple):
+    """What a run of uv printed, with secrets taken out."""
+
     output: str
     messages: str
 
 
-def unseen_wheels(lock: Lock) -> str:
-    """What to add to "there is no wheel" where uv cannot see all that fit. Else it is empty."""
-    newest = _MANYLINUX_MINORS[-1]
-    if is_free_threaded(lock) or numbers(lock.stack.target.glibc)[:2] <= (2, newest):
-        return ""
-    return f"uv cannot choose a wheel that needs a glibc newer than 2.{newest}"
+class OfferedFile(NamedTuple):
+    """A wheel or sdist of a release. `url` has placeholders in place of variables' values."""
+
+    url: str
+    sha256: str | None
+    size: int | None
+
+
+class ChosenRelease(NamedTuple):
+    """A release that uv chose, with all its files that may suit the target.
+
+    `git_url` names the commit of one from git. `is_direct` means that a pip line names its file.
+    `yanked` is the reason, which may be empty, or else None.
+    """
+
+    name: str
+    version: str
+    files: list[OfferedFile]
+    has_wheels: bool
+    is_direct: bool
+    git_url: str | None
+    yanked: str | None
+
+    @property
+    def pin(self) -> str:
+        return f"{self.name}=={self.version}"
 
 
 class Uv:
-    """`python` is a version to resolve for in place of the lock's."""
+    """uv, set up for a lock's target and indexes. `python` replaces the lock's version.
+
+    Its methods write their files to `folder`. They raise `UvRefusal` if there is no solution, and
+    `DownloadFailed` if an index cannot be read.
+    """
 
     def __init__(self, fetcher: Fetcher, lock: Lock, python: str | None = None) -> None:
         self._fetcher = fetcher
@@ -84,7 +102,7 @@ class Uv:
         # The packages whose build settings rule out a wheel.
         self.from_source = built_from_source(lock.stack.build, lock.stack.pip)
         # What to believe of these releases, in place of what uv would read or build.
-        self.metadata: dict[str, Metadata] = {}
+        self.metadata: dict[str, ReleaseMetadata] = {}
 
     def compile(
         self,
@@ -94,7 +112,12 @@ class Uv:
         first_index: str | None = None,
         wheels_only: bool = False,
         preferred: Sequence[str] = (),
-    ) -> Answer:
+    ) -> UvOutput:
+        """Run `uv pip compile`.
+
+        `first_index` is asked before the stack's own. The pins in `preferred` are kept where they
+        fit.
+        """
         command = ["compile", "requirements.in", "--no-header", *self._target_options()]
         command += ["-o", "pins.txt"] if preferred else []
         command += ["--only-binary=:all:"] if wheels_only else self._binary_options()
@@ -105,22 +128,44 @@ class Uv:
         command = ["install", "-r", "requirements.in", f"--target={target}", "--only-binary=:all:"]
         self._run(folder, list(requirements), [*command, "--link-mode=copy"], None)
 
-    def files(self, folder: Path, pins: Iterable[str], *options: str, **how: Any) -> list[Any]:
-        """uv's pylock entries, without dependencies. Each gains `files`, and perhaps `yanked`."""
-        answer = self.compile(folder, pins, "--no-deps", "--format=pylock.toml", *options, **how)
-        packages: list[dict[str, Any]] = parse_toml(answer.output).get("packages", [])
+    def releases(
+        self, folder: Path, lines: Iterable[str], *, wheels_only: bool = False
+    ) -> list[ChosenRelease]:
+        """Choose a release for each line, without its dependencies, and list its files."""
+        options = ("--no-deps", "--format=pylock.toml")
+        answer = self.compile(folder, lines, *options, wheels_only=wheels_only)
         reasons = uv_messages.yanked(answer.messages)
-        for entry in packages:
-            sources = [entry[kind] for kind in ("sdist", "archive") if kind in entry]
-            entry["files"] = [*entry.get("wheels", []), *sources]
-            for file in entry["files"]:
-                url = file.get("url") or urls.as_url(file["path"], folder)
-                file["url"] = self.placeholders_in(url)
-            entry["yanked"] = reasons.get(entry["name"])
-        return packages
+        entries = parse_toml(answer.output).get("packages", [])
+        return [self._release(entry, folder, reasons.get(entry["name"])) for entry in entries]
 
     def placeholders_in(self, url: str) -> str:
-        return concealed(urls.unexpand(url, self._stated_urls), self._stated_urls)
+        """Return a file's URL with `${VAR}` wherever it has a variable's value."""
+        return concealed(urls.with_placeholders(url, self._stated_urls), self._stated_urls)
+
+    def _release(self, entry: dict[str, Any], folder: Path, yanked: str | None) -> ChosenRelease:
+        """Read one package of a pylock.toml, whose paths start at `folder`."""
+
+        def url_of(table: dict[str, str]) -> str:
+            return table.get("url") or Location.parse(table["path"], folder).text
+
+        files = []
+        sources = [entry[kind] for kind in ("sdist", "archive") if kind in entry]
+        for file in [*entry.get("wheels", []), *sources]:
+            url = Location(self.placeholders_in(url_of(file))).recorded
+            files.append(OfferedFile(url, file.get("hashes", {}).get("sha256"), file.get("size")))
+        git_url = None
+        if vcs := entry.get("vcs"):
+            part = f"#subdirectory={vcs['subdirectory']}" if vcs.get("subdirectory") else ""
+            git_url = f"git+{Location(url_of(vcs)).recorded}@{vcs['commit-id']}{part}"
+        return ChosenRelease(
+            name=entry["name"],
+            version=entry.get("version", ""),
+            files=files,
+            has_wheels=bool(entry.get("wheels")),
+            is_direct="archive" in entry,
+            git_url=git_url,
+            yanked=yanked,
+        )
 
     def _run(
         self,
@@ -129,9 +174,10 @@ class Uv:
         command: list[str],
         first_index: str | None,
         preferred: Sequence[str] = (),
-    ) -> Answer:
-        filled = (urls.expand(urls.with_credentials(line, self._stack.pip)) for line in lines)
-        requirements, logins = git.without_logins("".join(f"{line}\n" for line in filled))
+    ) -> UvOutput:
+        """Run `uv pip COMMAND` on the requirements `lines`."""
+        filled = (Location(line).with_login(self._stack.pip.texts).expanded() for line in lines)
+        requirements, logins = git.logins_as_variables("".join(f"{line}\n" for line in filled))
         _write_private(folder / "requirements.in", requirements)
         env = self._environment(first_index) | self._configure(folder) | logins
         argv = [_program(), "pip", command[0], *self._options(folder), *command[1:]]
@@ -144,16 +190,17 @@ class Uv:
         said = urls.redact(done.stderr, self._stated_urls).replace(str(folder), ".")
         if done.succeeded:
             self._fetcher.reporter.detail("\n".join(re.findall(r"(?m)^warning: .*", said)))
-            return Answer(urls.unexpand(done.stdout, self._stated_urls), said)
-        refusal = Refusal(re.sub(r"(?m)^warning: .*\n| for split \(markers: .*\)", "", said))
-        if self._fetcher.channels.pypi_mirror and refusal.lacks_build_tools and refusal.unbuilt:
+            return UvOutput(urls.with_placeholders(done.stdout, self._stated_urls), said)
+        refusal = UvRefusal(re.sub(r"(?m)^warning: .*\n| for split \(markers: .*\)", "", said))
+        if self._fetcher.channels.python_mirror and refusal.lacks_build_tools and refusal.unbuilt:
             # A mirror lacks the build tools that conda supplies. envbuild's setuptools stands in.
             option = "--no-build-isolation-package=" + re.split("[= ]", refusal.unbuilt)[0]
             if option not in command:
                 return self._run(folder, lines, [*command, option], first_index, preferred)
         raise self._failure(refusal, lines)
 
-    def _failure(self, refusal: Refusal, lines: list[str]) -> Exception:
+    def _failure(self, refusal: UvRefusal, lines: list[str]) -> Exception:
+        """Return the error for a failed run: the refusal itself, unless it has another cause."""
         said = str(refusal)
         if "--python-platform" in said:
             return Unsatisfiable(
@@ -163,12 +210,15 @@ class Uv:
         if not uv_messages.is_network_fault(said):
             return refusal
         hint = OFFLINE_HINT if self._fetcher.offline else WAYS_ON
-        if self._fetcher.channels.pypi_mirror and re.search(r"https?://|git\+", " ".join(lines)):
+        if self._fetcher.channels.python_mirror and re.search(r"https?://|git\+", " ".join(lines)):
             hint = "a pip line that names a URL or git can be locked only where that is reached"
         return DownloadFailed(f"cannot read a Python index:\n{last_lines(said)}", hint=hint)
 
     def _target_options(self) -> list[str]:
-        """uv knows only some glibc versions. It gets the next, and callers check each file."""
+        """Return the options that name the target's Python and platform.
+
+        uv knows only some glibc versions. It gets the next, and callers check each file.
+        """
         if self.is_free_threaded:  # uv has no name for this ABI, so it gets every wheel.
             return [f"--python-version={self.python}", "--universal"]
         target = self._stack.target
@@ -178,14 +228,13 @@ class Uv:
         return [f"--python-version={self.python}", f"--python-platform={platform}"]
 
     def _binary_options(self) -> list[str]:
-        stated = self._listed_options("--no-binary", "--only-binary")
-        return [*stated, *(f"--no-binary={name}" for name in sorted(self.from_source))]
-
-    def _listed_options(self, *names: str) -> list[str]:
-        stated = (line.partition(" ") for line in self._stack.pip)
-        return [f"{o}={part}" for o, _, value in stated if o in names for part in value.split(",")]
+        options = []
+        for line in self._stack.pip.options("--no-binary", "--only-binary"):
+            options += [f"{line.option}={name}" for name in line.value.split(",")]
+        return options + [f"--no-binary={name}" for name in sorted(self.from_source)]
 
     def _options(self, folder: Path) -> list[str]:
+        """Return the options that every command gets."""
         # uv's cache keeps the paths of URLs and the settings of builds, and so a secret in them.
         is_secret = any(has_secret_path(x) or setting_variables(x) for x in self._stated_urls)
         cache, is_routed = self._fetcher.cache, self.router.is_needed
@@ -196,8 +245,8 @@ class Uv:
             *("--color=never", "--no-progress", "--system-certs"),
             f"--cache-dir={folder / 'uv' if is_private else cache.uv}",
             "--offline" if self._fetcher.offline else "--refresh",
-            *(["--prerelease=allow"] if "--pre" in self._stack.pip else []),
-            *(["--no-index"] if "--no-index" in self._stack.pip and not is_routed else []),
+            *(["--prerelease=allow"] if self._stack.pip.has("--pre") else []),
+            *(["--no-index"] if self._stack.pip.has("--no-index") and not is_routed else []),
             *(f"--trusted-host={host}" for host in trust.trusted_hosts(self._stack.pip)),
         ]
 
@@ -218,6 +267,7 @@ class Uv:
         return {"XDG_CONFIG_HOME": str(config), "UV_NO_SYSTEM_CONFIG": "1"}
 
     def _settings(self) -> str:
+        """Return the text of uv's configuration file."""
         builds = all_build_settings(self._stack.build, self._stack.pip).items()
         settings = {
             # The router does the looking further, and needs its server to be asked first.
@@ -225,7 +275,7 @@ class Uv:
             # uv asks these for no name. They give it the credentials for the files on their hosts.
             "index": [
                 {"name": f"credentials-{number}", "url": url, "explicit": True}
-                for number, url in enumerate(self.router.indexes.with_passwords())
+                for number, url in enumerate(self.router.indexes.expanded_with_logins())
                 if self.router.is_needed
             ],
             "dependency-metadata": [
@@ -246,25 +296,55 @@ class Uv:
         return "".join(f"{key} = {_toml(value)}\n" for key, value in settings.items())
 
     def _environment(self, first_index: str | None) -> dict[str, str]:
-        """Index URLs travel here, where other users cannot read a secret in them."""
+        """Return uv's variables. Index URLs travel here, where other users cannot read them."""
         env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
         env |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1", "UV_HTTP_RETRIES": "2"}
         for index in () if self.router.is_needed else self.router.indexes.usual:
-            env["UV_FIND_LINKS" if index.is_flat else "UV_INDEX_URL"] = urls.expand(index.url)
+            env["UV_FIND_LINKS" if index.is_flat else "UV_INDEX_URL"] = index.location.expanded()
         return env | ({"UV_INDEX": first_index} if first_index else {})
 
 
-def _kept_from_backends(folder: Path, env: dict[str, str]) -> dict[str, str]:
-    """Return the variables that keep the credentials in `env` from a backend that uv runs."""
-    secret = credentials_in(os.environ | env)
-    withheld = ["PYTHONPATH", *(name for name in env if name in secret or name.startswith("UV_"))]
-    (startup := folder / "startup").mkdir(exist_ok=True)
-    (startup / "sitecustomize.py").write_text(_WITHHOLDING.format(withheld=withheld))
-    return {"PYTHONPATH": str(startup)}
+def find_files(fetcher: Fetcher, lock: Lock, packages: Sequence[Package]) -> dict[str, str]:
+    """Return the URL at which today's indexes offer each file of these releases, by file name."""
+    if not packages:
+        return {}
+    uv = Uv(fetcher, lock)
+    if uv.router.is_needed:
+        with ThreadPoolExecutor(8) as pool:
+            placed = zip(packages, pool.map(uv.router.find, packages), strict=True)
+        return {p.filename: Location(uv.placeholders_in(u)).recorded for p, u in placed if u}
+    uv.from_source = set()  # An earlier release may have locked their wheels.
+    found = {}
+    pending = list(packages)
+    while pending:
+        # uv takes one version of a name at a time, and a build tool may repeat a name.
+        batch = {package.name: package for package in pending}
+        pending = [package for package in pending if package not in batch.values()]
+        pins = [f"{package.name}=={package.version}" for package in batch.values()]
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                releases = uv.releases(Path(folder), pins)
+            except UvRefusal as refusal:
+                raise DownloadFailed(
+                    f"the Python index lacks a locked package:\n{last_lines(str(refusal))}",
+                    hint="name an index that has it under `pypi:` in channels.yaml",
+                ) from None
+        for release in releases:
+            for file in release.files:
+                found[Package("", "", "pip", file.url, {}).filename] = file.url
+    return found
+
+
+def unseen_wheels(lock: Lock) -> str:
+    """Return what to add to "there is no wheel" if uv cannot see all that fit, or else ""."""
+    newest = _MANYLINUX_MINORS[-1]
+    if is_free_threaded(lock) or numbers(lock.stack.target.glibc)[:2] <= (2, newest):
+        return ""
+    return f"uv cannot choose a wheel that needs a glibc newer than 2.{newest}"
 
 
 def _run_patiently(argv: list[str], folder: Path, env: dict[str, str]) -> Finished:
-    """uv gives up on a busy or failing index within seconds."""
+    """Run uv again while an index is busy or failing. By itself, it gives up within seconds."""
     runs: list[Finished] = []
 
     def attempt() -> None:
@@ -278,6 +358,15 @@ def _run_patiently(argv: list[str], folder: Path, env: dict[str, str]) -> Finish
     return runs[-1]
 
 
+def _kept_from_backends(folder: Path, env: dict[str, str]) -> dict[str, str]:
+    """Return the variables that keep the credentials in `env` from a backend that uv runs."""
+    secret = credentials_in(os.environ | env)
+    withheld = ["PYTHONPATH", *(name for name in env if name in secret or name.startswith("UV_"))]
+    (startup := folder / "startup").mkdir(exist_ok=True)
+    (startup / "sitecustomize.py").write_text(_WITHHOLDING.format(withheld=withheld))
+    return {"PYTHONPATH": str(startup)}
+
+
 def _write_private(file: Path, text: str) -> None:
     file.touch(0o600)
     file.write_text(text)
@@ -289,37 +378,6 @@ def _toml(value: object) -> str:
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False)
-
-
-def find_files(fetcher: Fetcher, lock: Lock, packages: Sequence[Package]) -> dict[str, str]:
-    """The URL at which today's indexes offer each file of these releases, by file name."""
-    if not packages:
-        return {}
-    uv = Uv(fetcher, lock)
-    if uv.router.is_needed:
-        with ThreadPoolExecutor(8) as pool:
-            placed = zip(packages, pool.map(uv.router.find, packages), strict=True)
-        return {p.filename: urls.without_secrets(uv.placeholders_in(u)) for p, u in placed if u}
-    uv.from_source = set()  # An earlier release may have locked their wheels.
-    found = {}
-    pending = list(packages)
-    while pending:
-        # uv takes one version of a name at a time, and a build tool may repeat a name.
-        batch = {package.name: package for package in pending}
-        pending = [package for package in pending if package not in batch.values()]
-        pins = [f"{package.name}=={package.version}" for package in batch.values()]
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                entries = uv.files(Path(folder), pins)
-            except Refusal as refusal:
-                raise DownloadFailed(
-                    f"the Python index lacks a locked package:\n{last_lines(str(refusal))}",
-                    hint="name an index that has it under `pypi:` in channels.yaml",
-                ) from None
-        for file in (file for entry in entries for file in entry["files"]):
-            url = urls.without_secrets(file["url"])
-            found[Package("", "", "pip", url, {}).filename] = url
-    return found
 
 
 def _program() -> str:
