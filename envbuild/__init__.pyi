@@ -15,6 +15,8 @@ from .importers.draft import Note as Note
 from .importers.draft import Outcome as Outcome
 from .lock.diff import Change as Change
 from .lock.diff import ChangeKind as ChangeKind
+from .opence.releases import Release as Release
+from .opence.releases import ReleaseBuild as ReleaseBuild
 from .operations.audit import Audited as Audited
 from .operations.catalog import Catalog as Catalog
 from .operations.create import Created as Created
@@ -45,12 +47,10 @@ from .operations.probe import Probed as Probed
 from .operations.publish import Promoted as Promoted
 from .operations.publish import Retired as Retired
 from .operations.publish import RolledBack as RolledBack
-from .operations.releases import Release as Release
-from .operations.releases import ReleaseBuild as ReleaseBuild
 from .operations.search import FoundPackage as FoundPackage
 from .operations.sync import Action as Action
 from .operations.sync import SyncAction as SyncAction
-from .operations.verify_slurm import NodeResult as NodeResult
+from .operations.verify import NodeResult as NodeResult
 from .report import Reporter as Reporter
 from .verify.results import Result as Result
 from .verify.results import Status as Status

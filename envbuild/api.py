@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from envbuild.config.selection import Option, Purpose, Selection
 from envbuild.config.workspace import WorkspaceFiles
-from envbuild.errors import BadInput, CheckFailed, abridge, from_os_error
+from envbuild.errors import BadInput, from_os_error
 from envbuild.fetch.cache import Cache
 from envbuild.operations.context import Context
 from envbuild.report import Reporter
@@ -22,6 +22,7 @@ from envbuild.util.credentials import note_files
 
 if TYPE_CHECKING:
     from envbuild.lock.diff import Change
+    from envbuild.opence.releases import Release
     from envbuild.operations.audit import Audited
     from envbuild.operations.catalog import Catalog
     from envbuild.operations.create import Created
@@ -40,10 +41,9 @@ if TYPE_CHECKING:
     from envbuild.operations.mirror import Mirrored
     from envbuild.operations.probe import Probed
     from envbuild.operations.publish import Promoted, Retired, RolledBack
-    from envbuild.operations.releases import Release
     from envbuild.operations.search import FoundPackage
     from envbuild.operations.sync import SyncAction
-    from envbuild.operations.verify_slurm import NodeResult
+    from envbuild.operations.verify import NodeResult
 
 T = TypeVar("T")
 StrPath = str | Path
@@ -128,10 +128,10 @@ class Workspace:
         self, release: str | None = None, *, arch: Option = None, source: str | None = None
     ) -> list[Release]:
         """List the Open-CE releases that OSU and MIT hold."""
-        from envbuild.operations.releases import releases
+        from envbuild.opence.releases import releases
 
         with self._context() as context:
-            return releases(context, release, Selection(arch).values("arch"), source)
+            return releases(context.fetcher, release, Selection(arch).values("arch"), source)
 
     def search(
         self,
@@ -394,42 +394,17 @@ class Workspace:
         self, env: StrPath, *, static: bool = False, runtime: bool = False, **variant: Option
     ) -> Verified:
         """Check an environment against its lock and target. `static` or `runtime` narrows that."""
-        from envbuild.operations.env_references import resolve_prefix
-        from envbuild.operations.environment_checks import Verified, check
-        from envbuild.operations.sif_references import find_sif
+        from envbuild.operations.verify import verify
 
-        if static and runtime:
-            raise BadInput("give at most one of static and runtime; with neither, all checks run")
-        selection = Selection(**variant)
         with self._context() as context:
-            named = selection.values("target")
-            target = context.files.target(named[0]) if named else None
-            if sif := find_sif(context, env, selection._replace(target=None)):
-                from envbuild.operations.verify_sif import verify_sif
-
-                return verify_sif(
-                    context, sif, static=not runtime, runtime=not static, target=target
-                )
-            prefix = resolve_prefix(context, env, selection)
-            results = check(
-                context.reporter, prefix, static=not runtime, runtime=not static, target=target
-            )
-            return Verified(str(prefix.path), results)
+            return verify(context, env, Selection(**variant), static=static, runtime=runtime)
 
     def verify_slurm(self, env: StrPath, partition: str, **variant: Option) -> list[NodeResult]:
         """Run the runtime checks on each node of a Slurm partition."""
-        from envbuild.operations.env_references import resolve_environment
-        from envbuild.operations.verify_slurm import verify_slurm
-        from envbuild.verify.results import Status
+        from envbuild.operations.verify import verify_slurm
 
         with self._context() as context:
-            environment = resolve_environment(context, env, Selection(**variant))
-            nodes = verify_slurm(context.reporter, environment, partition)
-        if failed := [node.node for node in nodes if node.status is Status.FAILED]:
-            raise CheckFailed(f"checks failed on {abridge(failed)}", result=nodes)
-        if all(node.status is Status.SKIPPED for node in nodes):
-            raise CheckFailed(f"no node of {partition} could be checked", result=nodes)
-        return nodes
+            return verify_slurm(context, env, Selection(**variant), partition)
 
     def command(self, env: StrPath, argv: Sequence[str], **variant: Option) -> list[str]:
         """Return the arguments that run `argv` inside the activated environment."""

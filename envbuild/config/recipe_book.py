@@ -28,7 +28,7 @@ activation:
 
 
 class RecipeBook:
-    """`folders` are searched in order: the workspace's recipes, then the bundled ones."""
+    """The recipes by name. `folders` are searched in order: the workspace's, then the bundled."""
 
     def __init__(self, folders: list[Path], workspace: Path) -> None:
         self._folders = folders
@@ -56,7 +56,7 @@ class RecipeBook:
     def _layers(
         self, name: str, place: Place | None, chain: tuple[Path, ...], texts: dict[Path, str]
     ) -> list[KeyFile]:
-        """Each file, ancestors first. One that is reached twice counts once, in `texts` too."""
+        """Return a recipe's file and those that it extends, ancestors first and each once."""
         files = self._files(safe_name(name, "recipe", place))
         if not files:
             if release := _ANY_RELEASE.fullmatch(name):
@@ -84,7 +84,7 @@ class RecipeBook:
 
 
 def read_recipe(root: Node, origin: Origin) -> dict[str, Any]:
-    """The fields that one file states."""
+    """Return the fields that one file states."""
     return read_inherited_keys(Recipe, [_layer(root, origin)])
 
 
@@ -94,7 +94,7 @@ def _layer(root: Node, origin: Origin) -> KeyFile:
 
 
 def _release_defaults(version: str) -> dict[str, Any]:
-    """The channel decides the architectures, Pythons and CUDA versions."""
+    """Return the fields of an Open-CE release's recipe. Its channel decides the variants."""
     return {
         "sources": SOURCES if opence.find(version) else ("osu",),
         "cuda": (),

@@ -134,7 +134,7 @@ def _without_empty(**fields: Any) -> _Json:
 def _root(stored: StoredLock) -> _Json:
     return _without_empty(
         name=stored.stack.name,
-        version=stored.variant,
+        version=stored.variant.text,
         type="application",
         description=stored.stack.description,
         bom_ref=f"{stored.stack.name}/{stored.variant}",

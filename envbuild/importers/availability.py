@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from envbuild.importers.conda_spec import accepts
-from envbuild.model.specs import spec_name
+from envbuild.model.specs import CondaSpec
 
 
 class Offer(NamedTuple):
@@ -18,6 +18,8 @@ OpenIndex = Callable[[str], Index | str]
 
 
 class Availability:
+    """The builds in some channels. `unread` gives the reason for each that cannot be read."""
+
     def __init__(self, open_index: OpenIndex, channels: list[str]) -> None:
         opened = {channel: open_index(channel) for channel in dict.fromkeys(channels)}
         self.unread = {name: why for name, why in opened.items() if isinstance(why, str)}
@@ -28,13 +30,13 @@ class Availability:
         return [offer for offer in found if accepts(condition, offer.version)]
 
     def needed_by(self, conditions: dict[str, str]) -> set[str]:
-        """The names that these packages may bring, in any build, however indirectly."""
+        """Return the names that these packages may bring, in any build, however indirectly."""
         needed: set[str] = set()
         pending = list(conditions)
         while pending:
             name = pending.pop()
             depends = {d for o in self.offers(name, conditions.get(name, "")) for d in o.depends}
-            fresh = set(map(spec_name, depends)) - needed
+            fresh = {CondaSpec.of(spec).name for spec in depends} - needed
             needed |= fresh
             pending += fresh
         return needed

@@ -8,12 +8,15 @@ from envbuild.errors import BadInput
 from envbuild.importers.draft import Draft
 from envbuild.model.locations import read_channel_reference
 from envbuild.model.specs import SUBDIR
-from envbuild.util import urls
 from envbuild.util.nodes import Node
+from envbuild.util.urls import Location
 
 
 def name_channels(draft: Draft, site: Channels, bundled: Channels) -> None:
-    """A site that points a name at its mirror still means that name by the bundled URL."""
+    """Replace the draft's channel URLs by names.
+
+    A site that points a name at its mirror still means that name by the bundled URL.
+    """
     namer = _Namer(draft, site, bundled)
     named = [namer.reference(channel) for channel in draft.channels]
     draft.channels = [name for name in dict.fromkeys(named) if name and name != "nodefaults"]
@@ -30,6 +33,7 @@ def name_channels(draft: Draft, site: Channels, bundled: Channels) -> None:
 
 
 def report_channels(draft: Draft, site: Channels) -> None:
+    """Note each channel that the recipe names and could not be locked from as it is."""
     for reference in dict.fromkeys([*draft.channels, *(s.channel or "" for s in draft.specs)]):
         name = reference.partition("/")[0]
         if reference == "osu/current":
@@ -78,7 +82,7 @@ class _Namer:
             names = (n for n in self._site.entries if re.sub(r"\W", "_", n).upper() == portable[1])
             release = f"/{portable[2].lower().replace('_', '.')}" if portable[2] else ""
             return next((name + release for name in names), None)
-        if "://" not in channel or urls.anonymous(channel) != channel:
+        if "://" not in channel or Location(channel).anonymous != channel:
             # A name would lose the credentials, unless the site's entry has its own.
             name = self._site.name_of(channel) if "://" in channel else None
             return name if name and self._site.resolve(name).origin.variables else None

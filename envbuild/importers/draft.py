@@ -1,17 +1,21 @@
-"""A recipe in the making, with the report on how it came about."""
+"""A recipe in the making: what a reader adds to it, the report on that, and its text."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from envbuild.config.selector_comments import verdicts
 from envbuild.errors import Place
 from envbuild.importers.conda_spec import EVERY_ARCH, Spec, parse_spec
-from envbuild.importers.secrets import with_placeholders
+from envbuild.importers.secrets import holds_secret, with_placeholders
 from envbuild.knowledge.platforms import SUBDIRS, known_arch
-from envbuild.model.requirements import canonical_name
+from envbuild.model.requirements import PipLine
+from envbuild.model.variables import is_settable, shell_only_form, with_braces
 from envbuild.util import urls
 from envbuild.util.enums import StrEnum
+from envbuild.util.nodes import quoted
 
 
 class Outcome(StrEnum):
@@ -36,7 +40,7 @@ class Note(NamedTuple):
 
 @dataclass(kw_only=True)
 class Draft:
-    """`origin` is the conda platform that the file's build strings belong to, where known."""
+    """The recipe's keys so far. `origin` is the platform of the file's build strings, if known."""
 
     file: Path
     workspace: Path
@@ -59,11 +63,13 @@ class Draft:
         return Place(str(self.file), line)
 
     def note(self, subject: str, outcome: OutcomeName, detail: str) -> None:
+        """Add a line to the report, once."""
         note = Note(with_placeholders(subject)[0], Outcome(outcome), detail)
         if note not in self.notes:
             self.notes.append(note)
 
     def without_secrets(self, text: str) -> str:
+        """Return the text with a variable in place of each secret, and report those."""
         if "://" in text and "@" in text:  # A password with #, ? or \ can still be replaced.
             urls.refuse_broken(re.sub(r"[#?\\]", "_", text), self.place())
         clean, variables = with_placeholders(text)
@@ -94,12 +100,71 @@ class Draft:
 
 
 def pip_name(line: str) -> str:
-    """The distribution that a pip line names. An option or a bare location names none."""
-    found = re.match(r"[A-Za-z0-9][\w.-]*(?=$|[\s\[(<>=!~;@])", line)
-    return canonical_name(found[0]) if found else ""
+    """Return the distribution that a pip line names, or "" for an option or a bare location."""
+    return PipLine(line).name or ""
 
 
 def pip_condition(line: str) -> str:
-    """A requirement's version condition, without a local part such as +cu117."""
+    """Return a requirement's version condition, without a local part such as +cu117."""
     found = re.match(r"[\w.-]+\s*(?:\[[^]]*\])?\s*\(?([<>=!~][^;)]*?)\s*(?:$|[;)]| --)", line)
     return re.sub(r"\+[\w.]+|\s", "", found[1]).replace("===", "==") if found else ""
+
+
+def selected_arches(draft: Draft, subject: str, selector: str) -> tuple[str, ...]:
+    """Return where an entry with a selector, such as `# [not ppc64le]`, applies.
+
+    The report says so if that is nowhere, or cannot be told.
+    """
+    if not selector:
+        return EVERY_ARCH
+    holds = verdicts(selector)
+    arches = tuple(arch for arch in EVERY_ARCH if holds[arch] is not False)
+    if None in holds.values():
+        draft.note(subject, "note", f"kept, though [{selector}] is not about the platform alone")
+    elif not arches:
+        draft.note(f"{subject}  # [{selector}]", "dropped", "it is for another platform")
+    return arches
+
+
+def add_variable(draft: Draft, name: str, value: str) -> None:
+    """Add a variable to `activation.env`, or report why not."""
+    if not is_settable(name):
+        draft.note(name, "dropped", "not every shell can set a variable of this name")
+    elif holds_secret(name, value):
+        draft.note(name, "dropped", "a recipe holds no secret: set it in your own shell")
+    elif form := shell_only_form(value):
+        draft.note(name, "dropped", f"a recipe cannot expand '{form}': write it with ${{NAME}}")
+    else:
+        draft.env[name] = with_braces(draft.without_secrets(value) if "://" in value else value)
+        caveat = "; only ${NAME} expands there" if "$" in draft.env[name] else ""
+        draft.note(name, "key", f"activation.env{caveat}")
+
+
+def render(draft: Draft) -> str:
+    """Return the draft as the text of a recipe."""
+    lines = [f'opence: "{draft.opence}"'] if draft.opence else []
+    lines += [f"arch: {_inline(draft.arch)}"] if draft.arch else []
+    for key, versions in (("python", draft.python), ("cuda", draft.cuda)):
+        lines += [f"{key}: {_inline([json.dumps(v) for v in versions])}"] if versions else []
+    lines += [f"frameworks: [{', '.join(draft.frameworks)}]"] if draft.opence else []
+    lines += _block("channels", [quoted(channel) for channel in draft.channels])
+    lines += _block("dependencies", [_dependency(spec) for spec in draft.specs])
+    lines += _block("pip", [quoted(line) for line in draft.pip])
+    if draft.env:
+        lines += ["activation:", "  env:"]
+        lines += [f"    {quoted(name)}: {quoted(value)}" for name, value in draft.env.items()]
+    return "\n".join(lines) + "\n"
+
+
+def _inline(values: list[str]) -> str:
+    return values[0] if len(values) == 1 else f"[{', '.join(values)}]"
+
+
+def _block(key: str, entries: list[str]) -> list[str]:
+    return [f"{key}:", *(f"  - {entry}" for entry in entries)] if entries else []
+
+
+def _dependency(spec: Spec) -> str:
+    if spec.arches == EVERY_ARCH:
+        return quoted(spec.text)
+    return f"{{spec: {json.dumps(spec.text)}, when: {{arch: {_inline(list(spec.arches))}}}}}"

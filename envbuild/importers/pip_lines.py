@@ -9,9 +9,9 @@ from envbuild.errors import BadInput
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
 from envbuild.model.requirements import Line, flatten, logical_lines, split_hashes
-from envbuild.util import urls
 from envbuild.util.git import UnresolvedConflict, refuse_conflict
 from envbuild.util.text import read_text
+from envbuild.util.urls import Location
 
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
 _LOCAL_URL = re.compile(r"(?:-e\s+|([\w.-]+(?:\[[^]]*\])?)\s*@\s*)?(file://\S+)(.*)")
@@ -23,7 +23,7 @@ def add_pip(
     arches: tuple[str, ...] = EVERY_ARCH,
     including: tuple[Path, ...] = (),
 ) -> None:
-    """Paths in `line` are relative to the file that it stands in."""
+    """Add a line to the draft, or report why not. Its paths start at the file that it stands in."""
     text = draft.without_secrets(re.sub(r"(^|\s)#.*", "", line.text).strip())
     for part in _parts(text):
         try:
@@ -39,7 +39,7 @@ def add_pip(
 
 
 def _parts(text: str) -> list[str]:
-    """A requirement and each option on its line, apart. A hash belongs to its requirement."""
+    """Split a requirement from each option on its line. A hash stays with its requirement."""
     return [part for part in re.split(r"\s+(?=--(?!hash)[a-z]|-[firc]\s)", text) if part]
 
 
@@ -62,12 +62,12 @@ def _add(draft: Draft, line: Line, arches: tuple[str, ...]) -> None:
 
 
 def _without_build_directory(draft: Draft, line: Line) -> Line:
-    """`pip freeze` lists what conda installed by the directory that it was built in."""
+    """Drop the directory that `pip freeze` lists for a package that conda installed."""
     local = _LOCAL_URL.fullmatch(line.text)
     if not local or re.search(r"\.(whl|zip|gz|tgz|bz2)(#|$)", local[2]):
         return line
-    if not local[1] or os.path.isdir(urls.local_path(local[2])):
-        return Line(str(urls.local_path(local[2])), line.place)
+    if not local[1] or os.path.isdir(Location(local[2]).path):
+        return Line(str(Location(local[2]).path), line.place)
     draft.note(line.text, "changed", f"{local[1]}, in any version: there is no such directory here")
     return Line(local[1] + local[3], line.place)
 

@@ -8,9 +8,8 @@ from envbuild.importers import wmlce
 from envbuild.importers.availability import Availability, OpenIndex
 from envbuild.importers.conda_spec import EVERY_ARCH, Spec
 from envbuild.importers.draft import Draft, pip_condition, pip_name
-from envbuild.importers.keys import CUDA_MARKERS
-from envbuild.importers.nearest_release import version_gap
-from envbuild.importers.to_opence import move_to_opence
+from envbuild.importers.tidying import CUDA_MARKERS
+from envbuild.importers.to_opence import move_to_opence, version_gap
 from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.model.requirements import canonical_name, split_hashes
 from envbuild.util.versions import minor_version, numbers
@@ -21,6 +20,7 @@ _SUBDIR = re.compile("|".join(SUBDIRS.values()))
 
 
 def port(draft: Draft, arch: str, site: Channels, open_index: OpenIndex) -> None:
+    """Change the draft for `arch`, and report what becomes of each package."""
     draft.arch = [arch]
     draft.notes = [note for note in draft.notes if note[:2] != ("platforms", "key")]
     draft.note(f"--port-to {arch}", "key", f"arch: {arch}")
@@ -48,7 +48,7 @@ def _serves(channel: str, arch: str) -> bool:
 
 
 def _in_place_of(spec: Spec, offered: set[str]) -> str:
-    """Any version will do, but for Python and CUDA, which become keys: they take the nearest."""
+    """Return the condition for a missing version: none, or the nearest for Python and CUDA."""
     if spec.name not in ("python", *CUDA_MARKERS):
         return ""
     minors = sorted(set(map(minor_version, offered)), key=numbers, reverse=True)
@@ -56,7 +56,7 @@ def _in_place_of(spec: Spec, offered: set[str]) -> str:
 
 
 class _Porter:
-    """`fixed` names the packages that the release's frameworks bring in versions of their own."""
+    """Ports single entries. `fixed` are the packages whose versions the frameworks decide."""
 
     def __init__(self, draft: Draft, arch: str, availability: Availability, fixed: set[str]):
         self._draft = draft

@@ -24,7 +24,7 @@ _SECRET_VALUE = re.compile(
 
 
 def holds_secret(name: str, value: str) -> bool:
-    """Whether the name says so, or the value shows one that `with_placeholders` would leave."""
+    """Return whether a variable's name or value shows a secret that is not in a URL."""
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
     is_place = _PLACE_WORD.search(name) and value.startswith(("/", "~", "$", "."))
     if names_secret(name, value) and not is_place:
@@ -33,7 +33,7 @@ def holds_secret(name: str, value: str) -> bool:
 
 
 def with_placeholders(text: str) -> tuple[str, list[str]]:
-    """`text` with ${VAR} for each $VAR and each literal secret, and the names that are new."""
+    """Return `text` with ${VAR} for each $VAR and each literal secret, and the new names."""
     invented: list[str] = []
 
     def clean(url: re.Match[str]) -> str:

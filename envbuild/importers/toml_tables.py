@@ -27,7 +27,7 @@ class Table:
             raise BadInput(f"this is not valid TOML: {error}", place=place, hint=hint) from None
 
     def at(self, path: str, kind: type[Any]) -> Any:
-        """The value at a dotted path, or an empty one."""
+        """Return the value at a dotted path, or an empty one."""
         value: Any = self.entries
         for key in path.split("."):
             value = value.get(key) if isinstance(value, dict) else None
@@ -47,7 +47,7 @@ class Table:
 
 
 def _pasting_hint(text: str, error: str) -> str:
-    """What a web page or a chat left where the parser stopped, and is easily overlooked."""
+    """Name what a web page or a chat left where the parser stopped, if anything."""
     stop = re.search(r"at line (\d+), column (\d+)", error)
     rest = text.split("\n")[int(stop[1]) - 1][int(stop[2]) - 1 :] if stop else ""
     if rest.startswith("```"):

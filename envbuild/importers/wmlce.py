@@ -42,6 +42,7 @@ def is_channel(reference: str) -> bool:
 
 
 def loss_of(name: str) -> str | None:
+    """Return what to use in place of a package that Open-CE lacks, if it is one."""
     for title, packages, advice in _LOST:
         if re.fullmatch(packages, canonical_name(name)):
             return f"Open-CE has no {title}: {advice}"
@@ -49,7 +50,7 @@ def loss_of(name: str) -> str | None:
 
 
 def cuda_of(draft: Draft) -> str | None:
-    """WML CE's packages are CUDA builds unless their names say otherwise."""
+    """Return the CUDA version of WML CE's packages, unless their names ask for the CPU."""
     if any(CPU_ONLY.fullmatch(spec.name) for spec in draft.specs):
         return None
     release = next((spec.pinned for spec in draft.specs if spec.name == "powerai-release"), None)
@@ -57,6 +58,6 @@ def cuda_of(draft: Draft) -> str | None:
 
 
 def report_losses(draft: Draft) -> None:
-    """Named whether or not the file lists them: some were built into IBM's frameworks."""
+    """Note all that Open-CE lacks, listed or not: some was built into IBM's frameworks."""
     for title, _, advice in _LOST:
         draft.note(title, "note", f"Open-CE lacks it: {advice}")

@@ -26,18 +26,20 @@ _ANNOUNCED = {
 }
 
 
-class Build(NamedTuple):
-    """`capabilities` are the GPUs built for, and are empty where they are unknown."""
+class ListedBuild(NamedTuple):
+    """One CUDA version's build of a release. `capabilities` are its GPUs, or empty if unknown."""
 
     frameworks: dict[str, str]
     libraries: dict[str, str]
     capabilities: tuple[str, ...]
 
 
-class Release(NamedTuple):
+class ListedRelease(NamedTuple):
+    """A release as the table lists it, with its builds by CUDA version."""
+
     version: str
     python: tuple[str, ...]
-    builds: dict[str, Build]
+    builds: dict[str, ListedBuild]
 
     @property
     def cuda_choices(self) -> tuple[str, ...]:
@@ -50,16 +52,17 @@ class Release(NamedTuple):
 
 
 @cache
-def table() -> dict[str, Release]:
+def table() -> dict[str, ListedRelease]:
+    """Return the known releases, by version."""
     lines = Path(__file__).with_name("opence_releases.txt").read_text().splitlines()
     header, *rows = (line.split() for line in lines if line and not line.startswith("#"))
-    found: dict[str, Release] = {}
+    found: dict[str, ListedRelease] = {}
     for row in rows:
         cells = {name: cell for name, cell in zip(header, row, strict=True) if cell != "-"}
         version, cuda, python = cells.pop("release"), cells.pop("cuda"), cells.pop("python")
         capabilities = tuple(filter(None, cells.pop("gpus", "").split(",")))
-        release = found.setdefault(version, Release(version, tuple(python.split(",")), {}))
-        release.builds[cuda] = Build(
+        release = found.setdefault(version, ListedRelease(version, tuple(python.split(",")), {}))
+        release.builds[cuda] = ListedBuild(
             {name: cell for name, cell in cells.items() if name in FRAMEWORKS},
             {name: cell for name, cell in cells.items() if name not in FRAMEWORKS},
             capabilities,
@@ -67,17 +70,17 @@ def table() -> dict[str, Release]:
     return found
 
 
-def find(version: str) -> Release | None:
+def find(version: str) -> ListedRelease | None:
     return table().get(version)
 
 
-def build_of(version: str | None, cuda: str) -> Build | None:
+def build_of(version: str | None, cuda: str) -> ListedBuild | None:
     release = find(version) if version else None
     return release.builds.get(cuda) if release else None
 
 
 def known_versions(version: str, cuda: str, framework: str) -> list[str]:
-    """The versions by which a release's framework is recognised, the likeliest first."""
+    """Return the versions by which a release's framework is recognised, the likeliest first."""
     release = table()[version]
     builds = [release.builds.get(cuda), *release.builds.values()]
     listed = [build.frameworks.get(framework) for build in builds if build]
@@ -85,7 +88,7 @@ def known_versions(version: str, cuda: str, framework: str) -> list[str]:
 
 
 def capabilities(version: str | None, cuda: str) -> set[str]:
-    """The GPUs that a build has code for, or none if unknown. An unlisted build is as its peers."""
+    """Return the GPUs that a build has code for, if known. An unlisted build is as its peers."""
     if build := build_of(version, cuda):
         return set(build.capabilities)
     peers = [build_of(other, cuda) for other in table()] if version in table() else []
@@ -93,7 +96,7 @@ def capabilities(version: str | None, cuda: str) -> set[str]:
 
 
 def preference(version: str, python: str | None, cuda: str) -> tuple[object, ...]:
-    """Sorts variants: as the table lists them, then the oldest CUDA and the newest Python."""
+    """Return a key that sorts variants as the table does, then by oldest CUDA and newest Python."""
     release = find(version)
     cudas, pythons = (release.cuda_choices, release.python) if release else ((), ())
     return (
@@ -106,7 +109,7 @@ def preference(version: str, python: str | None, cuda: str) -> tuple[object, ...
 
 
 def twin_for(version: str, cpu: str | None) -> str:
-    """The suffix of the release's twin for this CPU. OSU may or may not have built it."""
+    """Return the suffix of the release's twin for this CPU. OSU may or may not have built it."""
     return "" if "-" in version else _TWINS.get((cpu or "").removesuffix("le"), "")
 
 
@@ -115,10 +118,10 @@ def is_at_least(version: str, *floor: int) -> bool:
 
 
 def arches(version: str) -> tuple[str, ...]:
-    """Where the build recipes expect the release. Its channel may serve others."""
+    """Return where the build recipes expect the release. Its channel may serve others."""
     return ARCHES[:1] if find(version) and is_at_least(version, 1, 11) else ARCHES
 
 
 def companion_channels(version: str) -> tuple[str, ...]:
-    """No release solves alone: Python and numpy come from these."""
+    """Return the channels that give a release its Python and numpy. None solves alone."""
     return ("conda-forge", "defaults") if is_at_least(version, 1, 8) else ("defaults",)

@@ -25,7 +25,7 @@ from envbuild.model.target import InstallSettings
 from envbuild.solve import closure
 from envbuild.solve.conda.pool import Indexes
 from envbuild.solve.conda.records import to_record
-from envbuild.solve.conda.solver import Request, solve_conda, stack_pool
+from envbuild.solve.conda.solver import CondaRequest, solve_conda, stack_pool
 from envbuild.solve.locking import with_all_hashes
 from envbuild.solve.pip.advice import note_pips_settings, report_pip_solution
 from envbuild.solve.pip.build_tools import with_build_tools
@@ -93,12 +93,12 @@ class LayerSolver:
         return request.adding(pip=[PipLine("ipykernel")])
 
     def _channels_have(self, name: str) -> bool:
-        return bool(stack_pool(self._indexes, self._layer_stack((), ()), None).records(name))
+        return bool(stack_pool(self._indexes, self._layer_stack((), ())).records(name))
 
     def _add_conda(self, lock: Lock, previous: Lock | None) -> Lock:
         """Solve the layer's conda packages, so that none hides a pip package of the base."""
         self._refuse_replacements(lock.stack.dependencies)
-        request = Request(
+        request = CondaRequest(
             lock.stack,
             previous=list(previous.conda.values()) if previous else (),
             held=list(lock.conda.values()),

@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 from urllib.parse import parse_qs, unquote
 
 from envbuild.knowledge.frameworks import framework_of
 from envbuild.model.specs import CondaSpec
-from envbuild.model.stack import Stack, as_specs
+from envbuild.model.stack import Stack
 from envbuild.util.files import digest_of
-from envbuild.util.text_value import Parsed
 
 PYPI_FILES = "${ENVBUILD_PYPI_FILES}"
 PYPI_LAYOUT = re.compile(r"/packages/\w\w/\w\w/\w+(?=/[^/]+$)")
@@ -103,10 +102,7 @@ class Lock:
     # Each channel's name and the base URL of its packages, by priority.
     channels: dict[str, str] = field(default_factory=dict)
     # The specs that envbuild added to the recipe's own: frameworks, Python, libaio and so on.
-    if TYPE_CHECKING:
-        implied: Parsed[tuple[CondaSpec, ...]] = Parsed()
-    else:
-        implied: tuple[str, ...] = ()
+    implied: tuple[CondaSpec, ...] = ()
     # The Python distributions that pip entries need and conda supplies: name to package, version.
     provided: dict[str, tuple[str, str]] = field(default_factory=dict)
     # For each sdist, the wheels that build it. They are not installed in the environment.
@@ -118,9 +114,6 @@ class Lock:
     extra_needs: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # Where each name or relative path under the recipe's `indexes` led, for the stack's layers.
     indexes: dict[str, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "implied", as_specs(self.implied))
 
     @property
     def requested(self) -> tuple[CondaSpec, ...]:

@@ -10,7 +10,7 @@ _RHEL8_GLIBC = (2, 28)
 
 
 def incompatibility(release: str | None, cuda: str, target: Target) -> str | None:
-    """Why the variant cannot run on the target, or None."""
+    """Return why a variant cannot run on the target, or None if it can."""
     old_system = numbers(target.glibc) < _RHEL8_GLIBC
     has_glibc = f"{target.label} has glibc {target.glibc}"
     if release and old_system and opence.is_at_least(release, 1, 11):
@@ -40,7 +40,7 @@ def incompatibility(release: str | None, cuda: str, target: Target) -> str | Non
 
 
 def caution(cuda: str, target: Target) -> str | None:
-    """What may go wrong with a variant that does fit."""
+    """Return what may go wrong with a variant that does fit."""
     if cuda == CPU:
         return None
     if target.gpus == ():
@@ -66,7 +66,7 @@ def caution(cuda: str, target: Target) -> str | None:
 
 
 def is_disputed(cuda: str, target: Target) -> bool:
-    """OSU's announcements and Open-CE's build recipes disagree on CUDA 11 for RHEL 7 on POWER."""
+    """Return whether this is CUDA 11 for RHEL 7 on POWER, on which OSU and Open-CE disagree."""
     return _is_old_power(target) and numbers(cuda) >= (11,)
 
 
@@ -75,7 +75,7 @@ def _is_old_power(target: Target) -> bool:
 
 
 def _is_compatible(cuda: str, other: str) -> bool:
-    """From CUDA 11 on, the libraries of one major version can stand in for each other."""
+    """Return whether two CUDA versions stand in for each other, as within a major from 11 on."""
     return 11 <= numbers(cuda)[0] == numbers(other)[0] or agree(minor_version(cuda), other)
 
 

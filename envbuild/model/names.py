@@ -1,19 +1,20 @@
 """The names under which a stack is published: its variant's, and its module's."""
 
 import re
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from envbuild.errors import BadInput
 from envbuild.knowledge.gpus import CPU
 from envbuild.util.nodes import Node
-from envbuild.util.text_value import TextValue
 
 MAX_NAME_PARTS = 4
 _PART = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,127}")
 _NAME_HINT = "write it like pytorch/2.1 or pytorch/2.1-py{python}-cuda{cuda}"
 
 
-class VariantName(TextValue):
+@dataclass(frozen=True)
+class VariantName:
     """The name of a variant and of its directories, such as `linux-64-py3.10-cuda11.8`.
 
     `label` is the target's. `cuda` is a version, or `CPU`.
@@ -23,14 +24,13 @@ class VariantName(TextValue):
     python: str | None
     cuda: str
 
-    def __new__(cls, label: str, python: str | None, cuda: str) -> "VariantName":
-        parts = [label, python and f"py{python}", "cpu" if cuda == CPU else f"cuda{cuda}"]
-        self = super().__new__(cls, "-".join(part for part in parts if part))
-        self.label, self.python, self.cuda = label, python, cuda
-        return self
+    @property
+    def text(self) -> str:
+        python = f"-py{self.python}" if self.python else ""
+        return f"{self.label}{python}-{'cpu' if self.cuda == CPU else f'cuda{self.cuda}'}"
 
-    def __reduce__(self) -> tuple[type, tuple[str, str | None, str]]:  # type: ignore[override]
-        return VariantName, (self.label, self.python, self.cuda)
+    def __str__(self) -> str:
+        return self.text
 
     @classmethod
     def parse(cls, text: str, label: str | None = None) -> "VariantName | None":
@@ -68,12 +68,10 @@ def read_module(node: Node) -> ModuleSettings:
     return ModuleSettings(name, "default" in stated and stated["default"].flag(), family)
 
 
-def module_name(settings: ModuleSettings, recipe: str, variant: str) -> str:
+def module_name(settings: ModuleSettings, recipe: str, variant: VariantName) -> str:
     """Return the name by which users load a variant of a recipe."""
     if settings.name is None:
         return f"{recipe}/{variant}"
-    if not isinstance(variant, VariantName):
-        variant = VariantName.parse(variant) or VariantName("", None, CPU)
     cuda = "cpu" if variant.cuda == CPU else variant.cuda
     name = _expanded(settings.name, variant.python or "", cuda)
     lacks_python = "{python}" in settings.name and not variant.python

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from envbuild.errors import BadInput, Place
 from envbuild.util.importing import IMPORTING_RATTLER
 from envbuild.util.text_value import TextValue
+from envbuild.util.urls import without_fragment
 
 if TYPE_CHECKING:
     from rattler import MatchSpec
@@ -109,6 +110,11 @@ class CondaSpec(TextValue):
         except BadInput:
             return False
 
+    @property
+    def is_unconditional(self) -> bool:
+        """Whether it is readable, and has no `when` (CEP 43)."""
+        return self.is_readable and not self.match_spec.condition
+
     def admits(self, version: str) -> bool:
         """Return whether the spec allows this version, in whatever build."""
         with IMPORTING_RATTLER:
@@ -139,36 +145,3 @@ class CondaSpec(TextValue):
         if not channel:
             return None, rest.strip()
         return without_fragment(channel.strip()) or None, rest.strip()
-
-
-def without_fragment(address: str) -> str:
-    """A browser shows MIT's channel with `/#/` at its end, and users paste that."""
-    return re.sub(r"/#(/.*)?$", "", address).rstrip("/")
-
-
-def split_channel(spec: str) -> tuple[str | None, str]:
-    return CondaSpec.of(spec).channel, CondaSpec.of(spec).without_channel
-
-
-def spec_subdir(spec: str) -> str | None:
-    return CondaSpec.of(spec).subdir
-
-
-def spec_name(spec: str) -> str:
-    return CondaSpec.of(spec).name
-
-
-def spec_condition(spec: str) -> str:
-    return CondaSpec.of(spec).condition
-
-
-def spec_extras(spec: str) -> list[str]:
-    return CondaSpec.of(spec).extras
-
-
-def as_conda_reads(spec: str) -> str:
-    return CondaSpec.of(spec).for_rattler
-
-
-def tidy_spec(text: str, place: Place | None) -> str:
-    return CondaSpec.parse(text, place).text

@@ -1,8 +1,7 @@
 """A stack: a recipe resolved for one target, Python and CUDA. It is all that a solve may read."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from envbuild.errors import BadInput, Place, Unsatisfiable
 from envbuild.knowledge.gpus import CPU
@@ -14,7 +13,6 @@ from envbuild.model.recipe import Dependency, Recipe, StackSettings
 from envbuild.model.requirements import PipRequirements
 from envbuild.model.specs import CondaSpec
 from envbuild.model.target import Target
-from envbuild.util.text_value import Parsed
 
 
 class VariantChoice(NamedTuple):
@@ -43,21 +41,13 @@ class Stack(StackSettings):
     sources: tuple[str, ...] = ()
     frameworks: dict[str, str] = field(default_factory=dict)
     channels: tuple[str, ...] = ()
-    if TYPE_CHECKING:
-        dependencies: Parsed[tuple[CondaSpec, ...]] = Parsed()
-        pip: Parsed[PipRequirements] = Parsed()
-    else:
-        dependencies: tuple[str, ...] = ()
-        pip: tuple[str, ...] = ()
+    dependencies: tuple[CondaSpec, ...] = ()
+    pip: PipRequirements = field(default_factory=PipRequirements)
     twin: str = ""  # Such as `-p10`, where the release comes from its twin for the target's CPU.
     offered: Offered = field(default_factory=dict)
     named_frameworks: tuple[str, ...] = field(default=(), compare=False)  # Its lock must have them.
     places: dict[str, Place] = field(default_factory=dict, compare=False)
     notices: tuple[str, ...] = field(default=(), compare=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "dependencies", as_specs(self.dependencies))
-        object.__setattr__(self, "pip", PipRequirements.of(self.pip))
 
     @property
     def variant(self) -> VariantName:
@@ -76,18 +66,6 @@ class Stack(StackSettings):
             self.end_of_life and f"{self.name} has reached its end of life: {self.end_of_life}"
         )
         return [text for text in (retired, caution(self.cuda, self.target)) if text]
-
-
-def variant_name(target: Target, python: str | None, cuda: str) -> VariantName:
-    return VariantName(target.label, python, cuda)
-
-
-def parse_variant_name(name: str, label: str | None = None) -> VariantName | None:
-    return VariantName.parse(name, label)
-
-
-def as_specs(specs: Iterable[str]) -> tuple[CondaSpec, ...]:
-    return tuple(spec if isinstance(spec, CondaSpec) else CondaSpec(spec) for spec in specs)
 
 
 def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> Stack:
@@ -115,9 +93,7 @@ def resolve(recipe: Recipe, target: Target, python: str | None, cuda: str) -> St
         channels=recipe.channels,
         dependencies=tuple(sorted(set(specs))),
         pip=PipRequirements.of(recipe.pip),
-        places=recipe.channel_places
-        | {spec.text: spec.place for spec in specs if spec.place}
-        | {line.text: line.place for line in recipe.pip if line.place},
+        places=recipe.channel_places | {line.text: line.place for line in recipe.pip if line.place},
         notices=tuple(notices),
         **settings,
     )

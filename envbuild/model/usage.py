@@ -8,6 +8,7 @@ import os
 from contextlib import suppress
 from pathlib import Path, PurePath
 
+from envbuild.model.names import VariantName
 from envbuild.model.stack import Stack
 from envbuild.util.enums import StrEnum
 from envbuild.util.files import digest_of, write_file
@@ -26,11 +27,11 @@ class Use(StrEnum):
     LAYER = "layer"  # `who` stands for the layer's directory, whose path the file holds.
 
 
-def usage_directory_of(environment: Path, stack: Stack, variant: str) -> str | None:
+def usage_directory_of(environment: Path, stack: Stack, variant: VariantName) -> str | None:
     """Return where an environment's users leave records. By default only a generation has any."""
     usage = stack.target.install.usage
     if usage is None:
-        is_generation = environment.parts[-3:-1] == (stack.name, variant)
+        is_generation = environment.parts[-3:-1] == (stack.name, variant.text)
         return str(environment.parents[2] / ROOT_USAGE) if is_generation else None
     return stack.target.install.own_usage_directory
 

@@ -19,7 +19,7 @@ from envbuild.util.versions import agree
 
 
 class Variant(NamedTuple):
-    """None leaves the Python to the solver, or for Open-CE either version to the channel.
+    """A recipe for one target. With None, the solver or Open-CE's channel chooses a version.
 
     `offered` is what the channel has just answered. A target that `is_optional` was not asked for
     by name, and is dropped if the channel has nothing for it.
@@ -35,7 +35,7 @@ class Variant(NamedTuple):
 
     @classmethod
     def of(cls, recipe: Recipe, target: Target, python: str | None, cuda: str | None) -> "Variant":
-        """Its target keeps only the externals that the recipe uses, and `site_cuda` is noted."""
+        """Return the variant, whose target keeps only the externals that the recipe uses."""
         used = with_used_externals(recipe, target, must_have=False)
         return cls(recipe, used, python, cuda, site_cuda=external_cuda(target.externals))
 
@@ -45,7 +45,7 @@ class Variant(NamedTuple):
         return bool(self.recipe.opence) and not (self.python and self.cuda)
 
     def stack(self, locked: Stack | None = None) -> Stack:
-        """What is left open stays as in the variant's lock, or is the table's guess."""
+        """Return its stack. What is left open stays as in `locked`, or is the table's guess."""
         guess = locked or next(iter(self.table_choices()), VariantChoice(None, CPU))
         stack = resolve(
             self.recipe, self.target, self.python or guess.python, self.cuda or guess.cuda
@@ -58,7 +58,7 @@ class Variant(NamedTuple):
         return replace(stack, is_default=self._is_default(stack, locked))
 
     def choices(self, offered: Iterable[VariantChoice]) -> list[VariantChoice]:
-        """What this variant could become, of those that fit its target. The best comes first."""
+        """Return what this variant could become, of the offers that fit its target, best first."""
         release, target = self.recipe.opence, self.target
         fitting = dict.fromkeys(
             VariantChoice(self.python or python, self.cuda or cuda)
@@ -70,7 +70,7 @@ class Variant(NamedTuple):
         return sorted(fitting, key=lambda choice: target.gpus == () and choice.cuda != CPU)
 
     def table_choices(self) -> list[VariantChoice]:
-        """What the release table expects of the channel."""
+        """Return the choices that the release table expects of the channel."""
         release = opence.find(self.recipe.opence or "")
         if release is None:
             return []
@@ -82,7 +82,7 @@ class Variant(NamedTuple):
         )
 
     def among(self, locked: Sequence[Stack]) -> list[Stack]:
-        """Of the locks that match the stated options, those that the open ones stand for."""
+        """Return those of the matching locks that the options left open stand for."""
         if not self.is_open:
             return list(locked)
         chosen = [stack for stack in locked if self._would_choose(stack)]
@@ -117,7 +117,7 @@ def _as_locked(stack: Stack, locked: Stack) -> Stack:
 
 
 def _table_frameworks(stack: Stack) -> dict[str, str]:
-    """The frameworks as envbuild's first release recorded them. Its locks must stay fresh."""
+    """Return the frameworks as envbuild's first release recorded them. Its locks stay fresh."""
     build = opence.build_of(stack.opence, stack.cuda)
     if build is None:
         return stack.frameworks

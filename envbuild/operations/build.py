@@ -64,7 +64,7 @@ class EnvironmentBuild:
         any_bytecode: bool = False,
         known_whole: Collection[Path] = (),
     ) -> Prefix | None:
-        """The whole generation that this build would make again."""
+        """Return the undamaged generation that this build would only make again, if any."""
         if self.options.rebuild:
             return None
         # A node's own install of this lock is complete, and one from here would not be.

@@ -7,19 +7,18 @@ from pathlib import Path
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, nearest
 from envbuild.lock.model import Lock
-from envbuild.lock.stored import StoredLock
 from envbuild.model.build import all_build_settings, built_from_source
 from envbuild.model.recipe import Recipe
-from envbuild.operations.lock_directories import all_lock_directories
+from envbuild.operations.lock_directories import readable_locks
 from envbuild.report import Reporter
 
 
 def other_locks(files: WorkspaceFiles, recipe: str, but: Collection[Path | None]) -> Iterator[Lock]:
     """Yield the recipe's readable locks, except those in the directories `but`."""
-    for directory in all_lock_directories(files, recipe):
-        with suppress(BadInput):  # Whoever uses the lock reports it.
-            if directory not in but:
-                yield StoredLock.read(directory).lock
+    for stored in readable_locks(files, recipe):
+        with suppress(BadInput):  # Its packages are parsed only now.
+            if stored.directory not in but:
+                yield stored.lock
 
 
 def check_build_names(

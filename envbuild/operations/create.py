@@ -14,7 +14,6 @@ from envbuild.config.selection import Purpose, Selection
 from envbuild.errors import BadInput, CheckFailed, Unsatisfiable, abridge
 from envbuild.install.options import why_foreign
 from envbuild.lock.stored import StoredLock
-from envbuild.model.names import module_name
 from envbuild.model.stack import Stack
 from envbuild.model.variant import Variant
 from envbuild.operations.build import CreateOptions, EnvironmentBuild, check_path
@@ -231,7 +230,7 @@ def _generation_result(root: Path, item: RolloutItem) -> Created:
         status = CreateStatus.UNCHANGED
     return _result(item.build, item.prefix, status, deployment.path / item.slot)._replace(
         modulefiles=None if is_staged else str(root / MODULE_TREE),
-        module=module_name(item.stack.module, deployment.recipe, deployment.variant),
+        module=deployment.module_name(item.stack),
         modules=str(root / TREES[item.slot] / item.stack.target.label),
         staged=is_staged,
     )

@@ -9,14 +9,12 @@ from envbuild.config.channels import load_channels
 from envbuild.config.recipe_book import read_recipe
 from envbuild.config.workspace import bundled_directory
 from envbuild.errors import BadInput, DownloadFailed, Place
-from envbuild.importers import origin, pip_review, wmlce
+from envbuild.importers import tidying, wmlce
 from envbuild.importers.availability import Index, Offer
 from envbuild.importers.channel_names import name_channels, report_channels
-from envbuild.importers.draft import Draft, Note
-from envbuild.importers.keys import find_cuda, infer_keys
+from envbuild.importers.draft import Draft, Note, render
 from envbuild.importers.port import port
 from envbuild.importers.reading import read_draft
-from envbuild.importers.render import render
 from envbuild.importers.to_opence import propose_opence
 from envbuild.knowledge.platforms import SUBDIRS, parse_arch
 from envbuild.model.keys import Origin
@@ -24,8 +22,6 @@ from envbuild.operations.context import Context
 from envbuild.util import nodes
 from envbuild.util.files import safe_name, write_file
 from envbuild.util.text import CONFIG_LIMIT
-
-__all__ = ["Imported", "Note", "import_file"]
 
 # A file of such a name is told apart by its directory.
 _COMMON_NAMES = ("environment", "requirements", "conda-lock", "pyproject", "meta", "spec-file")
@@ -46,7 +42,7 @@ def import_file(
     port_to: str | None = None,
     force: bool = False,
 ) -> Imported:
-    """Only `port_to` reads channels, and only those that channels.yaml names."""
+    """Write the recipe. Only `port_to` reads channels, and only those in channels.yaml."""
     arch = None if port_to is None else parse_arch(port_to)
     draft = read_draft(context.files.path(file), context.files.directory)
     name = _default_name(draft) if name is None else safe_name(name, "recipe")
@@ -59,23 +55,23 @@ def _refine(context: Context, draft: Draft, arch: str | None) -> None:
     name_channels(
         draft, context.files.channels, load_channels([bundled_directory() / "channels.yaml"])
     )
-    draft.origin = origin.find_origin(draft)
-    origin.drop_other_systems(draft)
-    pip_review.replace_dead_names(draft)
+    draft.origin = tidying.find_origin(draft)
+    tidying.drop_other_systems(draft)
+    tidying.replace_dead_names(draft)
     if arch:
         port(
             draft, arch, context.files.channels, cache(partial(_open_index, context, SUBDIRS[arch]))
         )
     else:
-        origin.settle_builds(draft)
+        tidying.settle_builds(draft)
         if wmlce.is_wmlce(draft):
             propose_opence(draft)
-            if not find_cuda(draft) and (cuda := wmlce.cuda_of(draft)):
+            if not tidying.find_cuda(draft) and (cuda := wmlce.cuda_of(draft)):
                 draft.cuda = [cuda]
                 draft.note("WML CE", "key", f'cuda: "{cuda}", which its packages are built for')
     if not draft.opence:
-        infer_keys(draft)
-    pip_review.report_overlaps(draft)
+        tidying.infer_keys(draft)
+    tidying.report_overlaps(draft)
     report_channels(draft, context.files.channels)
 
 

@@ -1,11 +1,14 @@
-"""`envbuild lock`."""
+"""`envbuild lock`: find the variants that are meant, keep their fresh locks, and solve the rest.
+
+`lock_selection.py` finds the variants, `lock_repair.py` reads their locks, and `relock.py` solves.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from envbuild.config.selection import Purpose, Selection
+from envbuild.config.selection import Purpose, Selection, require_few
 from envbuild.errors import BadInput, EnvbuildError, abridge
 from envbuild.lock.diff import changes
 from envbuild.lock.schema import fingerprint
@@ -16,45 +19,48 @@ from envbuild.operations.lock_check import check_variants, check_workspace
 from envbuild.operations.lock_directories import (
     as_locked,
     is_written,
+    readable_locks,
     remember_last,
     set_aside,
     unmerged_directories,
     write_lock,
 )
-from envbuild.operations.lock_selection import Meant, lost_target, meant_variants
-from envbuild.operations.lock_tasks import Locked, LockOptions, LockStatus, Task
-from envbuild.operations.previous_locks import PreviousLocks
+from envbuild.operations.lock_repair import PreviousLocks
+from envbuild.operations.lock_selection import MeantVariants, lost_target, meant_variants
+from envbuild.operations.lock_tasks import Locked, LockOptions, LockStatus, LockTask
 from envbuild.solve.freshness import staleness
 
 
 def lock(
     context: Context, recipes: Sequence[str], selection: Selection, options: LockOptions
 ) -> list[Locked]:
+    """Lock or check the recipes. With none, check every lock, or finish a merge."""
     if options.check and (options.update is not None or options.portable):
         raise BadInput("--check writes nothing, so it cannot go with --update or --portable")
     if options.check and not recipes:
         return check_workspace(context.files, selection, options.source)
     previous = PreviousLocks(context, options)
     if recipes:
-        meant = _meant(context, recipes, selection, options, previous)
+        meant = _variants_of(context, recipes, selection, options, previous)
     elif variants := previous.unmerged_variants(selection):
-        meant = Meant(variants, {}, {})
+        meant = MeantVariants(variants, {}, {})
     else:
         raise BadInput(
             "name a recipe to lock", hint="see `envbuild list` and `envbuild lock --help`"
         )
     if options.check:
         return check_variants(context.files, meant, options.source)
-    tasks = [Task(variant, previous.find(variant)) for variant in meant.variants]
+    tasks = [LockTask(variant, previous.find(variant)) for variant in meant.variants]
     if meant.unlisted and all(map(_is_portable, meant.unlisted)):
+        # The successor of a portable lock is portable too.
         is_alike = all(task.previous.portable for task in tasks if task.previous)
         options = options._replace(portable=options.portable or is_alike)
-    results = _write(context, tasks, options, previous)
+    results = _run_tasks(context, tasks, options, previous)
     for directory, reason in meant.unlisted.items():
         if directory.exists():
             aside = set_aside(context.files, directory)
             context.reporter.notice(f"{directory.name} was moved to {aside}, since {reason}")
-    if any(map(previous.is_mended, tasks)) and (left := unmerged_directories(context.files)):
+    if any(map(previous.is_repaired, tasks)) and (left := unmerged_directories(context.files)):
         names = abridge("/".join(directory.parts[-2:]) for directory in left)
         context.reporter.warning(f"{names} must be merged too: run `envbuild lock` with no recipe")
     for directory, name in meant.targetless.items():
@@ -67,7 +73,8 @@ def lock(
 def lock_variant(context: Context, variant: Variant) -> StoredLock:
     """Write the first lock of one variant, for a command that needs it."""
     options = LockOptions()
-    (made,) = _write(context, [Task(variant, None)], options, PreviousLocks(context, options))
+    previous = PreviousLocks(context, options)
+    (made,) = _run_tasks(context, [LockTask(variant, None)], options, previous)
     context.reporter.notice(f"locked {made.path}" + (f" from {made.source}" if made.source else ""))
     return StoredLock.read(Path(str(made.path)))
 
@@ -78,32 +85,53 @@ def _is_portable(directory: Path) -> bool:
     return False
 
 
-def _meant(
+def _variants_of(
     context: Context,
     recipes: Sequence[str],
     selection: Selection,
     options: LockOptions,
     previous: PreviousLocks,
-) -> Meant:
-    files, every = context.files, options.every
-    variants: list[Variant] = []
-    joined = Meant([], {}, {})
-    for recipe in map(files.recipes.load, dict.fromkeys(recipes)):
-        meant = meant_variants(context, recipe, selection, Purpose.LOCK, every=every)
-        variants += meant.variants
-        joined.unlisted.update(meant.unlisted)
-        joined.targetless.update(meant.targetless)
+) -> MeantVariants:
+    """Return the variants that the recipes' names stand for, each once."""
+    files = context.files
+    by_recipe = [
+        meant_variants(context, recipe, selection, Purpose.LOCK, every=options.every)
+        for recipe in map(files.recipes.load, dict.fromkeys(recipes))
+    ]
     if options.source:
-        _check_source(variants, options.source)
-    if every:
-        from envbuild.operations.release_variants import every_variant
-
-        variants = every_variant(context, variants, options)
-        variants = [each for v in variants for each in as_locked(files, v, previous.read)]
+        _check_source([each for meant in by_recipe for each in meant.variants], options.source)
     distinct: dict[object, Variant] = {}
-    for each in variants:
-        distinct.setdefault((each.recipe.name, each.target.label, each.python, each.cuda), each)
+    joined = MeantVariants([], {}, {})
+    for variants, unlisted, targetless in by_recipe:
+        if options.every and variants:
+            variants = _with_all_of_the_release(context, variants, options)
+            variants = [each for v in variants for each in as_locked(files, v, previous.read)]
+        for each in variants:
+            distinct.setdefault((each.recipe.name, each.target.label, each.python, each.cuda), each)
+        joined.unlisted.update(unlisted)
+        joined.targetless.update(targetless)
     return joined._replace(variants=list(distinct.values()))
+
+
+def _with_all_of_the_release(
+    context: Context, variants: list[Variant], options: LockOptions
+) -> list[Variant]:
+    """Return what `--all` stands for, if one recipe's variants are left to Open-CE's channels."""
+    if not variants[0].is_open:
+        return variants
+    from envbuild.opence.variants import every_variant
+
+    recipe = variants[0].recipe
+    every = every_variant(
+        context.fetcher,
+        variants,
+        [stored.stack for stored in readable_locks(context.files, recipe.name)],
+        source=options.source,
+        may_ask=not options.check,
+        must_ask=options.update is not None,
+    )
+    require_few(recipe, len(every))
+    return every or variants
 
 
 def _check_source(variants: list[Variant], source: str) -> None:
@@ -118,15 +146,16 @@ def _check_source(variants: list[Variant], source: str) -> None:
             )
 
 
-def _write(
-    context: Context, tasks: list[Task], options: LockOptions, previous: PreviousLocks
+def _run_tasks(
+    context: Context, tasks: list[LockTask], options: LockOptions, previous: PreviousLocks
 ) -> list[Locked]:
+    """Bring each task's lock up to date. One that fails does not stop the others."""
     for text in dict.fromkeys(text for task in tasks for text in task.stack.notices):
         context.reporter.notice(text)
     chosen = [task for task in tasks if task.previous or not task.variant.is_open]
     for text in dict.fromkeys(text for task in chosen for text in task.stack.cautions):
         context.reporter.warning(text)
-    kept = [None if previous.is_mended(t) else _without_solve(context, t, options) for t in tasks]
+    kept = [None if previous.is_repaired(t) else _keep_if_fresh(context, t, options) for t in tasks]
     outcomes: list[Locked | EnvbuildError] = []
     if unsettled := [task for task, result in zip(tasks, kept, strict=True) if result is None]:
         from envbuild.operations.relock import relock
@@ -134,23 +163,25 @@ def _write(
         outcomes = relock(context, unsettled, options)
     results, errors = [], []
     for task, result in zip(tasks, kept, strict=True):
-        if isinstance(outcome := result or outcomes.pop(0), Locked):
-            results.append(previous.account_for_mending(task, outcome))
+        outcome = result or outcomes.pop(0)
+        if isinstance(outcome, Locked):
+            results.append(previous.report_repair(task, outcome))
         else:
-            stack = task.stack
-            results.append(
-                Locked(stack.name, stack.variant, LockStatus.FAILED, reasons=[str(outcome)])
-            )
+            name, variant = task.stack.name, task.stack.variant.text
+            results.append(Locked(name, variant, LockStatus.FAILED, reasons=[str(outcome)]))
             errors.append(outcome)
     remember_last(context.files, (Path(result.path) for result in results if result.path))
     if errors:
         errors[0].result = results
-        raise errors[0] if len(tasks) == 1 else _joined(errors, results)
+        raise errors[0] if len(tasks) == 1 else _joined_failure(errors, results)
     return results
 
 
-def _without_solve(context: Context, task: Task, options: LockOptions) -> Locked | None:
-    """The result, where no package can change. Only new words and damaged files are written."""
+def _keep_if_fresh(context: Context, task: LockTask, options: LockOptions) -> Locked | None:
+    """Return the result if no package can change, and else None.
+
+    Only a new description, or a file that is damaged, is then written.
+    """
     stored, stack = task.previous, task.stack
     if (
         stored is None
@@ -173,7 +204,8 @@ def _without_solve(context: Context, task: Task, options: LockOptions) -> Locked
     return written._replace(changes=changes(stored.lock, new.lock))
 
 
-def _joined(errors: list[EnvbuildError], results: list[Locked]) -> EnvbuildError:
+def _joined_failure(errors: list[EnvbuildError], results: list[Locked]) -> EnvbuildError:
+    """Return one error, with a line for each reason and the highest of the exit codes."""
     names: dict[str, list[str]] = {}
     for result in results:
         if result.status is LockStatus.FAILED:

@@ -9,12 +9,13 @@ from envbuild.errors import BadInput, CheckFailed, abridge
 from envbuild.lock.stored import StoredLock, Unmerged
 from envbuild.model.variant import Variant
 from envbuild.operations.lock_directories import all_lock_directories, damaged_files, find_lock
-from envbuild.operations.lock_selection import Meant, is_selected
+from envbuild.operations.lock_selection import MeantVariants, is_selected
 from envbuild.operations.lock_tasks import Locked, LockStatus
 from envbuild.operations.stale_locks import stale_reasons
 
 
-def check_variants(files: WorkspaceFiles, meant: Meant, source: str | None) -> list[Locked]:
+def check_variants(files: WorkspaceFiles, meant: MeantVariants, source: str | None) -> list[Locked]:
+    """Check the locks of the variants that are meant. Raises `CheckFailed` unless all are fresh."""
     results = [_check_variant(files, variant, source) for variant in meant.variants]
     lost = {path: f"the target {name} no longer exists" for path, name in meant.targetless.items()}
     for path, reason in (meant.unlisted | lost).items():
@@ -26,6 +27,7 @@ def check_variants(files: WorkspaceFiles, meant: Meant, source: str | None) -> l
 def check_workspace(
     files: WorkspaceFiles, selection: Selection, source: str | None
 ) -> list[Locked]:
+    """Check every lock that the variant options choose, as `check_variants` does."""
     results = list(_check_directories(files, selection, source))
     if not results:
         raise BadInput(f"there is no such lock in {files.locks}", hint="`envbuild list` shows them")
@@ -39,14 +41,16 @@ def _check_variant(files: WorkspaceFiles, variant: Variant, source: str | None) 
         return _unreadable(error.directory, error)
     if stored is None:
         stack = variant.stack()
-        return Locked(stack.name, stack.variant, LockStatus.MISSING, reasons=["it has no lock"])
+        return Locked(
+            stack.name, stack.variant.text, LockStatus.MISSING, reasons=["it has no lock"]
+        )
     return _judged(stored, stale_reasons(files, stored, variant.recipe), source)
 
 
 def _check_directories(
     files: WorkspaceFiles, selection: Selection, source: str | None
 ) -> Iterator[Locked]:
-    """One lock or recipe that cannot be read does not hide the state of the others."""
+    """Yield a result for each lock. One that cannot be read does not hide the others."""
     for directory in all_lock_directories(files):
         try:
             stored = StoredLock.read(directory)
@@ -56,7 +60,7 @@ def _check_directories(
             reasons = ["its recipe no longer exists"]
             if files.recipes.has(name):
                 reasons = stale_reasons(files, stored, files.recipes.load(name))
-            if (stored.stack.name, stored.variant) != (name, directory.name):
+            if (stored.stack.name, stored.variant.text) != (name, directory.name):
                 reasons.append(f"it is a copy of {stored.stack.name}/{stored.variant}")
             yield _judged(stored, reasons, source)._replace(recipe=name, variant=directory.name)
         except BadInput as error:
@@ -64,6 +68,7 @@ def _check_directories(
 
 
 def _judged(stored: StoredLock, reasons: list[str], source: str | None) -> Locked:
+    """Return a lock's result, with the faults of its own files added to `reasons`."""
     if source and stored.stack.opence and source != stored.source:
         reasons.append(f"it comes from {stored.source}, not {source}")
     if unrecorded := [str(package) for package in stored.unrecorded]:

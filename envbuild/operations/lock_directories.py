@@ -1,18 +1,18 @@
 """Lock directories in a workspace: finding a variant's, and writing one."""
 
 import os
-import re
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput
-from envbuild.knowledge.gpus import CPU
 from envbuild.lock.condalock import HEADER
 from envbuild.lock.schema import FORMAT
 from envbuild.lock.stored import LOCK_FILES, PACKAGES_FILE, STACK_FILE, StoredLock
+from envbuild.model.names import VariantName
 from envbuild.model.variant import Variant
 from envbuild.operations.lock_scripts import is_intact_script, script_names, scripts_of
 from envbuild.util import git
@@ -31,20 +31,17 @@ Reader = Callable[[Path], StoredLock]
 
 
 def matching_directories(parent: Path, variant: Variant) -> list[Path]:
-    """Where the recipe leaves Python or CUDA open, the name holds what the solve chose."""
-    python = re.escape(f"-py{variant.python}") if variant.python else r"(-py[\d.]+)?"
-    kind = "cpu" if variant.cuda == CPU else re.escape(f"cuda{variant.cuda}")
-    pattern = (
-        re.escape(variant.target.label)
-        + python
-        + "-"
-        + (kind if variant.cuda else r"(cpu|cuda[\d.]+)")
-    )
-    return sorted(path for path in parent.glob("*") if re.fullmatch(pattern, path.name))
+    """Return the directories named for a variant, with any Python or CUDA that it leaves open."""
+    found = []
+    for path in sorted(parent.glob("*")):
+        name = VariantName.parse(path.name, variant.target.label)
+        if name and variant.python in (None, name.python) and variant.cuda in (None, name.cuda):
+            found.append(path)
+    return found
 
 
 def pick(variant: Variant, found: dict[Path, StoredLock]) -> Path | None:
-    """Among matches, the one that was made with the same options left out."""
+    """Return the one of several matching locks that was made with the same options left out."""
     meant = variant.among([stored.stack for stored in found.values()])
     found = {path: stored for path, stored in found.items() if stored.stack in meant}
     if len(found) > 1:
@@ -62,13 +59,14 @@ def pick(variant: Variant, found: dict[Path, StoredLock]) -> Path | None:
 def find_lock(
     files: WorkspaceFiles, variant: Variant, read: Reader = StoredLock.read
 ) -> StoredLock | None:
+    """Return a variant's lock, if it has one."""
     found = _matching_locks(files, variant, read)
     path = pick(variant, found)
     return found[path] if path else None
 
 
 def as_locked(files: WorkspaceFiles, variant: Variant, read: Reader) -> list[Variant]:
-    """A variant that leaves Python or CUDA open stands for each lock that fits it."""
+    """Return a variant for each lock that fits one which leaves Python or CUDA open."""
     if variant.python and variant.cuda:
         return [variant]
     try:
@@ -93,14 +91,22 @@ def all_lock_directories(files: WorkspaceFiles, recipe: str = "*") -> list[Path]
     return sorted(filter(_holds_lock, files.locks.glob(f"{recipe}/[!.]*")))
 
 
+def readable_locks(files: WorkspaceFiles, recipe: str) -> Iterator[StoredLock]:
+    """Yield a recipe's locks, but for any that is damaged. Whoever uses that one reports it."""
+    for directory in all_lock_directories(files, recipe):
+        with suppress(BadInput):
+            yield StoredLock.read(directory)
+
+
 def _holds_lock(directory: Path) -> bool:
-    """One that has lost its stack.json is damaged, and must not pass for absent."""
+    """Return whether a directory has a lock, even one that has lost its stack.json."""
     if os.path.exists(directory / STACK_FILE):
         return True
     return (_text(directory / PACKAGES_FILE) or "").startswith(HEADER)
 
 
 def unmerged_directories(files: WorkspaceFiles) -> list[Path]:
+    """Return the lock directories that hold git's conflict markers."""
     return [
         directory
         for directory in all_lock_directories(files)
@@ -109,7 +115,7 @@ def unmerged_directories(files: WorkspaceFiles) -> list[Path]:
 
 
 def damaged_files(stored: StoredLock, directory: Path) -> dict[str, str]:
-    """What is wrong with each file that is not as some release of envbuild wrote it."""
+    """Return what is wrong with each file that is not as some release of envbuild wrote it."""
     faults = {}
     scripts = script_names(directory)
     for name in (PACKAGES_FILE, STACK_FILE, *scripts):
@@ -124,12 +130,13 @@ def damaged_files(stored: StoredLock, directory: Path) -> dict[str, str]:
 
 
 def is_written(stored: StoredLock, directory: Path) -> bool:
+    """Return whether the directory holds exactly this lock, with intact scripts."""
     same = all(_text(directory / name) == text for name, text in stored.files.items())
     return same and not damaged_files(stored, directory)
 
 
 def _text(file: Path) -> str | None:
-    """With its line ends as they are."""
+    """Return a file's text with its line ends as they are, or None if it cannot be read."""
     try:
         return read_bytes(file).decode(errors="replace")
     except OSError:
@@ -137,7 +144,8 @@ def _text(file: Path) -> str | None:
 
 
 def write_lock(files: WorkspaceFiles, stored: StoredLock) -> Path:
-    directory = files.locks / stored.stack.name / stored.variant
+    """Write a lock and its scripts, all or nothing, and return their directory."""
+    directory = files.locks / stored.stack.name / stored.variant.text
     texts = stored.files | scripts_of(stored)
     if any(_text(directory / name) != text for name, text in texts.items()):
         sweep(directory.parent, older_than=60)
@@ -146,6 +154,7 @@ def write_lock(files: WorkspaceFiles, stored: StoredLock) -> Path:
 
 
 def remove_lock(directory: Path) -> None:
+    """Remove a lock's own files, and its directory unless that holds others."""
     ours = set(LOCK_FILES)
     if {path.name for path in directory.iterdir()} <= ours:
         discard(directory)
@@ -165,7 +174,7 @@ def set_aside(files: WorkspaceFiles, directory: Path) -> Path:
 
 
 def remember_last(files: WorkspaceFiles, directories: Iterable[Path]) -> None:
-    """Kept outside `locks/`, since it is nothing to commit."""
+    """Note the locks for a `create` that names none. The note is nothing to commit."""
     names = [str(directory.relative_to(files.locks)) for directory in directories]
     if names and names != read_cached_json(_last_file(files)).get("locks"):
         write_file(_last_file(files), json_text({"format": FORMAT, "locks": names}))
@@ -173,6 +182,7 @@ def remember_last(files: WorkspaceFiles, directories: Iterable[Path]) -> None:
 
 
 def last_written(files: WorkspaceFiles) -> list[Path]:
+    """Return the directories that `remember_last` noted, where they still hold a lock."""
     names = read_cached_json(_last_file(files)).get("locks", [])
     paths = [files.locks / name for name in names if isinstance(name, str) and stays_inside(name)]
     return [path for path in paths if (path / STACK_FILE).exists()]

@@ -101,7 +101,7 @@ def _by_name(context: Context, stored: StoredLock, recipe: Recipe, purpose: Purp
 
 
 def default_lock(context: Context, selection: Selection) -> StoredLock:
-    """The lock that was written last, else the only one for the default target or this host."""
+    """Return the lock written last, else the only one for the default target or this host."""
     listed: list[StoredLock] = []
     usual = context.files.default_target.name if context.files.default_target else ""
     for paths, must_run in (
@@ -131,6 +131,7 @@ def default_lock(context: Context, selection: Selection) -> StoredLock:
 
 
 def is_path(context: Context, reference: str | Path) -> bool:
+    """Return whether an argument names a file or directory, and not a recipe."""
     if reference == "":
         raise BadInput("the name of the recipe or environment is empty")
     if isinstance(reference, Path) or "/" in reference or reference.startswith("."):
@@ -174,7 +175,7 @@ def _at_path(context: Context, path: Path, selection: Selection, purpose: Purpos
 
 
 def _published_target(context: Context, name: str, purpose: Purpose) -> Target | None:
-    """Another tool's file names no target, so it stays with the one that it was published for."""
+    """Return the target for which another tool's file, which names none, was published."""
     known = {}
     for deployment in deployments(context.root, name):
         if generation := deployment.current or deployment.staged:

@@ -12,8 +12,8 @@ from envbuild.install.options import can_run
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.platforms import SUBDIRS, parse_arch
 from envbuild.lock.stored import StoredLock
+from envbuild.model.names import VariantName
 from envbuild.model.recipe import Recipe
-from envbuild.model.stack import parse_variant_name
 from envbuild.model.target import Target
 from envbuild.model.variant import Variant
 from envbuild.operations.context import Context
@@ -23,7 +23,7 @@ from envbuild.operations.stale_locks import locked_variant, why_unlisted
 _MAY_LOCK = (Purpose.LOCK, Purpose.CREATE, Purpose.CREATE_FOREIGN)
 
 
-class Meant(NamedTuple):
+class MeantVariants(NamedTuple):
     """The variants to work on, and the lock directories that are no variant of the recipe now.
 
     `unlisted` gives the reason for each that the recipe has dropped. `targetless` gives the name
@@ -37,7 +37,7 @@ class Meant(NamedTuple):
 
 def meant_variants(
     context: Context, recipe: Recipe, selection: Selection, purpose: Purpose, *, every: bool = False
-) -> Meant:
+) -> MeantVariants:
     """Return what a recipe's name stands for. `every` adds the variants that have no lock."""
     files = context.files
     reporter = context.reporter if purpose is Purpose.LOCK else None
@@ -47,7 +47,9 @@ def meant_variants(
     if selection.names_a_target:
         if purpose in _MAY_LOCK and not selection.target:
             _warn_of_generic_lock(context, recipe, known)
-        return Meant(select(files, recipe, selection, every=every, reporter=reporter), {}, {})
+        return MeantVariants(
+            select(files, recipe, selection, every=every, reporter=reporter), {}, {}
+        )
     if locked.targetless and not known and not files.default_target:
         directory, name = next(iter(locked.targetless.items()))
         raise lost_target(directory, name)
@@ -60,7 +62,7 @@ def meant_variants(
     else:
         asked = []
     if selection.python or selection.cuda:
-        return Meant(asked, {}, {})
+        return MeantVariants(asked, {}, {})
     kept = [each for target in known for each in _as_locked(files, recipe, target, locked)]
     return locked._replace(variants=[*asked, *kept])
 
@@ -68,6 +70,7 @@ def meant_variants(
 def meant_variant(
     context: Context, recipe: Recipe, selection: Selection, purpose: Purpose
 ) -> Variant:
+    """Return the variant for a command that takes only one."""
     return only_variant(meant_variants(context, recipe, selection, purpose).variants)
 
 
@@ -111,7 +114,7 @@ def usual_targets(
 
 
 def is_selected(stored: StoredLock, selection: Selection) -> bool:
-    """Whether an existing lock is among those that the variant options choose."""
+    """Return whether an existing lock is among those that the variant options choose."""
     stack = stored.stack
     facts = {"target": stack.target.name, "python": stored.python, "cuda": stack.cuda}
     wanted = {
@@ -134,15 +137,15 @@ def lost_target(directory: Path, name: str) -> BadInput:
     )
 
 
-def _locked_variants(files: WorkspaceFiles, recipe: Recipe) -> Meant:
+def _locked_variants(files: WorkspaceFiles, recipe: Recipe) -> MeantVariants:
     """Return the variant of each lock that the recipe has."""
-    found = Meant([], {}, {})
+    found = MeantVariants([], {}, {})
     generic = {subdir: Target(arch=arch) for arch, subdir in SUBDIRS.items()}
     for directory in all_lock_directories(files, recipe.name):
         stored = None
         with suppress(BadInput):  # Whoever uses the lock reports or mends it.
             stored = StoredLock.read(directory)
-        name = parse_variant_name(directory.name, stored.stack.target.label if stored else None)
+        name = VariantName.parse(directory.name, stored.stack.target.label if stored else None)
         if name is None:  # A copy, which `lock --check` reports.
             continue
         target = files.targets.get(name.label) or generic.get(name.label)
@@ -159,7 +162,7 @@ def _locked_variants(files: WorkspaceFiles, recipe: Recipe) -> Meant:
 
 
 def _as_locked(
-    files: WorkspaceFiles, recipe: Recipe, target: Target, locked: Meant
+    files: WorkspaceFiles, recipe: Recipe, target: Target, locked: MeantVariants
 ) -> list[Variant]:
     """Return a target's locked variants. Its default one succeeds any that the recipe dropped."""
     own = [each for each in locked.variants if each.target.label == target.label]
@@ -188,7 +191,7 @@ def _within(
     recipe: Recipe,
     selection: Selection,
     known: list[Target],
-    locked: Meant,
+    locked: MeantVariants,
     *,
     every: bool,
 ) -> list[Variant]:
@@ -218,7 +221,7 @@ def _within(
 
 
 def _locked_alike(
-    files: WorkspaceFiles, asked: Variant, selection: Selection, locked: Meant
+    files: WorkspaceFiles, asked: Variant, selection: Selection, locked: MeantVariants
 ) -> list[Variant]:
     """Return the locked variants that differ from `asked` only in what no option has named."""
     alike = [

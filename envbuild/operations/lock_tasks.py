@@ -13,13 +13,20 @@ from envbuild.util.enums import StrEnum
 
 
 class LockOptions(NamedTuple):
-    """`update` is None to move nothing, empty to move everything, or the packages to move."""
+    """The options of `lock`. `every` is `--all`.
+
+    `update` is None to move nothing, empty to move everything, or the packages to move.
+    """
 
     source: str | None = None
     every: bool = False
     update: Sequence[str] | None = None
     check: bool = False
     portable: bool = False
+
+    @property
+    def moves_everything(self) -> bool:
+        return self.update is not None and not self.update
 
 
 class LockStatus(StrEnum):
@@ -33,6 +40,8 @@ class LockStatus(StrEnum):
 
 
 class Locked(NamedTuple):
+    """The result for one variant. `reasons` say why it failed, or is stale."""
+
     recipe: str
     variant: str
     status: LockStatus
@@ -43,17 +52,18 @@ class Locked(NamedTuple):
     reasons: Sequence[str] = ()
 
     @classmethod
-    def of(cls, stored: StoredLock, status: str, path: Path | None) -> "Locked":
-        count = stored.package_count
-        return cls(
-            stored.stack.name, stored.variant, LockStatus(status), str(path), stored.source, count
-        )
+    def of(cls, stored: StoredLock, status: LockStatus, path: Path | None) -> "Locked":
+        name, variant = stored.stack.name, stored.variant.text
+        return cls(name, variant, status, str(path), stored.source, stored.package_count)
 
 
-class Task(NamedTuple):
+class LockTask(NamedTuple):
+    """A variant to lock, with the lock that it has."""
+
     variant: Variant
     previous: StoredLock | None
 
     @property
     def stack(self) -> Stack:
+        """The stack that the recipe asks for today."""
         return stack_now(self.variant, self.previous) if self.previous else self.variant.stack()

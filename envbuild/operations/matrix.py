@@ -1,4 +1,4 @@
-"""`envbuild matrix`."""
+"""`envbuild matrix`: which of a recipe's variants each source can solve."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,13 +12,15 @@ from envbuild.knowledge.gpus import CPU
 from envbuild.model.fit import incompatibility
 from envbuild.model.stack import Stack, VariantChoice
 from envbuild.model.variant import Variant
+from envbuild.opence.choosing import Chooser, offered_by
+from envbuild.opence.lacks import summary
+from envbuild.opence.supply import open_supply
 from envbuild.operations.context import Context
 from envbuild.operations.relock import MAX_PARALLEL_SOLVES
 from envbuild.report import Reporter
-from envbuild.solve.conda.choosing import Chooser, offered_by
-from envbuild.solve.conda.explain.causes import Unsolvable, summary
+from envbuild.solve.conda.causes import Unsolvable
 from envbuild.solve.conda.pool import Indexes
-from envbuild.solve.conda.solver import Request, Solved, solve_conda
+from envbuild.solve.conda.solver import CondaRequest, Solved, solve_conda
 from envbuild.util import host
 from envbuild.util.enums import StrEnum
 from envbuild.util.versions import agree, numbers
@@ -31,7 +33,7 @@ class CellStatus(StrEnum):
 
 
 class Cell(NamedTuple):
-    """Only the conda packages are solved. The `reason` of one that solves is what it leaves out."""
+    """One variant at one source. The `reason` of one that solves is what it leaves out."""
 
     target: str
     python: str | None
@@ -42,6 +44,7 @@ class Cell(NamedTuple):
 
 
 def matrix(context: Context, name: str, selection: Selection, source: str | None) -> list[Cell]:
+    """Solve the conda half of every variant at every source, and write nothing."""
     recipe = context.files.recipes.load(name)
     sources = ([source] if source else recipe.sources) if recipe.opence else ()
     asked = select(context.files, recipe, selection, every=True, reporter=context.reporter)
@@ -68,7 +71,7 @@ def matrix(context: Context, name: str, selection: Selection, source: str | None
 def _grid(
     indexes: Indexes, variant: Variant, sources: Sequence[str], reporter: Reporter
 ) -> list[Variant]:
-    """Each Python that any source has, against each CUDA version that any has."""
+    """Return each Python that any source has, against each CUDA version that any has."""
     if not variant.is_open:
         return [variant]
     offered: list[VariantChoice] = []
@@ -100,7 +103,8 @@ def _attempt(
         return Cell(variant.target.label, variant.python, variant.cuda, source, status, reason)
 
     def solve(stack: Stack, source: str | None) -> Solved:
-        return solve_conda(indexes, Request(stack, [source] if source else []))
+        supply = open_supply(indexes, stack, source) if source else None
+        return solve_conda(indexes, CondaRequest(stack, supply))
 
     try:
         chooser = Chooser(indexes, variant, solve)

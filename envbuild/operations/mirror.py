@@ -9,7 +9,7 @@ from envbuild.fetch.packages import fetch_packages
 from envbuild.lock.model import Lock
 from envbuild.lock.stored import StoredLock
 from envbuild.mirror.directory import CHANNELS_FILE, Mirror, opened_mirror, path_in_mirror
-from envbuild.solve.conda.records import depends_of
+from envbuild.solve.conda.records import locked_dependencies
 
 
 class Mirrored(NamedTuple):
@@ -70,5 +70,6 @@ def _add(fetcher: Fetcher, target: Mirror, lock: Lock, was_added: dict[str, bool
             target.copy_in(package, fetched[package.key])
             advance(1)
     for package in lock.downloads:
-        target.enter(package, depends_of(package) if package.manager == "conda" else [])
+        depends = locked_dependencies(package) if package.manager == "conda" else []
+        target.enter(package, [spec.text for spec in depends])
     target.list_on_indexes(lock)

@@ -1,11 +1,10 @@
-"""The part of `envbuild lock` that solves. It is loaded only when there is something to do."""
+"""The part of `envbuild lock` that solves. It is imported only when there is something to solve."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import chain
-from typing import NamedTuple
+from itertools import chain, product
 
 from envbuild.errors import EnvbuildError, Unsatisfiable, counted
 from envbuild.knowledge.frameworks import framework_of
@@ -14,35 +13,37 @@ from envbuild.lock.model import Lock
 from envbuild.lock.portable import make_portable
 from envbuild.lock.site_nvcc import with_site_nvcc
 from envbuild.lock.stored import StoredLock
+from envbuild.model.fit import incompatibility
 from envbuild.model.requirements import canonical_name
-from envbuild.model.specs import spec_name
+from envbuild.model.specs import CondaSpec
 from envbuild.model.stack import Stack, VariantChoice
-from envbuild.model.variant import Variant
+from envbuild.opence.choosing import Chooser, offered_by
+from envbuild.opence.supply import Supply, open_supply
 from envbuild.operations.build_names import check_build_names, other_locks
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import find_lock, remove_lock, write_lock
-from envbuild.operations.lock_tasks import Locked, LockOptions, LockStatus, Task
-from envbuild.operations.solve_hints import is_down_to_python, solves, solving_variants
-from envbuild.solve.conda.choosing import Chooser
-from envbuild.solve.conda.explain.causes import Unsolvable
+from envbuild.operations.lock_tasks import Locked, LockOptions, LockStatus, LockTask
+from envbuild.solve.conda.causes import Unsolvable
 from envbuild.solve.conda.pool import Indexes
 from envbuild.solve.conda.review import warnings_about
-from envbuild.solve.conda.solver import Solved, check_specs
+from envbuild.solve.conda.solver import CondaRequest, Solved, check_specs, solve_conda, stack_pool
 from envbuild.solve.locking import make_lock
 from envbuild.util import host
 
 MAX_PARALLEL_SOLVES = 4
+_MOST_VARIANTS_TRIED = 24
 
 
 def relock(
-    context: Context, tasks: list[Task], options: LockOptions
+    context: Context, tasks: list[LockTask], options: LockOptions
 ) -> list[Locked | EnvbuildError]:
+    """Solve the tasks side by side and write their locks. Return each one's result or error."""
     indexes = Indexes(context.fetcher)
+    jobs = [_Relock(context, indexes, t, options, _updates_for(t, tasks, options)) for t in tasks]
 
-    def attempt(task: Task) -> _Solution | EnvbuildError:
+    def attempt(job: _Relock) -> Lock | EnvbuildError:
         try:
-            job = _Relock(context, indexes, task, options, _updates(task, tasks, options))
-            return _Solution(task, job, job.solve(with_hints=len(tasks) == 1))
+            return job.solve(suggests_variants=len(jobs) == 1)
         except EnvbuildError as error:
             return error
         finally:
@@ -50,80 +51,94 @@ def relock(
 
     label = f"Solving {counted(len(tasks), 'variant')}"
     with closing(indexes), context.reporter.progress(label, len(tasks)) as advance:
-        if len(tasks) == 1:
-            return _written(context, [attempt(tasks[0])])
+        if len(jobs) == 1:
+            return _write_all(context, {jobs[0]: attempt(jobs[0])})
         pool = ThreadPoolExecutor(min(host.cores(), MAX_PARALLEL_SOLVES))
         try:
-            return _written(context, list(pool.map(attempt, tasks)))
+            return _write_all(context, dict(zip(jobs, pool.map(attempt, jobs), strict=True)))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-class _Solution(NamedTuple):
-    task: Task
-    job: "_Relock"
-    lock: Lock
-
-
-def _written(
-    context: Context, outcomes: list[_Solution | EnvbuildError]
+def _write_all(
+    context: Context, outcomes: "dict[_Relock, Lock | EnvbuildError]"
 ) -> list[Locked | EnvbuildError]:
-    """Writing waits for every solve, since a name under `build` may be in one variant only."""
-    solved = [outcome for outcome in outcomes if isinstance(outcome, _Solution)]
-    replaced = {each.task.previous.directory for each in solved if each.task.previous}
+    """Write the locks, once all are solved: a name under `build` may be in one variant only."""
+    solved = {job: lock for job, lock in outcomes.items() if isinstance(lock, Lock)}
+    replaced = {job.task.previous.directory for job in solved if job.task.previous}
 
-    def write(task: Task, job: _Relock, lock: Lock) -> Locked | EnvbuildError:
+    def write(job: _Relock, lock: Lock) -> Locked | EnvbuildError:
+        recipe = job.task.variant.recipe
+        siblings = [other for other in solved.values() if other.stack.name == recipe.name]
+        variants = chain(siblings, other_locks(context.files, recipe.name, replaced))
         try:
-            others = other_locks(context.files, lock.stack.name, replaced)
-            siblings = (each.lock for each in solved if each.lock.stack.name == lock.stack.name)
-            check_build_names(task.variant.recipe, lock, chain(siblings, others), context.reporter)
+            check_build_names(recipe, lock, variants, context.reporter)
             return job.write(lock)
         except EnvbuildError as error:
             return error
 
-    return [write(*each) if isinstance(each, _Solution) else each for each in outcomes]
+    return [write(job, each) if isinstance(each, Lock) else each for job, each in outcomes.items()]
+
+
+def _updates_for(task: LockTask, tasks: list[LockTask], options: LockOptions) -> list[CondaSpec]:
+    """Return the packages of `--update` that a task moves. Each need be in one variant only."""
+
+    def has(task: LockTask, spec: CondaSpec) -> bool:
+        lock = task.previous.lock if task.previous else None
+        return bool(lock and (spec.name in lock.conda or canonical_name(spec.name) in lock.pip))
+
+    specs = map(CondaSpec, options.update or ())
+    return [spec for spec in specs if has(task, spec) or not any(has(t, spec) for t in tasks)]
 
 
 class _Relock:
-    """Solves one task, and writes its lock."""
+    """Solves one task, and writes its lock.
+
+    `_old` is the lock that it replaces. `_start` is the one whose packages stay where they can:
+    the same, unless the channel chooses a variant that has a lock of its own.
+    """
 
     def __init__(
         self,
         context: Context,
         indexes: Indexes,
-        task: Task,
+        task: LockTask,
         options: LockOptions,
-        updates: Sequence[str],
+        updates: Sequence[CondaSpec],
     ) -> None:
         self._context, self._indexes, self._options = context, indexes, options
-        self._variant, self._updates = task.variant, updates
-        self._starts_afresh = options.update is not None and not options.update
+        self.task, self._variant, self._updates = task, task.variant, updates
         self._old = self._start = task.previous
         self._stack = task.stack
         source = options.source or (self._old and self._old.source)
         self._sources = (source,) if source in self._stack.sources else self._stack.sources
 
-    def solve(self, *, with_hints: bool) -> Lock:
+    def solve(self, *, suggests_variants: bool) -> Lock:
+        """Return the new lock, after reporting what an admin should know of it."""
         try:
-            check_specs(self._stack, ())
-            solved = self._choose() if self._must_choose() else self._solve_in_place()
+            check_specs(self._stack)
+            solved = self._choose() if self._must_choose() else self._solve_as_locked()
         except Unsatisfiable as error:
-            error.hint = "; ".join(filter(None, [self._hint(error, with_hints), error.hint]))
+            error.hint = "; ".join(filter(None, [self._hint(error, suggests_variants), error.hint]))
             raise
         lock, reporter = solved.lock, self._context.reporter
-        for notice in (*solved.notices, *_origin(lock)):
+        stack = lock.stack
+        for notice in solved.notices:
             reporter.notice(notice)
-        for warning in warnings_about(self._indexes, lock, self._updates):
+        if lock.source:
+            twin = f", as its twin {stack.opence}{stack.twin} for {stack.target.cpu}"
+            reporter.notice(f"Open-CE {stack.opence} comes from {lock.source}{stack.twin and twin}")
+        pool = stack_pool(self._indexes, stack, self._supply(stack, lock.source))
+        for warning in warnings_about(pool, lock, self._updates):
             reporter.warning(warning)
-        stack = with_site_nvcc(lock.stack, self._variant.site_cuda, lambda: lock)
-        return replace(lock, stack=stack)
+        return replace(lock, stack=with_site_nvcc(stack, self._variant.site_cuda, lambda: lock))
 
     def _must_choose(self) -> bool:
-        """Whether the channels are to decide the supplier, its twin and the open versions."""
+        """Return whether Open-CE's channels are to decide the source and the open versions."""
         old, stack = self._old, self._stack
         return bool(stack.opence) and (
             old is None
-            or self._starts_afresh
+            or self._options.moves_everything
             or old.source not in self._sources
             or (old.stack.opence, old.stack.target.cpu) != (stack.opence, stack.target.cpu)
         )
@@ -132,61 +147,45 @@ class _Relock:
         locked = VariantChoice(self._old.stack.python, self._old.stack.cuda) if self._old else None
         chooser = Chooser(self._indexes, self._variant, self._solve_chosen, locked)
         solved = chooser.choose(self._sources)
-        stack, reporter = solved.lock.stack, self._context.reporter
-        if chooser.is_cpu_fallback:
-            why = "; ".join(chooser.misfits()) or f"Open-CE {stack.opence} has no such CUDA build"
-            reporter.warning(f"{stack.variant} uses no GPU: {why}")
-        for caution in stack.cautions if self._variant.is_open else ():
-            reporter.warning(caution)
-        return solved._replace(notices=[*chooser.notices, *solved.notices])
+        cautions = solved.lock.stack.cautions if self._variant.is_open else []
+        for warning in filter(None, [chooser.cpu_warning, *cautions]):
+            self._context.reporter.warning(warning)
+        return solved
 
     def _solve_chosen(self, stack: Stack, source: str) -> Solved:
-        closed = self._variant._replace(python=stack.python, cuda=stack.cuda)
+        """Solve a candidate of the chooser's, starting from the lock that it has, if any."""
+        chosen = self._variant._replace(python=stack.python, cuda=stack.cuda)
         old = self._start = self._old
+        may_have_a_lock = self._variant.is_open and not self._options.moves_everything
         if old and old.stack.variant == stack.variant:
             if old.stack.opence == stack.opence:  # It must stand for the same options as before.
-                kept = closed.stack(old.stack)
+                kept = chosen.stack(old.stack)
                 stack = replace(stack, offered=kept.offered, is_default=kept.is_default)
-        elif own := self._lock_of(closed):
+        elif may_have_a_lock and (own := find_lock(self._context.files, chosen)):
             # The variant was locked by name before it was the channel's choice. It must not move.
             self._start = own
             if own.source in self._sources and own.stack.opence == stack.opence:
-                kept, source = closed.stack(own.stack), own.source
+                kept, source = chosen.stack(own.stack), own.source
                 stack = replace(kept, offered=stack.offered, is_default=stack.is_default)
-        return self._solve(stack, [source])
+        return self._solve(stack, source)
 
-    def _lock_of(self, variant: Variant) -> StoredLock | None:
-        is_new = self._variant.is_open and not self._starts_afresh
-        return find_lock(self._context.files, variant) if is_new else None
-
-    def _solve_in_place(self) -> Solved:
+    def _solve_as_locked(self) -> Solved:
         stack = self._stack
-        if any(framework_of(spec_name(spec)) for spec in self._updates):
+        if any(framework_of(spec.name) for spec in self._updates):
             # The lock may still have the release table's versions, which would hold it back.
             stack = replace(stack, frameworks=self._variant.stack().frameworks)
-        return self._solve(stack, self._sources)
+        return self._solve(stack, next(iter(self._sources), None))
 
-    def _solve(self, stack: Stack, sources: Sequence[str]) -> Solved:
+    def _solve(self, stack: Stack, source: str | None) -> Solved:
         self._stack = stack
-        previous = self._start.lock if self._start and not self._starts_afresh else None
-        return make_lock(self._indexes, stack, sources, previous, self._updates)
+        previous = self._start.lock if self._start and not self._options.moves_everything else None
+        return make_lock(self._indexes, stack, self._supply(stack, source), previous, self._updates)
 
-    def _hint(self, error: Unsatisfiable, with_variants: bool) -> str:
-        old, stack, indexes, sources = self._old, self._stack, self._indexes, self._sources
-        is_conda = isinstance(error, Unsolvable)
-        keeps_python = stack.python and not self._variant.python and not stack.opence
-        if old and keeps_python and (not is_conda or is_down_to_python(indexes, stack)):
-            kept = f"{old.variant} was locked with --python {stack.python}, and keeps it"
-            return f"{kept}: give another, or remove {old.directory}"
-        if not (with_variants and is_conda) or (self._updates and solves(indexes, stack, sources)):
-            return ""
-        options = ", ".join(
-            f"--python {python} --cuda {cuda}" if python else f"--cuda {cuda}"
-            for python, cuda in solving_variants(indexes, self._variant, stack, sources)
-        )
-        return options and f"these variants do solve: {options}"
+    def _supply(self, stack: Stack, source: str | None) -> Supply | None:
+        return open_supply(self._indexes, stack, source) if source else None
 
     def write(self, lock: Lock) -> Locked:
+        """Write the lock's directory, and remove the old one if the variant's name has changed."""
         files, old, start = self._context.files, self._old, self._start
         if self._options.portable or (start and start.portable):
             lock = make_portable(lock, files.channels)
@@ -204,20 +203,56 @@ class _Relock:
         )
         return locked._replace(changes=changes(start.lock, lock)) if start else locked
 
+    def _hint(self, error: Unsatisfiable, suggests_variants: bool) -> str:
+        """Return what to try next after a failed solve, which may take more solves to find."""
+        old, stack = self._old, self._stack
+        is_conda = isinstance(error, Unsolvable)
+        keeps_python = stack.python and not self._variant.python and not stack.opence
+        if old and keeps_python and (not is_conda or self._is_down_to_python()):
+            kept = f"{old.variant} was locked with --python {stack.python}, and keeps it"
+            return f"{kept}: give another, or remove {old.directory}"
+        if not (suggests_variants and is_conda):
+            return ""
+        if self._updates and self._solves(stack, self._sources):  # Only the update is at fault.
+            return ""
+        options = []
+        others, sources = self._other_variants()
+        for python, cuda in others[:_MOST_VARIANTS_TRIED]:
+            other = replace(stack, python=python, cuda=cuda)
+            if other.variant != stack.variant and self._solves(other, sources):
+                options.append(f"--python {python} --cuda {cuda}" if python else f"--cuda {cuda}")
+        return f"these variants do solve: {', '.join(options)}" if options else ""
 
-def _origin(lock: Lock) -> list[str]:
-    stack = lock.stack
-    twin = f", as its twin {stack.opence}{stack.twin} for {stack.target.cpu}" if stack.twin else ""
-    return [f"Open-CE {stack.opence} comes from {lock.source}{twin}"] if lock.source else []
+    def _is_down_to_python(self) -> bool:
+        stack = self._stack
+        return not self._solves(stack, ()) and self._solves(replace(stack, python=None), ())
 
+    def _solves(self, stack: Stack, sources: Sequence[str]) -> bool:
+        """Return whether the conda half of a stack solves, with any of the sources."""
+        for source in sources or [""]:
+            with suppress(EnvbuildError):
+                request = CondaRequest(stack, self._supply(stack, source), quick=True)
+                solve_conda(self._indexes, request)
+                return True
+        return False
 
-def _updates(task: Task, tasks: list[Task], options: LockOptions) -> list[str]:
-    """With several variants, a package needs to be in one of them only."""
-
-    def has(task: Task, spec: str) -> bool:
-        lock = task.previous.lock if task.previous else None
-        return bool(
-            lock and (spec_name(spec) in lock.conda or canonical_name(spec_name(spec)) in lock.pip)
-        )
-
-    return [u for u in options.update or () if has(task, u) or not any(has(t, u) for t in tasks)]
+    def _other_variants(self) -> tuple[list[VariantChoice], list[str]]:
+        """Return the variants that the recipe allows, and the first source that has any."""
+        recipe, target, failed = self._variant.recipe, self._variant.target, self._stack
+        if not recipe.opence:
+            pairs = product(recipe.python or [failed.python], recipe.cuda or [failed.cuda])
+            return [
+                VariantChoice(p, c) for p, c in pairs if not incompatibility(None, c, target)
+            ], []
+        any_variant = self._variant._replace(python=None, cuda=None)
+        with suppress(EnvbuildError):
+            for source in self._sources:
+                if offered := any_variant.choices(offered_by(self._indexes, any_variant, source)):
+                    allowed = [
+                        choice
+                        for choice in offered
+                        if choice.python in (recipe.python or [choice.python])
+                        and choice.cuda in (recipe.cuda or [choice.cuda])
+                    ]
+                    return allowed, [source]
+        return [], []

@@ -1,4 +1,4 @@
-"""`envbuild search`."""
+"""`envbuild search`: the conda builds that match a spec."""
 
 import fnmatch
 import re
@@ -11,17 +11,17 @@ from envbuild.config.selection import Selection, named_targets
 from envbuild.errors import DownloadFailed, Unsatisfiable, nearest
 from envbuild.knowledge.platforms import SUBDIRS, parse_arch
 from envbuild.model.recipe import Recipe
-from envbuild.model.specs import split_channel, tidy_spec
+from envbuild.model.specs import CondaSpec
 from envbuild.operations.context import Context
 from envbuild.solve.conda.pool import Indexes, Pool
-from envbuild.solve.conda.records import check_spec, matcher, real_url
+from envbuild.solve.conda.records import real_url
 from envbuild.util import host
 
 _NAME_PATTERN = re.compile(r"[\w.+*-]*")
 
 
 class FoundPackage(NamedTuple):
-    """`arch` is an architecture, or `noarch`."""
+    """One build. `arch` is an architecture, or `noarch`."""
 
     name: str
     version: str
@@ -41,11 +41,11 @@ def search(
     channel_names: Sequence[str],
     selection: Selection,
 ) -> list[FoundPackage]:
-    """If a channel does not answer, the error's result holds what the others have."""
-    only, rest = split_channel(spec)
+    """Ask the channels. If one does not answer, the error's result holds what the others have."""
+    only, rest = CondaSpec(spec).channel, CondaSpec(spec).without_channel
     condition = _NAME_PATTERN.sub("", rest, count=1)
     pattern = rest.removesuffix(condition).lower()
-    check_spec(tidy_spec(pattern.replace("*", "x") + condition, None), None)
+    CondaSpec.parse(pattern.replace("*", "x") + condition).check()
     recipe = context.files.recipes.load(recipe_name) if recipe_name else Recipe(name="")
     names = [only] if only else channel_names or _channels_of(context, recipe)
     channels = [context.files.channels.resolve(name) for name in dict.fromkeys(names)]
@@ -69,12 +69,12 @@ def search(
 def _channels_of(context: Context, recipe: Recipe) -> list[str]:
     known, release = context.files.channels, recipe.opence
     suppliers = [known.for_release(source, release) for source in recipe.sources] if release else []
-    named = (split_channel(dependency.spec)[0] for dependency in recipe.dependencies)
+    named = (dependency.spec.channel for dependency in recipe.dependencies)
     return [*suppliers, *recipe.channels, *filter(None, named)]
 
 
 def _subdirs(context: Context, recipe: Recipe, selection: Selection) -> list[str]:
-    """An Open-CE release is small, and whether it has the other architecture is worth knowing."""
+    """Return the platforms to search. For Open-CE, that is both unless one is named."""
     if selection.arch or selection.target or not (recipe.arch or recipe.opence):
         arches = [target.arch for target in named_targets(context.files, selection)]
         return [SUBDIRS[arch] for arch in dict.fromkeys(arches or [parse_arch(host.arch())])]
@@ -98,7 +98,7 @@ def _pools(
 def _matching(pool: Pool, pattern: str, condition: str) -> Iterator[FoundPackage]:
     channel = pool.channels[0]
     for name in sorted(fnmatch.filter(pool.names(), pattern)) if "*" in pattern else [pattern]:
-        records = filter(matcher(name + condition).matches, pool.records(name))
+        records = filter(CondaSpec(name + condition).match_spec.matches, pool.records(name))
         for record in sorted(records, key=lambda r: (r.version, r.build_number, str(r.build))):
             is_noarch = record.subdir == "noarch"
             yield FoundPackage(

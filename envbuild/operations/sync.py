@@ -225,8 +225,8 @@ def _waits_for_a_node(deployment: Deployment) -> bool:
     staged = deployment.staged
     if staged is None or staged == deployment.current or not os.access(staged, os.X_OK):
         return False
-    seal = Manifest(Prefix(staged))
-    return bool(seal.doubts() or seal.recorded_doubts)
+    manifest = Manifest(Prefix(staged))
+    return bool(manifest.doubts() or manifest.recorded_doubts)
 
 
 def _whole_current_generations(context: Context, names: Collection[str]) -> set[Path]:

@@ -11,6 +11,8 @@ from pathlib import Path
 from envbuild.errors import InstallFailed, abridge
 from envbuild.install.manifest import OWNER_FILE, Manifest, is_ours
 from envbuild.install.permissions import Modes
+from envbuild.model.names import VariantName, module_name
+from envbuild.model.stack import Stack
 from envbuild.prefix import FORMAT, STATE_DIRECTORY, Prefix
 from envbuild.report import Reporter
 from envbuild.util.directory_lock import DirectoryLock, directory_lock, is_locked
@@ -60,6 +62,12 @@ class Deployment:
     @property
     def root(self) -> Path:
         return self.path.parent.parent
+
+    def module_name(self, stack: Stack) -> str:
+        """Return the name by which users load this deployment, under a stack's `module` key."""
+        label = stack.target.label
+        variant = VariantName.parse(self.variant, label) or VariantName.parse(self.variant)
+        return module_name(stack.module, self.recipe, variant) if variant else self.name
 
     def locked(self, reporter: Reporter) -> AbstractContextManager[DirectoryLock]:
         """Take the claim, waiting for any other command that has it."""
@@ -139,8 +147,8 @@ class Deployment:
         names = tuple(digest[:DIGEST_LENGTH] for digest in digests)
         candidates = [path for path in self.generations() if path.name.startswith(names)]
         for path in sorted(candidates, key=lambda p: (p != self.current, p != self.staged)):
-            seal = Manifest(Prefix(path))
-            if seal.digest in digests and (path in known_whole or seal.is_whole()):
+            manifest = Manifest(Prefix(path))
+            if manifest.digest in digests and (path in known_whole or manifest.is_whole()):
                 return Prefix(path)
         return None
 

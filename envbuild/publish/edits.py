@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.install.permissions import Modes
-from envbuild.model.names import module_name
 from envbuild.model.stack import Stack
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import description_file, description_text
@@ -27,7 +26,7 @@ TREES = {Slot.CURRENT: "modules", Slot.STAGED: "modules-staged"}
 
 
 class Placement(NamedTuple):
-    """`generation` is to be in `slot`, described by `stack`. With None, the slot is to be empty.
+    """What one slot of a deployment is to hold: a generation described by `stack`, or None.
 
     With `yields_default` it does not take another target's default in `modulefiles`, and with
     `yields_name` it does not take a module name that another deployment has.
@@ -42,7 +41,7 @@ class Placement(NamedTuple):
 
     @property
     def module(self) -> str:
-        return module_name(self.stack.module, self.deployment.recipe, self.deployment.variant)
+        return self.deployment.module_name(self.stack)
 
     @property
     def modes(self) -> Modes:

@@ -27,11 +27,11 @@ def holds(prefix: Prefix, digest: str | None) -> bool:
 
     False means that it is free to be filled. If it is neither, raise `BadInput`.
     """
-    path, seal = prefix.path, Manifest(prefix)
-    if digest and seal.digest == digest and seal.is_whole():
+    path, manifest = prefix.path, Manifest(prefix)
+    if digest and manifest.digest == digest and manifest.is_whole():
         return True
-    if seal.exists:
-        which = "a changed copy of this" if seal.digest == digest else "another"
+    if manifest.exists:
+        which = "a changed copy of this" if manifest.digest == digest else "another"
         raise BadInput(f"{path} holds {which} environment, which jobs may be using", hint=_HINT)
     if outer := next(filter(is_ours, path.resolve().parents), None):
         raise BadInput(f"{path} is inside the environment {outer}", hint=_HINT)

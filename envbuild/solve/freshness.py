@@ -7,13 +7,12 @@ from envbuild.lock.stored import StoredLock
 from envbuild.model.build import built_from_source
 from envbuild.model.keys import changed_keys
 from envbuild.model.recipe import StackSettings
-from envbuild.model.specs import spec_extras, spec_name
 from envbuild.model.stack import Stack
 from envbuild.model.target import Target
 
 
 def staleness(stored: StoredLock, stack: Stack) -> list[str]:
-    """The reasons why the lock is stale. With none, it is fresh."""
+    """Return the reasons why the lock does not meet the stack. With none, it is fresh."""
     locked = stored.stack
     reasons = [f"`{key}` has changed" for key in _changed_settings(locked, stack)]
     if stored.source and stored.source not in stack.sources:
@@ -39,22 +38,23 @@ def staleness(stored: StoredLock, stack: Stack) -> list[str]:
 
 
 def left_out(stored: StoredLock, stack: Stack) -> list[str]:
-    """The named frameworks that a lock lacks. Only an Open-CE solve can leave one out."""
+    """Return the named frameworks that a lock lacks. Only an Open-CE solve can leave one out."""
     named = stack.named_frameworks if stack.opence else ()
     return [name for name in named if name not in stored.lock.frameworks]
 
 
 def _extras(stack: Stack) -> set[tuple[str, str]]:
-    return {(spec_name(spec), extra) for spec in stack.dependencies for extra in spec_extras(spec)}
+    return {(spec.name, extra) for spec in stack.dependencies for extra in spec.extras}
 
 
 def _unshaped_wheels(stored: StoredLock, stack: Stack) -> list[str]:
+    """Return the packages that have build settings, and that the lock takes as wheels."""
     names = sorted(built_from_source(stack.build, stack.pip))
     return [n for n in names if n in stored.lock.pip and not stored.lock.pip[n].needs_build]
 
 
 def _changed_settings(locked: Stack, stack: Stack) -> list[str]:
-    """A change to any of these makes a lock stale, whatever its packages are."""
+    """Return the changed keys that make a lock stale, whatever its packages are."""
     old, new = locked.target, stack.target
     is_same_target = (old.name, old.arch) == (new.name, new.arch)
     return [
@@ -65,6 +65,7 @@ def _changed_settings(locked: Stack, stack: Stack) -> list[str]:
 
 
 def package_faults(stored: StoredLock, stack: Stack) -> list[str]:
+    """Return how the lock's packages fail the stack's requests, or go beyond them."""
     from envbuild.solve import closure
     from envbuild.solve.pip.request import PipRequest
 
@@ -72,9 +73,7 @@ def package_faults(stored: StoredLock, stack: Stack) -> list[str]:
     if faults := [fault for package in lock.packages if (fault := closure.entry_fault(package))]:
         return faults
     # A Python that was asked for once is not needed for that reason any more.
-    implied = tuple(
-        s for s in lock.implied if stack.pip or stack.python or spec_name(s) != "python"
-    )
+    implied = tuple(s for s in lock.implied if stack.pip or stack.python or s.name != "python")
     lock = replace(lock, implied=implied)
     faults = [*closure.conda_faults(lock, stack), *closure.missing_dependencies(lock)]
     pip_roots: list[str] = []
@@ -84,7 +83,7 @@ def package_faults(stored: StoredLock, stack: Stack) -> list[str]:
         request = PipRequest(replace(lock, stack=stack))
         faults += request.faults(stored.stack.pip)
         pip_roots = request.locked_roots()
-    roots = [spec_name(spec) for spec in (*stack.dependencies, *implied)]
+    roots = [spec.name for spec in (*stack.dependencies, *implied)]
     if not faults and (extra := closure.unneeded(lock, roots, pip_roots)):
         faults.append(f"nothing needs {abridge(extra)} any more")
     return faults

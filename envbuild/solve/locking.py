@@ -1,28 +1,30 @@
 """A whole lock: conda, then pip, with every hash filled in and the result proven closed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from envbuild.errors import BadInput, Unsatisfiable, abridge, suggest
-from envbuild.lock.model import Lock
+from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import canonical_name
-from envbuild.model.specs import spec_name
+from envbuild.model.specs import CondaSpec
 from envbuild.model.stack import Stack
 from envbuild.solve import closure
 from envbuild.solve.conda.pool import Indexes
-from envbuild.solve.conda.solver import Request, Solved, solve_conda
+from envbuild.solve.conda.records import to_package
+from envbuild.solve.conda.solver import CondaRequest, FrameworkSupplier, Solved, solve_conda
 
 
 def make_lock(
     indexes: Indexes,
     stack: Stack,
-    sources: Sequence[str],
+    supplier: FrameworkSupplier | None,
     previous: Lock | None,
-    updates: Sequence[str],
+    updates: Sequence[CondaSpec],
 ) -> Solved:
+    """Solve a stack. What `previous` holds stays where it can, except the packages in `updates`."""
     conda_updates, pip_updates = _by_manager(updates, previous)
     kept = list(previous.conda.values()) if previous else []
-    request = Request(stack, sources, kept, conda_updates)
+    request = CondaRequest(stack, supplier, kept, conda_updates)
     solved = solve_conda(indexes, request)
     lock = with_all_hashes(indexes, solved.lock)
     if stack.pip:
@@ -53,14 +55,17 @@ def with_all_hashes(indexes: Indexes, lock: Lock) -> Lock:
     return replace(lock, packages=tuple(packages))
 
 
-def _by_manager(updates: Sequence[str], previous: Lock | None) -> tuple[list[str], list[str]]:
+def _by_manager(
+    updates: Sequence[CondaSpec], previous: Lock | None
+) -> tuple[list[CondaSpec], list[str]]:
+    """Split the updates into conda's specs and pip's requirements, by what the lock holds."""
     conda, pip = [], []
     for update in updates:
-        name = spec_name(update)
+        name = update.name
         if previous is None or name in previous.conda:
             conda.append(update)
         elif canonical_name(name) in previous.pip:
-            pip.append(_pip_requirement(update))
+            pip.append(_pip_requirement(update.text))
         else:
             raise BadInput(
                 f"cannot update '{name or update}': the lock has no such package",
@@ -78,3 +83,25 @@ def _pip_requirement(update: str) -> str:
         raise BadInput(
             f"'{update}' is not a pip requirement", hint="write it like `einops==0.4.1`"
         ) from None
+
+
+def with_indexed_details(indexes: Indexes, lock: Lock, doubtful: Collection[Package]) -> Lock:
+    """Return the lock with its `doubtful` entries looked up again.
+
+    A conda entry becomes what its channel says of that file, or goes if it has none such. A pip
+    entry only loses its hash, which the pip solve takes from the index again.
+    """
+
+    def refreshed(package: Package) -> list[Package]:
+        if package not in doubtful:
+            return [package]
+        if package.manager == "pip":
+            return [package._replace(sha256=None, md5=None)]
+        if package.channel not in lock.channels:
+            return []
+        channel = indexes.fetcher.channels.resolve(package.channel)
+        records = indexes.pool([channel], lock.stack.target.subdir).records(package.name)
+        same = [record for record in records if record.file_name == package.filename]
+        return [to_package(record, channel, set(lock.conda)) for record in same[:1]]
+
+    return replace(lock, packages=tuple(new for old in lock.packages for new in refreshed(old)))

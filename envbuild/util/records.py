@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class UnknownKey(Exception):
-    pass
+    """A stored record has a key that this release does not know."""
 
 
 class _Field(NamedTuple):
@@ -28,9 +28,9 @@ class _Field(NamedTuple):
 
 
 class Schema(NamedTuple):
-    """`always` lists the keys that each type's first format had. A later one is written if set.
+    """How records are stored. `skips` says which fields of a type are left out.
 
-    `skips` says which fields of a type are left out.
+    `always` lists the keys that each type's first format had. A later one is written if set.
     """
 
     always: Mapping[type, Collection[str]]
@@ -56,13 +56,16 @@ class Schema(NamedTuple):
 
 
 def decode(kind: type[T], stored: object) -> T:
-    """Raises `UnknownKey`, or `TypeError` or `ValueError` for a value of the wrong form."""
+    """Return a stored value as its type.
+
+    Raises `UnknownKey`, or `TypeError` or `ValueError` for a value of the wrong form.
+    """
     value: T = _decode(kind, stored, kind.__name__.lower())
     return value
 
 
 def decode_fields(kind: type, stored: Mapping[str, object]) -> dict[str, Any]:
-    """Some of a record's fields."""
+    """Decode some of a record's fields."""
     known = _fields(kind)
     if unknown := sorted(stored.keys() - known.keys()):
         raise UnknownKey(unknown[0])
@@ -70,6 +73,7 @@ def decode_fields(kind: type, stored: Mapping[str, object]) -> dict[str, Any]:
 
 
 def parse_versioned_json(text: str | bytes, newest: int, place: Place) -> dict[str, Any]:
+    """Parse a stored document, and refuse one whose format is later than `newest`."""
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -108,6 +112,10 @@ def _decode(hint: Any, stored: Any, name: str) -> Any:
     if origin in (tuple, list) and isinstance(stored, list):
         hints = parts[:1] * len(stored) if origin is list or parts[-1] is ... else parts
         return origin(_decode(*pair, name) for pair in zip(hints, stored, strict=True))
+    if origin is None and issubclass(hint, TextValue):
+        return hint(_decode(str, stored, name))
+    if origin is None and hint.__base__ is tuple and not _is_record(hint):  # As PipRequirements.
+        return hint(_decode(hint.__orig_bases__[0], stored, name))
     if origin is None and _is_record(hint) and isinstance(stored, dict):
         return hint(**decode_fields(hint, stored))
     if origin is None and issubclass(hint, Enum):

@@ -238,31 +238,3 @@ def masked(text: str) -> str:
     """Replace whatever looks like a URL's password or token with `***`."""
     text = _PASSWORD.sub(lambda m: m[0] if re.search(r":\d+/", m[0]) else f"{m[1]}***@", text)
     return re.sub(f"({_QUERY_SECRET.pattern})[^&\\s'\"]+", r"\1***", text, flags=re.I)
-
-
-def is_local(url: str) -> bool:
-    return Location(url).is_local
-
-
-def local_path(url: str) -> Path:
-    return Location(url).path
-
-
-def as_url(location: str, base: Path) -> str:
-    return Location.parse(location, base).text
-
-
-def without_secrets(url: str) -> str:
-    return Location(url).recorded
-
-
-def anonymous(url: str) -> str:
-    return Location(url).anonymous
-
-
-def unset_variables(url: str) -> list[str]:
-    return Location(url).unset_variables
-
-
-def expand(url: str) -> str:
-    return Location(url).expanded()

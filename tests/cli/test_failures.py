@@ -7,7 +7,7 @@ import pytest
 from envbuild import CheckFailed, Workspace
 from envbuild.cli import commands
 from envbuild.cli.main import main
-from envbuild.operations.verify_slurm import NodeResult
+from envbuild.operations.verify import NodeResult
 
 
 @pytest.fixture

@@ -171,8 +171,8 @@ checks:
 """
     recipe = load(tmp_path, "extends: base", base=base)
     on = {a: resolve(recipe, Target(arch=a), None, "none") for a in ("x86_64", "ppc64le")}
-    assert on["x86_64"].dependencies == ("cited", "mkl", "plain")
-    assert on["ppc64le"].dependencies == ("both", "cited", "essl", "plain")
+    assert [spec.text for spec in on["x86_64"].dependencies] == ["cited", "mkl", "plain"]
+    assert [spec.text for spec in on["ppc64le"].dependencies] == ["both", "cited", "essl", "plain"]
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def test_every_mapping_joins(child):
     assert (recipe.exclude_newer[:10], recipe.exclude_newer_except) == ("2024-06-01", ("openssl",))
     assert (recipe.checks.imports, recipe.checks.timeout) == (("os", "re"), None)
     assert (recipe.image.base, dict(recipe.image.labels)) == (None, {"owner": "us", "new": "x"})
-    assert [each.spec for each in recipe.dependencies] == ["alpha"]
+    assert [each.spec.text for each in recipe.dependencies] == ["alpha"]
 
 
 def test_a_package_under_build_is_one_in_any_spelling(child):

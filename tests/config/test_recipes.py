@@ -40,7 +40,7 @@ def test_encodings_and_unquoted_versions_are_ordinary(tmp_path, data):
     recipe = load(tmp_path, data)
     assert recipe.python == ("3.10",)
     assert recipe.cuda == ("11.10", "12.0", "none")
-    assert [dependency.spec for dependency in recipe.dependencies] == ["numpy >=1.19"]
+    assert [dependency.spec.text for dependency in recipe.dependencies] == ["numpy >=1.19"]
 
 
 BOMB = "a: &a [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
@@ -104,7 +104,7 @@ def test_extends_adds_lists_and_replaces_the_rest(tmp_path):
     recipe = load(tmp_path, child, base=base, left="extends: base", right="extends: base")
     assert recipe.python == ("3.9",)
     assert recipe.channels == ("defaults",)
-    assert [dependency.spec for dependency in recipe.dependencies] == ["a", "b"]
+    assert [dependency.spec.text for dependency in recipe.dependencies] == ["a", "b"]
     assert recipe.checks.imports == ("os", "re")
 
 

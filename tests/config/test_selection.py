@@ -52,7 +52,8 @@ def test_a_condition_on_a_version_is_never_dropped_in_silence(sandbox):
     def dependencies(when, **keys):
         sandbox.recipe(dependencies=[{"spec": "alpha", "when": when}], **keys)
         files = WorkspaceFiles(directory=sandbox.workspace)
-        return select(files, files.recipes.load("demo"), Selection())[0].stack().dependencies
+        (variant,) = select(files, files.recipes.load("demo"), Selection())
+        return tuple(spec.text for spec in variant.stack().dependencies)
 
     assert dependencies({"cuda": "12"}, cuda="12.6") == ("alpha",)
     assert dependencies({"python": "3.11"}, python="3.11.4") == ("alpha",)

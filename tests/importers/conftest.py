@@ -22,7 +22,7 @@ class Result(NamedTuple):
 
     @property
     def specs(self):
-        return [dependency.spec for dependency in self.recipe.dependencies]
+        return [dependency.spec.text for dependency in self.recipe.dependencies]
 
     @property
     def pip(self):

@@ -136,7 +136,7 @@ def test_selectors_become_conditions(bring):
             - mac  # [osx]
         """)
     assert result.recipe.arch == ("x86_64", "ppc64le")
-    assert {d.spec: d.when.get("arch") for d in result.recipe.dependencies} == {
+    assert {d.spec.text: d.when.get("arch") for d in result.recipe.dependencies} == {
         "every": None,
         "intel": ("x86_64",),
         "others": ("ppc64le", "aarch64"),

@@ -50,7 +50,7 @@ def test_the_default_environment_becomes_the_recipe(bring):
     recipe = result.recipe
     assert (recipe.python, recipe.cuda) == (("3.11",), ("12.2",))
     assert (recipe.arch, recipe.channels) == (("x86_64", "ppc64le"), ("main", "conda-forge"))
-    assert {d.spec: d.when.get("arch") for d in recipe.dependencies} == {
+    assert {d.spec.text: d.when.get("arch") for d in recipe.dependencies} == {
         "cupy": None,
         "numpy >=1.26,<2": ("x86_64", "aarch64"),
         "numpy 1.24.*": ("ppc64le",),

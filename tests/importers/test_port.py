@@ -81,7 +81,7 @@ def test_with_no_index_the_tables_decide_and_the_report_says_so(site, sandbox, c
     imported = import_file(replace(site, offline=True), file, port_to="PPC64LE")
     recipe = site.files.recipes.load(imported.recipe)
     assert recipe.opence == "1.2.2"
-    assert "absent=1.0" in [dependency.spec for dependency in recipe.dependencies]
+    assert "absent=1.0" in [dependency.spec.text for dependency in recipe.dependencies]
     details = {note.subject: note.detail for note in imported.notes}
     assert "unchecked" in details["absent=1.0=h6_0"]
     assert "unchecked" in details["defaults"]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import envbuild
 from envbuild.lock.stored import StoredLock
-from envbuild.operations.releases import UNKNOWN
+from envbuild.opence.releases import UNKNOWN
 
 HEADERS = ("Release", "Source", "Arch", "Variant", "Result")
 

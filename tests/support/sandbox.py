@@ -87,7 +87,7 @@ class Sandbox:
         return json.loads(self.run(name, "--json", *arguments, **options).stdout)
 
     def lock_directory(self, name="demo", variant="*"):
-        (found,) = (self.workspace / "locks" / name).glob("".join(variant))
+        (found,) = (self.workspace / "locks" / name).glob(variant)
         return found
 
     def locked(self, name="demo", variant="*"):

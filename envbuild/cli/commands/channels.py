@@ -12,8 +12,8 @@ from envbuild.cli.views import print_table
 from envbuild.knowledge.gpus import CPU
 
 if TYPE_CHECKING:
+    from envbuild.opence.releases import Release
     from envbuild.operations.matrix import Cell
-    from envbuild.operations.releases import Release
     from envbuild.operations.search import FoundPackage
 
 _FRAMEWORKS = ("TensorFlow", "PyTorch", "Horovod", "DeepSpeed")

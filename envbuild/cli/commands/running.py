@@ -15,7 +15,7 @@ from envbuild.errors import BadInput
 if TYPE_CHECKING:
     from envbuild.operations.environment_checks import Verified
     from envbuild.operations.job import Job
-    from envbuild.operations.verify_slurm import NodeResult
+    from envbuild.operations.verify import NodeResult
 
 
 def setup_run(parser: Parser) -> None:

@@ -5,11 +5,8 @@ import re
 from envbuild.config.selector_comments import selector_of
 from envbuild.errors import nearest
 from envbuild.importers.conda_spec import EVERY_ARCH
-from envbuild.importers.draft import Draft
-from envbuild.importers.format import Format
+from envbuild.importers.draft import Draft, add_variable, selected_arches
 from envbuild.importers.pip_lines import add_pip
-from envbuild.importers.selectors import selected_arches
-from envbuild.importers.variables import add_variable
 from envbuild.model.requirements import Line
 from envbuild.util import nodes
 from envbuild.util.nodes import Node
@@ -61,7 +58,7 @@ class _Reader:
         return tuple(arch for arch in within if arch in selected)
 
     def _is_needed(self, node: Node, subject: str) -> bool:
-        """For an entry that a recipe cannot limit to some architectures."""
+        """Return whether to keep an entry that a recipe cannot limit to some architectures."""
         arches = self._arches(node, subject)
         if arches and not set(self._draft.arch or EVERY_ARCH) <= set(arches):
             detail = f"it applies everywhere now, and was for {', '.join(arches)} only"
@@ -95,6 +92,3 @@ class _Reader:
             elif arches := self._arches(node, node.text(), within):
                 for text in node.text().split("\n"):
                     add_pip(self._draft, Line(text, node.place), arches)
-
-
-FORMATS = [Format("environment.yml", lambda s: "dependencies" in s.keys, read_environment, 40)]

@@ -4,8 +4,8 @@ import re
 
 from envbuild.errors import BadInput, Place
 from envbuild.importers.draft import Draft
-from envbuild.importers.format import Format, Sample
 from envbuild.importers.pip_lines import add_pip
+from envbuild.importers.sample import Sample
 from envbuild.lock.adopted import stated_platform
 from envbuild.model.requirements import Line, logical_lines
 from envbuild.util import nodes
@@ -36,7 +36,7 @@ def read_pip_list(draft: Draft, text: str) -> None:
 
 
 def read_export(draft: Draft, text: str) -> None:
-    """`conda list --export`, or any file of specs for `conda create --file`."""
+    """Read `conda list --export`, or any file of specs for `conda create --file`."""
     draft.origin = stated_platform(text)
     for line in logical_lines(text, str(draft.file)):
         if row := re.fullmatch(r"([\w.+-]+)=([^=\s]+)=(pypi_0|<pip>|dev_0)", line.text):
@@ -74,7 +74,7 @@ def read_json_list(draft: Draft, text: str) -> None:
 
 
 def order_channels(draft: Draft, used: list[str]) -> None:
-    """`used` has each package's channel. One that gave few was chosen for them, so it leads."""
+    """Order the channels. One that gave few of the packages was chosen for them, so it leads."""
     distinct = list(dict.fromkeys(used))
     draft.channels = sorted(distinct, key=lambda name: (_is_default(name), used.count(name)))
     if len(distinct) > 1:
@@ -103,7 +103,7 @@ def _rows(draft: Draft, text: str) -> list[Line]:
 def _add_installed(
     draft: Draft, place: Place, name: str, version: str, build: str, channel: str = ""
 ) -> list[str]:
-    """Returns the conda channel that it came from, if any."""
+    """Add one installed package, and return the conda channel that it came from, if any."""
     if build == "dev_0" or channel == "<develop>":
         draft.note(name, "dropped", "it was installed from a local directory")
     elif build in _PIP_BUILDS or channel == "pypi":
@@ -121,11 +121,11 @@ def _finish_pip_only(draft: Draft) -> None:
     draft.note("python", "note", "the file names no version: set `python:` to suit its pins")
 
 
-def _is_json_list(sample: Sample) -> bool:
+def is_json_list(sample: Sample) -> bool:
     return bool(re.match(r"\s*\[\s*\{", sample.text)) and '"build_string"' in sample.text
 
 
-def _is_table(sample: Sample) -> bool:
+def is_table(sample: Sample) -> bool:
     return sample.has_line(
         r".*packages in environment|[#\s]*Name\s+Version\s+Build"
     ) or sample.is_mostly(lambda line: TABLE_ROW.fullmatch(line) and len(line.split()) > 2)
@@ -135,8 +135,8 @@ def _is_list_of_specs(sample: Sample) -> bool:
     return sample.is_mostly(lambda line: _REQUIREMENT.match(line) or _CONDA_ONLY.match(line))
 
 
-def _is_export(sample: Sample) -> bool:
-    """One `=` among pip's `==` is a slip; where it is the rule, the file is conda's."""
+def is_export(sample: Sample) -> bool:
+    """Return whether the specs are conda's. One `=` among pip's `==` is only a slip."""
     conda_lines = sum(bool(_CONDA_ONLY.match(line)) for line in sample.lines)
     pip_lines = sum(bool(re.search("==|^-|@", line)) for line in sample.lines)
     return sample.has_line("#.*conda create .*--file") or (
@@ -144,15 +144,6 @@ def _is_export(sample: Sample) -> bool:
     )
 
 
-def _is_requirements(sample: Sample) -> bool:
+def is_requirements(sample: Sample) -> bool:
     is_named_so = sample.file.suffix.lower() in (".txt", ".in", ".pip")
     return _is_list_of_specs(sample) and (is_named_so or sample.has_line(".*[<>=~]="))
-
-
-FORMATS = [
-    Format("conda list --json", _is_json_list, read_json_list, 20),
-    Format("pip list", lambda s: re.match(r"Package\s+Version", s.lines[0]), read_pip_list, 90),
-    Format("conda list", _is_table, read_table, 100),
-    Format("conda list --export", _is_export, read_export, 110),
-    Format("requirements.txt", _is_requirements, read_requirements, 120),
-]

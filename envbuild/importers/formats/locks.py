@@ -4,16 +4,16 @@ import re
 
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft
-from envbuild.importers.format import Format
 from envbuild.importers.formats.listings import order_channels
 from envbuild.importers.pip_lines import add_pip
 from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS
 from envbuild.knowledge.platforms import SUBDIRS, known_arch
-from envbuild.lock.adopted import is_explicit, parse_explicit, stated_platform
+from envbuild.lock.adopted import parse_explicit, stated_platform
 from envbuild.lock.condalock import CondaLockFile
 from envbuild.lock.model import PYPI_FILES, PYPI_LAYOUT, Package
 from envbuild.model.requirements import Line, canonical_name
 from envbuild.util import nodes, urls
+from envbuild.util.urls import Location
 
 # These say what the stack is, even where another package would bring them.
 _DEFINING = {"python", "pytorch-cuda", "powerai-release", *CUDA_VERSION_PACKAGES, *FRAMEWORKS}
@@ -72,9 +72,9 @@ def read_conda_lock(draft: Draft, text: str) -> None:
 
 
 def _report_origin(draft: Draft, package: Package) -> None:
-    """A lock names files and not indexes, and PyPI may have another project of the same name."""
+    """Note a file from another index than PyPI, which may have another project of its name."""
     if not package.url.startswith(PYPI_FILES) and not PYPI_LAYOUT.search(package.url):
-        place = urls.anonymous(package.url).rpartition("/")[0]
+        place = Location(package.url).anonymous.rpartition("/")[0]
         detail = f"it came from {place}: add that index, unless channels.yaml names it"
         draft.note(package.name, "note", detail)
 
@@ -103,7 +103,7 @@ def _wanted(packages: dict[str, Package]) -> set[str]:
 
 
 def _direct_names(text: str, file: str) -> set[str]:
-    """The pip packages that were asked for by their URL."""
+    """Return the pip packages that were asked for by their URL."""
     if not re.search(r"\bsource\b", text):
         return set()
     entries = [entry.mapping() for entry in nodes.parse(text, file).mapping()["package"].items()]
@@ -117,9 +117,3 @@ def _direct_names(text: str, file: str) -> set[str]:
 def _direct(package: Package) -> str:
     digest = f"#sha256={package.sha256}" if package.sha256 and "#" not in package.url else ""
     return f"{package.name} @ {package.url}{digest}"
-
-
-FORMATS = [
-    Format("explicit", lambda sample: is_explicit(sample.text), read_explicit, 10),
-    Format("conda-lock.yml", lambda s: s.keys >= {"package", "metadata"}, read_conda_lock, 30),
-]

@@ -5,11 +5,10 @@ import re
 from envbuild.config.selector_comments import selector_of
 from envbuild.errors import BadInput
 from envbuild.importers.conda_spec import EVERY_ARCH
-from envbuild.importers.draft import Draft
-from envbuild.importers.format import Format, Sample
+from envbuild.importers.draft import Draft, selected_arches
 from envbuild.importers.formats.pyproject import missing_extra
 from envbuild.importers.pip_lines import add_pip
-from envbuild.importers.selectors import selected_arches
+from envbuild.importers.sample import Sample
 from envbuild.model.requirements import Line
 from envbuild.util import nodes
 from envbuild.util.nodes import Node
@@ -22,7 +21,10 @@ _LEFT_OUT = {
 
 
 def read_meta_yaml(draft: Draft, text: str) -> None:
-    """conda-lock's own reader runs templates unconfined, and drops lines such as `[not win]`."""
+    """Read a conda-build recipe's requirements.
+
+    conda-lock's own reader runs templates unconfined, and drops lines such as `[not win]`.
+    """
     lines = [(line, _arches(draft, line)) for line in text.split("\n")]
     for arch in EVERY_ARCH:
         selected = "\n".join(line if arch in arches else "" for line, arches in lines)
@@ -85,8 +87,5 @@ def _rendered(draft: Draft, template: str) -> str:
         raise BadInput(f"cannot fill in its template: {error}", place=place) from None
 
 
-def _is_meta_yaml(sample: Sample) -> bool:
+def is_meta_yaml(sample: Sample) -> bool:
     return "package" in sample.keys and bool(sample.keys & {"requirements", "outputs"})
-
-
-FORMATS = [Format("meta.yaml", _is_meta_yaml, read_meta_yaml, 50)]

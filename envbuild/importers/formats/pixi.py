@@ -6,11 +6,10 @@ from typing import Any
 
 from envbuild.errors import BadInput
 from envbuild.importers.conda_spec import EVERY_ARCH
-from envbuild.importers.draft import Draft
-from envbuild.importers.format import Format, Sample
+from envbuild.importers.draft import Draft, add_variable
 from envbuild.importers.pip_lines import add_pip
+from envbuild.importers.sample import Sample
 from envbuild.importers.toml_tables import Table
-from envbuild.importers.variables import add_variable
 from envbuild.knowledge.platforms import known_arch
 from envbuild.model.requirements import Line
 from envbuild.util.versions import minor_version
@@ -63,7 +62,7 @@ def _by_priority(channels: list[Any]) -> list[str]:
 
 
 def _add_project(draft: Draft, project: Table) -> None:
-    """pixi takes a project's own dependencies from PyPI."""
+    """Add a project's own dependencies, which pixi takes from PyPI."""
     if python := project.at("requires-python", str):
         draft.add_spec(f"python {python}", draft.place())
     for line in project.at("dependencies", list):
@@ -94,7 +93,7 @@ def _add_feature(draft: Draft, feature: Table) -> None:
 
 
 def _targets(draft: Draft, feature: Table) -> Iterator[tuple[Table, tuple[str, ...]]]:
-    """The general ones first, since the entry of a more exact one replaces theirs."""
+    """Yield the platforms' tables, general ones first: a more exact entry replaces theirs."""
     for name in sorted(
         feature.table("target").entries, key=lambda name: (name != "unix", len(name))
     ):
@@ -165,12 +164,9 @@ def _add_index_options(draft: Draft, options: Table) -> None:
             add_pip(draft, Line(f"{_INDEX_OPTIONS[key]} {location}", draft.place()))
 
 
-def _is_pixi(sample: Sample) -> bool:
+def is_pixi(sample: Sample) -> bool:
     if sample.file.name == "pixi.toml" or sample.has_line(r"\s*\[tool\.pixi\b"):
         return True
     return sample.has_line(r"\s*\[(workspace|project)\]") and sample.has_line(
         r"\s*\[dependencies\]"
     )
-
-
-FORMATS = [Format("pixi.toml", _is_pixi, read_pixi, 55)]

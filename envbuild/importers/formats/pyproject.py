@@ -12,9 +12,9 @@ from unittest.mock import patch
 from envbuild.errors import BadInput
 from envbuild.importers.conda_spec import EVERY_ARCH
 from envbuild.importers.draft import Draft, pip_name
-from envbuild.importers.format import Format, Sample
 from envbuild.importers.package_names import CONDA_NAMES
 from envbuild.importers.pip_lines import add_pip
+from envbuild.importers.sample import Sample
 from envbuild.importers.toml_tables import Table
 from envbuild.model.requirements import Line, canonical_name
 
@@ -69,7 +69,7 @@ def _entries(draft: Draft, text: str) -> list[Any]:
 
 
 def _poetry_variants(draft: Draft, text: str) -> Iterator[str]:
-    """conda-lock's parser refuses a list of constraints, so it is given one of each at a time."""
+    """Yield the file once for each of an entry's constraints. conda-lock refuses a list."""
     document = Table.parse(text, draft.place())
     poetry = document.table("tool", "poetry")
     tables = [poetry.table("dependencies"), poetry.table("dev-dependencies")]
@@ -94,7 +94,7 @@ def _poetry_variants(draft: Draft, text: str) -> Iterator[str]:
 
 
 def _group(entry: Any, extras: dict[str, Any]) -> str:
-    """The extras that list an entry. conda-lock's parser calls the `test` extra `dev`."""
+    """Return the extras that list an entry. conda-lock's parser calls the `test` extra `dev`."""
     name = canonical_name(entry.name)
     listing = (
         extra
@@ -105,7 +105,7 @@ def _group(entry: Any, extras: dict[str, Any]) -> str:
 
 
 def _with_poetry_conditions(marker: str | None, stated: object) -> str | None:
-    """conda-lock's parser drops Poetry's `platform` and `python` keys."""
+    """Add Poetry's `platform` and `python` conditions, which conda-lock's parser drops."""
     if not isinstance(stated, dict):
         return marker
     conditions = [marker] if marker else []
@@ -128,7 +128,7 @@ def _python_marker(constraint: str) -> str:
 
 
 def _marked_arches(draft: Draft, marker: str | None) -> tuple[str, ...]:
-    """A marker that speaks of Python is left for pip to judge."""
+    """Return the architectures for which a marker holds. One about Python is left to pip."""
     from packaging.markers import Marker
 
     if not marker:
@@ -201,10 +201,7 @@ def _location(entry: Any) -> str:
     return "#".join([entry.url, *(digest.replace(":", "=") for digest in entry.hashes if digest)])
 
 
-def _is_pyproject(sample: Sample) -> bool:
+def is_pyproject(sample: Sample) -> bool:
     return sample.file.name == "pyproject.toml" or sample.has_line(
         r"\s*\[(project|tool\.[\w.-]+)\]"
     )
-
-
-FORMATS = [Format("pyproject.toml", _is_pyproject, read_pyproject, 70)]

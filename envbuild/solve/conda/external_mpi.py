@@ -6,19 +6,18 @@ from rattler import RepoDataRecord
 
 from envbuild.knowledge.mpi import MPI_PACKAGES, MPICH_COMPATIBLE
 from envbuild.model.externals import External, external_mpi
-from envbuild.model.specs import spec_name
 from envbuild.model.stack import Stack
-from envbuild.solve.conda.explain.causes import SecondMpi
+from envbuild.solve.conda.causes import SecondMpi
 from envbuild.solve.conda.pool import Pool
 from envbuild.solve.conda.problem import Need, NoSolution, Problem
-from envbuild.solve.conda.records import dependency_names, matcher
+from envbuild.solve.conda.records import dependency_names
 from envbuild.util.versions import agree, minor_version, numbers
 
 _EMPTY_BUILD = "external"
 
 
 def is_real_mpi(name: str, build: str) -> bool:
-    """conda-forge's `external_*` builds are empty, and stand for the cluster's MPI."""
+    """Return whether a package holds an MPI. conda-forge's `external_*` builds are empty."""
     return name in MPI_PACKAGES and not build.startswith(_EMPTY_BUILD)
 
 
@@ -30,17 +29,18 @@ def mpi_limits(stack: Stack, pool: Pool) -> list[Need]:
     limits = []
     for name in MPI_PACKAGES:
         versions = _standing_in(site, name, pool.records(name))
-        spec = f"{name} {'|'.join(f'=={v}' for v in versions)} {_EMPTY_BUILD}*"
-        asked = [matcher(each) for each in stack.dependencies if spec_name(each) == name]
-        empty = [r for r in pool.records(name) if matcher(spec).matches(r)] if versions else []
-        if not asked or any(all(each.matches(r) for each in asked) for r in empty):
-            label = f"the external '{site.name}' in place of {name}"
-            limits.append(Need(spec if versions else f"{name} <0.0a0", label, is_constraint=True))
+        any_of = "|".join(f"=={version}" for version in versions)
+        spec = f"{name} {any_of} {_EMPTY_BUILD}*" if versions else f"{name} <0.0a0"
+        limit = Need.limit(spec, f"the external '{site.name}' in place of {name}")
+        asked = [each.match_spec for each in stack.dependencies if each.name == name]
+        empty = filter(limit.spec.match_spec.matches, pool.records(name))
+        if not asked or any(all(each.matches(record) for each in asked) for record in empty):
+            limits.append(limit)
     return limits
 
 
 def second_mpi(problem: Problem, limits: Iterable[Need]) -> SecondMpi | None:
-    """The cause of a failure, if it is only `limits` that rule out a solution."""
+    """Return the cause of a failure, if it is only `limits` that rule out a solution."""
     site, lifted = external_mpi(problem.stack.target.externals), set(limits)
     if site is None:
         return None
@@ -57,7 +57,7 @@ def second_mpi(problem: Problem, limits: Iterable[Need]) -> SecondMpi | None:
 
 
 def _standing_in(site: External, name: str, records: list[RepoDataRecord]) -> list[str]:
-    """The empty builds' versions that stand for the site's: its own series, or an earlier one."""
+    """Return the empty builds' versions that stand for the site's: its series, or an earlier."""
     kind = site.mpi_implementation
     if name != kind and not (name == "mpich" and kind in MPICH_COMPATIBLE):
         return []

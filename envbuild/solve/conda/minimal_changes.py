@@ -6,9 +6,9 @@ from contextlib import suppress
 from rattler import RepoDataRecord
 
 from envbuild.lock.model import Package
-from envbuild.model.specs import split_channel
+from envbuild.model.specs import CondaSpec
 from envbuild.solve.conda.problem import Need, NoSolution, Problem
-from envbuild.solve.conda.records import matcher, real_url, to_record
+from envbuild.solve.conda.records import real_url, to_record
 
 
 def solve_with_minimal_changes(
@@ -16,7 +16,7 @@ def solve_with_minimal_changes(
 ) -> list[RepoDataRecord]:
     """Keep each previous package that can stay. Those in `updates` go as far as they can."""
     updates = tuple(updates)
-    problem = problem._replace(needs=problem.needs + updates)
+    problem = problem.with_needs(*updates)
     moving = {need.name for need in updates}
     free = moving | {record.name.normalized for record in problem.held}
     records = _as_records(problem, [package for package in previous if package.name not in free])
@@ -30,7 +30,7 @@ def solve_with_minimal_changes(
         goals = [
             f"{r.name.normalized} =={r.version}" for r in furthest if r.name.normalized in moving
         ]
-        problem = problem._replace(needs=problem.needs + tuple(Need(g, g, True) for g in goals))
+        problem = problem.with_needs(*map(Need.limit, goals))
     with suppress(NoSolution):
         return problem.solve(fixed=kept.values())
     solution = problem.solve(preferred=kept.values())
@@ -51,12 +51,12 @@ def _moved(kept: dict[str, RepoDataRecord], solution: list[RepoDataRecord]) -> s
 
 
 def _as_records(problem: Problem, packages: list[Package]) -> list[RepoDataRecord]:
-    listed = problem.matching(f"{package.name} =={package.version}" for package in packages)
+    listed = problem.matching(CondaSpec(f"{p.name} =={p.version}") for p in packages)
     return [_as_record(problem, package, listed.get(package.name, [])) for package in packages]
 
 
 def _as_record(problem: Problem, package: Package, listed: list[RepoDataRecord]) -> RepoDataRecord:
-    """The lock's own record, so that a patched index moves nothing, plus what a lock lacks."""
+    """Return the lock's own record, so that a patched index moves nothing, with what it lacks."""
     own = to_record(package, problem.pool.alias(package.channel))
     for record in listed:
         channel = problem.pool.channel_of(record)
@@ -78,8 +78,8 @@ def _still_allowed(problem: Problem, record: RepoDataRecord) -> bool:
         channel is not None
         and not problem.is_too_new(record)
         and all(
-            split_channel(need.spec)[0] in (None, channel) and matcher(need.spec).matches(record)
+            need.spec.channel in (None, channel) and need.spec.match_spec.matches(record)
             for need in problem.needs
-            if need.name == record.name.normalized and not matcher(need.spec).condition
+            if need.name == record.name.normalized and need.spec.is_unconditional
         )
     )

@@ -16,9 +16,11 @@ from typing import NamedTuple
 import rattler
 
 from envbuild.config.channels import Channel
+from envbuild.errors import DownloadFailed
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.index import ChannelIndex, IndexOpener
 from envbuild.fetch.index_files import channel_alias
+from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.model.specs import CondaSpec
 from envbuild.util.rattler_async import plain_client
 
@@ -73,6 +75,14 @@ class Indexes:
         present = {key: index for key in wanted if (index := self._opened[key].result())}
         return Pool(self, list(channels), subdir, present)
 
+    def subdirs_of(self, channel: Channel) -> tuple[str, ...]:
+        """Return the platforms that a channel has, for a message. An outage gives none."""
+        try:
+            pools = [self.pool([channel], subdir) for subdir in SUBDIRS.values()]
+        except DownloadFailed:
+            return ()
+        return tuple(pool.subdir for pool in pools if pool.has_platform)
+
     def matches(self, index: ChannelIndex, name: str, specs: tuple[CondaSpec, ...]) -> _Matches:
         """Return the records of a name that meet any of the specs, or all if there is none."""
         key = (index, name, specs)
@@ -111,9 +121,9 @@ class Pool:
     def has(self, channel: Channel) -> bool:
         return any(other == channel for other, _ in self.present)
 
-    def candidates(self, specs: Iterable[CondaSpec | str], more: Iterable[str]) -> "Candidates":
+    def candidates(self, specs: Iterable[CondaSpec], more: Iterable[str]) -> "Candidates":
         """Return all that `specs`, and any record of the names in `more`, can lead to."""
-        reached = self._reachable([CondaSpec.of(str(spec)) for spec in specs], more)
+        reached = self._reachable(list(specs), more)
         ranked, records = [], Records()
         for name, by_subdir in sorted(reached.items()):
             owners = {channel.name for (channel, _), held in by_subdir.items() if held}

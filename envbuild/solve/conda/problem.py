@@ -19,10 +19,9 @@ from rattler.solver import solve
 
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.platforms import archspec_name
-from envbuild.model.specs import as_conda_reads, spec_name, split_channel
+from envbuild.model.specs import CondaSpec
 from envbuild.model.stack import Stack
 from envbuild.solve.conda.pool import Pool, needed_names
-from envbuild.solve.conda.records import matcher
 from envbuild.util.rattler_async import run_coroutine
 from envbuild.util.versions import minor_version, numbers
 
@@ -35,11 +34,21 @@ class Need(NamedTuple):
     A need that `follows` from another is not recorded in the lock.
     """
 
-    spec: str
+    spec: CondaSpec
     label: str
     is_constraint: bool = False
     follows: bool = False
     is_held: bool = False
+
+    @classmethod
+    def of(cls, spec: str, label: str = "") -> "Need":
+        """Return the need for a package."""
+        return cls(CondaSpec(spec), label or spec)
+
+    @classmethod
+    def limit(cls, spec: str, label: str = "") -> "Need":
+        """Return a constraint, which holds only if something else needs the package."""
+        return cls(CondaSpec(spec), label or spec, is_constraint=True)
 
     @property
     def is_recorded(self) -> bool:
@@ -47,15 +56,18 @@ class Need(NamedTuple):
 
     @property
     def name(self) -> str:
-        return spec_name(self.spec)
+        return self.spec.name
 
 
 class NoSolution(Exception):
-    """The text is the solver's own tree."""
+    """The needs cannot all be met. The text is the solver's own tree."""
 
 
 class Problem(NamedTuple):
-    """A need that `is_held` is met by its record among `held`, and by no other."""
+    """A stack's needs, and the records to meet them from.
+
+    A need that `is_held` is met by its record among `held`, and by no other.
+    """
 
     stack: Stack
     pool: Pool
@@ -63,12 +75,20 @@ class Problem(NamedTuple):
     held: tuple[RepoDataRecord, ...] = ()
 
     @property
+    def required(self) -> tuple[Need, ...]:
+        """The needs that install a package."""
+        return tuple(need for need in self.needs if not need.is_constraint)
+
+    def with_needs(self, *more: Need) -> "Problem":
+        return self._replace(needs=self.needs + more)
+
+    @property
     def cutoff(self) -> datetime | None:
         moment = self.stack.exclude_newer
         return datetime.fromisoformat(moment) if moment else None
 
     def is_too_new(self, record: RepoDataRecord) -> bool:
-        """As the solver judges it: by when the channel indexed it (CEP 47), if that is stated."""
+        """Return whether `exclude_newer` rules a record out, by when it was indexed (CEP 47)."""
         cutoff, moment = self.cutoff, record.indexed_timestamp or record.timestamp
         is_exempt = record.name.normalized in self.stack.exclude_newer_except
         return bool(cutoff and moment and moment > cutoff and not is_exempt)
@@ -76,6 +96,7 @@ class Problem(NamedTuple):
     def solve(
         self, *, fixed: Iterable[RepoDataRecord] = (), preferred: Iterable[RepoDataRecord] = ()
     ) -> list[RepoDataRecord]:
+        """Return a solution that keeps the `fixed` records, and what it can of the `preferred`."""
         pool, held = self.pool, {record.name.normalized for record in self.held}
         wanted = {need.name for need in self.needs if need.is_held}
         pinned = [record for record in fixed if record.name.normalized not in held]
@@ -88,16 +109,16 @@ class Problem(NamedTuple):
         def shown(records: list[RepoDataRecord]) -> list[RepoDataRecord]:
             return [_undated(r) if r.url + _UNDATED in dated else r for r in records]
 
-        specs = [need.spec for need in self.needs if not need.is_constraint]
+        specs = [need.spec for need in self.required]
         candidates = pool.candidates(specs, needed_names([*pinned, *liked]))
-        named = {spec_name(spec) for spec in specs if not matcher(spec).condition}
+        named = {spec.name for spec in specs if spec.is_unconditional}
         unnamed = [name for name in candidates.ranked if name not in named]
         solving = solve(
             candidates.sources,
             [*map(self._aliased, specs), *map(_only_fetched, unnamed)],
             pool.gateway,
             platforms=pool.platforms,
-            constraints=[matcher(need.spec) for need in self.needs if need.is_constraint],
+            constraints=[need.spec.match_spec for need in self.needs if need.is_constraint],
             pinned_packages=shown(pinned),
             locked_packages=shown(liked),
             additional_packages=[
@@ -127,9 +148,9 @@ class Problem(NamedTuple):
             return False
         return True
 
-    def candidates(self, spec: str) -> list[RepoDataRecord]:
-        channel, wanted = split_channel(spec)[0], matcher(spec)
-        name = spec_name(spec)
+    def candidates(self, spec: CondaSpec) -> list[RepoDataRecord]:
+        """Return the records that meet a spec, the held ones included."""
+        name, channel, wanted = spec.name, spec.channel, spec.match_spec
         held = [record for record in self.held if record.name.normalized == name]
         return [
             record
@@ -138,15 +159,15 @@ class Problem(NamedTuple):
         ]
 
     def channel_name(self, record: RepoDataRecord) -> str | None:
-        """None for a held record whose channel the stack no longer has."""
+        """Return a record's channel, or None for a held one whose channel the stack has lost."""
         try:
             return self.pool.channel_of(record).name
         except KeyError:
             return None
 
-    def matching(self, specs: Iterable[str]) -> dict[str, list[RepoDataRecord]]:
-        """The records of many specs, by name."""
-        wanted = {spec_name(spec): matcher(spec) for spec in specs}
+    def matching(self, specs: Iterable[CondaSpec]) -> dict[str, list[RepoDataRecord]]:
+        """Return the records of many specs, by name."""
+        wanted = {spec.name: spec.match_spec for spec in specs}
         self.pool.prefetch(wanted)
         return {n: list(filter(spec.matches, self.pool.records(n))) for n, spec in wanted.items()}
 
@@ -159,18 +180,15 @@ class Problem(NamedTuple):
             return False
         return (record.indexed_timestamp or record.timestamp or self.cutoff) > self.cutoff
 
-    def _aliased(self, spec: str) -> MatchSpec:
-        channel, rest = split_channel(spec)
-        return (
-            MatchSpec(f"{self.pool.alias(channel)}::{as_conda_reads(rest)}")
-            if channel
-            else matcher(spec)
-        )
+    def _aliased(self, spec: CondaSpec) -> MatchSpec:
+        if spec.channel:
+            return MatchSpec(f"{self.pool.alias(spec.channel)}::{spec.for_rattler}")
+        return spec.match_spec
 
 
 def _only_fetched(name: str) -> MatchSpec:
-    """Makes the solver ask its sources for the name, and never asks for the package itself."""
-    return matcher(f'{name}[when="__envbuild_never"]')
+    """Return a spec that makes the solver fetch a name's records, and install none."""
+    return CondaSpec.of(f'{name}[when="__envbuild_never"]').match_spec
 
 
 def _undated(record: RepoDataRecord) -> RepoDataRecord:
@@ -180,6 +198,7 @@ def _undated(record: RepoDataRecord) -> RepoDataRecord:
 
 
 def virtual_records(stack: Stack) -> dict[str, PackageRecord]:
+    """Return the target's virtual packages as records, by name."""
     return {
         name: PackageRecord(name, version, BuildString(build), 0, "noarch")
         for name, (version, build) in virtual_packages(stack).items()
@@ -187,7 +206,7 @@ def virtual_records(stack: Stack) -> dict[str, PackageRecord]:
 
 
 def virtual_packages(stack: Stack) -> dict[str, tuple[str, str]]:
-    """The target as the solver sees it: each name's version and build."""
+    """Return the target as the solver sees it: each virtual package's version and build."""
     target = stack.target
     found = {
         "__unix": ("0", "0"),

@@ -1,91 +1,61 @@
-"""Between py-rattler's specs and records, and the packages of a lock."""
+"""py-rattler's records: their dependencies, and how they become a lock's packages and back."""
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timezone
-from functools import lru_cache
 from itertools import chain
 from urllib.parse import urljoin, urlsplit
 
-from rattler import BuildString, MatchSpec, PackageRecord, RepoDataRecord, Version, VersionSpec
+from rattler import BuildString, PackageRecord, RepoDataRecord
 
 from envbuild.config.channels import Channel
-from envbuild.errors import BadInput, Place
 from envbuild.fetch.index_files import ALIAS_ORIGIN
 from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.lock.model import Package
-from envbuild.model.specs import SPEC_HINT, as_conda_reads, spec_condition, spec_name, split_channel
+from envbuild.model.specs import CondaSpec
+
+# A spec, whose own brackets may hold anything, or one of the parentheses that group specs.
+_TOKEN = re.compile(r"[()]|[^\s()\[]+(?:\[(?:[^\[\]]|\[[^\]]*\])*\])?")
 
 
-@lru_cache(maxsize=1 << 16)
-def matcher(spec: str) -> MatchSpec:
-    """A spec without its channel."""
-    return MatchSpec(as_conda_reads(split_channel(spec)[1]))
-
-
-@lru_cache(maxsize=1 << 16)
-def parsed(spec: str) -> MatchSpec | None:
-    """A spec of a channel's, which may be one that py-rattler cannot read."""
-    try:
-        return matcher(spec)
-    except Exception:  # py-rattler's errors share no base class.
-        return None
-
-
-def unreadable_spec(record: PackageRecord) -> str | None:
-    """The solver passes over a record with a spec that it cannot read, and says nothing."""
-    specs = chain(record.depends, record.constrains, *record.extra_depends.values())
-    return next((spec for spec in specs if not parsed(spec)), None)
-
-
-def admits(spec: str, version: str) -> bool:
-    """Whether the spec allows this version, in whatever build."""
-    wanted = parsed(spec)
-    return wanted is not None and VersionSpec(wanted.version or "*").matches(Version(version))
-
-
-def check_spec(spec: str, place: Place | None) -> None:
-    try:
-        build = matcher(spec).build
-    except Exception as error:  # py-rattler's errors share no base class.
-        raise BadInput(
-            f"'{spec}' is not a conda spec: {error}", place=place, hint=SPEC_HINT
-        ) from None
-    # The lenient parser takes whatever follows a blank for a build string.
-    if build and not re.fullmatch(r"[\w.*+]+|\^.*\$", build):
-        raise BadInput(
-            f"'{spec}' is not a conda spec: '{build}' would be its build string",
-            place=place,
-            hint="join version conditions with a comma, as in `numpy >=1.19,<2`",
-        )
-
-
-def depends_of(package: Package) -> list[str]:
-    return [f"{name} {condition}".strip() for name, condition in package.dependencies.items()]
+def dependencies_of(record: PackageRecord) -> list[CondaSpec]:
+    return list(map(CondaSpec.of, record.depends))
 
 
 def dependency_names(record: PackageRecord) -> list[str]:
-    return [spec_name(spec) for spec in record.depends]
+    return [CondaSpec.of(text).name for text in record.depends]
+
+
+def locked_dependencies(package: Package) -> list[CondaSpec]:
+    """Return the dependencies that a lock records for a conda package."""
+    return [CondaSpec.of(f"{name} {at}".strip()) for name, at in package.dependencies.items()]
+
+
+def unreadable_spec(record: PackageRecord) -> str | None:
+    """Return a spec that makes the solver pass over this record without a word, if it has one."""
+    specs = chain(record.depends, record.constrains, *record.extra_depends.values())
+    return next((spec for spec in specs if not CondaSpec.of(spec).is_readable), None)
 
 
 def to_package(
     record: RepoDataRecord,
     channel: Channel,
     solved: Collection[str],
-    applied: Iterable[str] | None = None,
+    applied: Iterable[CondaSpec] | None = None,
 ) -> Package:
-    """`applied` are the dependencies that apply in the solution, whose names are `solved`.
+    """Return a record as a lock's package. `solved` are the names in its solution.
 
-    Without them, a conditional dependency is taken to apply if the solution has its name.
+    `applied` are the dependencies that apply there. Without them, a conditional dependency is
+    taken to apply if the solution has its name.
     """
     if applied is None:
-        applied = (s for s in record.depends if spec_name(s) in solved or not matcher(s).condition)
+        applied = (s for s in dependencies_of(record) if s.name in solved or s.is_unconditional)
     conditions: dict[str, list[str]] = {}
     for spec in applied:
-        name, condition = spec_name(spec), spec_condition(spec)
+        name, condition = spec.name, spec.condition
         if "[" in condition or re.search(r"[,|<>=] |\w=", condition):
-            condition = f"{matcher(spec).version or '*'} {matcher(spec).build or ''}"
+            condition = f"{spec.match_spec.version or '*'} {spec.match_spec.build or ''}"
         conditions.setdefault(name, []).append(condition.strip())
     url = real_url(record, channel)
     base, folder, _ = url.rsplit("/", 2)
@@ -114,7 +84,7 @@ def to_package(
 
 
 def to_record(package: Package, alias: str = "file:///lock") -> RepoDataRecord:
-    """`alias` is the address under which a solve sees the package's channel."""
+    """Return a lock's package as a record. A solve sees its channel under `alias`."""
     moment = package.timestamp
     record = PackageRecord(
         package.name,
@@ -122,7 +92,7 @@ def to_record(package: Package, alias: str = "file:///lock") -> RepoDataRecord:
         BuildString.new_unchecked(package.build),
         package.build_number,
         package.subdir,
-        depends=depends_of(package),
+        depends=[spec.text for spec in locked_dependencies(package)],
         constrains=list(package.constrains),
         sha256=bytes.fromhex(package.sha256) if package.sha256 else None,
         md5=bytes.fromhex(package.md5) if package.md5 else None,
@@ -138,7 +108,7 @@ def to_record(package: Package, alias: str = "file:///lock") -> RepoDataRecord:
 
 
 def real_url(record: RepoDataRecord, channel: Channel) -> str:
-    """An index's `base_url` may lead out of its channel, or to another host."""
+    """Return a record's true URL. An index's `base_url` may lead out of its channel or its host."""
     url, alias = record.url, str(record.channel).rstrip("/")
     if url.startswith(f"{alias}/"):
         return channel.url + url.removeprefix(alias)
@@ -152,7 +122,7 @@ def real_url(record: RepoDataRecord, channel: Channel) -> str:
 
 
 def _merged(conditions: list[str]) -> str:
-    """Many records name a dependency twice, and the lock has one line for each name."""
+    """Join the conditions on a dependency that a record names twice. A lock has one line for it."""
     distinct = [c for c in dict.fromkeys(conditions) if c not in ("", "*")]
     if len(distinct) < 2:
         return "".join(distinct)
@@ -160,3 +130,46 @@ def _merged(conditions: list[str]) -> str:
     versions = dict.fromkeys(f"({v})" if "|" in v else v for v, _, _ in parts if v != "*")
     build = max((build for _, _, build in parts), key=len)
     return f"{','.join(versions) or '*'} {build}".strip()
+
+
+def applies(spec: CondaSpec, solution: Mapping[str, PackageRecord]) -> bool:
+    """Return whether a spec's `when` (CEP 43) holds. `solution` includes the virtual packages."""
+    condition = spec.match_spec.condition if "when" in spec.text else None
+    return not condition or _either(_TOKEN.findall(condition)[::-1], solution)
+
+
+def applied_dependencies(
+    roots: Iterable[CondaSpec], solution: Mapping[str, PackageRecord]
+) -> dict[str, list[CondaSpec]]:
+    """Return each package's dependencies that apply, with those of its extras (CEP 44) in use."""
+    applied = {
+        name: [spec for spec in dependencies_of(record) if applies(spec, solution)]
+        for name, record in solution.items()
+    }
+    pending = [spec for spec in roots if applies(spec, solution)]
+    pending += [spec for specs in applied.values() for spec in specs]
+    while pending:
+        spec = pending.pop()
+        if "extras" not in spec.text or spec.name not in solution:
+            continue
+        for extra in spec.match_spec.extras or ():
+            for more in map(CondaSpec.of, solution[spec.name].extra_depends.get(extra, ())):
+                if more not in applied[spec.name] and applies(more, solution):
+                    applied[spec.name].append(more)
+                    pending.append(more)
+    return applied
+
+
+def _either(tokens: list[str], solution: Mapping[str, PackageRecord]) -> bool:
+    """Evaluate one group of a condition, taking `tokens` from their end up to its parenthesis."""
+    alternatives = [True]
+    while tokens and (token := tokens.pop()) != ")":
+        if token == "or":
+            alternatives.append(True)
+        elif token == "(":
+            alternatives[-1] &= _either(tokens, solution)
+        elif token != "and":
+            spec = CondaSpec.of(token)
+            record = solution.get(spec.name)
+            alternatives[-1] &= record is not None and spec.match_spec.matches(record)
+    return any(alternatives)

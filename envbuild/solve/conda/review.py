@@ -8,18 +8,18 @@ from envbuild.errors import abridge
 from envbuild.knowledge.frameworks import framework_of
 from envbuild.lock.model import Lock, Package
 from envbuild.model.externals import external_mpi
-from envbuild.model.specs import spec_name
-from envbuild.solve.conda.explain.causes import Unreadable
-from envbuild.solve.conda.explain.failure import too_new
+from envbuild.model.specs import CondaSpec
+from envbuild.solve.conda.causes import Unreadable
+from envbuild.solve.conda.explain import too_new
 from envbuild.solve.conda.external_mpi import is_real_mpi
-from envbuild.solve.conda.pool import Indexes, Pool
+from envbuild.solve.conda.pool import Pool
 from envbuild.solve.conda.problem import Need, Problem
-from envbuild.solve.conda.records import admits, unreadable_spec
-from envbuild.solve.conda.solver import stack_pool
+from envbuild.solve.conda.records import unreadable_spec
 
 
-def warnings_about(indexes: Indexes, lock: Lock, updates: Sequence[str]) -> Iterator[str]:
-    problem = Problem(lock.stack, stack_pool(indexes, lock.stack, lock.source), ())
+def warnings_about(pool: Pool, lock: Lock, updates: Sequence[CondaSpec]) -> Iterator[str]:
+    """Yield the warnings for a lock that was just solved from the records in `pool`."""
+    problem = Problem(lock.stack, pool, ())
     for name in lock.channels:
         if name.rpartition("/")[2].partition("-")[0] == "current":
             yield f"{name} has served different bytes under one URL: prefer a release's directory"
@@ -34,8 +34,8 @@ def warnings_about(indexes: Indexes, lock: Lock, updates: Sequence[str]) -> Iter
             f"the lock keeps {abridge(gone)}, which the channel has removed from its index: "
             "`envbuild lock --update NAME` moves on"
         )
-    moving = {spec_name(spec) for spec in updates}
-    later = problem.matching(f"{p.name} >{p.version}" for p in lock.conda.values())
+    moving = {spec.name for spec in updates}
+    later = problem.matching(CondaSpec(f"{p.name} >{p.version}") for p in lock.conda.values())
     for name, newer in sorted(later.items()):
         yield from _unreadable(lock, newer)
         if name in moving:
@@ -43,7 +43,7 @@ def warnings_about(indexes: Indexes, lock: Lock, updates: Sequence[str]) -> Iter
 
 
 def _foreign_frameworks(lock: Lock) -> Iterator[str]:
-    """A dependency can pull in a framework that the release lacks, or has by another name."""
+    """Warn of a framework that a dependency pulled in from another channel than the supplier's."""
     own = next(iter(lock.channels), None)
     for package in lock.conda.values():
         is_wanted = lock.source and framework_of(package.name) in lock.stack.frameworks
@@ -52,7 +52,7 @@ def _foreign_frameworks(lock: Lock) -> Iterator[str]:
 
 
 def _is_listed(package: Package, pool: Pool) -> bool:
-    """Where a build has both archive formats, the pool has only one."""
+    """Return whether a channel still lists the build, in either archive format."""
     records = reversed(pool.records(package.name))  # The locked one is most often among the last.
     return any(str(r.build) == package.build and str(r.version) == package.version for r in records)
 
@@ -65,20 +65,20 @@ def _unreadable(lock: Lock, newer: list[RepoDataRecord]) -> Iterator[str]:
 
 
 def _held_by_date(problem: Problem, newer: list[RepoDataRecord]) -> Iterator[str]:
-    """The date holds an update back if it rules out the newest version, or what that needs."""
+    """Warn if `exclude_newer` rules out the newest version of an update, or what that needs."""
     if not (problem.cutoff and newer):
         return
     newest = max(newer, key=lambda record: record.version)
     name = newest.name.normalized
     wanted = problem._replace(
-        needs=(Need(f"{name} =={newest.version}", f"{name} {newest.version}"),)
+        needs=(Need.of(f"{name} =={newest.version}", f"{name} {newest.version}"),)
     )
     if not wanted.has_solution() and (cause := too_new(wanted)):
         yield "; ".join(line.strip() for line in cause.lines())
 
 
-def _would_do(lock: Lock, record: RepoDataRecord, updates: Sequence[str]) -> bool:
-    """Whether the recipe allows this version."""
-    specs = (*lock.stack.dependencies, *lock.implied, *updates)
+def _would_do(lock: Lock, record: RepoDataRecord, updates: Sequence[CondaSpec]) -> bool:
+    """Return whether the recipe allows this version."""
+    specs = (*lock.requested, *updates)
     name, version = record.name.normalized, str(record.version)
-    return all(admits(spec, version) for spec in specs if spec_name(spec) == name)
+    return all(spec.admits(version) for spec in specs if spec.name == name)

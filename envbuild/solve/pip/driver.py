@@ -1,4 +1,4 @@
-"""Holding wheels to the CUDA driver of the target."""
+"""AvailableBuild wheels to the CUDA driver of the target."""
 
 from envbuild.errors import abridge
 from envbuild.knowledge.gpus import CPU, CudaUse, cuda_use

@@ -17,8 +17,9 @@ from envbuild.fetch.target_python import is_free_threaded
 from envbuild.fetch.uv import ChosenRelease, Uv
 from envbuild.fetch.uv_messages import UvRefusal
 from envbuild.lock.model import Lock
+from envbuild.model.specs import CondaSpec
 from envbuild.solve.conda.pool import Indexes
-from envbuild.solve.conda.solver import Request, solve_conda
+from envbuild.solve.conda.solver import CondaRequest, solve_conda
 from envbuild.solve.pip.advice import note_pips_settings, report_pip_solution
 from envbuild.solve.pip.build_tools import with_build_tools
 from envbuild.solve.pip.pip_constraints import ConstraintSearch, asked_for, channel_versions
@@ -36,13 +37,17 @@ class OlderPython(NamedTuple):
     `gains` are the pip packages that need no build with it.
     """
 
-    request: Request
+    request: CondaRequest
     lock: Lock
     gains: list[str]
 
 
 def add_pip_packages(
-    indexes: Indexes, request: Request, lock: Lock, previous: Lock | None, updates: Sequence[str]
+    indexes: Indexes,
+    request: CondaRequest,
+    lock: Lock,
+    previous: Lock | None,
+    updates: Sequence[str],
 ) -> Lock:
     """Return the lock with its pip packages and their build tools.
 
@@ -97,7 +102,7 @@ def _builds_a_dependency(resolved: PipSolution) -> bool:
 
 
 def _python_with_wheels(
-    indexes: Indexes, request: Request, lock: Lock, lines: list[str], folder: Path
+    indexes: Indexes, request: CondaRequest, lock: Lock, lines: list[str], folder: Path
 ) -> OlderPython | None:
     """Return the newest Python that leaves the fewest of `lines` to build, unless `lock` has it."""
 
@@ -144,15 +149,14 @@ def _older_pythons(indexes: Indexes, lock: Lock) -> list[str]:
 
 
 def _with_python(
-    indexes: Indexes, request: Request, lock: Lock, python: str, *, may_downgrade: bool
-) -> tuple[Request, Lock] | None:
+    indexes: Indexes, request: CondaRequest, lock: Lock, python: str, *, may_downgrade: bool
+) -> tuple[CondaRequest, Lock] | None:
     """Solve conda again for another Python.
 
     Unless `may_downgrade`, return None if a package that the recipe asks of conda would change.
     """
     limited = request._replace(
-        sources=[lock.source] if lock.source else [],
-        updates=[*request.updates, f"python {minor_version(python)}.*"],
+        updates=[*request.updates, CondaSpec(f"python {minor_version(python)}.*")],
         quick=True,
     )
     try:

@@ -12,8 +12,9 @@ from packaging.version import Version
 
 from envbuild.errors import DownloadFailed, Unsatisfiable
 from envbuild.lock.model import Lock, Package
+from envbuild.model.specs import CondaSpec
 from envbuild.solve.conda.pool import Indexes
-from envbuild.solve.conda.solver import Request, solve_conda
+from envbuild.solve.conda.solver import CondaRequest, solve_conda
 from envbuild.solve.pip.provided import as_version
 from envbuild.solve.pip.resolver import PipResolver, PipSolution
 from envbuild.solve.pip.versions import ChosenVersions
@@ -34,9 +35,9 @@ class PipConstraint(NamedTuple):
     goal: Version
 
     @property
-    def spec(self) -> str:
+    def spec(self) -> CondaSpec:
         floor = f">{self.current}," if self.goal > self.current else ""
-        return f"{self.supplier} {floor}<={self.goal}"
+        return CondaSpec(f"{self.supplier} {floor}<={self.goal}")
 
     def allows(self, version: Version) -> bool:
         return version <= self.goal and (self.goal < self.current or version > self.current)
@@ -65,7 +66,7 @@ class ConstraintSearch:
     def __init__(
         self,
         indexes: Indexes,
-        request: Request,
+        request: CondaRequest,
         lock: Lock,
         resolution: Callable[[Lock], PipResolver],
     ) -> None:
@@ -170,7 +171,6 @@ class ConstraintSearch:
     def _solve_conda(self, constraints: list[PipConstraint], held: set[str]) -> Lock | None:
         """Return the conda half under the constraints, or None if that changes a held package."""
         request = self._request._replace(
-            sources=[self._lock.source] if self._lock.source else [],
             previous=self._lock.packages,
             updates=[*self._request.updates, *(constraint.spec for constraint in constraints)],
             quick=True,

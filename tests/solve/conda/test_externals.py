@@ -8,9 +8,10 @@ import pytest
 import envbuild
 from envbuild.lock.stored import StoredLock
 from envbuild.model.externals import External, external_cuda, external_mpi
-from envbuild.solve.conda.explain.causes import Clash
+from envbuild.model.specs import CondaSpec
+from envbuild.solve.conda.causes import Clash
 from envbuild.solve.conda.pool import Indexes
-from envbuild.solve.conda.solver import Request, solve_conda
+from envbuild.solve.conda.solver import CondaRequest, solve_conda
 from tests.support.announced import ANNOUNCED, add_companions, add_osu_release
 
 MPICH = {"kind": "mpich", "version": "4.2", "prefix": "/sw/mpich"}
@@ -115,8 +116,8 @@ def test_held_packages_stay_and_a_clash_names_both_versions(sandbox, workspace, 
 
     def add(spec):
         with workspace._context() as context, closing(Indexes(context.fetcher)) as indexes:
-            stack = replace(base.stack, dependencies=(spec,))
-            return solve_conda(indexes, Request(stack, held=base.packages)).lock.conda
+            stack = replace(base.stack, dependencies=(CondaSpec(spec),))
+            return solve_conda(indexes, CondaRequest(stack, held=base.packages)).lock.conda
 
     assert add("h5py")["h5py"].version == "3.0"
     assert add("h5py")["numpy"] == base.conda["numpy"]

@@ -6,7 +6,7 @@ import pytest
 
 import envbuild
 from envbuild.knowledge.platforms import archspec_name
-from envbuild.solve.conda.explain.causes import MissingDependency, TargetLacks
+from envbuild.solve.conda.causes import MissingDependency, TargetLacks
 from tests.support.channel import Channel
 
 OLD, NEW = {"timestamp": 1_600_000_000_000}, {"timestamp": 1_750_000_000_000}

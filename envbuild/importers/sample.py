@@ -1,12 +1,10 @@
-"""What a module of `importers/formats` declares, and what it has to recognise its files by."""
+"""A file of an unknown kind, by which its format is recognised."""
 
 import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
-from envbuild.importers.draft import Draft
 from envbuild.model.requirements import logical_lines
 from envbuild.util import nodes
 
@@ -32,12 +30,3 @@ class Sample:
 
     def is_mostly(self, test: Callable[[str], object]) -> bool:
         return sum(bool(test(line)) for line in self.lines) * 2 >= len(self.lines)
-
-
-class Format(NamedTuple):
-    """Formats are asked from the lowest `rank` up. One with no `read` is refused by its name."""
-
-    name: str
-    recognises: Callable[[Sample], object]
-    read: Callable[[Draft, str], None] | None = None
-    rank: int = 0

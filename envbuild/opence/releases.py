@@ -1,4 +1,4 @@
-"""`envbuild releases`."""
+"""`envbuild releases`: which Open-CE releases the sources hold, and in which variants."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,12 +10,17 @@ from envbuild.config.channels import RELEASE
 from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable
 from envbuild.fetch import http
 from envbuild.fetch.directories import subdirectories
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.knowledge import opence
 from envbuild.knowledge.frameworks import FRAMEWORKS
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.platforms import SUBDIRS, parse_arch
-from envbuild.operations.context import Context
-from envbuild.solve.conda.holdings import Holding, by_variant, holdings, of_release
+from envbuild.opence.available_builds import (
+    AvailableBuild,
+    available_builds,
+    by_variant,
+    of_release,
+)
 from envbuild.solve.conda.pool import Indexes
 from envbuild.util.urls import Location
 from envbuild.util.versions import numbers
@@ -38,9 +43,9 @@ class Release(NamedTuple):
 
 
 def releases(
-    context: Context, release: str | None, arches: Sequence[str], source: str | None
+    fetcher: Fetcher, release: str | None, arches: Sequence[str], source: str | None
 ) -> list[Release]:
-    """If a channel does not answer, the error's result holds what the others said."""
+    """Ask the sources. If one does not answer, the error's result holds what the others said."""
     wanted = release and release.strip().lower().removeprefix("opence-")
     if wanted is not None and not re.fullmatch(opence.RELEASE_NAME, wanted):
         raise BadInput(f"'{release}' is not the name of a release", hint="write it like 1.9.1")
@@ -48,9 +53,9 @@ def releases(
     sources = [source] if source else opence.SOURCES
     found: list[Release] = []
     outages: list[DownloadFailed] = []
-    with closing(Indexes(context.fetcher)) as indexes:
+    with closing(Indexes(fetcher)) as indexes:
         for each in sources:
-            with context.reporter.progress(f"Asking {each}", 1):
+            with fetcher.reporter.progress(f"Asking {each}", 1):
                 found += _ask(indexes, each, wanted, chosen, outages)
     found.sort(
         key=lambda each: (not numbers(each.release), numbers(each.release)[:3], each.release)
@@ -74,32 +79,33 @@ def _ask(
     arches: list[str],
     outages: list[DownloadFailed],
 ) -> Iterator[Release]:
+    """Yield the releases of one source, and add its outages to the list."""
     known = indexes.fetcher.channels
 
-    def held(release: str, arch: str) -> list[Holding] | None:
+    def builds_at(release: str, arch: str) -> list[AvailableBuild] | None:
         channel = known.resolve(known.for_release(source, release))
         try:
-            return holdings(indexes.pool([channel], SUBDIRS[arch]), release)
+            return available_builds(indexes.pool([channel], SUBDIRS[arch]), release)
         except DownloadFailed as outage:
             outages.append(outage)
             return None
 
     if known.for_release(source, UNKNOWN) == source:
         for arch in arches:
-            for name, own in _unmixed(held(UNKNOWN, arch) or []):
+            for name, own in _unmixed(builds_at(UNKNOWN, arch) or []):
                 if own and wanted in (None, name):
                     yield Release(name, source, arch, _builds(own, every_version=name == UNKNOWN))
         return
     for name in [wanted] if wanted else _listed(indexes, source, outages):
         for arch in arches:
-            if (found := held(name, arch)) is None:
+            if (found := builds_at(name, arch)) is None:
                 break
             if found:
                 yield Release(name, source, arch, _builds(found, every_version=False))
 
 
 def _listed(indexes: Indexes, source: str, outages: list[DownloadFailed]) -> list[str]:
-    """The releases in the source's parent directory, or the known ones if it shows none."""
+    """Return the releases in the source's parent directory, or the known ones if it shows none."""
     fetcher, entry = indexes.fetcher, indexes.fetcher.channels.entries[source]
     reasons: dict[Location, http.Failure] = {}
     names: set[str] = set()
@@ -127,20 +133,21 @@ def _listed(indexes: Indexes, source: str, outages: list[DownloadFailed]) -> lis
     return list(opence.table())
 
 
-def _unmixed(held: list[Holding]) -> Iterator[tuple[str, list[Holding]]]:
-    left = dict.fromkeys(held)
+def _unmixed(available: list[AvailableBuild]) -> Iterator[tuple[str, list[AvailableBuild]]]:
+    """Split a mixed channel's builds into the table's releases, and then the rest."""
+    left = dict.fromkeys(available)
     for name in opence.table():
-        own = of_release(held, name)
+        own = of_release(available, name)
         for each in own:
             left.pop(each, None)
         yield name, own
     yield UNKNOWN, list(left)
 
 
-def _builds(held: Iterable[Holding], *, every_version: bool) -> list[ReleaseBuild]:
-    """For each variant the newest versions, which `lock` takes, or a build for each version."""
+def _builds(available: Iterable[AvailableBuild], *, every_version: bool) -> list[ReleaseBuild]:
+    """Return each variant's newest versions, which `lock` takes, or a row for each version."""
     builds = []
-    for (python, cuda), found in by_variant(held).items():
+    for (python, cuda), found in by_variant(available).items():
         names = [name for name in FRAMEWORKS if name in found]
         versions = [dict.fromkeys(each.version for each in found[name]) for name in names]
         for row in list(zip_longest(*versions))[: None if every_version else 1]:

@@ -6,13 +6,12 @@ from typing import NamedTuple, Protocol
 
 from envbuild.errors import Place, Unsatisfiable, abridge
 from envbuild.knowledge.gpus import CPU
-from envbuild.model.stack import VariantChoice
-from envbuild.util.versions import numbers
+from envbuild.model.specs import CondaSpec
 
 
 class Cause(Protocol):
     def lines(self) -> list[str]:
-        """The cause, and below it what leads there."""
+        """Return the cause, and below it what leads there."""
 
 
 class Demand(NamedTuple):
@@ -21,7 +20,7 @@ class Demand(NamedTuple):
     root: str
     chain: tuple[str, ...]
     name: str
-    specs: tuple[str, ...]
+    specs: tuple[CondaSpec, ...]
     is_constraint: bool
 
     def __str__(self) -> str:
@@ -48,6 +47,8 @@ class Missing(NamedTuple):
 
 
 class MissingDependency(NamedTuple):
+    """No channel has what a package needs. The platforms in `elsewhere` do have it."""
+
     demand: Demand
     subdir: str
     elsewhere: tuple[str, ...] = ()
@@ -58,6 +59,8 @@ class MissingDependency(NamedTuple):
 
 
 class Clash(NamedTuple):
+    """Two demands on one package that no build meets together."""
+
     first: Demand
     second: Demand
 
@@ -66,7 +69,7 @@ class Clash(NamedTuple):
 
 
 class TargetLacks(NamedTuple):
-    """`has` is the target's value for the virtual package, if it has one."""
+    """The target does not meet a demand on a virtual package. `has` is its value, if any."""
 
     demand: Demand
     has: str | None
@@ -95,6 +98,8 @@ class Incompatible(NamedTuple):
 
 
 class Unreadable(NamedTuple):
+    """A package was passed over for a dependency that the solver cannot read."""
+
     package: str
     spec: str
 
@@ -113,7 +118,7 @@ class Given(NamedTuple):
 
 
 class TooNew(NamedTuple):
-    """It would solve without `exclude_newer`. Exempting `names` is enough."""
+    """Needs that would solve without `exclude_newer`. Exempting `names` is enough."""
 
     labels: tuple[str, ...]
     names: tuple[str, ...]
@@ -150,53 +155,6 @@ class SecondMpi(NamedTuple):
         ]
 
 
-class NoRelease(NamedTuple):
-    source: str
-    release: str
-    subdir: str
-    served: tuple[str, ...]
-
-    def lines(self) -> list[str]:
-        serves = f" (it serves {' and '.join(self.served)})" if self.served else ""
-        return [f"{self.source} has no Open-CE {self.release} for {self.subdir}{serves}"]
-
-
-class NoFramework(NamedTuple):
-    """`python` is set where the channel has such a build for another Python."""
-
-    name: str
-    channel: str
-    kind: str
-    python: str | None
-
-    @property
-    def reason(self) -> str:
-        python = f" for Python {self.python}" if self.python else ""
-        return f"{self.channel} has no {self.kind} build of it{python}"
-
-    def lines(self) -> list[str]:
-        return [f"the recipe names {self.name}, and {self.reason}"]
-
-
-class NoVariant(NamedTuple):
-    """The source has the release, but not this variant. `causes` say why it does not solve."""
-
-    source: str
-    release: str
-    variant: str
-    offered: tuple[VariantChoice, ...] = ()
-    causes: tuple[Cause, ...] = ()
-
-    def lines(self) -> list[str]:
-        has = f"it has {describe_choices(self.offered) or 'none of the frameworks asked for'}"
-        reasons = lines_of(self.causes) or [has]
-        return [f"{self.headline}:", *(f"  {line}" for line in reasons)]
-
-    @property
-    def headline(self) -> str:
-        return f"{self.source} cannot supply Open-CE {self.release} as {self.variant}"
-
-
 class Unsolvable(Unsatisfiable):
     """The conda packages have no solution."""
 
@@ -209,51 +167,20 @@ class Unsolvable(Unsatisfiable):
         return error
 
 
-class NotSupplied(Unsolvable):
-    """The release or the variant is not at a source, so another may be asked."""
-
-
 def lines_of(causes: Iterable[Cause]) -> list[str]:
     return [line for cause in causes for line in cause.lines()]
-
-
-def headline(cause: Cause) -> str:
-    return cause.headline if isinstance(cause, NoVariant) else cause.lines()[0]
-
-
-def summary(causes: Iterable[Cause]) -> str:
-    """One line that does not name the variant, so that variants which fail alike can share it."""
-    parts = []
-    for cause in causes:
-        if isinstance(cause, NoVariant):
-            parts.append(summary(cause.causes) or f"{cause.source} has no such build")
-        else:
-            first, *rest = (line.strip() for line in cause.lines())
-            parts.append(f"{first} {'; '.join(rest)}".rstrip())
-    return "; ".join(dict.fromkeys(parts))
 
 
 def describe_kind(cuda: str) -> str:
     return "CPU" if cuda == CPU else f"CUDA {cuda}"
 
 
-def describe_choices(choices: Iterable[VariantChoice]) -> str:
-    pythons: dict[str, list[str]] = {}
-    for python, cuda in choices:
-        pythons.setdefault(cuda, []).append(python or "")
-    return "; ".join(
-        f"--cuda {cuda} with --python {', '.join(sorted(each, key=numbers, reverse=True))}"
-        if any(each)
-        else f"--cuda {cuda}"
-        for cuda, each in pythons.items()
-    )
-
-
-def any_of(specs: tuple[str, ...]) -> str:
-    return specs[0] if len(specs) == 1 else f"one of {abridge((f'`{s}`' for s in specs), 3)}"
+def any_of(specs: tuple[CondaSpec, ...]) -> str:
+    return specs[0].text if len(specs) == 1 else f"one of {abridge((f'`{s}`' for s in specs), 3)}"
 
 
 def exemption(cutoff: datetime, names: Iterable[str]) -> str:
+    """Return the recipe's line that lets these packages be newer than the cutoff."""
     return f"exclude_newer: {{date: {cutoff:%Y-%m-%d}, except: [{', '.join(names)}]}}"
 
 

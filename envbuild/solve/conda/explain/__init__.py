@@ -1,1 +1,0 @@
-"""Why a solve failed."""
