@@ -1,7 +1,7 @@
 """The errors that envbuild reports, and helpers for wording their messages."""
 
 import errno
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 
@@ -78,6 +78,16 @@ class InstallFailed(EnvbuildError):
     """Installing or writing failed."""
 
     exit_code = 5
+
+
+def joined(errors: Collection[EnvbuildError], message: str, result: object) -> EnvbuildError:
+    """Return one error for several, with the exit code and the hint of the worst."""
+    worst = max(errors, key=lambda error: error.exit_code)
+    # The public class of that exit code, since a subclass may take other arguments.
+    kind = next(kind for kind in type(worst).__mro__ if kind.__base__ in (EnvbuildError, Exception))
+    details = "\n".join(error.details for error in errors if error.details)
+    error: EnvbuildError = kind(message, hint=worst.hint, details=details, result=result)
+    return error
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:

@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -10,6 +11,19 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # A shell starts a background job with Ctrl-C ignored, which the tests' children would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait for a server or a job."""
+    return len(os.sched_getaffinity(0)) + 1
+
+
+@pytest.fixture(autouse=True)
+def pauses(monkeypatch):
+    """The pauses between tries of a download. In the test's own process, they take no time."""
+    taken = []
+    monkeypatch.setattr("envbuild.fetch.http.sleep", taken.append)
+    return taken
 
 
 @pytest.fixture

@@ -66,10 +66,10 @@ class CondaMeta:
         record: dict[str, Any] = {"build_number": 0, "depends": [], "constrains": [], "license": ""}
         record |= {"arch": None, "platform": None, "subdir": package.subdir, "timestamp": 0}
         record |= {key: value for key, value in archived.items() if value is not None}
-        is_solved = self._lock.stack.is_solved
-        if is_solved or self._states_needs:  # An explicit file states none.
+        is_from_recipe = self._lock.stack.is_from_recipe
+        if is_from_recipe or self._states_needs:  # An explicit file states none.
             record["depends"] = [f"{n} {at}".strip() for n, at in package.dependencies.items()]
-        if is_solved and (package.size or package.license):  # Else an edit brought the entry.
+        if is_from_recipe and (package.size or package.license):  # Else an edit brought the entry.
             record |= {"constrains": list(package.constrains), "license": package.license or ""}
             record["build_number"] = package.build_number
             record["timestamp"] = package.timestamp or record["timestamp"]

@@ -106,7 +106,7 @@ class Installer:
         self._conda_meta = CondaMeta(self.prefix.path, plan.lock, is_copy=copy)
         self._conda_meta.write(self.layout)
         self.guard = ScriptGuard(self.reporter, self.prefix, self.layout)
-        if not (plan.lock.stack.is_solved or plan.base):
+        if not (plan.lock.stack.is_from_recipe or plan.base):
             self._note_unmet_needs()
 
     def _site_packages(self, unpacked: list[UnpackedPackage]) -> str | None:

@@ -97,7 +97,7 @@ class Manifest:
         is_typed = all(isinstance(self._stored.get(key), kind) for key, kind in kinds.items())
         return self.exists and not (is_typed and isinstance(self._stored.get("caches", []), list))
 
-    def is_whole(self) -> bool:
+    def is_undamaged(self) -> bool:
         """Whether the prefix has not moved, and each file has its size, time and execute bit."""
         if self.is_damaged or not self.is_where_it_was_made:
             return False

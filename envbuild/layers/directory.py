@@ -50,7 +50,7 @@ class Layer:
             )
         made = [path for path in (self.path, *self.path.parents) if not os.path.lexists(path)]
         try:
-            with self.deployment.locked(reporter):
+            with self.deployment.claimed(reporter):
                 self.usage.mkdir(exist_ok=True)
                 try:
                     yield

@@ -56,7 +56,7 @@ class StoredLock:
         self.document = document
         self.directory = directory
         # Read from another tool's file, which has packages and no settings.
-        self.is_adopted = False
+        self.is_adopted = False  # Set while it stands for another tool's file, and never stored.
         self._place = Place(str((directory or Path()) / STACK_FILE))
         with reading(self._place, _REPAIR_HINT):
             header = schema.read_header(document)

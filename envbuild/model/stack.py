@@ -55,7 +55,7 @@ class Stack(StackSettings):
         return VariantName(self.target.label, self.python, self.cuda)
 
     @property
-    def is_solved(self) -> bool:
+    def is_from_recipe(self) -> bool:
         """Whether it comes from a recipe, and not from another tool's list of packages."""
         return bool(self.channels or self.opence)
 

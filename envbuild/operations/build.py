@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.activation.oneapi import locate_oneapi, missing_oneapi, required_oneapi
-from envbuild.errors import BadInput
+from envbuild.errors import BadInput, Unsatisfiable
 from envbuild.install.commands import TargetCommand, write_finish_script
 from envbuild.install.manifest import Doubt, Manifest, is_ours
-from envbuild.install.options import InstallOptions, can_run, needs_copies
+from envbuild.install.options import InstallOptions, can_run, needs_copies, why_foreign
 from envbuild.install.permissions import Modes
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.context import Context
@@ -39,22 +39,29 @@ class CreateOptions(NamedTuple):
 class EnvironmentBuild:
     """One lock with the options to install it. `digest` stands for all that shapes the result.
 
-    `options.foreign` must be set only if this host cannot run the lock.
+    It `is_foreign` if this host cannot run the lock, which `options.foreign` must allow.
     """
 
     def __init__(self, context: Context, stored: StoredLock, options: CreateOptions) -> None:
         self._context, self.stored, self.options = context, stored, options
+        reason = why_foreign(stored.stack.target)
+        if reason and not options.foreign:
+            hint = (
+                "create it on such a node, or pass --foreign to install it here without running it"
+            )
+            raise Unsatisfiable(reason, hint=hint)
+        self.is_foreign = bool(reason)
         self._install = stored.stack.target.install
         self.modes = Modes(self._install)
         self.results: list[Result] = []
-        self._later_proofs: dict[Path, Proof] = {}
-        self._oneapi = {} if options.foreign else locate_oneapi(stored.stack)
+        self._rechecked: dict[Path, CheckOutcome] = {}
+        self._oneapi = {} if self.is_foreign else locate_oneapi(stored.stack)
         self.digest = self._digest(options.pyc)
 
     def _digest(self, pyc: bool) -> str:
         stored = self.stored
         return digest_of(
-            FORMAT, stored.sha256, stored.fingerprint, self._oneapi, self.options.foreign, pyc
+            FORMAT, stored.sha256, stored.fingerprint, self._oneapi, self.is_foreign, pyc
         )
 
     def existing(
@@ -62,26 +69,31 @@ class EnvironmentBuild:
         deployment: Deployment,
         *,
         any_bytecode: bool = False,
-        known_whole: Collection[Path] = (),
+        known_undamaged: Collection[Path] = (),
     ) -> Prefix | None:
         """Return the undamaged generation that this build would only make again, if any."""
         if self.options.rebuild:
             return None
         # A node's own install of this lock is complete, and one from here would not be.
-        current = Prefix(path) if self.options.foreign and (path := deployment.current) else None
+        current = Prefix(path) if self.is_foreign and (path := deployment.current) else None
         if (
             current
-            and Manifest(current).is_whole()
+            and Manifest(current).is_undamaged()
             and not current.record.foreign
             and current.stored_lock.text == self.stored.text
             and current.stored_lock.fingerprint == self.stored.fingerprint
         ):
             return current
         others = [self._digest(not self.options.pyc)] if any_bytecode else []
-        return deployment.whole_generation(self.digest, *others, known_whole=known_whole)
+        return deployment.undamaged_generation(
+            self.digest, *others, known_undamaged=known_undamaged
+        )
 
     def damage_in(self, deployment: Deployment) -> str | None:
-        """Return the path of what is damaged in an earlier build of this lock, if none is whole."""
+        """Return the earlier build of this lock, or its manifest, that must be damaged.
+
+        It holds only once `existing` has found nothing, and before a new generation is made.
+        """
         first = deployment.path / self.digest[:DIGEST_LENGTH]
         if (
             self.options.rebuild
@@ -91,22 +103,25 @@ class EnvironmentBuild:
             return None
         return str(manifest.file) if manifest.is_damaged else str(first)
 
-    def needs_checks(self, prefix: Prefix) -> bool:
+    def has_checks_to_run(self, prefix: Prefix) -> bool:
         return self.options.verify and needs_checks(prefix)
 
-    def check_late(self, prefix: Prefix) -> None:
+    def recheck_if_needed(self, prefix: Prefix) -> None:
         """Run the checks on an existing environment, if that could prove it further."""
-        if self.needs_checks(prefix):
-            proof = self._later_proofs[prefix.path] = prove_late(self._context.reporter, prefix)
-            self.results = proof.results
+        if self.has_checks_to_run(prefix):
+            outcome = self._rechecked[prefix.path] = recheck(self._context.reporter, prefix)
+            self.results = outcome.results
 
     def doubts(self, prefix: Prefix) -> list[Doubt]:
         """Return what is unproven, with this command's checks even if it could not record them."""
-        proof = self._later_proofs.get(prefix.path)
-        return Manifest(prefix).doubts(proof.doubts if proof else None)
+        outcome = self._rechecked.get(prefix.path)
+        return Manifest(prefix).doubts(outcome.doubts if outcome else None)
 
     def fill(self, prefix: Prefix) -> None:
-        """Install the lock in an empty prefix, check it, and write its manifest."""
+        """Install the lock in an empty prefix, check it, and write its manifest.
+
+        What only a node can do or check is left there as `finish.sh`.
+        """
         # A command with nothing to install does not wait for these imports.
         from envbuild.install.installer import Installer
         from envbuild.install.packed import pack
@@ -118,9 +133,15 @@ class EnvironmentBuild:
         deferred = Installer(self._context.fetcher, plan, prefix).run()
         if self._install.is_packed:
             pack(reporter, prefix, deferred)
-        elif options.foreign:
+        elif self.is_foreign:
             self._leave_to_a_node(prefix, deferred)
-        doubts = self._check_new(prefix) if options.verify else []
+        doubts: list[Doubt] = []
+        if options.verify:
+            hint = "nothing was published; to look inside, add --no-verify --prefix DIR"
+            self.results, doubts = _check(reporter, prefix, hint)
+        needs_a_node = any(doubt.is_for_a_node for doubt in doubts)
+        if needs_a_node and not (self.is_foreign or self._install.is_packed):
+            self._leave_to_a_node(prefix, [])
         if options.prefix is None:
             share_files(prefix, self._context.root)
         Manifest(prefix).write(self.digest, self._install, verified=options.verify, doubts=doubts)
@@ -129,7 +150,7 @@ class EnvironmentBuild:
         options, is_generation = self.options, self.options.prefix is None
         return InstallOptions(
             runtime_prefix=str(prefix.path),
-            foreign=options.foreign,
+            foreign=self.is_foreign,
             pyc=options.pyc,
             copy=needs_copies(self._install, is_generation=is_generation),
             accept_license=options.accept_license,
@@ -137,15 +158,6 @@ class EnvironmentBuild:
             reuse_wheels=not options.rebuild,
             frozen=is_generation,
         )
-
-    def _check_new(self, prefix: Prefix) -> list[Doubt]:
-        """Run the checks on a new install, and return what they leave unproven."""
-        hint = "nothing was published; to look inside, add --no-verify --prefix DIR"
-        self.results, doubts = prove(self._context.reporter, prefix, hint)
-        needs_a_node = any(doubt.is_for_a_node for doubt in doubts)
-        if needs_a_node and not (self.options.foreign or self._install.is_packed):
-            self._leave_to_a_node(prefix, [])
-        return doubts
 
     def _leave_to_a_node(self, prefix: Prefix, deferred: list[TargetCommand]) -> None:
         """Write the `finish.sh` that runs the deferred commands and the checks on a node."""
@@ -163,14 +175,14 @@ def check_path(path: Path, reporter: Reporter) -> None:
         reporter.warning(f"{path} holds a space, which breaks many packages' scripts and flags")
 
 
-class Proof(NamedTuple):
+class CheckOutcome(NamedTuple):
     """The results of the checks, and what they leave unproven."""
 
     results: list[Result]
     doubts: list[Doubt]
 
 
-def prove(reporter: Reporter, prefix: Prefix, hint: str) -> Proof:
+def _check(reporter: Reporter, prefix: Prefix, hint: str) -> CheckOutcome:
     """Run the checks that this host can run. Raises `CheckFailed`, with `hint`, if one fails."""
     from envbuild.operations.environment_checks import check
 
@@ -178,7 +190,7 @@ def prove(reporter: Reporter, prefix: Prefix, hint: str) -> Proof:
     doubts = [*_known_gaps(prefix), *_doubts_from_checks(results)]
     if prefix.is_proven_by_finishing:
         doubts = [doubt for doubt in doubts if not doubt.is_for_a_node]
-    return Proof(results, doubts)
+    return CheckOutcome(results, doubts)
 
 
 def needs_checks(prefix: Prefix) -> bool:
@@ -191,16 +203,18 @@ def needs_checks(prefix: Prefix) -> bool:
     return prefix.is_proven_by_finishing or can_run(prefix.stored_lock.stack.target)
 
 
-def prove_late(reporter: Reporter, prefix: Prefix) -> Proof:
+def recheck(reporter: Reporter, prefix: Prefix) -> CheckOutcome:
     """Check a finished environment, and record the outcome if this user may."""
     manifest = Manifest(prefix)
     came = "it was unproven" if manifest.is_verified else "it came with --no-verify"
-    proof = prove(reporter, prefix, f"{came}, and stays as it is until you roll back or replace it")
-    if not manifest.is_verified or proof.doubts != manifest.recorded_doubts:
+    outcome = _check(
+        reporter, prefix, f"{came}, and stays as it is until you roll back or replace it"
+    )
+    if not manifest.is_verified or outcome.doubts != manifest.recorded_doubts:
         with suppress(PermissionError):  # Another admin's is just checked again next time.
             install = prefix.stored_lock.stack.target.install
-            manifest.record_checks(install, verified=True, doubts=proof.doubts)
-    return proof
+            manifest.record_checks(install, verified=True, doubts=outcome.doubts)
+    return outcome
 
 
 def _known_gaps(prefix: Prefix) -> list[Doubt]:

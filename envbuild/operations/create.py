@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.config.selection import Purpose, Selection
-from envbuild.errors import BadInput, CheckFailed, Unsatisfiable, abridge
-from envbuild.install.options import why_foreign
+from envbuild.errors import BadInput, CheckFailed, abridge
 from envbuild.lock.stored import StoredLock
 from envbuild.model.stack import Stack
 from envbuild.model.variant import Variant
@@ -25,7 +24,7 @@ from envbuild.prefix import Prefix
 from envbuild.publish import named_prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
 from envbuild.publish.descriptions import described_stack
-from envbuild.publish.edits import MODULE_TREE, TREES
+from envbuild.publish.edits import ALL_VARIANTS_TREE, NAMED_TREES
 from envbuild.publish.module_trees import ModuleTree
 from envbuild.publish.promotion import explain_doubts
 from envbuild.util.enums import StrEnum
@@ -37,8 +36,8 @@ _LOCK_FIRST = "--locked never solves: run `envbuild lock`, and commit the lock"
 class CreateStatus(StrEnum):
     CREATED = "created"
     PUBLISHED = "published"  # It was there, and is current again.
-    STAGED = "staged"  # It is unproven, or it was there and is staged again.
-    UNCHANGED = "unchanged"
+    STAGED = "staged"  # It is held back as unproven, or it was there and is staged again.
+    UNCHANGED = "unchanged"  # It was in its slot. Its modules may have been rewritten.
 
 
 class Created(NamedTuple):
@@ -65,32 +64,20 @@ def create(
     context: Context, references: Sequence[str | Path], selection: Selection, options: CreateOptions
 ) -> list[Created]:
     """Install the locks that `references` name, and return one result for each."""
-    locks = locks_to_create(
-        context, references, selection, locked=options.locked, foreign=options.foreign
-    )
-    return create_all(context, locks, options)
-
-
-def create_all(
-    context: Context, locks: Sequence[StoredLock], options: CreateOptions
-) -> list[Created]:
-    if not options.prefix:
-        return _create_generations(context, locks, options)
-    if len(locks) > 1 or not options.publish:
+    if options.prefix and (len(references) > 1 or not options.publish):
         raise BadInput("--prefix takes one lock, and cannot go with --no-publish")
-    return [_create_in_directory(context, _build_of(context, locks[0], options), options.prefix)]
+    locks = _locks_to_create(context, references, selection, options)
+    if options.prefix:
+        build = EnvironmentBuild(context, locks[0], options)
+        return [_create_in_directory(context, build, options.prefix)]
+    return _create_generations(context, locks, options)
 
 
-def locks_to_create(
-    context: Context,
-    references: Sequence[str | Path],
-    selection: Selection,
-    *,
-    locked: bool,
-    foreign: bool,
+def _locks_to_create(
+    context: Context, references: Sequence[str | Path], selection: Selection, options: CreateOptions
 ) -> list[StoredLock]:
-    """Return the locks to install. A variant with none is locked first, unless `locked`."""
-    files = context.files
+    """Return the locks to install. A variant with none is locked first, unless `--locked`."""
+    files, locked = context.files, options.locked
     if not references:
         if locked and not all_lock_directories(files):
             raise CheckFailed(f"there is no lock in {files.locks}", hint=_LOCK_FIRST)
@@ -98,7 +85,7 @@ def locks_to_create(
     for reference in references if locked else ():
         if is_path(context, reference) and not files.path(reference).exists():
             raise CheckFailed(f"there is no lock {files.path(reference)}", hint=_LOCK_FIRST)
-    purpose = Purpose.CREATE_FOREIGN if foreign else Purpose.CREATE
+    purpose = Purpose.CREATE_FOREIGN if options.foreign else Purpose.CREATE
     if_unlocked = partial(_refuse_to_lock if locked else _lock, context)
     return [
         resolve_lock(context, each, selection, purpose, if_unlocked=if_unlocked)
@@ -128,8 +115,9 @@ def _create_generations(
     """Give each lock a generation in the root. None is published unless all can be."""
     items: dict[str, RolloutItem] = {}
     for stored in locks:
-        build = _build_of(context, stored, options)
-        stack = _stack_with_cautions(context, stored)
+        build = EnvironmentBuild(context, stored, options)
+        stack = described_stack(context.files, stored)
+        _warn_of_cautions(context, stack)
         if stored.is_adopted:
             _refuse_a_recipes_name(context, stack)
         item = items.setdefault(_name_of(stored), RolloutItem(context, build, stack))
@@ -143,7 +131,7 @@ def _create_generations(
 
 def _create_in_directory(context: Context, build: EnvironmentBuild, path: Path) -> Created:
     """Fill the directory of `--prefix`, unless it holds this very environment already."""
-    _stack_with_cautions(context, build.stored)
+    _warn_of_cautions(context, described_stack(context.files, build.stored))
     check_path(path, context.reporter)
     prefix = Prefix(path.resolve() if path.is_symlink() else path)
     digest = None if build.options.rebuild else build.digest
@@ -154,28 +142,16 @@ def _create_in_directory(context: Context, build: EnvironmentBuild, path: Path) 
                 build.fill(prefix)
                 status = CreateStatus.CREATED
     if status is CreateStatus.UNCHANGED:
-        build.check_late(prefix)
+        build.recheck_if_needed(prefix)
     if prefix.steps_left:
         why = explain_doubts(prefix.path, build.doubts(prefix), is_staged=False)
         context.reporter.warning(f"the environment is unproven: {why}")
     return _result(build, prefix, status, prefix.path)
 
 
-def _build_of(context: Context, stored: StoredLock, options: CreateOptions) -> EnvironmentBuild:
-    """Pair a lock with the options. One that this host cannot run needs `--foreign`."""
-    reason = why_foreign(stored.stack.target)
-    if reason and not options.foreign:
-        hint = "create it on such a node, or pass --foreign to install it here without running it"
-        raise Unsatisfiable(reason, hint=hint)
-    return EnvironmentBuild(context, stored, options._replace(foreign=bool(reason)))
-
-
-def _stack_with_cautions(context: Context, stored: StoredLock) -> Stack:
-    """Return a lock's stack with its recipe's present descriptions, and warn of its cautions."""
-    stack = described_stack(context.files, stored)
+def _warn_of_cautions(context: Context, stack: Stack) -> None:
     for text in stack.cautions:
         context.reporter.warning(text)
-    return stack
 
 
 def _name_of(stored: StoredLock) -> str:
@@ -205,7 +181,7 @@ def _is_a_recipes_name(context: Context, name: str) -> bool:
         return True
     for deployment in deployments(context.root, name):
         for path in (deployment.current, deployment.staged):
-            if path and Prefix(path).stored_lock.stack.is_solved:
+            if path and Prefix(path).stored_lock.stack.is_from_recipe:
                 return True
     return False
 
@@ -229,9 +205,9 @@ def _generation_result(root: Path, item: RolloutItem) -> Created:
     else:
         status = CreateStatus.UNCHANGED
     return _result(item.build, item.prefix, status, deployment.path / item.slot)._replace(
-        modulefiles=None if is_staged else str(root / MODULE_TREE),
+        modulefiles=None if is_staged else str(root / ALL_VARIANTS_TREE),
         module=deployment.module_name(item.stack),
-        modules=str(root / TREES[item.slot] / item.stack.target.label),
+        modules=str(root / NAMED_TREES[item.slot] / item.stack.target.label),
         staged=is_staged,
     )
 

@@ -76,7 +76,7 @@ def lost_base(prefix: Prefix) -> list[Result]:
 
 def _run_packed_checks(prefix: Prefix, reporter: Reporter, **options: Any) -> list[Result]:
     """Call `run_checks` in a second process, which has the environment's image mounted."""
-    if (seal := Manifest(prefix)).exists and not seal.is_whole():
+    if (seal := Manifest(prefix)).exists and not seal.is_undamaged():
         message = "the image, a wrapper or an activation file was changed, lost or moved"
         remedy = "run `envbuild create` to build a clean generation"
         return [Result("files", Status.FAILED, message, remedy, IMAGE)]

@@ -255,7 +255,7 @@ def _already_has(generation: Prefix, contents: LayerContents) -> bool:
     return (
         LayerRequest.read(generation) == contents.request
         and generation.stored_lock.text == contents.stored.text
-        and Manifest(generation).is_whole()
+        and Manifest(generation).is_undamaged()
     )
 
 

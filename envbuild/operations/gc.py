@@ -210,7 +210,7 @@ class _Collector:
         with ExitStack() as held:
             try:
                 if not self._dry_run:
-                    held.enter_context(deployment.locked(self._context.reporter))
+                    held.enter_context(deployment.claimed(self._context.reporter))
             except OSError as error:
                 if error.errno not in (errno.ENOSPC, errno.EDQUOT) or deployment.is_busy:
                     raise

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from envbuild.config.selection import Purpose, Selection, require_few
-from envbuild.errors import BadInput, EnvbuildError, abridge
+from envbuild.errors import BadInput, EnvbuildError, abridge, joined
 from envbuild.lock.diff import changes
 from envbuild.lock.schema import fingerprint
 from envbuild.lock.stored import StoredLock
@@ -99,18 +99,18 @@ def _variants_of(
         for recipe in map(files.recipes.load, dict.fromkeys(recipes))
     ]
     if options.source:
-        _check_source([each for meant in by_recipe for each in meant.variants], options.source)
+        _check_source([each for own in by_recipe for each in own.variants], options.source)
     distinct: dict[object, Variant] = {}
-    joined = MeantVariants([], {}, {})
+    meant = MeantVariants([], {}, {})
     for variants, unlisted, targetless in by_recipe:
         if options.every and variants:
             variants = _with_all_of_the_release(context, variants, options)
             variants = [each for v in variants for each in as_locked(files, v, previous.read)]
         for each in variants:
             distinct.setdefault((each.recipe.name, each.target.label, each.python, each.cuda), each)
-        joined.unlisted.update(unlisted)
-        joined.targetless.update(targetless)
-    return joined._replace(variants=list(distinct.values()))
+        meant.unlisted.update(unlisted)
+        meant.targetless.update(targetless)
+    return meant._replace(variants=list(distinct.values()))
 
 
 def _with_all_of_the_release(
@@ -155,7 +155,9 @@ def _run_tasks(
     chosen = [task for task in tasks if task.previous or not task.variant.is_open]
     for text in dict.fromkeys(text for task in chosen for text in task.stack.cautions):
         context.reporter.warning(text)
-    kept = [None if previous.is_repaired(t) else _keep_if_fresh(context, t, options) for t in tasks]
+    kept = [
+        None if previous.is_repaired(t) else _keep_if_unchanged(context, t, options) for t in tasks
+    ]
     outcomes: list[Locked | EnvbuildError] = []
     if unsettled := [task for task, result in zip(tasks, kept, strict=True) if result is None]:
         from envbuild.operations.relock import relock
@@ -177,7 +179,7 @@ def _run_tasks(
     return results
 
 
-def _keep_if_fresh(context: Context, task: LockTask, options: LockOptions) -> Locked | None:
+def _keep_if_unchanged(context: Context, task: LockTask, options: LockOptions) -> Locked | None:
     """Return the result if no package can change, and else None.
 
     Only a new description, or a file that is damaged, is then written.
@@ -211,6 +213,4 @@ def _joined_failure(errors: list[EnvbuildError], results: list[Locked]) -> Envbu
         if result.status is LockStatus.FAILED:
             names.setdefault(result.reasons[0], []).append(f"{result.recipe}/{result.variant}")
     lines = [f"{abridge(failed, 3)}: {reason}" for reason, failed in names.items()]
-    worst = max(errors, key=lambda error: error.exit_code)
-    details = "\n".join(error.details for error in errors if error.details)
-    return type(worst)("\n".join(lines), hint=worst.hint, details=details, result=results)
+    return joined(errors, "\n".join(lines), results)

@@ -79,13 +79,15 @@ def _at_reference(
 ) -> StoredLock | None:
     """Return the lock in a file or directory, or None if the reference is a recipe's name."""
     if sif := find_sif(context, reference, selection):
-        return sif.stored_lock if purpose is Purpose.INSPECT else require_whole(sif.stored_lock)
+        return (
+            sif.stored_lock if purpose is Purpose.INSPECT else require_consistent(sif.stored_lock)
+        )
     if not is_path(context, reference):
         return None
     stored = _at_path(context, context.files.path(reference), selection, purpose)
     if purpose is Purpose.INSPECT:
         return stored
-    require_whole(stored)
+    require_consistent(stored)
     if purpose is not Purpose.SHIP:
         require_fresh(context.files, stored)
     return stored
@@ -102,32 +104,38 @@ def _by_name(context: Context, stored: StoredLock, recipe: Recipe, purpose: Purp
 
 def default_lock(context: Context, selection: Selection) -> StoredLock:
     """Return the lock written last, else the only one for the default target or this host."""
+    files = context.files
+    every = all_lock_directories(files)
     listed: list[StoredLock] = []
-    usual = context.files.default_target.name if context.files.default_target else ""
-    for paths, must_run in (
-        (last_written(context.files), False),
-        (all_lock_directories(context.files), True),
-    ):
+    for paths, is_last_written in ((last_written(files), True), (every, False)):
         locks = [s for s in map(StoredLock.read, paths) if is_selected(s, selection)]
-        if len(locks) > 1 and not selection.names_a_target:
-            locks = [s for s in locks if s.stack.target.name == usual] or locks
-        must_run = (must_run or len(locks) > 1) and not selection.names_a_target
-        fitting = [stored for stored in locks if not must_run or can_run(stored.stack.target)]
-        if len({(stored.stack.name, stored.stack.target.label) for stored in fitting}) == 1:
-            fitting = [stored for stored in fitting if stored.stack.is_default] or fitting
+        fitting = _likeliest(files, locks, selection, is_last_written=is_last_written)
         if len(fitting) == 1:
-            require_fresh(context.files, require_whole(fitting[0]))
+            require_fresh(files, require_consistent(fitting[0]))
             return fitting[0]
         listed = fitting or locks
     if not listed:
-        raise BadInput(
-            f"there is no lock in {context.files.locks}",
-            hint="name a recipe; `envbuild list` shows them",
-        )
+        lack = f"there is no lock in {files.locks}"
+        lack += " that matches the variant options" if every else ""
+        raise BadInput(lack, hint="name a recipe; `envbuild list` shows them")
     lines = "".join(f"\n  locks/{stored.stack.name}/{stored.variant}" for stored in listed)
     raise BadInput(
         f"name the lock to create:{lines}", hint="for example: envbuild create " + lines.split()[0]
     )
+
+
+def _likeliest(
+    files: WorkspaceFiles, locks: list[StoredLock], selection: Selection, *, is_last_written: bool
+) -> list[StoredLock]:
+    """Narrow locks to the default target, to what this host can run, and to a default variant."""
+    if not selection.names_a_target:
+        usual = files.default_target.name if files.default_target else ""
+        locks = [stored for stored in locks if stored.stack.target.name == usual] or locks
+        if len(locks) > 1 or not is_last_written:
+            locks = [stored for stored in locks if can_run(stored.stack.target)]
+    if len({(stored.stack.name, stored.stack.target.label) for stored in locks}) == 1:
+        return [stored for stored in locks if stored.stack.is_default] or locks
+    return locks
 
 
 def is_path(context: Context, reference: str | Path) -> bool:
@@ -182,7 +190,7 @@ def _published_target(context: Context, name: str, purpose: Purpose) -> Target |
             with suppress(BadInput):
                 stack = Prefix(generation).stored_lock.stack
                 target = context.files.targets.get(stack.target.label)
-                if target and not stack.is_solved:
+                if target and not stack.is_from_recipe:
                     known[target.label] = target
     return usual_targets(context.files, name, list(known.values()), purpose)[0] if known else None
 
@@ -196,11 +204,11 @@ def _target_to_adopt_for(files: WorkspaceFiles, selection: Selection) -> Target:
     return files.default_target or only or Target(arch=parse_arch(host.arch()))
 
 
-def require_whole(stored: StoredLock) -> StoredLock:
+def require_consistent(stored: StoredLock) -> StoredLock:
     """Return the lock, if it is as envbuild wrote it, or was edited and is still closed."""
     if stored.is_intact:
         return stored
-    _ = stored.lock
+    _ = stored.lock  # A file that does not parse is reported as that.
     faults = (
         ["its two files come from different runs"]
         if stored.is_torn

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from envbuild.config.selection import Selection
 from envbuild.errors import BadInput, CheckFailed, Unsatisfiable, abridge
 from envbuild.install.manifest import Manifest
-from envbuild.operations.build import needs_checks, prove_late
+from envbuild.operations.build import needs_checks, recheck
 from envbuild.operations.context import Context
 from envbuild.operations.env_references import resolve_deployment
 from envbuild.operations.lock_selection import is_selected
@@ -88,16 +88,16 @@ def _promotion(context: Context, deployment: Deployment, verify: bool) -> Placem
             f"{deployment.name} has nothing staged", hint="run `envbuild create --no-publish` first"
         )
     prefix = Prefix(path)
-    if not Manifest(prefix).is_whole():
+    if not Manifest(prefix).is_undamaged():
         raise CheckFailed(
             f"the staged {path} has changed since it was built, so nothing was published",
             hint="stage it again with `envbuild create --no-publish`",
         )
-    proof = prove_late(context.reporter, prefix) if verify and needs_checks(prefix) else None
-    doubts = Manifest(prefix).doubts(proof.doubts if proof else None)
+    outcome = recheck(context.reporter, prefix) if verify and needs_checks(prefix) else None
+    doubts = Manifest(prefix).doubts(outcome.doubts if outcome else None)
     stack = recorded_stack(deployment, Slot.STAGED) or prefix.stored_lock.stack
-    yields_default = prefix.record.foreign or bool(doubts)
-    placement = Placement(deployment, Slot.CURRENT, path, stack, yields_default)
+    leaves_default = prefix.record.foreign or bool(doubts)
+    placement = Placement(deployment, Slot.CURRENT, path, stack, leaves_default)
     if verify and not may_become_current(placement, doubts):
         raise CheckFailed(
             f"{deployment.name} is unproven, so nothing was published: "
@@ -149,12 +149,12 @@ def _fallback(context: Context, deployment: Deployment) -> Placement:
     last_resorts = []
     for path in deployment.fallbacks():
         seal = Manifest(prefix := Prefix(path))
-        if not seal.is_whole():
+        if not seal.is_undamaged():
             reporter.warning(f"passing over {path.name}, which is damaged")
             continue
         stack = latest_stack(prefix, Slot.CURRENT)
         placement = Placement(
-            deployment, Slot.CURRENT, path, stack, yields_default=True, yields_name=True
+            deployment, Slot.CURRENT, path, stack, leaves_default=True, leaves_name=True
         )
         if not may_become_current(placement, doubts := seal.doubts()):
             why = explain_doubts(path, doubts, is_staged=False)

@@ -9,14 +9,15 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from envbuild.errors import BadInput, CheckFailed, EnvbuildError, from_os_error
+from envbuild.errors import BadInput, CheckFailed, EnvbuildError, from_os_error, joined
+from envbuild.install.manifest import Doubt
 from envbuild.install.permissions import require_writable
 from envbuild.model.stack import Stack
 from envbuild.operations.build import EnvironmentBuild, check_path
 from envbuild.operations.context import Context
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import DIGEST_LENGTH, Deployment, Slot
-from envbuild.publish.edits import MODULE_TREE, Placement
+from envbuild.publish.edits import ALL_VARIANTS_TREE, Placement
 from envbuild.publish.module_trees import refuse_clashes_among
 from envbuild.publish.promotion import explain_doubts, may_become_current, predecessors
 from envbuild.publish.site import Site
@@ -28,7 +29,8 @@ from envbuild.util.files import discard
 class Rollout:
     """The items to publish, and the placements that retire other deployments at the same time.
 
-    Making one only reads the root, and refuses module names that clash. `run` does the work.
+    Making one changes nothing in the root. It refuses module names that clash, and marks the
+    items whose modules are out of date. `run` does the work.
     """
 
     def __init__(
@@ -38,7 +40,7 @@ class Rollout:
         self._site = Site(context.root, context.files.directory, context.reporter)
         placements = self._placements(items)
         refuse_clashes_among(placements)
-        self._site.refuse_clashes(placements, yielding=self.not_yet_retiring)
+        self._site.refuse_clashes(placements, may_lose_names=self.not_yet_retiring)
         # Which items have modules that are out of date shows only when all are seen together.
         edited = {edit.owner for edit in self._site.pending_edits(placements)}
         edited |= {placement.deployment.path for placement in placements if placement.moves_link}
@@ -109,7 +111,7 @@ class Rollout:
         build, deployment, reporter = item.build, item.deployment, self._context.reporter
         item.find_generation()  # Another command may have built it while this one waited.
         if item.prefix:
-            build.check_late(item.prefix)
+            build.recheck_if_needed(item.prefix)
             return
         if len(self._items) > 1:
             reporter.notice(f"building {deployment.name}")
@@ -123,7 +125,7 @@ class Rollout:
 
     def _publish(self, due: list[RolloutItem]) -> None:
         for item in due:
-            item.choose_slot()  # The checks may have left it unproven, or have proven it.
+            item.update_slot_and_need()  # The checks may have left it unproven, or have proven it.
         # The others take part too, since a module's default is chosen among all its versions.
         # Their links must not move, though: this command does not hold their claims.
         items = [
@@ -131,7 +133,11 @@ class Rollout:
             for item in self._items
             if item in due or not any(placement.moves_link for placement in item.placements())
         ]
-        self._site.apply(self._placements(items), yielding=self.not_yet_retiring)
+        staged_before = {item: item.deployment.staged for item in items}
+        self._site.apply(self._placements(items), may_lose_names=self.not_yet_retiring)
+        for item, before in staged_before.items():
+            if before and before not in (item.deployment.staged, item.deployment.current):
+                self._context.reporter.notice(f"{before} is no longer staged")
 
     def _placements(self, items: Sequence[RolloutItem]) -> list[Placement]:
         """Return the placements of these items, and of the deployments that can retire now."""
@@ -163,7 +169,10 @@ class Rollout:
 
 
 class RolloutNeed(StrEnum):
-    """The largest step that an item still needs. Each implies those below it."""
+    """The largest step that this command takes for an item. Each implies those below it.
+
+    It stays set once the step is taken, and so gives the result's status.
+    """
 
     BUILD = "build"
     LINK = "link"  # The generation exists, and is to become current or staged.
@@ -185,30 +194,33 @@ class RolloutItem:
         stack: Stack,
         *,
         any_bytecode: bool = False,
-        known_whole: Collection[Path] = (),
+        known_undamaged: Collection[Path] = (),
     ) -> None:
-        if stack.name == MODULE_TREE:
-            raise BadInput(f"a recipe cannot be named '{MODULE_TREE}'")
+        if stack.name == ALL_VARIANTS_TREE:
+            raise BadInput(f"a recipe cannot be named '{ALL_VARIANTS_TREE}'")
         self.build, self.stack, self._any_bytecode = build, stack, any_bytecode
         self.deployment = Deployment(context.root / stack.name / str(build.stored.variant))
         check_path(self.deployment.path, context.reporter)
+        self.prefix: Prefix | None = None
+        self.doubts: list[Doubt] = []
+        self.slot, self.is_held_back = Slot.CURRENT, False
         self.need = RolloutNeed.NOTHING
         self.error: EnvbuildError | None = None
-        self.find_generation(known_whole)
+        self.find_generation(known_undamaged)
 
-    def find_generation(self, known_whole: Collection[Path] = ()) -> None:
+    def find_generation(self, known_undamaged: Collection[Path] = ()) -> None:
         """Look for an undamaged generation of this lock, and decide what the item needs."""
         self.prefix = self.build.existing(
-            self.deployment, any_bytecode=self._any_bytecode, known_whole=known_whole
+            self.deployment, any_bytecode=self._any_bytecode, known_undamaged=known_undamaged
         )
         if self.prefix is None:
             self.need = RolloutNeed.BUILD
         elif self.need is RolloutNeed.BUILD:
             self.need = RolloutNeed.NOTHING
-        self.choose_slot()
+        self.update_slot_and_need()
 
-    def choose_slot(self) -> None:
-        """Decide whether the generation becomes current or staged, by what is known so far."""
+    def update_slot_and_need(self) -> None:
+        """Decide whether the generation becomes current or staged, and whether a link must move."""
         deployment, options = self.deployment, self.build.options
         generation = self.prefix.path if self.prefix else None
         self.doubts = self.build.doubts(self.prefix) if self.prefix else []
@@ -233,7 +245,7 @@ class RolloutItem:
         """Whether there is anything to do for it, if only to run checks."""
         if self.need is not RolloutNeed.NOTHING:
             return True
-        return self.prefix is not None and self.build.needs_checks(self.prefix)
+        return self.prefix is not None and self.build.has_checks_to_run(self.prefix)
 
     def placements(self) -> list[Placement]:
         """Return what the deployment's slots are to hold."""
@@ -242,8 +254,8 @@ class RolloutItem:
         unbuilt = deployment.path / f"{self.build.digest[:DIGEST_LENGTH]}-planned"
         generation = self.prefix.path if self.prefix else unbuilt
         is_new = generation != deployment.current
-        yields_default = options.foreign or bool(self.doubts) or not is_new
-        placement = Placement(deployment, self.slot, generation, self.stack, yields_default)
+        leaves_default = self.build.is_foreign or bool(self.doubts) or not is_new
+        placement = Placement(deployment, self.slot, generation, self.stack, leaves_default)
         if self.slot is Slot.STAGED:
             return [placement]
         nothing_staged = Placement(deployment, Slot.STAGED, None, self.stack)
@@ -262,17 +274,9 @@ class RolloutItem:
 def joined_failure(failed: Sequence[RolloutItem], result: object) -> EnvbuildError:
     """Return one error that names every failed item, and has the highest of their exit codes."""
     errors = {item.deployment.name: item.error for item in failed if item.error}
-    worst = max(errors.values(), key=lambda error: error.exit_code)
     lines = [f"  {name}: {error}" for name, error in errors.items()]
-    hint = worst.hint
-    if isinstance(worst, CheckFailed):
-        hint = "to look inside one, run `envbuild create LOCK --no-verify --prefix DIR`"
-    # The public class of that exit code, since a subclass may take other arguments.
-    kind = next(kind for kind in type(worst).__mro__ if kind.__base__ in (EnvbuildError, Exception))
-    joined: EnvbuildError = kind(
-        "\n".join(["nothing was published, because these failed:", *lines]),
-        hint=hint,
-        details="\n".join(error.details for error in errors.values() if error.details),
-        result=result,
-    )
-    return joined
+    message = "\n".join(["nothing was published, because these failed:", *lines])
+    failure = joined(errors.values(), message, result)
+    if isinstance(failure, CheckFailed):
+        failure.hint = "to look inside one, run `envbuild create LOCK --no-verify --prefix DIR`"
+    return failure

@@ -15,7 +15,7 @@ from envbuild.model.stack import Stack
 from envbuild.operations.build import CreateOptions, EnvironmentBuild
 from envbuild.operations.context import Context
 from envbuild.operations.lock_directories import all_lock_directories
-from envbuild.operations.lock_references import require_whole
+from envbuild.operations.lock_references import require_consistent
 from envbuild.operations.rollout import Rollout, RolloutItem, RolloutNeed, joined_failure
 from envbuild.operations.stale_locks import require_fresh
 from envbuild.prefix import Prefix
@@ -84,9 +84,11 @@ def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) 
         for name, stored in locks.items()
         if name not in skipped and name not in withdrawn
     }
-    whole = _whole_current_generations(context, builds)
+    undamaged = _undamaged_current_generations(context, builds)
     items = {
-        name: RolloutItem(context, build, stacks[name], any_bytecode=True, known_whole=whole)
+        name: RolloutItem(
+            context, build, stacks[name], any_bytecode=True, known_undamaged=undamaged
+        )
         for name, build in builds.items()
     }
     rollout = Rollout(context, list(items.values()), retiring)
@@ -122,7 +124,7 @@ def _workspace_locks(context: Context) -> dict[str, StoredLock]:
     files = context.files
     locks: dict[str, StoredLock] = {}
     for directory in all_lock_directories(files):
-        stored = require_whole(StoredLock.read(directory))
+        stored = require_consistent(StoredLock.read(directory))
         name = f"{stored.stack.name}/{stored.variant}"
         if locks.setdefault(name, stored) is not stored:
             raise BadInput(
@@ -229,7 +231,7 @@ def _waits_for_a_node(deployment: Deployment) -> bool:
     return bool(manifest.doubts() or manifest.recorded_doubts)
 
 
-def _whole_current_generations(context: Context, names: Collection[str]) -> set[Path]:
+def _undamaged_current_generations(context: Context, names: Collection[str]) -> set[Path]:
     """Return those of these deployments' current generations that are known to be undamaged.
 
     Looking at every file is most of an idle sync's work, so several processes share it.
@@ -240,7 +242,7 @@ def _whole_current_generations(context: Context, names: Collection[str]) -> set[
     from envbuild.util.processes import confirming
 
     copies = min(host.cores(), _MOST_PROCESSES)
-    with confirming(lambda path: Manifest(Prefix(path)).is_whole(), current, copies) as whole:
+    with confirming(lambda path: Manifest(Prefix(path)).is_undamaged(), current, copies) as whole:
         return whole
 
 

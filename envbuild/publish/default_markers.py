@@ -13,9 +13,9 @@ from envbuild.model.stack import Stack
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import recorded_stack
 from envbuild.publish.edits import (
-    MODULE_TREE,
+    ALL_VARIANTS_TREE,
+    NAMED_TREES,
     SYSTEMS,
-    TREES,
     Edit,
     Placement,
     read_link,
@@ -131,10 +131,10 @@ class DefaultMarker:
 def _was_our_default(tree: Path, module: Path) -> bool:
     """Whether envbuild would have marked this module. A site writes the very same line by hand."""
     link = read_link(module)
-    if link is None or tree.name == MODULE_TREE:
+    if link is None or tree.name == ALL_VARIANTS_TREE:
         return link is not None
     deployment = Deployment(Path(os.path.normpath(module.parent / link)).parent)
-    slot = Slot.STAGED if tree.parent.name == TREES[Slot.STAGED] else Slot.CURRENT
+    slot = Slot.STAGED if tree.parent.name == NAMED_TREES[Slot.STAGED] else Slot.CURRENT
     stack = recorded_stack(deployment, slot)
     return stack is not None and claims_default(stack)
 

@@ -48,7 +48,7 @@ class Slot(StrEnum):
 class Deployment:
     """The directory `<root>/<recipe>/<variant>`.
 
-    Whoever changes it must hold its claim, a directory lock that `locked` takes.
+    Whoever changes it must hold its claim, which `claimed` takes.
     """
 
     def __init__(self, path: Path) -> None:
@@ -69,7 +69,7 @@ class Deployment:
         variant = VariantName.parse(self.variant, label) or VariantName.parse(self.variant)
         return module_name(stack.module, self.recipe, variant) if variant else self.name
 
-    def locked(self, reporter: Reporter) -> AbstractContextManager[DirectoryLock]:
+    def claimed(self, reporter: Reporter) -> AbstractContextManager[DirectoryLock]:
         """Take the claim, waiting for any other command that has it."""
         return directory_lock(
             self._claim,
@@ -139,16 +139,18 @@ class Deployment:
         names = read_cached_json(self._history).get("rejected")
         return set(map(str, names)) if isinstance(names, list) else set()
 
-    def whole_generation(self, *digests: str, known_whole: Collection[Path] = ()) -> Prefix | None:
+    def undamaged_generation(
+        self, *digests: str, known_undamaged: Collection[Path] = ()
+    ) -> Prefix | None:
         """Find an undamaged generation with one of these digests, the current one for choice.
 
-        The files of those in `known_whole` are not looked at again.
+        The files of those in `known_undamaged` are not looked at again.
         """
         names = tuple(digest[:DIGEST_LENGTH] for digest in digests)
         candidates = [path for path in self.generations() if path.name.startswith(names)]
         for path in sorted(candidates, key=lambda p: (p != self.current, p != self.staged)):
             manifest = Manifest(Prefix(path))
-            if manifest.digest in digests and (path in known_whole or manifest.is_whole()):
+            if manifest.digest in digests and (path in known_undamaged or manifest.is_undamaged()):
                 return Prefix(path)
         return None
 

@@ -21,23 +21,23 @@ from envbuild.util.files import replacing, write_symlink
 # Each module system's directory in a tree, and the suffix of its modulefiles.
 SYSTEMS = {"lmod": ".lua", "tcl": ""}
 # The root's tree of all variants, and the directories of each target's tree of named modules.
-MODULE_TREE = "modulefiles"
-TREES = {Slot.CURRENT: "modules", Slot.STAGED: "modules-staged"}
+ALL_VARIANTS_TREE = "modulefiles"
+NAMED_TREES = {Slot.CURRENT: "modules", Slot.STAGED: "modules-staged"}
 
 
 class Placement(NamedTuple):
     """What one slot of a deployment is to hold: a generation described by `stack`, or None.
 
-    With `yields_default` it does not take another target's default in `modulefiles`, and with
-    `yields_name` it does not take a module name that another deployment has.
+    With `leaves_default` it does not take another target's default in `modulefiles`, and with
+    `leaves_name` it does not take a module name that another deployment has.
     """
 
     deployment: Deployment
     slot: Slot
     generation: Path | None
     stack: Stack
-    yields_default: bool = False
-    yields_name: bool = False
+    leaves_default: bool = False
+    leaves_name: bool = False
 
     @property
     def module(self) -> str:

@@ -19,9 +19,9 @@ from envbuild.publish.default_markers import claims_default, markers
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import recorded_stack
 from envbuild.publish.edits import (
-    MODULE_TREE,
+    ALL_VARIANTS_TREE,
+    NAMED_TREES,
     SYSTEMS,
-    TREES,
     Edit,
     Placement,
     modulefile,
@@ -40,7 +40,7 @@ class ModuleTree:
     """
 
     def __init__(self, root: Path, target: str, slot: Slot = Slot.CURRENT) -> None:
-        self.path = root / TREES[slot] / target
+        self.path = root / NAMED_TREES[slot] / target
         self.target, self._slot = target, slot
         self.owners: dict[str, Path | None] = {}
         self._files: dict[Path, tuple[str, Path | None]] = {}
@@ -122,7 +122,7 @@ class ModuleTree:
             name = placement.module
             if not placement.generation:
                 continue
-            if placement.yields_name and any(module_names_collide(name, n) for n in owners):
+            if placement.leaves_name and any(module_names_collide(name, n) for n in owners):
                 continue
             owners[name] = placement.deployment.path
             folders[posixpath.dirname(name)] = placement
@@ -218,7 +218,7 @@ def _refuse(faults: list[str]) -> None:
 def deployments_named(root: Path, name: str, slot: Slot) -> dict[str, Deployment]:
     """Map each target to the deployment that `module load NAME` gives there."""
     found = {}
-    for folder in sorted((root / TREES[slot]).glob("*")):
+    for folder in sorted((root / NAMED_TREES[slot]).glob("*")):
         tree = ModuleTree(root, folder.name, slot)
         if owner := tree.owners.get(name) or tree.owners.get(tree.default_of(name)):
             found[tree.target] = Deployment(owner)
@@ -236,7 +236,7 @@ def variant_links(root: Path, placement: Placement) -> Iterator[Edit]:
         source = deployment.link / STATE_DIRECTORY / _IN_GENERATION[system]
         if is_reworded:
             source = modulefile(deployment, placement.slot, system)
-        path = root / MODULE_TREE / system / f"{deployment.name}{suffix}"
+        path = root / ALL_VARIANTS_TREE / system / f"{deployment.name}{suffix}"
         if placement.generation or path.is_symlink():
             yield placement.tree_edit(path, to=source if placement.generation else None)
 
@@ -244,16 +244,16 @@ def variant_links(root: Path, placement: Placement) -> Iterator[Edit]:
 def variant_defaults(root: Path, placement: Placement) -> Iterator[Edit]:
     """Yield the edits to the default of a placement's recipe in `modulefiles`.
 
-    All targets share that tree. With `yields_default`, another target's default is left alone.
+    All targets share that tree. With `leaves_default`, another target's default is left alone.
     """
     variant, label = placement.deployment.variant, placement.stack.target.label
-    for marker in markers(root / MODULE_TREE, placement.deployment.recipe):
+    for marker in markers(root / ALL_VARIANTS_TREE, placement.deployment.recipe):
         old = marker.version
         if placement.generation is None:
             if old == variant:
                 yield from marker.edits(placement, None)
         elif placement.stack.is_default and (
-            old is None or not placement.yields_default or VariantName.parse(old, label)
+            old is None or not placement.leaves_default or VariantName.parse(old, label)
         ):
             yield from marker.edits(placement, variant)
 

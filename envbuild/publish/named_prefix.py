@@ -28,7 +28,7 @@ def holds(prefix: Prefix, digest: str | None) -> bool:
     False means that it is free to be filled. If it is neither, raise `BadInput`.
     """
     path, manifest = prefix.path, Manifest(prefix)
-    if digest and manifest.digest == digest and manifest.is_whole():
+    if digest and manifest.digest == digest and manifest.is_undamaged():
         return True
     if manifest.exists:
         which = "a changed copy of this" if manifest.digest == digest else "another"

@@ -2,6 +2,7 @@
 
 A generation is unproven while there are doubts about it, such as checks that could not run on the
 host that built it. Users who have a proven stack must not be given an unproven one in its place.
+One that was made with `--no-verify` has no doubts, so it is protected as a proven one is.
 """
 
 import posixpath
@@ -16,7 +17,7 @@ from envbuild.prefix import FINISH_SCRIPT, Prefix
 from envbuild.publish.default_markers import claims_default, markers
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import recorded_stack
-from envbuild.publish.edits import MODULE_TREE, Placement
+from envbuild.publish.edits import ALL_VARIANTS_TREE, Placement
 from envbuild.publish.module_trees import ModuleTree
 
 
@@ -62,7 +63,9 @@ def _displaced(placement: Placement) -> Iterator[Deployment]:
     if owner := tree.owners.get(placement.module):
         yield Deployment(owner)
     # The recipe's default in `modulefiles`, if that is a variant for the same target.
-    for marker in markers(placement.deployment.root / MODULE_TREE, placement.deployment.recipe):
+    for marker in markers(
+        placement.deployment.root / ALL_VARIANTS_TREE, placement.deployment.recipe
+    ):
         if stack.is_default and VariantName.parse(marker.version or "", stack.target.label):
             yield Deployment(placement.deployment.path.with_name(str(marker.version)))
     # The default among the versions of its named module.

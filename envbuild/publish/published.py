@@ -10,7 +10,7 @@ from envbuild.model.stack import Stack
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot, deployments
 from envbuild.publish.descriptions import latest_stack
-from envbuild.publish.edits import MODULE_TREE
+from envbuild.publish.edits import ALL_VARIANTS_TREE
 from envbuild.publish.module_trees import ModuleTree
 from envbuild.report import Reporter
 
@@ -53,7 +53,7 @@ def publications(root: Path, reporter: Reporter) -> list[Publication]:
         if (target := stack.target.label) not in trees:
             trees[target] = ModuleTree(root, target)
         name = trees[target].name_of(deployment)
-        tree = trees[target].path if name else root / MODULE_TREE
+        tree = trees[target].path if name else root / ALL_VARIANTS_TREE
         previous = next(map(Prefix, deployment.fallbacks()), None)
         since = deployment.history().get(current.name)
         found.append(

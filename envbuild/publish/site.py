@@ -14,7 +14,7 @@ from envbuild.install.permissions import Modes, require_writable
 from envbuild.prefix import Prefix
 from envbuild.publish.deployment import Deployment, Slot
 from envbuild.publish.descriptions import recorded_stack
-from envbuild.publish.edits import MODULE_TREE, Edit, Placement, own_edits
+from envbuild.publish.edits import ALL_VARIANTS_TREE, Edit, Placement, own_edits
 from envbuild.publish.module_trees import trees_for, variant_defaults, variant_links
 from envbuild.publish.root_records import LogEvent, Withdrawal, log_events, withdrawal_edits
 from envbuild.publish.tombstones import TreePhases, with_tombstones
@@ -35,7 +35,7 @@ class Site:
 
     def __init__(self, root: Path, workspace: Path, reporter: Reporter) -> None:
         self.root = root
-        self._workspace, self._locks = workspace, workspace / "locks"
+        self._workspace, self._locks_directory = workspace, workspace / "locks"
         self._reporter = reporter
         self._claims: list[DirectoryLock] = []
 
@@ -50,7 +50,7 @@ class Site:
         for path in paths:
             require_writable(path)
         with ExitStack() as held:
-            self._claims = [held.enter_context(by_path[p].locked(self._reporter)) for p in paths]
+            self._claims = [held.enter_context(by_path[p].claimed(self._reporter)) for p in paths]
             yield
 
     def confirm_claims(self) -> None:
@@ -62,7 +62,7 @@ class Site:
         self,
         placements: Sequence[Placement],
         *,
-        yielding: Collection[Path] = (),
+        may_lose_names: Collection[Path] = (),
         is_rollback: bool = False,
         withdrawal: Withdrawal | None = None,
     ) -> None:
@@ -70,16 +70,18 @@ class Site:
 
         The caller must be `claiming` the deployments. Whatever is new is written before anything
         refers to it, and removed last, so every listed module loads even if this is killed.
-        A `withdrawal` keeps `sync` from undoing the change. For `yielding`, see `refuse_clashes`.
+        A `withdrawal` keeps `sync` from undoing it. See `refuse_clashes` for `may_lose_names`.
         """
         self.require_writable(placements)
-        with directory_lock(self.root / ".claim"):
+        with directory_lock(self.root / ".claim"):  # All deployments share the module trees.
             if not is_rollback:  # Another command may have taken a name during the builds.
-                self.refuse_clashes(placements, yielding)
+                self.refuse_clashes(placements, may_lose_names)
             edits = self.pending_edits(placements)
             in_deployments = [edit for edit in edits if edit.path.parent == edit.owner]
             in_trees = [edit for edit in edits if edit.path.parent != edit.owner]
-            of_withdrawals = withdrawal_edits(self.root, self._locks, placements, withdrawal)
+            of_withdrawals = withdrawal_edits(
+                self.root, self._locks_directory, placements, withdrawal
+            )
             tree_phases = with_tombstones(self.root, placements, in_trees)
 
             self.confirm_claims()
@@ -111,16 +113,16 @@ class Site:
         return [edit for edit in edits if not edit.is_made()]
 
     def refuse_clashes(
-        self, placements: Sequence[Placement], yielding: Collection[Path] = ()
+        self, placements: Sequence[Placement], may_lose_names: Collection[Path] = ()
     ) -> None:
         """Raise `BadInput` if a placement wants a module name that another stack has.
 
-        The deployments in `yielding` may lose theirs. What is staged must also fit beside what is
-        published, since that is where it will go.
+        That is allowed if its owner is in `may_lose_names`. What is staged must also fit beside
+        what is published, since that is where it will go.
         """
         staged = [each for each in placements if each.slot is Slot.STAGED and each.generation]
         promoted = [placement._replace(slot=Slot.CURRENT) for placement in staged]
-        superseded = [*yielding, *self._superseded_by(placements)]
+        superseded = [*may_lose_names, *self._superseded_by(placements)]
         for tree, group in trees_for(self.root, [*placements, *promoted]):
             tree.refuse_clashes(group, superseded)
 
@@ -131,10 +133,10 @@ class Site:
         """
         for placement in placements:
             deployment = placement.deployment
-            has_lock = (self._locks / deployment.name).is_dir()
+            has_lock = (self._locks_directory / deployment.name).is_dir()
             if placement.generation and placement.stack.module.name and has_lock:
                 for sibling in deployment.path.parent.glob("*"):
-                    if not (self._locks / deployment.recipe / sibling.name).is_dir():
+                    if not (self._locks_directory / deployment.recipe / sibling.name).is_dir():
                         yield sibling
 
     def require_writable(self, placements: Sequence[Placement]) -> None:
@@ -194,7 +196,7 @@ class Site:
 
     def _remove_empty_folders(self, modulefile: Path) -> None:
         # `modulefiles/lmod` and `modules/<target>/lmod` stay, since they are on users' MODULEPATH.
-        depth = 2 if modulefile.is_relative_to(MODULE_TREE) else 3
+        depth = 2 if modulefile.is_relative_to(ALL_VARIANTS_TREE) else 3
         with suppress(OSError):
             for folder in modulefile.parents[: -depth - 1]:
                 os.rmdir(self.root / folder)

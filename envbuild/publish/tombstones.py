@@ -15,7 +15,14 @@ from envbuild.model.names import module_names_collide
 from envbuild.publish.default_markers import TCL_COOKIE, is_off_limits, lmod_rc_file, with_lines
 from envbuild.publish.deployment import Slot
 from envbuild.publish.descriptions import recorded_stack
-from envbuild.publish.edits import MODULE_TREE, SYSTEMS, TREES, Edit, Placement, read_text
+from envbuild.publish.edits import (
+    ALL_VARIANTS_TREE,
+    NAMED_TREES,
+    SYSTEMS,
+    Edit,
+    Placement,
+    read_text,
+)
 from envbuild.util.files import walk
 
 KEPT_SECONDS = 90 * 24 * 3600
@@ -87,8 +94,8 @@ def _folders(root: Path, placements: Sequence[Placement]) -> dict[Path, Placemen
         root / tree / system: placement
         for placement in placements
         for tree in (
-            MODULE_TREE,
-            *(f"{name}/{placement.stack.target.label}" for name in TREES.values()),
+            ALL_VARIANTS_TREE,
+            *(f"{name}/{placement.stack.target.label}" for name in NAMED_TREES.values()),
         )
         for system in SYSTEMS
     }
@@ -122,9 +129,9 @@ def _may_stand(root: Path, folder: Path, name: str, taken: list[str], edits: lis
     if any(module_names_collide(name, other) for other in taken):
         return False
     tree, *rest = folder.relative_to(root).parts
-    if tree != TREES[Slot.STAGED]:
+    if tree != NAMED_TREES[Slot.STAGED]:
         return True
-    published = root.joinpath(TREES[Slot.CURRENT], *rest, name + SYSTEMS[folder.name])
+    published = root.joinpath(NAMED_TREES[Slot.CURRENT], *rest, name + SYSTEMS[folder.name])
     edit = next((edit for edit in edits if edit.path == published), None)
     return edit.removes if edit else not os.path.islink(published)
 
@@ -154,10 +161,10 @@ def _tombstone(
         placement for placement in placements if placement.deployment.path == removal.owner
     )
     tree = folder.relative_to(root).parts[0]
-    slot = Slot.STAGED if tree == TREES[Slot.STAGED] else Slot.CURRENT
+    slot = Slot.STAGED if tree == NAMED_TREES[Slot.STAGED] else Slot.CURRENT
     # Unloading must leave the family that loading joined.
     stack = recorded_stack(placement.deployment, slot) or placement.stack
     texts = render_tombstone(
-        stack, placement.deployment.variant, name, has_family=tree != MODULE_TREE
+        stack, placement.deployment.variant, name, has_family=tree != ALL_VARIANTS_TREE
     )
     return removal._replace(text=_FIRST_LINE[folder.name] + texts[folder.name])

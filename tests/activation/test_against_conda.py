@@ -126,7 +126,7 @@ def test_many_real_hooks(site, tmp_path):
     assert_as_with_conda(prefix, tmp_path, ["bash", "dash", "zsh", "tcsh", "fish", *SYSTEMS])
     session = Session("bash", tmp_path).activate(prefix).do("nvcc --version")
     assert session.run(CUDA_HOME=tmp_path / "cuda").stdout.startswith("the site's")
-    assert Manifest(Prefix(prefix)).is_whole()
+    assert Manifest(Prefix(prefix)).is_undamaged()
 
 
 def test_a_few_real_hooks(site, tmp_path):

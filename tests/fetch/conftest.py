@@ -12,11 +12,3 @@ def workspace(sandbox):
         return Workspace(sandbox.workspace, **usual | options)
 
     return make
-
-
-@pytest.fixture
-def pauses(monkeypatch):
-    """The pauses between tries, which take no time."""
-    taken = []
-    monkeypatch.setattr("envbuild.fetch.http.sleep", taken.append)
-    return taken

@@ -46,12 +46,12 @@ def installed(path, *, glibc="2.17", skipped=(), verified=True, doubts=()):
 def test_which_changes_are_damage(tmp_path, change, is_whole):
     prefix = installed(tmp_path)
     change(prefix.path)
-    assert Manifest(prefix).is_whole() is is_whole
+    assert Manifest(prefix).is_undamaged() is is_whole
 
 
 def test_a_moved_environment_is_not_whole(tmp_path):
     moved = installed(tmp_path).path.rename(tmp_path / "moved")
-    assert not Manifest(Prefix(moved)).is_whole()
+    assert not Manifest(Prefix(moved)).is_undamaged()
 
 
 def test_finishing_settles_only_the_doubts_that_a_node_can(tmp_path):
