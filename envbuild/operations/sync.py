@@ -239,11 +239,10 @@ def _undamaged_current_generations(context: Context, names: Collection[str]) -> 
     current = [path for name in names if (path := Deployment(context.root / name).current)]
     if len(current) < 2:
         return set()
-    from envbuild.util.processes import confirming
+    from envbuild.util.processes import filter_in_parallel
 
     copies = min(host.cores(), _MOST_PROCESSES)
-    with confirming(lambda path: Manifest(Prefix(path)).is_undamaged(), current, copies) as whole:
-        return whole
+    return filter_in_parallel(lambda path: Manifest(Prefix(path)).is_undamaged(), current, copies)
 
 
 def _action(name: str, action: Action, reason: str) -> SyncAction:

@@ -7,8 +7,8 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -73,14 +73,14 @@ def run_program(
         )
         try:
             _feed(child, stdin)
-            while watch and child.returncode is None:
-                try:
-                    child.wait(2)
-                except subprocess.TimeoutExpired:
-                    watch(child.pid)
-            returncode: int | None = child.wait(timeout)
-        except subprocess.TimeoutExpired:
-            returncode = None
+            # A wait with a time limit would poll, and notice the end up to 50 ms late.
+            waiter = threading.Thread(target=child.wait, daemon=True)
+            waiter.start()
+            waiter.join(2 if watch else timeout)
+            while watch and waiter.is_alive():
+                watch(child.pid)
+                waiter.join(2)
+            returncode = child.returncode
         finally:
             _end(child, own_session)
         out, err = (_tail(file, last_bytes).decode(errors=errors) for file in (stdout, stderr))
@@ -95,13 +95,6 @@ def run_attached(argv: Sequence[str], *, keep_stdout: bool = False) -> tuple[int
     stdout = subprocess.PIPE if keep_stdout else None
     done = subprocess.run(argv, stdout=stdout, text=True, errors="replace")
     return done.returncode if done.returncode >= 0 else 128 - done.returncode, done.stdout or ""
-
-
-@contextmanager
-def confirming(test: Callable[[T], bool], items: Sequence[T], copies: int) -> Iterator[set[T]]:
-    confirmed = set(items)
-    yield confirmed
-    confirmed &= filter_in_parallel(test, items, copies)
 
 
 def filter_in_parallel(test: Callable[[T], bool], items: Sequence[T], copies: int) -> set[T]:
