@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: quickstart test test-slow test-live lint rehearse bench
+.PHONY: quickstart check test test-slow test-live lint rehearse bench
 
 quickstart: .venv/.base
 	$(BIN)/envbuild create quickstart
 
+check: lint
+	$(PYTEST) -m 'not slow and not thorough'
+
 test: .venv/.dev
-	$(BIN)/pytest -n auto --maxprocesses 8
+	$(PYTEST)
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow

@@ -12,6 +12,8 @@ from envbuild import Workspace
 from tests.support.opence import build_channels
 from tests.support.tools import REPOSITORY, require
 
+pytestmark = pytest.mark.thorough
+
 
 def files_in(folder):
     return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}

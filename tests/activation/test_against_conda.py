@@ -14,7 +14,10 @@ from tests.activation.shells import SYSTEM_PATH, SYSTEMS, Session
 from tests.support.sandbox import Sandbox
 from tests.support.tools import TOOLS, missing
 
-pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="uses linux-64 packages")
+pytestmark = [
+    pytest.mark.thorough,
+    pytest.mark.skipif(os.uname().machine != "x86_64", reason="uses linux-64 packages"),
+]
 
 # With their dependencies, these bring more than fifteen packages that ship a hook.
 MANY = """nvcc_linux-64=11.8 libxml2=2.13 gcc_linux-64=11 gxx_linux-64=11 gfortran_linux-64=11

@@ -9,6 +9,8 @@ import pytest
 from tests.activation.prefixes import HOOK, make_prefix, write_files
 from tests.support.tools import missing, require
 
+pytestmark = pytest.mark.thorough
+
 
 def install(root, program):
     """Copy one of the host's programs, and its libraries, into an image."""

@@ -7,6 +7,8 @@ from tests.activation.prefixes import HOOK, make_lock_directory, make_prefix
 from tests.activation.shells import SHELLS, SYSTEMS, Session, visible
 from tests.released.restore import restore
 
+pytestmark = pytest.mark.thorough
+
 MINE = {"CFLAGS": "-O2", "PLAIN": "mine", "PYTHONHOME": "/other"}
 
 

@@ -17,6 +17,8 @@ from tests.activation.prefixes import HOOK, make_prefix, write_files
 from tests.activation.shells import SYSTEM_PATH, SYSTEMS, Session, visible
 from tests.released.restore import restore
 
+pytestmark = pytest.mark.thorough
+
 MINE = {"CFLAGS": "-O2", "ALPHA_HOOK": "mine", "CONDA_PREFIX": "/my:own"}
 
 

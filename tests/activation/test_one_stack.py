@@ -9,6 +9,8 @@ from envbuild.activation.environment import activated, without_stack
 from tests.activation.prefixes import HOOK, make_lock_directory, make_prefix, write_files
 from tests.activation.shells import SHELLS, SYSTEM_PATH, SYSTEMS, Session, publish, visible
 
+pytestmark = pytest.mark.thorough
+
 MINE = {"CFLAGS": "-O2", "BOTH": "my:own", "PLAIN": "mine", "PYTHONHOME": "/other", "CPATH": "/inc"}
 
 

@@ -18,6 +18,8 @@ from tests.activation.prefixes import (
 )
 from tests.activation.shells import RENDERINGS, SHELLS, SYSTEM_PATH, Session
 
+pytestmark = pytest.mark.thorough
+
 ALL = ("compiler", "mkl", "tbb", "mpi", "ccl")
 LAYOUTS = (component_layout, unified_layout)
 

@@ -9,7 +9,10 @@ from tests.activation.shells import EVERYWHERE, SHELLS, Session
 from tests.support.sandbox import Sandbox
 from tests.support.tools import require
 
-pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="uses linux-64 packages")
+pytestmark = [
+    pytest.mark.thorough,
+    pytest.mark.skipif(os.uname().machine != "x86_64", reason="uses linux-64 packages"),
+]
 
 AIO_PROGRAM = r"""
 #define _GNU_SOURCE

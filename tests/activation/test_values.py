@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from tests.activation.prefixes import HOOK, make_lock_directory, make_prefix, write_files
 from tests.activation.shells import RENDERINGS, SHELLS, SYSTEM_PATH, Session
 
+pytestmark = pytest.mark.thorough
+
 HOSTILE = [
     "$(touch ran) `touch ran` [exec touch ran]",
     "it's \"quoted\" \\ \\\\ \\' \\n",

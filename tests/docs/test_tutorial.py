@@ -13,6 +13,8 @@ from tests.docs.pages import DOCS, fenced_blocks
 from tests.support.channel import Channel, site_packages
 from tests.support.tools import TOOLS, missing
 
+pytestmark = pytest.mark.thorough
+
 
 def follow_tutorial(sandbox):
     lmod = TOOLS / "lmod/lmod/lmod/libexec/lmod"

@@ -11,6 +11,8 @@ from envbuild import InstallFailed
 from envbuild.util import directory_lock
 from tests.support.tools import missing, require
 
+pytestmark = pytest.mark.thorough
+
 # Makes flock below ROOT behave as on a parallel filesystem: it fails, or lets everyone in.
 FLOCK = r"""
 #include <errno.h>

@@ -12,6 +12,8 @@ import pytest
 from envbuild import Workspace
 from envbuild.util.files import remove
 
+pytestmark = pytest.mark.thorough
+
 KILLER = Path(__file__).with_name("killer.py")
 COMMANDS = {
     "lock": ["lock", "demo", "--update"],

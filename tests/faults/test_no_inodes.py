@@ -5,6 +5,8 @@ import pytest
 
 from tests.support.tools import missing, require
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.mark.parametrize("exhaust", [': > "filler/$n"', "head -c 4096 /dev/zero >> filler/all"])
 def test_gc_frees_a_root_that_has_no_inode_or_no_block_left(sandbox, exhaust):

@@ -12,6 +12,8 @@ from envbuild.publish.deployment import deployments
 from envbuild.util.files import remove
 from tests.publish.site import SYSTEMS, Site
 
+pytestmark = pytest.mark.thorough
+
 KILLER = Path(__file__).with_name("killer.py")
 
 

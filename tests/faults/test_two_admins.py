@@ -22,6 +22,8 @@ from tests.support.users import (
     shared_directory,
 )
 
+pytestmark = pytest.mark.thorough
+
 SETTINGS = [
     {"umask": umask} | ({"group": str(ADMINS)} if group else {}) | {"read_only": read_only}
     for umask, group, read_only in product(("022", "002", "027", "007"), *[(False, True)] * 2)

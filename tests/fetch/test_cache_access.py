@@ -7,6 +7,8 @@ import pytest
 from tests.support.shards import write_shards
 from tests.support.tools import require
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def box(sandbox):

@@ -11,6 +11,8 @@ import zstandard
 
 from tests.support.server import Server
 
+pytestmark = pytest.mark.thorough
+
 ARCHIVE = "alpha-1.0-0.tar.bz2"
 IMPATIENT = {"ENVBUILD_TIMEOUT": "2"}
 

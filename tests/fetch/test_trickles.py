@@ -10,6 +10,8 @@ from envbuild.fetch import pace
 from tests.support.server import Drip
 from tests.support.tools import require
 
+pytestmark = pytest.mark.thorough
+
 ARCHIVE = "alpha-1.0-0.tar.bz2"
 TRICKLE = Drip(1, 0.05)
 

@@ -10,6 +10,8 @@ from tests.support.channel import source_tree
 from tests.support.server import Server
 from tests.support.tools import require
 
+pytestmark = pytest.mark.thorough
+
 
 def run(*argv, cwd):
     subprocess.run(argv, cwd=cwd, check=True, capture_output=True)

@@ -12,6 +12,8 @@ from tests.image.builders import build, buildah_base, call, described, sif_label
 from tests.support.channel import File
 from tests.support.tools import require
 
+pytestmark = pytest.mark.thorough
+
 
 def lock(sandbox, *options, name="demo", files=None, **keys):
     for subdir in ("linux-64", "linux-ppc64le"):

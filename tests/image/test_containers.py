@@ -20,6 +20,8 @@ from tests.support.channel import script
 from tests.support.cluster import NODES
 from tests.support.sandbox import Sandbox
 
+pytestmark = pytest.mark.thorough
+
 PREFIX = "/opt/envbuild/demo"
 # With -B, a .pyc file can only have come from the build.
 PROBE = f"""

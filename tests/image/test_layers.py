@@ -9,6 +9,8 @@ from tests.image.builders import build, buildah_base, call, described
 from tests.support.channel import PLACEHOLDER, script
 from tests.support.stacks import publish_stack
 
+pytestmark = pytest.mark.thorough
+
 LATER = 1_750_000_000_000
 
 

@@ -10,6 +10,8 @@ import yaml
 
 from tests.support.tools import REPOSITORY, require
 
+pytestmark = pytest.mark.thorough
+
 JOBS = ("check", "update", "ship")
 PAGE = (REPOSITORY / "docs/pipeline.md").read_text()
 

@@ -11,6 +11,8 @@ from tests.image.builders import build, buildah_base, call, described, statuses
 from tests.support.channel import PLACEHOLDER, script
 from tests.support.stacks import publish_stack
 
+pytestmark = pytest.mark.thorough
+
 CHECK_SCRIPT = "/opt/envbuild/demo/.envbuild/check.sh"
 
 

@@ -8,6 +8,8 @@ import yaml
 import envbuild
 from tests.image.builders import build, buildah_base, call, described, sif_labels
 
+pytestmark = pytest.mark.thorough
+
 TEXT = """it's "$(id)" `id` ${HOME} \\n # {{ x }} é \\"""
 DIGEST = "@sha256:" + "ab" * 32
 

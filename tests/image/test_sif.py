@@ -14,6 +14,8 @@ from tests.image.builders import build, call, install_apptainer, statuses
 from tests.support.channel import script
 from tests.support.sandbox import Sandbox
 
+pytestmark = pytest.mark.thorough
+
 PREFIX = "/opt/envbuild/demo"
 SHOWN = 'echo "$DATA|$OWN|$CFLAGS|$HOOKED|${PYTHONHOME-unset}"; command -v alpha'
 

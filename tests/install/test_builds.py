@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.channel import site_packages, source_tree
 
+pytestmark = pytest.mark.thorough
+
 REPORT = """
 import importlib.util, json, os, subprocess, sys
 def sees(name):

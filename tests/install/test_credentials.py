@@ -7,6 +7,8 @@ import pytest
 from envbuild.activation.environment import for_container_builder
 from tests.support.channel import script, source_tree
 
+pytestmark = pytest.mark.thorough
+
 # Only the URLs tell that the first four are secrets.
 SECRETS = {
     "SITE": "hush-channel",

@@ -14,6 +14,8 @@ from tests.support.channel import File, script, site_packages
 from tests.support.sandbox import Sandbox
 from tests.support.users import FIRST_ADMIN, Users, identity, public_directory
 
+pytestmark = pytest.mark.thorough
+
 PYTHON = "{}.{}".format(*sys.version_info)  # The stand-in compiles with this one.
 PACKAGE = f"{site_packages(PYTHON)}/alpha"
 CODE = {

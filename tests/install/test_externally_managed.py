@@ -10,7 +10,10 @@ from uv import find_uv_bin
 from envbuild.util import host
 from tests.support.channel import site_packages
 
-pytestmark = pytest.mark.skipif(host.arch() != "x86_64", reason="these are x86 packages")
+pytestmark = [
+    pytest.mark.thorough,
+    pytest.mark.skipif(host.arch() != "x86_64", reason="these are x86 packages"),
+]
 
 PIP, UV = "python -m pip install", f"{find_uv_bin()} pip install"
 

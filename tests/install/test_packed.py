@@ -13,6 +13,8 @@ from tests.support.channel import script
 from tests.support.tools import missing, require
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.thorough
+
 PACKED = {"arch": "x86_64", "install": {"format": "squashfs"}}
 TOOL = 'eval "$1"'
 READ = 'cat "${0%/*}/../share/0"'

@@ -10,6 +10,8 @@ import pytest
 from tests.support.channel import script
 from tests.support.tools import require
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def box(sandbox):

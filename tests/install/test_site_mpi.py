@@ -3,10 +3,13 @@
 import re
 import zipfile
 
+import pytest
 import yaml
 
 from envbuild.util import host
 from tests.support.tools import REPOSITORY, require
+
+pytestmark = pytest.mark.thorough
 
 GUIDE = REPOSITORY / "docs/how-to/use-the-sites-mpi.md"
 

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.channel import site_packages, source_tree
 
+pytestmark = pytest.mark.thorough
+
 LATE = """
 def get_requires_for_build_editable(config_settings=None):
     import early

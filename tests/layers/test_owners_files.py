@@ -5,8 +5,10 @@ import shutil
 
 import pytest
 
-from tests.layers.test_by_hand import install_by_hand
+from tests.layers.test_unlocked_packages import install_by_hand
 from tests.support.channel import site_packages
+
+pytestmark = pytest.mark.thorough
 
 
 def write(root, files):

@@ -3,6 +3,10 @@
 import shutil
 import subprocess
 
+import pytest
+
+pytestmark = pytest.mark.thorough
+
 
 def test_a_refusal_leaves_no_directory(site, sandbox):
     assert "is not a layer" in sandbox.run("extend", "science/1", "--pip=helper", code=2).stderr

@@ -9,7 +9,10 @@ from envbuild.util import host
 from tests.support.sandbox import Sandbox
 from tests.support.users import RESEARCHER, Users, identity, public_directory
 
-pytestmark = pytest.mark.skipif(host.arch() != "x86_64", reason="these are x86 packages")
+pytestmark = [
+    pytest.mark.thorough,
+    pytest.mark.skipif(host.arch() != "x86_64", reason="these are x86 packages"),
+]
 
 PROGRAM = """\
 import einops, h5py, humanize, mine, numpy, os

@@ -2,6 +2,10 @@
 
 import shutil
 
+import pytest
+
+pytestmark = pytest.mark.thorough
+
 
 def test_it_outlives_a_republish_and_a_gc_and_moves_only_when_told(site, sandbox):
     site.extend("--conda", "tool")

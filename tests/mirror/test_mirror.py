@@ -10,6 +10,8 @@ from tests.support.stacks import git_project, keep_secret, publish_stack
 from tests.support.tools import require
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.thorough
+
 
 def mirror(sandbox, *locks, **options):
     return sandbox.json("mirror", *(locks or ["demo"]), "-o", sandbox.path / "mirror", **options)

@@ -14,6 +14,8 @@ from tests.activation.shells import visible
 from tests.publish.site import SYSTEMS, snapshot
 from tests.support.tools import missing, require
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def updated(site):

@@ -14,6 +14,8 @@ from tests.image.builders import call, install_apptainer
 from tests.released.test_formats import contents, from_mirror
 from tests.support.tools import missing, require
 
+pytestmark = pytest.mark.thorough
+
 LAYER = "project/env"
 TARGETS = {
     "science": "nodes",

@@ -10,6 +10,8 @@ from tests.support.channel import script
 from tests.support.cluster import NODES
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def site(sandbox):

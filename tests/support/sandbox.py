@@ -93,7 +93,7 @@ class Sandbox:
     def locked(self, name="demo", variant="*"):
         """The entries of a conda-lock.yml, by name."""
         text = (self.lock_directory(name, variant) / "conda-lock.yml").read_text()
-        return {entry["name"]: entry for entry in yaml.safe_load(text)["package"]}
+        return {entry["name"]: entry for entry in yaml.load(text, yaml.CSafeLoader)["package"]}
 
     def versions(self, name="demo", variant="*"):
         return {key: entry["version"] for key, entry in self.locked(name, variant).items()}

@@ -15,7 +15,10 @@ from envbuild.verify.inspection import Inspection
 from envbuild.verify.subject import Subject
 from tests.verify.planted import SITE, Compiler, having, link, only
 
-pytestmark = pytest.mark.skipif(host.arch() != "x86_64", reason="the programs are x86 code")
+pytestmark = [
+    pytest.mark.thorough,
+    pytest.mark.skipif(host.arch() != "x86_64", reason="the programs are x86 code"),
+]
 
 
 @pytest.fixture

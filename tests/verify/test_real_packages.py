@@ -12,7 +12,10 @@ from envbuild.verify.checks import run_checks
 from tests.support.tools import require
 from tests.verify.planted import having, only
 
-pytestmark = pytest.mark.skipif(host.arch() != "x86_64", reason="these are x86 packages")
+pytestmark = [
+    pytest.mark.thorough,
+    pytest.mark.skipif(host.arch() != "x86_64", reason="these are x86 packages"),
+]
 
 
 @pytest.fixture

@@ -12,6 +12,8 @@ from tests.support.channel import script
 from tests.support.tools import require
 from tests.verify.planted import SITE, Compiler, having, only
 
+pytestmark = pytest.mark.thorough
+
 
 def add_module(env, package, module, text):
     env.add_python()

@@ -16,6 +16,8 @@ from tests.support.announced import (
 )
 from tests.support.channel import Channel
 
+pytestmark = pytest.mark.thorough
+
 NAME = "opence-1.2.2"
 SMALL = ANNOUNCED["1.2.2"]._replace(arches=POWER, pythons=("3.7",))
 

@@ -3,6 +3,8 @@ import pytest
 from envbuild.config.workspace import WorkspaceFiles, bundled_directory
 from tests.support.rehearsal import RECIPES, Rehearsal
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture(scope="module")
 def rehearsal(tmp_path_factory):

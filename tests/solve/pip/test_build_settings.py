@@ -8,6 +8,8 @@ from envbuild.lock.stored import StoredLock
 from envbuild.model.build import BuildSettings
 from tests.support.channel import site_packages, source_tree
 
+pytestmark = pytest.mark.thorough
+
 WITH_MPI = {"alpha": {"env": {"WITH_MPI": "1"}}}
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.channel import source_tree
 
+pytestmark = pytest.mark.thorough
+
 DATE = "2020-01-01"
 
 

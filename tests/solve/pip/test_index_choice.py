@@ -13,6 +13,8 @@ from envbuild.util.urls import Location
 from tests.support.channel import Index, source_tree
 from tests.support.server import Server
 
+pytestmark = pytest.mark.thorough
+
 
 class Served(Index):
     """Another index on the sandbox's server."""

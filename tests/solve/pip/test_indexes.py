@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.channel import Index
 
+pytestmark = pytest.mark.thorough
+
 
 def test_a_condition_that_only_old_pips_read_is_let_pass(box):
     box.index.add("frames", "0.24", ["zones (>=2011k)", "dates (>=2.5,<3)", "absent; extra=='x'"])

@@ -13,6 +13,8 @@ from tests.support.channel import Index, source_tree
 from tests.support.server import Server
 from tests.support.tools import require
 
+pytestmark = pytest.mark.thorough
+
 SECRET = "s3cr3t-t0ken"
 
 

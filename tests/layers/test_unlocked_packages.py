@@ -3,7 +3,11 @@
 import json
 import shutil
 
+import pytest
+
 from tests.support.channel import PLACEHOLDER, File, site_packages
+
+pytestmark = pytest.mark.thorough
 
 
 def install_by_hand(layer, name, version):

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.channel import site_packages
 
+pytestmark = pytest.mark.thorough
+
 
 def add_distribution(box, name, version, depends=(), *, stated=None, metadata=""):
     info = f"{site_packages()}/{name}-{stated or version}.dist-info/METADATA"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.solve.pip.test_steering import add_distribution
+from tests.solve.pip.test_pip_constraints import add_distribution
 from tests.support.channel import source_tree
 
 
