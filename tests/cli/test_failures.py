@@ -7,6 +7,7 @@ import pytest
 from envbuild import CheckFailed, Workspace
 from envbuild.cli import commands
 from envbuild.cli.main import main
+from envbuild.errors import BadInput, NewerFormat, Place, joined
 from envbuild.operations.verify import NodeResult
 
 
@@ -106,3 +107,17 @@ def test_the_nodes_are_shown_when_one_of_them_fails(cli, monkeypatch):
     code, out, err = cli("verify demo --slurm gpu")
     assert (code, out.split()[-3:], err) == (1, last_row, "error: checks failed on n1\n")
     assert "nodes" in json.loads(cli("verify demo --slurm gpu --json")[1])
+
+
+def test_a_prefix_for_two_locks_is_refused_before_anything_is_solved(sandbox):
+    for name in ("one", "two"):
+        sandbox.channel.add(name)
+        sandbox.recipe(name, dependencies=[name])
+    assert "one lock" in sandbox.run("create", "one", "two", "--prefix", "env", code=2).stderr
+    assert not (sandbox.workspace / "locks").exists()
+
+
+def test_errors_are_joined_under_the_public_class_of_the_worst():
+    errors = [CheckFailed("stale"), NewerFormat("format 9", Place("stack.json"))]
+    error = joined(errors, "both", [])
+    assert (type(error), error.message, error.hint) == (BadInput, "both", "upgrade envbuild")

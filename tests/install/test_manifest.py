@@ -31,7 +31,7 @@ def installed(path, *, glibc="2.17", skipped=(), verified=True, doubts=()):
 
 
 @pytest.mark.parametrize(
-    ("change", "is_whole"),
+    ("change", "is_undamaged"),
     [
         (lambda path: (path / "lib/a.pyc").unlink(), True),
         (lambda path: (path / "var/cache/fonts").write_text("longer"), True),
@@ -43,10 +43,10 @@ def installed(path, *, glibc="2.17", skipped=(), verified=True, doubts=()):
         (lambda path: (path / ".envbuild/seal.json").write_text("{}"), False),
     ],
 )
-def test_which_changes_are_damage(tmp_path, change, is_whole):
+def test_which_changes_are_damage(tmp_path, change, is_undamaged):
     prefix = installed(tmp_path)
     change(prefix.path)
-    assert Manifest(prefix).is_undamaged() is is_whole
+    assert Manifest(prefix).is_undamaged() is is_undamaged
 
 
 def test_a_moved_environment_is_not_whole(tmp_path):

@@ -85,3 +85,14 @@ def test_retire_leaves_running_jobs_their_files_until_gc(site, staged):
     assert not (site.root / "a").exists()
     assert site.sync() == {"a": "keep"}
     assert site.api.create("a").status == "created"
+
+
+def test_staging_the_current_lock_says_that_it_drops_what_was_staged(site):
+    site.stack("a", "1")
+    site.api.create("a")
+    current = site.box.current("a")
+    site.stack("a", "2")
+    staged = site.api.create("a", publish=False).prefix
+    said = site.box.run("create", current, "--no-publish").stderr
+    assert f"{staged} is no longer staged" in said
+    assert not (current.parent / "staged").is_symlink()
