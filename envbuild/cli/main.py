@@ -23,6 +23,8 @@ def entry_point() -> NoReturn:
     """Run the `envbuild` program. Settings that affect the whole process are made only here."""
     gc.set_threshold(100_000)  # A command makes many objects and few cycles, and is soon over.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # nohup has it ignored.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115
         stream.reconfigure(errors="backslashreplace")

@@ -70,7 +70,8 @@ class ChannelIndex:
         self._listings: dict[str, NameListing] = {}
 
     def names(self) -> list[str]:
-        return self._source.names()
+        with self._lock:
+            return self._from_source(lambda source: source.names())
 
     def records(self, name: str) -> list[RepoDataRecord]:
         return self._listing(name).records
@@ -88,11 +89,7 @@ class ChannelIndex:
         """Read many names at once, which fetches their shards side by side."""
         with self._lock:
             new = [name for name in names if name not in self._listings]
-            try:
-                found = self._source.read(new)
-            except ShardFailure as failure:
-                self._source = self._finder.instead_of_shards(failure)
-                found = self._source.read(new)
+            found = self._from_source(lambda source: source.read(new))
             files = self._files_url() if found else None
             for name in new:
                 listing = found.get(name) or NameListing([], [])
@@ -101,6 +98,14 @@ class ChannelIndex:
                 # The order breaks the solver's ties, so it must not depend on the index's.
                 listing.records.sort(key=lambda record: record.file_name)
                 self._listings[name] = listing
+
+    def _from_source(self, read: Callable[[WholeIndex | ShardedIndex], T]) -> T:
+        """Read from the shards, or once they have failed from the whole index."""
+        try:
+            return read(self._source)
+        except ShardFailure as failure:
+            self._source = self._finder.instead_of_shards(failure)
+            return read(self._source)
 
     def _listing(self, name: str) -> NameListing:
         if name not in self._listings:
@@ -134,7 +139,7 @@ class _IndexFinder:
     def instead_of_shards(self, failure: ShardFailure) -> WholeIndex:
         """Return the whole index with a warning, or raise `DownloadFailed` if there is none."""
         where = f"{self.channel.name}/{self.subdir}"
-        reason = f"cannot read the shard of {failure.name} in {where}: {failure.reason}"
+        reason = f"cannot read {failure.what} in {where}: {failure.reason}"
         try:
             index = self._first(self._whole)
         except DownloadFailed as error:

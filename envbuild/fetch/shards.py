@@ -26,7 +26,7 @@ import zstandard
 
 from envbuild.fetch import http
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.http import Failure
+from envbuild.fetch.http import Failure, Outage
 from envbuild.fetch.index_files import ALIAS_ORIGIN, IndexFormat, NameListing
 from envbuild.util.files import make_directories, open_to_read, share_like_parent
 from envbuild.util.loopback import LoopbackServer
@@ -44,14 +44,16 @@ _CACHED_SHARD = re.compile(r"([0-9a-f]{64})(\.[0-9a-f]{8})?")
 _NAME = re.compile(r"[a-z0-9_.-]+")
 # In MessagePack: the key "version", and a small number other than 1.
 _LATER_VERSION = re.compile(rb"\xa7version[\x02-\x7f]")
+# In MessagePack: "info": {"subdir": "", "base_url": "", "shards_base_url": ""}
+_PLAIN_INFO = b"\xa4info\x83\xa6subdir\xa0\xa8base_url\xa0\xafshards_base_url\xa0"
 
 
 class ShardFailure(Exception):
-    """A shard cannot be had or read."""
+    """A shard, or the list of them, cannot be had or read."""
 
-    def __init__(self, name: str, reason: object) -> None:
-        super().__init__(name, reason)
-        self.name, self.reason = name, reason
+    def __init__(self, what: str, reason: object) -> None:
+        super().__init__(what, reason)
+        self.what, self.reason = what, reason
 
 
 class ShardGateway:
@@ -101,12 +103,15 @@ class ShardedIndex:
         subdir = folder.text.rpartition("/")[2]
         self._channels, self._subdirs = [rattler.Channel(alias)], [rattler.Subdir(subdir)]
         index = file.read_bytes()
-        index, self.base_url = _take_text(index, "base_url", default="")
-        index, shards_url = _take_text(index, "shards_base_url", default="shards")
-        self._files = _ShardFiles(fetcher, folder, index, shards_url)
+        self.base_url = _text_under(index, "base_url", default="")
+        shards_url = _text_under(index, "shards_base_url", default="shards")
+        self._files = _ShardFiles(fetcher, folder, _with_plain_info(index), shards_url)
         gateway.serve(f"{alias}/{subdir}", self._files)
         # Asking for no name would not make the Gateway read the index.
-        if _LATER_VERSION.search(index) or isinstance(self._query(["_"]), str):
+        is_refused = isinstance(self._query(["_"]), str)
+        if not self._files.was_asked:
+            raise Failure("shards are read over the loopback interface, which does not answer")
+        if is_refused or _LATER_VERSION.search(index):
             raise Failure("it is not a shard index of version 1")
 
     def prune(self) -> None:
@@ -114,8 +119,12 @@ class ShardedIndex:
         self._files.prune()
 
     def names(self) -> list[str]:
+        """Return the names that the index lists. Raises `ShardFailure` if one is malformed."""
         query = self._gateway.gateway.names(self._channels, self._subdirs, "disabled")
-        return [name.normalized for name in run_coroutine(query, writes=False)]
+        try:
+            return [name.normalized for name in run_coroutine(query, writes=False)]
+        except Exception as error:  # py-rattler's errors share no base class.
+            raise ShardFailure("the list of shards", error) from None
 
     def read(self, names: Iterable[str]) -> dict[str, NameListing]:
         """Return what the index lists under each of the names that it has.
@@ -127,7 +136,7 @@ class ShardedIndex:
         if not isinstance(found, str):
             return found
         if len(wanted) == 1:
-            raise ShardFailure(wanted[0], self._files.failure_in(found))
+            raise ShardFailure(f"the shard of {wanted[0]}", self._files.failure_in(found))
         # The Gateway does not say whose shard failed, so find that out name by name.
         return {name: listing for each in wanted for name, listing in self.read([each]).items()}
 
@@ -162,13 +171,18 @@ class _ShardFiles:
         self._shards = _shards_location(folder, shards_url)
         self._cache = fetcher.cache.shards(folder)
         self._failures: dict[str, Exception] = {}
+        self.was_asked = False
 
     def answer(self, name: str) -> tuple[int, bytes]:
         """Return the status and body for a file. A 404 would pass for an empty directory."""
+        self.was_asked = True
         if name == _INDEX_NAME:
             return 200, zstandard.compress(self._index, -20)
         if (shard := _SHARD_FILE.fullmatch(name)) and shard[1] not in self._failures:
             try:
+                for earlier in list(self._failures.values()):
+                    if isinstance(earlier, Outage):  # It is not waited for once for each shard.
+                        raise earlier
                 return 200, self._fetch(shard[1])
             except Exception as failure:  # The thread that asked the Gateway reports it.
                 self._failures[shard[1]] = failure
@@ -241,20 +255,29 @@ def _cached_name(digest: str, content: bytes) -> str:
     return f"{digest}.{zlib.crc32(content):08x}"
 
 
-def _take_text(index: bytes, key: str, default: str) -> tuple[bytes, str]:
-    """Return the shard index with the text under `key` made empty, and that text.
+def _text_under(index: bytes, key: str, default: str) -> str:
+    """Return the text that a shard index has under `key`.
 
-    With empty URLs in the index, the Gateway asks only the loopback server. In MessagePack, a
-    text has its length in its first byte, or in the one or two bytes after that.
+    In MessagePack, a text has its length in its first byte, or in the one or two bytes after that.
     """
     packed_key = re.escape(bytes([0xA0 + len(key)]) + key.encode())
     found = re.search(packed_key + rb"([\xa0-\xbf]|\xd9.|\xda..)", index, re.S)
     if not found:
-        return index, default
+        return default
     head = found[1]
-    end = found.end() + (int.from_bytes(head[1:], "big") if head[1:] else head[0] - 0xA0)
-    text = index[found.end() : end].decode(errors="replace")
-    return index[: found.start(1)] + b"\xa0" + index[end:], text
+    length = int.from_bytes(head[1:], "big") if head[1:] else head[0] - 0xA0
+    return index[found.end() : found.end() + length].decode(errors="replace")
+
+
+def _with_plain_info(index: bytes) -> bytes:
+    """Return a shard index with `_PLAIN_INFO` added, and its own `info` under a name of no meaning.
+
+    The Gateway then asks only the loopback server, and accepts an index that omits a field there.
+    """
+    if not b"\x80" <= index[:1] < b"\x8f":  # A small map, whose first byte counts its entries.
+        return index
+    entries = re.sub(rb"\xa4info(?=[\x80-\x8f\xc0])", b"\xa4_own", index[1:], count=1)
+    return bytes([index[0] + 1]) + _PLAIN_INFO + entries
 
 
 def _shards_location(folder: Location, stated: str) -> Location:

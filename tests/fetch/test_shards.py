@@ -1,8 +1,10 @@
 import json
 import re
 import shutil
+import signal
 import subprocess
 import sys
+from functools import partial
 
 import msgpack
 import pytest
@@ -10,6 +12,7 @@ import zstandard
 
 from envbuild.errors import DownloadFailed
 from tests.support.shards import write_shards
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -177,3 +180,47 @@ def test_a_small_shard_index_cannot_fill_the_memory(box):
     done = subprocess.run(command, cwd=box.workspace, env=box.env, capture_output=True, text=True)
     assert done.returncode == 4 and "not a shard index" in done.stderr
     assert int(re.search(r"VmHWM:\s*(\d+) kB", done.stdout)[1]) < 500 << 10
+
+
+def rewrite_shard_index(box, change):
+    index = box.channel.path / "linux-64/repodata_shards.msgpack.zst"
+    document = msgpack.unpackb(zstandard.decompress(index.read_bytes()))
+    change(document)
+    index.write_bytes(zstandard.compress(msgpack.packb(document)))
+
+
+@pytest.mark.parametrize("info", [None, {}, {"base_url": None, "created_at": "2026-01-01T10:00"}])
+def test_a_shard_index_may_say_little_of_itself(box, workspace, info):
+    write_shards(box.channel)
+    drop_whole_indexes(box)
+    rewrite_shard_index(box, lambda d: d.pop("info") if info is None else d.update(info=info))
+    lock_again(box, workspace)
+    assert box.versions() == {"alpha": "2.0", "beta": "2.0"}
+
+
+def test_a_malformed_name_among_the_shards_does_not_spoil_a_suggestion(box):
+    write_shards(box.channel)
+    rewrite_shard_index(box, lambda document: document["shards"].update({"c++": bytes(32)}))
+    box.recipe(dependencies=["alpah"])
+    assert "did you mean 'alpha'" in box.run("lock", "demo", code=3).stderr
+
+
+def test_a_malformed_record_in_a_shard_gives_way_to_the_whole_index(box):
+    box.channel.add("alpha", "0.1", build_number="x")
+    write_shards(box.channel)
+    assert "the whole index is read instead" in box.run("lock", "demo").stderr
+    assert box.versions() == {"alpha": "2.0", "beta": "2.0"}
+
+
+def test_a_hangup_leaves_no_temporary_files(box):
+    shard, scratch = write_shards(box.channel)["alpha"], box.path / "scratch"
+    scratch.mkdir()
+    box.server.faults[shard.name] = ["stall"]
+    env = box.env | {"TMPDIR": str(scratch)}
+    default = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+    command = box.command("lock", "demo")
+    with subprocess.Popen(command, cwd=box.workspace, env=env, preexec_fn=default) as process:
+        eventually(lambda: not box.server.faults[shard.name], "the request for a shard")
+        assert list(scratch.iterdir())
+        process.send_signal(signal.SIGHUP)
+    assert not list(scratch.iterdir())
