@@ -7,13 +7,13 @@ Python is a file in `probes/`, which the environment's own Python runs.
 
 import os
 import re
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
+from envbuild.activation.capture import find_bash
 from envbuild.activation.environment import without_stack
 from envbuild.activation.oneapi import required_oneapi
 from envbuild.errors import last_lines
@@ -145,7 +145,7 @@ class HostRunner:
 
     def _run_script(self, check: str) -> list[Result]:
         subject, env = self._subject, without_stack() | AS_RECORDS
-        if not (bash := shutil.which("/bin/bash") or shutil.which("bash")):
+        if not (bash := find_bash()):
             skip = could_not_run(check, "this host has no bash", ON_A_NODE)
             return [with_waiver(skip, subject.checks.waive)]
         with tempfile.TemporaryDirectory(prefix="envbuild-") as scratch:
@@ -214,11 +214,11 @@ def _variables(subject: Subject) -> dict[str, str | list[str]]:
 
 
 def _script(variables: _Variables, calls: Sequence[Call]) -> bytes:
-    lines = ["#!/usr/bin/env bash"]
+    lines = ["#!/usr/bin/env bash", (_SHELL / "runner.bash").read_text()]
     for name, value in variables.items():
         text = f"({_words(value)})" if isinstance(value, list) else bash_word(value)
         lines.append(f"{name}={text}")
-    lines += ["", (_SHELL / "runner.bash").read_text(), (_SHELL / "checks.bash").read_text()]
+    lines += ["", (_SHELL / "checks.bash").read_text()]
     lines += ['begin "$@"', *map(_words, calls), "conclude", ""]
     return os.fsencode("\n".join(lines))
 

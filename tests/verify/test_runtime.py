@@ -239,3 +239,41 @@ def test_two_ranks_must_form_one_job(env, size, status):
     result = only(env.check(), "mpi")
     assert result.status == status
     assert ("rank 0 of 1 and rank 0 of 1" in result.message) == (size == 1)
+
+
+def commands_result(env, command, **checks):
+    env.require(commands=(command,), **checks)
+    return only(env.check(), "commands")
+
+
+def test_the_callers_shell_options_and_variables_do_not_meet_the_runners(env, monkeypatch):
+    for name, value in {"SHELLOPTS": "errexit", "scratch": "/mine", "output": "kept"}.items():
+        monkeypatch.setenv(name, value)
+    env.activate_with('export SEEN="$scratch ${prefix-}"')
+    assert commands_result(env, 'test "$SEEN$output" = "/mine kept"').status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("command", "pattern", "status"),
+    [
+        ("false '(1)'", "fal*(1)'", "warning"),
+        ("false 'a\\n' b", "false 'a\\n'*", "warning"),
+        ("false", "[^b]alse", "failed"),
+        ("false", "[!b]alse", "warning"),
+    ],
+)
+def test_a_waivers_pattern_means_what_it_does_for_a_static_check(env, command, pattern, status):
+    waive = (Waiver(check="commands", path=pattern, reason="known"),)
+    assert commands_result(env, command, waive=waive).status == status
+
+
+def test_a_windows_line_end_is_one_line_end(env, nvidia_smi):
+    nvidia_smi(None)
+    said = "libcuda.so.1: cannot open shared object file\\r\\nx\\r\\ny\\r\\n"
+    assert commands_result(env, f"printf '{said}'; exit 1").status == "skipped"
+
+
+def test_an_import_does_not_find_envbuilds_own_probes(env):
+    env.add_python()
+    env.require(imports=("count_gpus",))
+    assert "No module named" in only(env.check(), "imports").message

@@ -47,7 +47,9 @@ check_import() {
       "add python to the recipe" "$module"
     return
   fi
-  attempt "$python" "$probes/import_module.py" "$module" "${loaded_files:+$loaded_files/$module}"
+  # As a file, the probe would put its own directory on the path, and be run again by a spawn.
+  attempt "$python" -c "$(< "$probes/import_module.py")" "$module" \
+    "${loaded_files:+$loaded_files/$module}"
   if [[ $output =~ $numpy_mismatch ]]; then
     remedy="pin the older numpy that $module was built for, in the recipe"
   fi
@@ -88,7 +90,7 @@ check_libaio() {
   # DeepSpeed's own test passes the flags, and the build that follows it does not.
   for how in "with CFLAGS and LDFLAGS" "as a JIT build does"; do
     attempt build_and_run "$probes/use_libaio.c" "$how"
-    if [[ $code == "$nothing_to_probe" ]]; then
+    if [[ $code == "$NOTHING_TO_PROBE" ]]; then
       report libaio unproven "there is no working C compiler" \
         "load a compiler module, or add c-compiler to the recipe"
       return
@@ -120,7 +122,7 @@ build_and_run() {
   for compiler in "${CC-}" cc gcc ""; do
     [[ -n $compiler ]] && $compiler empty.c -o empty 2> /dev/null && break
   done
-  [[ -n $compiler ]] || exit "$nothing_to_probe"
+  [[ -n $compiler ]] || exit "$NOTHING_TO_PROBE"
   [[ $2 == *CFLAGS* ]] || local CFLAGS= LDFLAGS=
   $compiler $CFLAGS "$1" $LDFLAGS -laio -o probe && exec ./probe
 }
@@ -138,7 +140,7 @@ check_gpus() {
   fi
   for module in "${@:2}"; do
     attempt "$python" "$probes/count_gpus.py" "$module"
-    if [[ $code == "$nothing_to_probe" ]]; then
+    if [[ $code == "$NOTHING_TO_PROBE" ]]; then
       report gpus skipped "$module has no way to list GPUs" "" "$module"
     elif [[ $code != 0 || ! $output =~ $seen ]]; then
       fail gpus "asking $module for its GPUs" "$remedy" "$module"

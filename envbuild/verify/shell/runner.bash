@@ -1,11 +1,19 @@
 # The runner of envbuild's runtime checks. It needs only bash 4.2 and coreutils.
 #
-# envbuild/verify/runtime.py joins four parts into one script: the settings, which it describes,
-# this runner, the checks, and a call for each check that applies. With --prove, the script also
+# envbuild/verify/runtime.py joins four parts into one script: this runner, the settings, which it
+# describes, the checks, and a call for each check that applies. With --prove, the script also
 # fails if a check could not run here for want of more than a GPU.
 
+set +eu # SHELLOPTS or BASH_ENV may have set them.
+# This script's variables are in lower case. The caller's of that kind are kept for the programs.
+_envbuild_callers=()
+for _envbuild_name in $(compgen -e -X '![[:lower:]]*'); do
+  _envbuild_callers+=("$_envbuild_name=${!_envbuild_name}")
+  unset "$_envbuild_name"
+done
+
 # A probe's exit status when it finds nothing to probe with.
-nothing_to_probe=77
+NOTHING_TO_PROBE=77
 failures=0
 doubts=0
 
@@ -79,9 +87,11 @@ report() {
 waiver_reason() {
   local at pattern
   for at in "${!waiver_checks[@]}"; do
-    pattern=${waiver_paths[at]}
+    # As for the static checks, only *, ? and [...] have a meaning, and only ! negates.
+    pattern=${waiver_paths[at]//\\/\\\\}
+    pattern=${pattern//\(/\\(} pattern=${pattern//\[^/[\\^}
     # A command may hold brackets, so it also matches as it is typed.
-    if [[ $1 == "${waiver_checks[at]}" && ($2 == "$pattern" || $2 == $pattern) ]]; then
+    if [[ $1 == "${waiver_checks[at]}" && ($2 == "${waiver_paths[at]}" || $2 == $pattern) ]]; then
       printf %s "${waiver_reasons[at]}"
       return
     fi
@@ -125,14 +135,16 @@ attempt() {
 # Activate this subshell, and run a command. The runner's own shell is never activated, so that
 # no package's hook or program can change what it does.
 run_activated() {
-  local _envbuild_command=("$@") _envbuild_hook
+  local _envbuild_command=("$@") _envbuild_home=$prefix _envbuild_is_ours=$made_by_envbuild
   declare -F -- "$1" > /dev/null || _envbuild_command=(exec "$@")
   set --
-  if [[ -n $made_by_envbuild ]]; then
-    . "$prefix/activate.sh" || exit
+  unset $(compgen -v -X '![[:lower:]]*')
+  ((${#_envbuild_callers[@]} == 0)) || export "${_envbuild_callers[@]}"
+  if [[ -n $_envbuild_is_ours ]]; then
+    . "$_envbuild_home/activate.sh" || exit
   else # The least of `conda activate`.
-    export CONDA_PREFIX=$prefix PATH=$prefix/bin:$PATH
-    for _envbuild_hook in "$prefix"/etc/conda/activate.d/*.sh; do
+    export CONDA_PREFIX=$_envbuild_home PATH=$_envbuild_home/bin:$PATH
+    for _envbuild_hook in "$_envbuild_home"/etc/conda/activate.d/*.sh; do
       . "$_envbuild_hook" > /dev/null 2>&1
     done
   fi
@@ -194,7 +206,7 @@ fail() {
   if [[ $code == late ]]; then
     ending="did not finish within $time_limit s"
     remedy='if it is only slow, raise `checks.timeout` in the recipe'
-  elif ((code > 128)) && signal=$(kill -l "$code" 2> /dev/null) && [[ -n $signal ]]; then
+  elif ((code > 128 && code < 160)) && signal=$(kill -l "$code" 2> /dev/null) && [[ -n $signal ]]; then
     ending="died of SIG$signal"
     if [[ $signal == ILL ]]; then
       ending+=" (illegal instruction), most likely a CPU mismatch"
@@ -208,6 +220,7 @@ fail() {
 last_lines() {
   local lines text=${output#"${output%%[![:space:]]*}"}
   [[ -n $text ]] || return 0
+  text=${text//$'\r\n'/$'\n'} text=${text%$'\r'}
   mapfile -t lines <<< "${text//$'\r'/$'\n'}"
   ((${#lines[@]} <= $1)) || lines=("${lines[@]: -$1}")
   printf '\n  %s' "${lines[@]}"
@@ -223,16 +236,17 @@ wanted_a_gpu() {
 # Set `external` to the label of one that this host lacks, and that could explain the failure.
 # A carried script is run where the externals should be, so there their lack is a failure.
 find_missed_external() {
-  [[ -z $is_carried ]] || return 1
-  local no_library="([^[:space:]:'\"]+): cannot open shared object file" text libraries=() at
+  [[ -z $is_carried ]] && ((${#external_labels[@]})) || return 1
+  local no_library=": cannot open shared object file" text before libraries=() at
   text=$(last_lines 8)
-  while [[ $text =~ $no_library ]]; do
-    libraries+=("${BASH_REMATCH[1]}")
-    text=${text#*"${BASH_REMATCH[0]}"}
+  while [[ $text == *"$no_library"* ]]; do
+    before=${text%%"$no_library"*}
+    libraries+=("${before##*[[:space:]:\'\"]}")
+    text=${text:${#before}+1}
   done
   for at in "${!external_labels[@]}"; do
     # A shell exits 127 for want of a program. So does the loader, but it names a library.
-    if [[ $code == 127 && ! $output =~ $no_library ]] || may_supply "$at" "${libraries[@]}"; then
+    if [[ $code == 127 && $output != *"$no_library"* ]] || may_supply "$at" "${libraries[@]}"; then
       external=${external_labels[at]}
       sees_external "$at" || return 0
     fi
