@@ -13,7 +13,18 @@ from typing import NamedTuple
 
 from envbuild.activation.capture import RunProgram, capture, for_any_user
 from envbuild.activation.render import bash_command, sh_export, sh_if
-from envbuild.activation.steps import Action, Step, Value, capture_step, literal, replaces, value_of
+from envbuild.activation.steps import (
+    Action,
+    Step,
+    Value,
+    capture_step,
+    coming_from,
+    is_empty,
+    literal,
+    only_when,
+    replaces,
+    value_of,
+)
 from envbuild.model.variables import is_settable
 from envbuild.report import Reporter
 from envbuild.util.files import read_cached_json, stamp, walk
@@ -76,6 +87,15 @@ def run_hooks_step(home: Value, recipe: list[Step], writers: Sequence[str] = ())
     while arguments and not arguments[-1]:
         arguments.pop()
     return capture_step(_preview(recipe) + bash_command("capture_hooks", home, *arguments))
+
+
+def hooks_in_mount(step: Step, home: str, observed: Sequence[Step]) -> list[Step]:
+    """Return the steps that take a `run_hooks_step` inside a squashfs generation's mount.
+
+    A host that cannot mount it, such as a login node, takes the `observed` steps instead.
+    """
+    mounted = capture_step(bash_command("in_mount", home, step.value))
+    return coming_from(step.origin, [mounted, *only_when(is_empty("_ENVBUILD_MOUNTED"), observed)])
 
 
 def runs_hooks(step: Step) -> bool:

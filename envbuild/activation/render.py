@@ -17,11 +17,12 @@ from envbuild.prefix import STATE_DIRECTORY
 NEWLINE_MARK = "\x02"
 # Where a script beside a lock keeps the prefix that it has found.
 FOUND_PREFIX = Reference("_envbuild_prefix")
+ENGINE_FILE = f"{STATE_DIRECTORY}/engine.sh"
 LIBRARY_FILE = f"{STATE_DIRECTORY}/capture.bash"
 
 _HEADER = "# Written by envbuild, format 1. Source this file; do not edit it."
 _COMMON_PARTS = ("changes.bash", "hooks.bash", "modules.bash", "python_path.bash")
-_INSTALLED_PARTS = (*_COMMON_PARTS, "oneapi.bash", "site_module.bash", "lost_module.bash")
+_INSTALLED_PARTS = (*_COMMON_PARTS, "oneapi.bash", "site_module.bash", "installed.bash")
 _BARE_TEXT = re.compile(r"[\w/.+-]+", re.A)
 _TEXT_FOR_DOUBLE_QUOTES = re.compile(r'[^"$`\\!]*')
 _TEXT_FOR_A_FALLBACK = re.compile(r"[\w /.:=+,@%-]*", re.A)
@@ -52,7 +53,7 @@ def installed_scripts(
         "activate.sh": _sh_script([*checks, *start], ["_envbuild begin", *_step_lines(steps)]),
         "deactivate.sh": _sh_script(start, ["_envbuild undo"]),
         **_shims(find),
-        f"{STATE_DIRECTORY}/engine.sh": engine(),
+        ENGINE_FILE: engine(),
         LIBRARY_FILE: bash_library(),
     }
 

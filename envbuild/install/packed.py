@@ -10,8 +10,9 @@ import stat
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from envbuild.activation.hooks import hooks_in_mount, runs_hooks
 from envbuild.activation.scripts import activation_files
-from envbuild.activation.stored import read_steps, search_path
+from envbuild.activation.stored import observed_steps, read_steps, search_path
 from envbuild.errors import InstallFailed, Unsatisfiable, abridge, last_lines
 from envbuild.install.commands import TargetCommand
 from envbuild.install.frozen import FROZEN
@@ -65,12 +66,14 @@ def find_packer() -> str:
 
 
 def _activate_without_files(prefix: Prefix) -> None:
-    """Rewrite the activation scripts so that they read no file of the image.
-
-    A shell does not see the image, so packages' hooks give way to what they were seen to do.
-    """
+    """Rewrite the activation scripts for a shell, which does not see the image's files."""
     record = prefix.record
-    steps = read_steps(prefix, as_observed=True)
+    steps = []
+    for step in read_steps(prefix):
+        if runs_hooks(step):
+            steps += hooks_in_mount(step, record.runtime_prefix, observed_steps(prefix))
+        else:
+            steps.append(step)
     for path, text in activation_files(steps, prefix.stored_lock, record.runtime_prefix).items():
         write_file(prefix.path / path, os.fsencode(text))
         record.activation_files[path] = hash_file(prefix.path / path)

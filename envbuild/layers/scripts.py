@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envbuild.activation.hooks import try_hooks
-from envbuild.activation.render import LIBRARY_FILE, RequiredDirectory, bash_command
+from envbuild.activation.render import ENGINE_FILE, LIBRARY_FILE, RequiredDirectory, bash_command
 from envbuild.activation.scripts import (
     IS_RECORDED,
     activation_files,
@@ -52,7 +52,9 @@ def write_activation(
     hooks = try_hooks(prefix.path, recipe, reporter, guard.run, guard.count_writes)
     settled = {step.name for step in recipe}
     own_hooks = [step for step in hooks.steps if not (step.name in settled and replaces(step))]
-    in_layer = _moved_to_layer(read_steps(base.prefix, as_observed=True), base.path, prefix.path)
+    # What earlier releases observed of hooks does not tell a default from a fixed value.
+    of_base = read_steps(base.prefix, as_observed=(base.path / ENGINE_FILE).exists())
+    in_layer = _moved_to_layer(of_base, base.path, prefix.path)
     steps = [
         *_inherited(base),
         *coming_from("the layer", [*_identity(prefix), *in_layer]),

@@ -237,3 +237,10 @@ def test_the_scripts_of_a_lock_are_short_enough_to_review():
     stored = make_lock(conda=["python=3.11.0", "libaio"], env=ENV, oneapi=OneApi(("mkl",)))
     lines = {name: text.count("\n") for name, text in lock_scripts(stored).items()}
     assert lines["activate.sh"] < 80 and sum(lines.values()) < 700
+
+
+def test_a_renamed_script_finds_its_engine_in_bash(prefix, tmp_path):
+    lock = make_lock_directory(tmp_path / "lock")
+    (lock / "activate.sh").rename(lock / "env.sh")
+    (during,) = Session("bash", tmp_path).source(lock, "env").look().run(CONDA_PREFIX=prefix).looks
+    assert during["OPAL_PREFIX"] == str(prefix)

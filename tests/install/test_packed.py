@@ -28,6 +28,7 @@ def create(sandbox, workspace):
     files = {f"share/{number}": "data" for number in range(400)}
     files |= {f"bin/{name}": script(TOOL) for name in ("tool", "mount", "other")}
     files["etc/conda/activate.d/alpha.sh"] = 'export FROM_HOOK="$(cat "$CONDA_PREFIX/share/0")"'
+    files["etc/conda/activate.d/b.sh"] = '[ -n "$JOB" ] && export WHERE=job || export WHERE=login'
     sandbox.channel.add("alpha", files=files)
     sandbox.targets(packed=PACKED, future=PACKED | {"glibc": "2.99"})
 
@@ -127,3 +128,14 @@ def test_steps_cannot_be_left_for_the_target(sandbox, create):
     sandbox.channel.add("beta", files={"bin/.beta-post-link.sh": "true"})
     with pytest.raises(Unsatisfiable, match="post-link script of beta"):
         create("future", foreign=True, dependencies=["beta"])
+
+
+def test_hooks_see_the_users_variables_wherever_the_image_can_be_mounted(sandbox, create):
+    prefix, in_a_job = create(), {"JOB": "4"}
+    show = 'echo "$FROM_HOOK $WHERE"'
+    activate = ["/bin/sh", "-c", f'. "$0/activate.sh"; {show}', prefix]
+    assert output(*activate, env=sandbox.env).stdout == "data login\n"
+    assert output(*activate, env=sandbox.env | in_a_job).stdout == "data job\n"
+    assert sandbox.run("run", "demo", "--", "sh", "-c", show, env=in_a_job).stdout == "data job\n"
+    unmounted = output(*activate, env=only(sandbox) | in_a_job)
+    assert (unmounted.stdout, unmounted.stderr) == ("data login\n", "")

@@ -1,7 +1,7 @@
 # Written by envbuild, format 1. Source this file; do not edit it.
 # Only bash tells a script its own path. Other shells hold the file open.
-_envbuild_here=$(exec /bin/sh -c 'for file in "$0" /proc/$PPID/fd/*; do file=$(PATH=/usr/bin:/bin readlink -f -- "$file")
-  case $file in *activate.*sh) here=${file%/*}; [ -f "$here/engine.sh" ] && break ;; esac; here=
+_envbuild_here=$(exec /bin/sh -c 'for link in "$0" /proc/$PPID/fd/*; do file=$(PATH=/usr/bin:/bin readlink -f -- "$link")
+  case $link:$file in "$0":?* | *activate.*sh) here=${file%/*}; [ -f "$here/engine.sh" ] && break ;; esac; here=
 done; : "${here:?engine.sh is not beside this script}"; printf %s "$here"' "${BASH_SOURCE-}") || return 1
 . "$_envbuild_here/engine.sh"
 _envbuild find-prefix || return 1
@@ -51,4 +51,4 @@ if [ -n "${XDG_CACHE_HOME-}${HOME-}" ]; then
 fi
 
 _envbuild end
-# checksum: e07229debfb0b47920ec948934199f2d
+# checksum: 8c16a9c1ba6678f94f2b0c22bf43e5c4
