@@ -14,8 +14,8 @@ from envbuild.prefix import STATE_DIRECTORY
 from envbuild.util.credentials import credentials_in, without_credentials
 from envbuild.util.files import read_cached_json
 
-# With conda set aside, the command gets the stack's CONDA_PREFIX. The scripts of 0.1.0 do not
-# notice that their prefix is gone.
+# With conda set aside, the command gets the stack's CONDA_PREFIX. The first release's scripts
+# do not notice that their prefix is gone.
 _LAUNCHER = """\
 [ -z "${CONDA_SHLVL-}" ] || CONDA_SHLVL=0
 . "$1" || exit
@@ -50,7 +50,7 @@ def activated(prefix_path: Path, argv: Sequence[str]) -> list[str]:
     command = ["/bin/sh", "-c", _LAUNCHER, "envbuild", f"{path}/activate.sh", *argv]
     has_module = any(map(os.environ.get, _MODULE_SIGNS))
     if has_module and not (path / STEPS_FILE).exists() and (bash := find_bash()):
-        # The scripts of 0.1.0 do not unload another stack's module.
+        # The first release's scripts do not unload another stack's module.
         unload = f'{bash_library()}unload_stack; exec "$@"'
         command = [bash, "--norc", "-p", "-c", unload, "envbuild", *command]
     # A packed environment has a program that mounts it, and then becomes its arguments.

@@ -121,7 +121,7 @@ def _decode_value(stored: list[Any]) -> Value:
 
 
 def _released_steps(prefix: Prefix) -> Iterator[Step]:
-    """Yield the steps of a generation of 0.1.0, whose script has one on each line."""
+    """Yield the steps of a generation of the first release, whose script has one on each line."""
     script = prefix.path / "activate.sh"
     if not prefix.state.is_dir() or not script.is_file():
         return

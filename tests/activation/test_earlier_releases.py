@@ -1,4 +1,4 @@
-"""The scripts that 0.2.0 wrote, beside today's in one shell, and under a new layer."""
+"""The scripts that the last release wrote, beside today's in one shell, and under a new layer."""
 
 import pytest
 
