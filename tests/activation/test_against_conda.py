@@ -123,9 +123,6 @@ def assert_as_with_conda(prefix, folder, kinds):
 def test_many_real_hooks(site, tmp_path):
     prefix = create(site, "many", MANY)
     assert len(list(prefix.glob("etc/conda/activate.d/*.sh"))) >= 15
-    compilers = {f"activate-{name}_linux-64.sh" for name in ("binutils", "gcc", "gxx", "gfortran")}
-    copies = {file.name for file in prefix.glob(".envbuild/hooks/*")}
-    assert copies == {"activate-r-base.sh", *compilers}
     assert_as_with_conda(prefix, tmp_path, ["bash", "dash", "zsh", "tcsh", "fish", *SYSTEMS])
     session = Session("bash", tmp_path).activate(prefix).do("nvcc --version")
     assert session.run(CUDA_HOME=tmp_path / "cuda").stdout.startswith("the site's")

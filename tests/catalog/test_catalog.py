@@ -82,3 +82,9 @@ def test_a_browser_finds_a_stack_by_its_package(site):
     cards = re.findall(r'<article[^>]*data-packages="(\w+)[^>]*?( hidden="")?>', done.stdout)
     assert cards == [("alpha", ' hidden=""'), ("beta", "")]
     assert "Has beta 1.0" in done.stdout
+
+
+def test_the_command_writes_the_pages_under_its_title(site):
+    said = site.run("catalog", "-o", site.output, "--title", "Our stacks").stdout
+    assert "with 2 stacks" in said
+    assert "Our stacks" in (site.output / "index.html").read_text()
