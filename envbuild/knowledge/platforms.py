@@ -45,6 +45,10 @@ _GCC_NAMES = {
 }
 _ARCHSPEC_NAMES = {gcc: name for name, names in _GCC_NAMES.items() for gcc in names.split()}
 _WITH_AVX512 = "x86_64_v4 skylake_avx512 cascadelake cannonlake icelake sapphirerapids zen4 zen5"
+_WITH_AVX2 = "x86_64_v3 haswell broadwell skylake mic_knl excavator zen zen2 zen3"
+_WITH_SSE4 = "x86_64_v2 nehalem westmere sandybridge ivybridge bulldozer piledriver steamroller"
+# RHEL's kernels for POWER all have these, and so have some for ARM, such as RHEL 8's.
+LARGE_PAGE = 65536
 # How archspec's names start, and some that people write in their place.
 _FAMILIES = {
     "ppc64le": r"power|ppc|p\d+$",
@@ -85,6 +89,17 @@ def archspec_name(arch: str, cpu: str | None) -> str:
     if name.startswith("armv"):
         return {"armv8-a": "aarch64", "armv9-a": "armv9.0a"}.get(name, name.replace("-", ""))
     return name.replace("znver", "zen").replace("-", "_")
+
+
+def hwcaps_of(arch: str, cpu: str | None) -> list[str]:
+    """Return the subdirectories of `glibc-hwcaps` that the loader tries on a CPU, best first."""
+    name = archspec_name(arch, cpu)
+    if power := re.match(r"power(\d+)", name):
+        return [f"power{level}" for level in (10, 9) if level <= int(power[1])]
+    for level, names in ((4, _WITH_AVX512), (3, _WITH_AVX2), (2, _WITH_SSE4)):
+        if name in names.split():
+            return [f"x86-64-v{each}" for each in range(level, 1, -1)]
+    return []
 
 
 def is_beyond(arch: str, cpu: str | None, level: str | None) -> bool:

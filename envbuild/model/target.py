@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from envbuild.errors import suggest
 from envbuild.knowledge.gpus import GPU_CAPABILITIES, capability
-from envbuild.knowledge.platforms import SUBDIRS, arch_of
+from envbuild.knowledge.platforms import LARGE_PAGE, SUBDIRS, arch_of
 from envbuild.model.externals import External, read_externals
 from envbuild.model.image import ImageSettings, read_image
 from envbuild.model.keys import Effect, key
@@ -86,6 +86,18 @@ def _read_glibc(node: Node) -> str:
     raise node.error(
         f"{version} is not a version of glibc", f"{meant}`ldd --version` on a node prints it"
     )
+
+
+def _read_page_size(node: Node) -> int:
+    """Read a size in bytes, as `getconf PAGESIZE` prints it, or in KiB."""
+    found = re.fullmatch(r"(\d{1,6}) ?(k|kb|kib)?", node.word(), re.A)
+    size = int(found[1]) * (1024 if found[2] else 1) if found else 0
+    if size not in (4096, 16384, LARGE_PAGE):
+        raise node.error(
+            f"'{node.text()}' is not a page size",
+            "write 4096, 16384 or 65536; `getconf PAGESIZE` on a node prints it",
+        )
+    return size
 
 
 def _read_gpus(node: Node) -> tuple[str, ...]:
@@ -199,6 +211,7 @@ class Target:
     name: str | None = None
     cpu: str | None = key(None, _read_cpu)
     glibc: str = key(DEFAULT_GLIBC, _read_glibc)
+    page_size: int | None = key(None, _read_page_size)
     cuda_driver: str | None = key(None, lambda node: read_cuda_version(node, "12.2"))
     gpus: tuple[str, ...] | None = key(None, _read_gpus)
     scratch: str | None = key(None, _read_scratch)

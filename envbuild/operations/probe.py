@@ -41,12 +41,13 @@ def probe(reporter: Reporter, name: str | None) -> Probed:
         "arch": host.arch(),
         "cpu": host.cpu_level(),
         "glibc": host.glibc(),
+        "page_size": os.sysconf("SC_PAGESIZE"),
         "cuda_driver": host.cuda_driver(),
         "gpus": _gpus(reporter),
         "oneapi_root": find_oneapi_root(),
         "externals": find_externals() or None,
     }
-    target = {key: value for key, value in facts.items() if isinstance(value, str | list | dict)}
+    target = {key: value for key, value in facts.items() if value is not None}
     lines = [f"default: {quoted(name)}", "targets:", f"  {quoted(name)}:", *_yaml(target, "    ")]
     return Probed(name, target, "\n".join(lines) + "\n")
 
@@ -59,7 +60,7 @@ def _yaml(mapping: dict[str, Any], indent: str) -> Iterator[str]:
         elif isinstance(value, list):
             yield f"{indent}{key}: [{', '.join(map(quoted, value))}]"
         else:
-            yield f"{indent}{key}: {quoted(value)}"
+            yield f"{indent}{key}: {value if isinstance(value, int) else quoted(value)}"
 
 
 def _gpus(reporter: Reporter) -> list[str] | None:
