@@ -266,9 +266,9 @@ def _install(fetcher: Fetcher, layer: Layer, contents: LayerContents, *, verify:
         contents.request.save(prefix)
         installer = LayerInstaller(fetcher, contents, prefix, layer.current)
         installer.run()
-        if verify:  # The base's imports were proven when it was published.
+        if verify:
             hint = "the layer is as it was; to take the packages anyway, add --no-verify"
-            check(fetcher.reporter, prefix, runtime=False, hint=hint)
+            check(fetcher.reporter, prefix, hint=hint)
         Manifest(prefix).write(digest, InstallSettings(), verified=verify)
         installer.carry_users_files()
 

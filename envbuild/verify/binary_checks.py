@@ -10,8 +10,10 @@ from collections.abc import Iterator
 
 from envbuild.errors import abridge, counted
 from envbuild.knowledge.gpus import cuda_has_dropped, describe_gpu, driver_for_ptx
+from envbuild.knowledge.platforms import LARGE_PAGE
 from envbuild.knowledge.system_libraries import newest_versions, system_libstdcxx
 from envbuild.util.versions import numbers
+from envbuild.verify.elf import Elf
 from envbuild.verify.fatbin import GpuCode
 from envbuild.verify.inspection import Inspection
 from envbuild.verify.linkage import UNREACHED, StartingPoint
@@ -19,6 +21,7 @@ from envbuild.verify.loader import LibraryNeed, LibrarySource
 from envbuild.verify.python_imports import EXTENSION
 from envbuild.verify.results import ON_A_NODE, WHERE_IT_IS, Result, Status, or_passed
 from envbuild.verify.subject import Subject
+from envbuild.verify.symbols import missed_symbols
 
 _ADD_PACKAGE = (
     "add the package that has it to the recipe, or declare it as an external of the target"
@@ -39,7 +42,45 @@ def check_machine(inspection: Inspection) -> list[Result]:
             "machine", path, fault, f"choose a sound build for {arch}"
         )
         findings.append(finding if _must_load(inspection, path) else finding.as_note(UNREACHED))
+    for path, elf in sorted(binaries.native.items()):
+        findings += filter(
+            None, [_judge_pages(inspection, path, elf), _judge_stack(inspection, path, elf)]
+        )
     return or_passed("machine", findings, f"{counted(len(binaries.native), 'ELF file')} for {arch}")
+
+
+def _judge_pages(inspection: Inspection, path: str, elf: Elf) -> Result | None:
+    """Return a finding if a file was linked for smaller pages than the target's."""
+    target = inspection.subject.target
+    size = target.page_size or (0 if target.arch == "x86_64" else LARGE_PAGE)
+    if not 0 < elf.alignment < size:
+        return None
+    fault = f"is linked for pages of {elf.alignment} bytes, and cannot load where they have {size}"
+    remedy = f"choose another build, or link it with -z max-page-size={size}"
+    if not target.page_size:
+        remedy += "; if the nodes' pages are smaller, give the target their `page_size`"
+    is_certain = target.page_size or target.arch == "ppc64le"
+    status = Status.FAILED if is_certain else Status.WARNING
+    finding = inspection.linkage.finding("machine", path, fault, remedy, status)
+    return finding if inspection.is_in_use(path) else finding.as_note(UNREACHED)
+
+
+def _judge_stack(inspection: Inspection, path: str, elf: Elf) -> Result | None:
+    """Return a finding if an import opens a file that asks for an executable stack."""
+    glibc = inspection.subject.target.glibc
+    if not elf.needs_executable_stack or numbers(glibc) < (2, 41):
+        return None
+    linkage = inspection.linkage
+    opened = (
+        s for s, process in linkage.processes.items() if s.is_import and path in process.files
+    )
+    start = next(opened, None) or inspection.importer_of(path)
+    at_start = map(inspection.binaries.read, linkage.importing().files)
+    if start is None or any(each and each.needs_executable_stack for each in at_start):
+        return None
+    fault = f"needs an executable stack, which glibc {glibc} does not grant, so {start} fails"
+    remedy = "choose a newer build, or link it with -z noexecstack"
+    return linkage.finding("machine", path, fault, remedy)
 
 
 def _must_load(inspection: Inspection, path: str) -> bool:
@@ -81,7 +122,15 @@ def _judge_unmet(inspection: Inspection, need: LibraryNeed, starts: list[Startin
     linkage = inspection.linkage
     elsewhere = inspection.binaries.by_name.get(os.path.basename(need.name), [])
     fault, remedy = _why_unmet(inspection, need, elsewhere)
-    certain = [start for start in starts if not (elsewhere and start.opens_libraries)]
+    if need.source is LibrarySource.STUB:
+        counts = starts or linkage.is_offered(need.by) or inspection.importer_of(need.by)
+        status, remedy = (Status.FAILED, remedy) if counts else (Status.PASSED, UNREACHED)
+        return Result("libraries", status, fault, remedy)
+    certain = [
+        start
+        for start in starts
+        if not (elsewhere and start.opens_libraries) and not _did_without(inspection, start, need)
+    ]
     if certain and elsewhere and linkage.library_path.is_partial:
         fault += ", unless a package's activate.d script leads it there"
         return Result("libraries", Status.SKIPPED, fault, ON_A_NODE)
@@ -93,22 +142,37 @@ def _judge_unmet(inspection: Inspection, need: LibraryNeed, starts: list[Startin
         return Result("libraries", Status.PASSED, fault, f"{starts[0]} opens libraries itself")
     if need.supplier and linkage.is_offered(need.by) and not elsewhere:
         return Result("libraries", Status.FAILED, fault, remedy)
-    if not elsewhere and (module := inspection.importer_of(need.by)):
-        fault += f": `import {module}` loads it here only because this host has that"
+    if not elsewhere and (start := inspection.importer_of(need.by)):
+        fault += f": {start} loads it here only because this host has that"
         return Result("libraries", Status.WARNING, fault, remedy)
     return Result("libraries", Status.PASSED, fault, UNREACHED)
+
+
+def _did_without(inspection: Inspection, start: StartingPoint, need: LibraryNeed) -> bool:
+    """Return whether an import has really run, and took nothing from this host for a need."""
+    if (loaded := inspection.really_loaded(start)) is None:
+        return False
+    root, base = inspection.binaries.root, inspection.subject.base
+    homes = (f"{root}/", f"{os.path.realpath(base or root)}/")
+    own = (os.path.basename(file) for file in loaded if file.startswith(homes))
+    return f"{root}/{need.by}" not in loaded or any(name.startswith(need.name) for name in own)
 
 
 def _why_unmet(inspection: Inspection, need: LibraryNeed, elsewhere: list[str]) -> tuple[str, str]:
     """Return why a library is not found, and the remedy. `elsewhere` are files of its name."""
     if need.source is LibrarySource.BROKEN:
         return f"and {need.file} is not a sound library", inspection.subject.how_to_restore
+    if need.source is LibrarySource.STUB:
+        remedy = "choose another build, or link it with no run path to the `stubs` directory"
+        return f"and the loader takes the stub {need.file} in place of the real one", remedy
     if elsewhere:
         folder = os.path.dirname(elsewhere[0])
         remedy = (
             "choose another build, or set LD_LIBRARY_PATH to "
             f"${{CONDA_PREFIX}}/{folder}:${{LD_LIBRARY_PATH}} in the recipe's `activation.env`"
         )
+        if "/glibc-hwcaps/" in folder:
+            remedy = "give the target the nodes' `cpu`, and their `glibc` if it is 2.33 or later"
         return f"which lies in {folder}, where the loader does not look", remedy
     if need.supplier:
         remedy = "correct the external in the target, or choose a build that was made for it"
@@ -132,7 +196,7 @@ def _unseen_suppliers(inspection: Inspection) -> Iterator[Result]:
 
 
 def check_symbols(inspection: Inspection) -> list[Result]:
-    """Check that each library which the loader picks has the symbol versions asked of it."""
+    """Check that each library which the loader picks has the symbols and versions asked of it."""
     if not inspection.binaries.native:
         return []
     linkage, findings = inspection.linkage, []
@@ -142,7 +206,9 @@ def check_symbols(inspection: Inspection) -> list[Result]:
                 inspection, need, elf.versions_from.get(need.name, set())
             ):
                 finding = linkage.finding("symbols", path, fault, remedy)
-                findings.append(finding if linkage.is_in_use(path) else finding.as_note(UNREACHED))
+                is_in_use = inspection.is_in_use(path)
+                findings.append(finding if is_in_use else finding.as_note(UNREACHED))
+    findings += missed_symbols(inspection)
     summary = f"symbol versions suit glibc {inspection.subject.target.glibc}"
     return or_passed("symbols", list(dict.fromkeys(findings)), summary)
 
@@ -189,7 +255,7 @@ def check_cuda(inspection: Inspection) -> list[Result]:
     for path in sorted(with_code):
         for gpu in target.gpus:
             if finding := _judge_gpu_code(inspection, path, gpu, with_code):
-                is_in_use = inspection.linkage.is_in_use(path)
+                is_in_use = inspection.is_in_use(path)
                 findings.append(finding if is_in_use else finding.as_note(UNREACHED))
     summary = f"{files} with native code for the {', '.join(map(describe_gpu, target.gpus))}"
     return or_passed("cuda", findings, summary)

@@ -1,5 +1,6 @@
 """Running every check that applies to an environment: the static ones, then the runtime ones."""
 
+import os
 from collections import Counter
 from collections.abc import Callable
 
@@ -11,6 +12,7 @@ from envbuild.verify.binary_checks import check_cuda, check_libraries, check_mac
 from envbuild.verify.dependency_checks import check_built, check_nvcc
 from envbuild.verify.files_check import check_files
 from envbuild.verify.inspection import Inspection
+from envbuild.verify.named import named_packages
 from envbuild.verify.paths_check import check_paths
 from envbuild.verify.python_imports import PythonImports
 from envbuild.verify.results import ON_A_NODE, Result, Status, could_not_run, with_waiver
@@ -82,11 +84,13 @@ def _with_owner(result: Result, inspection: Inspection) -> Result:
     """Name the package whose module failed to import."""
     if result.check != "imports" or result.status not in (Status.FAILED, Status.WARNING):
         return result
-    imports, module = PythonImports(inspection.subject), result.path
-    file = imports.find(module) or imports.find(module.partition(".")[0])
-    if file is None:
-        return result
-    path = str(file.relative_to(inspection.subject.path))
+    name = result.path.rpartition(",")[2]  # Of a clash, the one that came last.
+    for package in named_packages(inspection.subject):
+        if package.name and any(each.name == name for each in package.loadables):
+            return result._replace(owner=package.name)
+    imports = PythonImports(inspection.subject)
+    file = imports.find(name) or imports.find(name.partition(".")[0])
+    path = os.path.relpath(file, inspection.subject.path) if file else ""
     return result._replace(owner=inspection.inventory.owner(path))
 
 

@@ -7,6 +7,7 @@ import mmap
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from envbuild.verify.fatbin import GpuCode, read_fatbins
 
@@ -23,11 +24,14 @@ _MACHINES = {
     243: "riscv",
 }
 _ET_EXEC, _ET_DYN = 2, 3
-_PT_LOAD, _PT_DYNAMIC, _PT_INTERP = 1, 2, 3
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_GNU_STACK = 1, 2, 3, 0x6474E551
+_PF_X = 1
 _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 5, 14, 15, 29
 _DT_VERDEF, _DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
-_SHT_PROGBITS = 1
+_SHT_PROGBITS, _SHT_DYNSYM, _SHT_VERNEED, _SHT_VERSYM = 1, 11, 0x6FFFFFFE, 0x6FFFFFFF
+_STB_GLOBAL = 1
 _VER_FLG_WEAK = 2
+_MALFORMED = (struct.error, LookupError, OverflowError, ValueError)
 
 
 class DamagedElf(Exception):
@@ -51,6 +55,27 @@ class Elf:
     versions_from: dict[str, set[str]] = field(default_factory=dict)
     defined_versions: set[str] = field(default_factory=set)
     gpu_code: set[GpuCode] = field(default_factory=set)
+    # The largest page size at which it can be mapped.
+    alignment: int = 0
+    needs_executable_stack: bool = False
+
+
+class Symbols(NamedTuple):
+    """A file's dynamic symbols. Each needed one maps to the library that its version names, or "".
+
+    Weak ones, which a file can do without, are not among the needed.
+    """
+
+    defined: set[bytes]
+    needed: dict[bytes, str]
+
+
+class _Section(NamedTuple):
+    name: int
+    kind: int
+    offset: int
+    size: int
+    link: int
 
 
 def read_elf(path: str) -> Elf | None:
@@ -72,7 +97,7 @@ def read_elf(path: str) -> Elf | None:
                 _read_dynamic(data, elf)
                 for start, end in _sections_named(data, ".nv_fatbin"):
                     elf.gpu_code |= read_fatbins(data, start, end)
-            except (struct.error, LookupError, OverflowError, ValueError):
+            except _MALFORMED:
                 raise DamagedElf from None
         return elf
 
@@ -80,8 +105,15 @@ def read_elf(path: str) -> Elf | None:
 def _read_dynamic(data: mmap.mmap, elf: Elf) -> None:
     """Fill in `elf` from the program headers and the dynamic section."""
     table, entry_size, count = struct.unpack_from("<Q14xHH", data, 32)
-    segments = [struct.unpack_from("<I4xQQ8xQ", data, table + i * entry_size) for i in range(count)]
+    headers = [
+        struct.unpack_from("<IIQQ8xQ8xQ", data, table + i * entry_size) for i in range(count)
+    ]
+    segments = [(kind, offset, address, size) for kind, _, offset, address, size, _ in headers]
     loaded = [segment[1:] for segment in segments if segment[0] == _PT_LOAD]
+    elf.alignment = min((header[-1] for header in headers if header[0] == _PT_LOAD), default=0)
+    # Only on x86 does the loader take a file that says nothing to need one.
+    stack = [flags & _PF_X for kind, flags, *_ in headers if kind == _PT_GNU_STACK]
+    elf.needs_executable_stack = any(stack) if stack else elf.machine == "x86_64"
     if any(size and offset + size > len(data) for offset, _, size in loaded):
         raise DamagedElf
 
@@ -133,13 +165,52 @@ def _chain(data: mmap.mmap, at: int, layout: str) -> Iterator[tuple[int, list[in
         at += step
 
 
+def _sections(data: mmap.mmap) -> list[_Section]:
+    table, entry_size, count = struct.unpack_from("<Q10xHH", data, 40)
+    places = (table + i * entry_size for i in range(count))
+    return [_Section(*struct.unpack_from("<II16xQQI", data, at)) for at in places]
+
+
 def _sections_named(data: mmap.mmap, wanted: str) -> Iterator[tuple[int, int]]:
     """Yield the start and end of each section of one name."""
-    table, entry_size, count, names_index = struct.unpack_from("<Q10xHHH", data, 40)
-    sections = [struct.unpack_from("<II16xQQ", data, table + i * entry_size) for i in range(count)]
-    for name, kind, offset, size in sections:
-        if kind == _SHT_PROGBITS and _string(data, sections[names_index][2] + name) == wanted:
+    sections, (names_index,) = _sections(data), struct.unpack_from("<H", data, 62)
+    for name, kind, offset, size, _ in sections:
+        if kind == _SHT_PROGBITS and _string(data, sections[names_index].offset + name) == wanted:
             yield offset, offset + size
+
+
+def read_symbols(path: str) -> Symbols | None:
+    """Read the symbols of a 64-bit ELF file, unless it has lost its section headers."""
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        try:
+            return _read_symbols(data)
+        except _MALFORMED:
+            raise DamagedElf from None
+
+
+def _read_symbols(data: mmap.mmap) -> Symbols | None:
+    sections = _sections(data)
+    by_kind = {section.kind: section for section in sections}
+    if not (table := by_kind.get(_SHT_DYNSYM)):
+        return None
+    strings = sections[table.link]
+    text = data[strings.offset : strings.offset + strings.size]
+    libraries = {}
+    if needs := by_kind.get(_SHT_VERNEED):
+        for at, (library, first) in _chain(data, needs.offset, "<4xIII"):
+            for _, (index,) in _chain(data, at + first, "<6xH4xI"):
+                libraries[index] = _string(data, strings.offset + library)
+    entries = list(struct.iter_unpack("<IBxH16x", data[table.offset : table.offset + table.size]))
+    end = text.index
+    symbols = Symbols({text[at : end(0, at)] for at, _, section in entries if section}, {})
+    for number, (at, info, section) in enumerate(entries):
+        if not section and info >> 4 == _STB_GLOBAL:
+            versions = by_kind.get(_SHT_VERSYM)
+            index = (
+                struct.unpack_from("<H", data, versions.offset + 2 * number)[0] if versions else 0
+            )
+            symbols.needed[text[at : end(0, at)]] = libraries.get(index, "")
+    return symbols
 
 
 def _string(data: mmap.mmap, at: int) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 from envbuild.report import Reporter
 from envbuild.verify.binaries import Binaries
 from envbuild.verify.inventory import Inventory
-from envbuild.verify.linkage import Linkage
+from envbuild.verify.linkage import Linkage, StartingPoint
 from envbuild.verify.runtime import HostRunner
 from envbuild.verify.subject import Subject
 
@@ -34,10 +34,18 @@ class Inspection:
     def linkage(self) -> Linkage:
         return Linkage(self.subject, self.inventory, self.binaries)
 
-    def importer_of(self, path: str) -> str | None:
-        """Return the checked import that, run on this host, really loads a file."""
+    def really_loaded(self, start: StartingPoint) -> set[str] | None:
+        """Return the files in memory after a checked import, if it has run here and succeeded."""
+        if not (self._runner and start.is_import):
+            return None
+        return self._runner.memory_maps().get(start.name)
+
+    def importer_of(self, path: str) -> StartingPoint | None:
+        """Return a checked import that, run on this host, really loads a file."""
         file = os.path.join(self.binaries.root, path)
-        for module in self.subject.modules_to_import:
-            if self._runner and file in self._runner.loaded_by(module):
-                return module
-        return None
+        starts = self.linkage.processes
+        return next((start for start in starts if file in (self.really_loaded(start) or ())), None)
+
+    def is_in_use(self, path: str) -> bool:
+        """Return whether a fault in a file counts: by `Linkage`, or since an import loaded it."""
+        return self.linkage.is_in_use(path) or self.importer_of(path) is not None

@@ -160,7 +160,10 @@ class Inventory:
 
 
 def _counts(path: str) -> bool:
-    return not path.endswith(".pyc") and not path.startswith(_BOOKKEEPING)
+    # Besides Python, JIT compilers such as numba keep their caches in `__pycache__`.
+    return not (path.endswith(".pyc") or "/__pycache__/" in path) and not path.startswith(
+        _BOOKKEEPING
+    )
 
 
 def _read_record(record: Path, base: str) -> Iterator[tuple[str, str | None]]:

@@ -5,13 +5,16 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import permutations
 from typing import NamedTuple
 
 from envbuild.verify.binaries import Binaries
 from envbuild.verify.inventory import Inventory
-from envbuild.verify.loader import LibraryNeed, LinkMap, Loader
+from envbuild.verify.loader import LibraryNeed, LibrarySource, LinkMap, Loader
+from envbuild.verify.named import named_packages
+from envbuild.verify.probes import loadables
 from envbuild.verify.python_imports import EXTENSION, PythonImports
-from envbuild.verify.results import Result, Status
+from envbuild.verify.results import Result, Status, waiver_for
 from envbuild.verify.subject import Subject
 from envbuild.verify.suppliers import library_path
 
@@ -20,7 +23,10 @@ _SHARED_LIBRARY = re.compile(r"(.*/)?lib(64)?/[^/]+\.so(\.\d+)*")
 
 
 class StartingPoint(NamedTuple):
-    """Where a user certainly starts: a program in `bin`, or a module that the checks import."""
+    """Where a user certainly starts: a program in `bin`, or a module that the checks import.
+
+    A program in Python `is_import` too, since it starts as an import does.
+    """
 
     name: str
     is_import: bool = False
@@ -28,7 +34,7 @@ class StartingPoint(NamedTuple):
     opens_libraries: bool = False
 
     def __str__(self) -> str:
-        return f"`import {self.name}`" if self.is_import else self.name
+        return f"`import {self.name}`" if self.is_import and "/" not in self.name else self.name
 
 
 class Linkage:
@@ -42,44 +48,84 @@ class Linkage:
         self.reached: dict[str, StartingPoint] = {}
         # The needs of every file, each with the starting points under which it is met so.
         self.needs: dict[str, dict[LibraryNeed, list[StartingPoint]]] = defaultdict(dict)
+        self._named = [each for each in named_packages(subject) if not each.is_proven]
+        # The process of each checked import, and of each compiled program of a named package.
+        self.processes: dict[StartingPoint, LinkMap] = {}
+        named_programs = {path for package in self._named for path in package.programs}
         for name, file in binaries.programs.items():
-            self.reached.setdefault(file, StartingPoint(name))
-            self._record(self._loader.start(file), StartingPoint(name))
+            start, process = StartingPoint(name), self._loader.start(file)
+            self.reached.setdefault(file, start)
+            self._record(process, start)
+            if name in named_programs:
+                self.processes[start] = process
         python = binaries.follow("bin/python")
-        interpreter = self._loader.start(python) if python else LinkMap()
+        self._interpreter = self._loader.start(python) if python else LinkMap()
+        # What each checked import opens, in order.
+        self._opened = dict(self._imports())
         # Any other file is taken to be opened by a conda program, which would search `lib`.
-        host = LinkMap((*interpreter.rpath, f"{binaries.root}/lib"), dict(interpreter.by_name))
-        for process in self._imports(interpreter):
+        rpath = (*self._interpreter.rpath, f"{binaries.root}/lib")
+        host = LinkMap(rpath, dict(self._interpreter.by_name))
+        for start, paths in self._opened.items():
+            process = self.processes[start] = self.importing(start)
+            for file in filter(None, map(binaries.follow, paths)):
+                self.reached.setdefault(file, start)
+            self._record(process, start)
             host.by_name = process.by_name | host.by_name
         self._open_the_rest(host)
 
     def _record(self, process: LinkMap, start: StartingPoint) -> None:
         """Note that `start` reaches each file of a process, and how their needs were met."""
         for file, needs in process.files.items():
+            # Python is a program of its own, and a layer's base has been proven.
+            if start.is_import and (file in self._interpreter.files or file.startswith("/")):
+                continue
             self.reached.setdefault(file, start)
             for need in needs:
                 # The order of imports is known only roughly, so a later one may serve an earlier.
-                if not (need.is_unmet and start.is_import and need.name in process.by_name):
+                is_absent = need.source is LibrarySource.NOWHERE
+                if not (is_absent and start.is_import and need.name in process.by_name):
                     self.needs[file].setdefault(need, []).append(start)
 
-    def _imports(self, interpreter: LinkMap) -> Iterator[LinkMap]:
-        """Load what each checked import would, and yield the process afterwards."""
+    def _imports(self) -> Iterator[tuple[StartingPoint, list[str]]]:
+        """Yield each checked import, with the compiled files that it is certain to open."""
         subject, imports = self._subject, PythonImports(self._subject)
         frameworks = [*subject.framework_modules, *subject.horovod_bindings]
-        for module in [*subject.modules_to_import, *(["mpi4py.MPI"] if subject.has_mpi else [])]:
-            imported = imports.of(module, with_neighbours=module in frameworks)
-            start, process = (
-                StartingPoint(module, True, imported.opens_libraries),
-                interpreter.fork(),
-            )
+        offered = [each for package in self._named for each in package.loadables]
+        for each in [*offered, *([loadables.module("mpi4py.MPI")] if subject.has_mpi else [])]:
+            is_waived = waiver_for("imports", each.name, subject.checks.waive)
+            is_accessory = each.is_program and each.rank == loadables.SIDE
+            if is_accessory or (is_waived and each.name not in subject.modules_to_import):
+                continue
+            modules = [name.replace(":", ".") for name in each.imports]
+            imported = imports.of(*modules, with_neighbours=each.name in frameworks)
             paths = [os.path.relpath(file, subject.path) for file in imported.extensions]
             places = (self._binaries.by_name.get(name, []) for name in imported.libraries)
-            for path in [*(found[0] for found in places if len(found) == 1), *paths]:
-                self.reached.setdefault(self._binaries.follow(path) or path, start)
+            start = StartingPoint(each.name, True, imported.opens_libraries)
+            yield start, [*(found[0] for found in places if len(found) == 1), *paths]
+
+    def importing(self, *starts: StartingPoint) -> LinkMap:
+        """Return Python's process after some checked imports."""
+        process = self._interpreter.fork()
+        for start in starts:
+            for path in self._opened[start]:
                 self._loader.open(process, path)
-            process.files = {f: n for f, n in process.files.items() if f not in interpreter.files}
-            self._record(process, start)
-            yield process
+        return process
+
+    def rivals(self) -> Iterator[tuple[StartingPoint, StartingPoint]]:
+        """Yield each two imports, in both orders, that load different libraries of one name."""
+        loaders: dict[str, dict[StartingPoint, str]] = defaultdict(dict)
+        for start in self._opened:
+            for name, need in self.processes[start].by_name.items():
+                if need.file and "/" not in start.name:
+                    loaders[name][start] = need.file
+        pairs = (
+            (first, second)
+            for files in loaders.values()
+            if len(set(files.values())) > 1
+            for first, second in permutations(files, 2)
+            if files[first] != files[second]
+        )
+        yield from dict.fromkeys(pairs)
 
     def _open_the_rest(self, host: LinkMap) -> None:
         """Load the files that no starting point reaches.
@@ -112,10 +158,11 @@ class Linkage:
 
     def is_offered(self, path: str) -> bool:
         """Return whether a file lies where users link against it or import it, unlike a plugin."""
-        is_importable = "/site-packages/" in path and not os.path.basename(path).startswith("lib")
+        if _SHARED_LIBRARY.fullmatch(path):
+            return True
+        found = "/site-packages/" in path and EXTENSION.fullmatch(os.path.basename(path))
         return bool(
-            _SHARED_LIBRARY.fullmatch(path)
-            or (is_importable and EXTENSION.fullmatch(os.path.basename(path)))
+            found and (found["tag"] or loadables.is_extension(f"{self._binaries.root}/{path}"))
         )
 
     def is_in_use(self, path: str) -> bool:

@@ -8,10 +8,14 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.knowledge.platforms import hwcaps_of
 from envbuild.knowledge.system_libraries import MANYLINUX, SYSTEM
 from envbuild.util.enums import StrEnum
+from envbuild.util.versions import numbers
 from envbuild.verify.binaries import Binaries
 from envbuild.verify.inventory import Inventory
 from envbuild.verify.subject import Subject
@@ -32,6 +36,8 @@ class LibrarySource(StrEnum):
     UNSEEN = "unseen"
     # The loader stops at a file of that name which is no library.
     BROKEN = "broken"
+    # The loader takes a file from a `stubs` directory, which is only there to link against.
+    STUB = "stub"
     NOWHERE = "nowhere"
 
 
@@ -49,7 +55,7 @@ class LibraryNeed(NamedTuple):
 
     @property
     def is_unmet(self) -> bool:
-        return self.source in (LibrarySource.BROKEN, LibrarySource.NOWHERE)
+        return self.source in (LibrarySource.BROKEN, LibrarySource.STUB, LibrarySource.NOWHERE)
 
 
 @dataclass
@@ -79,7 +85,10 @@ class Loader:
         self._library_path = library_path.directories
         self.suppliers = suppliers_of(subject, library_path)
         self._base = (f"{os.path.realpath(subject.base)}/",) if subject.base else ()
-        self._listings: dict[str, frozenset[str]] = {}
+        target = subject.target
+        levels = hwcaps_of(target.arch, target.cpu) if numbers(target.glibc) >= (2, 33) else []
+        self._hwcaps = [f"glibc-hwcaps/{level}" for level in levels]
+        self._listing = cache(self._list)
 
     def start(self, program: str) -> LinkMap:
         """Return all that is loaded before a program's first instruction."""
@@ -148,6 +157,8 @@ class Loader:
         file = self._binaries.follow(path)
         if file is None:
             return None
+        if "stubs" in (path.split("/")[-2], Path(file).parent.name):
+            return LibraryNeed(by, name, LibrarySource.STUB, file)
         supplier = None
         if file.startswith("/") and not file.startswith(self._base):
             supplier = next((s for s in self.suppliers if s.holds(path) or s.holds(file)), None)
@@ -184,13 +195,16 @@ class Loader:
     def _holding(self, name: str, folders: Iterable[str]) -> Iterator[str]:
         """Yield the path of `name` in each of the directories that has it."""
         for folder in folders:
-            if folder not in self._listings:
-                try:
-                    self._listings[folder] = frozenset(os.listdir(self._binaries.real_path(folder)))
-                except OSError:
-                    self._listings[folder] = frozenset()
-            if name in self._listings[folder]:
+            if "glibc-hwcaps" in self._listing(folder):
+                yield from self._holding(name, (f"{folder}/{level}" for level in self._hwcaps))
+            if name in self._listing(folder):
                 yield f"{folder}/{name}"
+
+    def _list(self, folder: str) -> frozenset[str]:
+        try:
+            return frozenset(os.listdir(self._binaries.real_path(folder)))
+        except OSError:
+            return frozenset()
 
     def _expand(self, entries: Iterable[str], origin: str) -> tuple[str, ...]:
         """Fill in `$ORIGIN` and its like, and drop relative entries, which find nothing of ours."""

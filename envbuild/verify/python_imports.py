@@ -38,20 +38,24 @@ class PythonImports:
     """Follows imports through an environment's Python sources, without running them."""
 
     def __init__(self, subject: Subject) -> None:
-        standard = [folder.parent for folder in subject.site_packages]
-        self._roots = [*standard, *(f / "lib-dynload" for f in standard), *subject.site_packages]
+        standard = [folder.parent for folder in subject.all_site_packages]
+        self._roots = [*standard, *(f / "lib-dynload" for f in standard)]
+        for folder in subject.all_site_packages:
+            added = (line for pth in folder.glob("*.pth") for line in _lines(pth))
+            self._roots += [folder, *filter(os.path.isdir, (folder / line for line in added))]
         versions = [re.sub(r"\D", "", folder.name) for folder in standard]
         self._tags = ("abi3", "pypy", *(f"cpython-{version}" for version in versions))
+        self._listing = cache(_list)
         self._extensions_in = cache(self._list_extensions)
-        self._source = cache(_read_source)
+        self._visit = cache(self._read_module)
 
-    def of(self, module: str, *, with_neighbours: bool = False) -> ImportedFiles:
-        """Return the compiled files that importing a module is certain to load.
+    def of(self, *modules: str, with_neighbours: bool = False) -> ImportedFiles:
+        """Return the compiled files that importing the modules is certain to load.
 
-        `with_neighbours` counts every extension in the package's own directory too.
+        `with_neighbours` counts every extension in the first one's own directory too.
         """
         imported, seen = ImportedFiles(), set()
-        pending = [module]
+        pending = list(reversed(modules))
         while pending:
             name = pending.pop()
             parent = name.rpartition(".")[0]
@@ -59,48 +63,64 @@ class PythonImports:
                 pending += [name, parent]
             elif name not in seen:
                 seen.add(name)
-                pending += reversed(self._visit(name, imported))
+                own, further = self._visit(name)
+                imported.extensions += own.extensions
+                imported.libraries += own.libraries
+                imported.opens_libraries |= own.opens_libraries
+                pending += reversed(further)
         for root in self._roots if with_neighbours else ():
-            imported.extensions += self._extensions_in(root.joinpath(*module.split("."))).values()
+            folder = str(root.joinpath(*modules[0].split(".")))
+            imported.extensions += self._extensions_in(folder).values()
         return imported
 
-    def _visit(self, module: str, imported: ImportedFiles) -> list[str]:
-        """Add a module's compiled files to `imported`, and return the modules it imports."""
+    def _read_module(self, module: str) -> tuple[ImportedFiles, list[str]]:
+        """Return a module's own compiled files, and the modules that it imports."""
         file = self.find(module)
-        if file is None:
-            return []
-        if file.suffix == ".so":
-            imported.extensions.append(file)
-            return []
-        statements, opens_libraries = self._source(file)
-        imported.opens_libraries |= opens_libraries
+        if file is None or file.suffix == ".so":
+            return ImportedFiles([file] if file else []), []
+        statements, opens_libraries = _read_source(file)
         package = module if file.stem == "__init__" else module.rpartition(".")[0]
         found = list(_certain(statements, package))
-        imported.libraries += [name for is_library, name in found if is_library]
-        return [name for is_library, name in found if not is_library]
+        libraries = [name for is_library, name in found if is_library]
+        modules = [name for is_library, name in found if not is_library]
+        return ImportedFiles([], libraries, opens_libraries), modules
 
     def find(self, module: str) -> Path | None:
         """Return the file that Python would load for a module, if there is one."""
         *packages, name = module.split(".")
         for root in self._roots:
-            folder = root.joinpath(*packages)
-            if os.path.isfile(f"{folder}/{name}/__init__.py"):
-                return folder / name / "__init__.py"
+            folder = "/".join([str(root), *packages])
+            listed = self._listing(folder)
+            if name in listed:
+                if extension := self._extensions_in(f"{folder}/{name}").get("__init__"):
+                    return extension
+                if "__init__.py" in self._listing(f"{folder}/{name}"):
+                    return Path(folder, name, "__init__.py")
             if extension := self._extensions_in(folder).get(name):
                 return extension
-            if os.path.isfile(f"{folder}/{name}.py"):
-                return folder / f"{name}.py"
+            if f"{name}.py" in listed:
+                return Path(folder, f"{name}.py")
         return None
 
-    def _list_extensions(self, folder: Path) -> dict[str, Path]:
+    def _list_extensions(self, folder: str) -> dict[str, Path]:
         """Return a directory's extensions for this Python, by their modules' names."""
-        with suppress(OSError):
-            return {
-                match["name"]: folder / match[0]
-                for match in map(EXTENSION.fullmatch, sorted(os.listdir(folder), reverse=True))
-                if match and (not match["tag"] or match["tag"].startswith(self._tags))
-            }
-        return {}
+        return {
+            match["name"]: Path(folder, match[0])
+            for match in map(EXTENSION.fullmatch, sorted(self._listing(folder), reverse=True))
+            if match and (not match["tag"] or match["tag"].startswith(self._tags))
+        }
+
+
+def _list(folder: str) -> set[str]:
+    with suppress(OSError):
+        return set(os.listdir(folder))
+    return set()
+
+
+def _lines(file: Path) -> list[str]:
+    with suppress(OSError):
+        return list(filter(None, file.read_text(errors="replace").splitlines()))
+    return []
 
 
 def _read_source(file: Path) -> tuple[list[ast.stmt], bool]:
@@ -168,12 +188,24 @@ def _certain(statements: Sequence[ast.stmt], package: str) -> Iterator[tuple[boo
                 either = set(_with_packages(_certain(orelse, package)))
                 yield from (n for n in _with_packages(_certain(body, package)) if n in either)
             case ast.Try(body=body, handlers=handlers, orelse=orelse):
-                if all(isinstance(handler.body[-1], ast.Raise) for handler in handlers):
+                if all(map(_passes_on_load_errors, handlers)):
                     yield from _certain([*body, *orelse], package)
             case ast.With(body=body):
                 yield from _certain(body, package)
             case ast.Expr(value=ast.Call() as call) | ast.Assign(value=ast.Call() as call):
                 yield from ((True, name) for name in _opened_by(call))
+
+
+def _passes_on_load_errors(handler: ast.ExceptHandler) -> bool:
+    """Return whether an `except` lets an extension's failure to load end the import."""
+    match handler:
+        case ast.ExceptHandler(type=ast.Name(id="ModuleNotFoundError")):
+            return True
+        # It tells a module that is absent from one that is broken.
+        case ast.ExceptHandler(body=[*_, ast.If(test=test, body=body, orelse=orelse)]):
+            raises = any(isinstance(last, ast.Raise) for last in (*body[-1:], *orelse[-1:]))
+            return raises and "No module named" in ast.dump(test)
+    return isinstance(handler.body[-1], ast.Raise)
 
 
 def _with_packages(found: Iterator[tuple[bool, str]]) -> Iterator[tuple[bool, str]]:

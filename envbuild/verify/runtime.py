@@ -1,6 +1,6 @@
 """The runtime checks: which of them apply, the script that runs them, and its results.
 
-The checks themselves are in `shell/checks.bash`, because bash is the one interpreter that every
+The checks themselves are in `shell/`, because bash is the one interpreter that every
 place has where they must run: this host, an image, and a node that has no envbuild. What needs
 Python is a file in `probes/`, which the environment's own Python runs.
 """
@@ -18,11 +18,13 @@ from envbuild.activation.environment import without_stack
 from envbuild.activation.oneapi import required_oneapi
 from envbuild.errors import last_lines
 from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
+from envbuild.knowledge.system_libraries import SYSTEM_LIBRARIES
 from envbuild.model.externals import external_mpi
 from envbuild.prefix import CHECK_SCRIPT, FINISH_MARKS, STATE_DIRECTORY, Prefix
 from envbuild.util.files import write_file
 from envbuild.util.processes import run_program
 from envbuild.util.text import bash_word
+from envbuild.verify.named import named_packages
 from envbuild.verify.results import (
     ON_A_NODE,
     WHERE_IT_IS,
@@ -43,25 +45,34 @@ _SHELL = Path(__file__).with_name("shell")
 _CARRIED_PROBES = f"{STATE_DIRECTORY}/probes"
 _RECORD = "envbuild-check\t"
 
-# A function of checks.bash or runner.bash, and its arguments.
+# A function of the scripts in `shell/`, and its arguments.
 Call = list[str]
 # The script's variables by name. A list becomes an array.
 _Variables = Mapping[str, str | list[str]]
 
 
 def _imports(subject: Subject) -> list[Call]:
-    listed = subject.checks.imports
+    if "python" not in {*subject.packages, *subject.base_packages}:
+        return [_without_python(subject, module) for module in subject.modules_to_import]
     calls = []
-    for module in dict.fromkeys([*subject.framework_modules, *listed]):
-        without_python = Status.FAILED if module in listed else Status.SKIPPED
-        calls.append(["check_import", module, without_python])
-    bindings = [
-        ["check_horovod_import", binding, pattern]
-        for binding, pattern in subject.possible_horovod_bindings.items()
-        if binding not in listed
-    ]
-    frameworks = len(subject.framework_modules)
-    return [*calls[:frameworks], *bindings, *calls[frameworks:]]
+    for package in named_packages(subject):
+        if package.awaits_build:
+            calls.append(["add_built_package", package.name])
+        elif package.loadables and not (package.is_proven and package.loadables[0].is_program):
+            add = "add_proven_package" if package.is_proven else "add_package"
+            extras = " ".join(package.unmet_extras)
+            calls.append([add, package.name, extras, *map(str, package.loadables)])
+    for binding, pattern in subject.possible_horovod_bindings.items():
+        if binding not in subject.modules_to_import:
+            calls.append(["add_horovod_binding", binding, pattern])
+    is_all_proven = all(call[0] == "add_proven_package" for call in calls)
+    return [] if is_all_proven else [*calls, ["check_imports"]]
+
+
+def _without_python(subject: Subject, module: str) -> Call:
+    status = Status.FAILED if module in subject.checks.imports else Status.SKIPPED
+    message = f"import {module}: the environment has no Python"
+    return ["report", "imports", status, message, "add python to the recipe", module]
 
 
 def _commands(subject: Subject) -> list[Call]:
@@ -116,7 +127,9 @@ RUNTIME_CHECKS: dict[str, Callable[[Subject], list[Call]]] = {
 
 def applicable_checks(subject: Subject) -> dict[str, list[Call]]:
     """Return the runtime checks that apply to an environment, each with its calls."""
-    return {name: calls for name, plan in RUNTIME_CHECKS.items() if (calls := plan(subject))}
+    # The base of a new layer has passed the others.
+    names = ["imports"] if subject.is_new_layer else RUNTIME_CHECKS
+    return {name: calls for name in names if (calls := RUNTIME_CHECKS[name](subject))}
 
 
 def runtime_check_names(prefix: Prefix) -> list[str]:
@@ -138,10 +151,10 @@ class HostRunner:
             self._results[check] = self._run_script(check)
         return self._results[check]
 
-    def loaded_by(self, module: str) -> set[str]:
-        """Return the real paths of the files that were in memory after a checked import."""
+    def memory_maps(self) -> dict[str, set[str]]:
+        """Return the real paths of the files in memory after each checked import that succeeded."""
         self.run("imports")
-        return self._loaded.get(module, set())
+        return self._loaded
 
     def _run_script(self, check: str) -> list[Result]:
         subject, env = self._subject, without_stack() | AS_RECORDS
@@ -162,7 +175,7 @@ class HostRunner:
             done = run_program([bash, str(script)], env=env, merge_output=True, own_session=True)
             for memory_map in loaded_files.iterdir():
                 paths = re.findall(r" (/.*)", os.fsdecode(memory_map.read_bytes()))
-                self._loaded[memory_map.name] = set(paths)
+                self._loaded[memory_map.name.replace(":", "/")] = set(paths)
         return read_results(done.stdout)
 
 
@@ -204,6 +217,7 @@ def _variables(subject: Subject) -> dict[str, str | list[str]]:
         "how_to_finish": subject.how_to_finish or "",
         "how_to_restore": subject.how_to_restore,
         "where_it_is": WHERE_IT_IS,
+        "display_libraries": SYSTEM_LIBRARIES["X11 and OpenGL"].split(),
         # `HostRunner` replaces the rest.
         "probes": f"{prefix}/{_CARRIED_PROBES}",
         "on_a_node": "run these checks on a compute node, with its GPUs (--nv)",
@@ -218,7 +232,7 @@ def _script(variables: _Variables, calls: Sequence[Call]) -> bytes:
     for name, value in variables.items():
         text = f"({_words(value)})" if isinstance(value, list) else bash_word(value)
         lines.append(f"{name}={text}")
-    lines += ["", (_SHELL / "checks.bash").read_text()]
+    lines += ["", (_SHELL / "checks.bash").read_text(), (_SHELL / "imports.bash").read_text()]
     lines += ['begin "$@"', *map(_words, calls), "conclude", ""]
     return os.fsencode("\n".join(lines))
 

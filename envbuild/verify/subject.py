@@ -147,6 +147,10 @@ class Subject:
         """The generation that a layer lies over, and links into."""
         return Path(self.record.base) if self.record.base else None
 
+    @property
+    def is_new_layer(self) -> bool:
+        return self.is_new and self.base is not None
+
     @cached_property
     def base_packages(self) -> set[str]:
         """The names of the conda packages that a layer has from its base."""

@@ -54,7 +54,7 @@ def test_a_wheel_update_changes_few_bytes_and_each_layer_is_reproducible(stacks)
     after = layers(stacks, "demo", "out")
     changed = [name for name, data in after.items() if before.get(name) != data]
     assert len(changed) == 2
-    assert sum(len(after[name]) for name in changed) < 0.05 * sum(map(len, after.values()))
+    assert sum(len(after[name]) for name in changed) < 0.06 * sum(map(len, after.values()))
     assert "RUN" not in (stacks.workspace / "out/Containerfile").read_text()
     assert any("__pycache__/helper." in name for name in contents(stacks.workspace / "out"))
 

@@ -74,7 +74,9 @@ def test_a_malformed_record_is_a_warning_that_names_the_wheel(sandbox, record):
     name, data = odd_wheel(record)
     sandbox.write("wheels/README", "").with_name(name).write_bytes(data)
     sandbox.recipe(pip=["-f ../wheels", "beta"])
-    assert any(name in warning for warning in sandbox.json("create", "demo")["warnings"])
+    assert any(
+        name in warning for warning in sandbox.json("create", "demo", "--no-verify")["warnings"]
+    )
     assert (sandbox.current() / "include/python3.11/beta/beta.h").exists()
 
 

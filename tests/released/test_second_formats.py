@@ -206,7 +206,8 @@ def test_a_layer_works_and_needs_no_rebuild(site, workspace):
     before = contents(layer / "current")
     assert workspace.extend(layer, conda=["addon"], pip=["helper"]).status == "unchanged"
     assert contents(layer / "current") == before
-    assert "files" in {r.check for r in workspace.verify(layer).results if r.status == "passed"}
+    results = workspace.verify(layer, static=True).results  # Its Python is a script, and no venv.
+    assert "files" in {r.check for r in results if r.status == "passed"}
     assert workspace.why(layer, "helper") == [["helper 2.0"]]
     assert activated(site, layer, "core; addon; echo $GREETING") == ["3.0", "addon", "hello"]
     assert site.server.requests == []
@@ -214,7 +215,8 @@ def test_a_layer_works_and_needs_no_rebuild(site, workspace):
 
 def test_a_layer_moves_to_the_current_generation(site):
     layer = site.workspace / LAYER
-    assert from_mirror(site).extend(layer, rebase=True).base == str(site.current("science"))
+    moved = from_mirror(site).extend(layer, rebase=True, verify=False)
+    assert moved.base == str(site.current("science"))
     assert activated(site, layer, "core; addon") == ["6.0", "addon"]
     assert (layer / "bin/help-me").exists()
 

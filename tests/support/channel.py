@@ -115,14 +115,16 @@ class Channel:
     def add_python(self, version="3.11.0", subdir="linux-64"):
         """A stand-in for Python: the tests' own interpreter, seeing only the prefix's packages."""
         minor = ".".join(version.split(".")[:2])
+        library = site_packages(minor)
         launcher = script(
-            f'PYTHONPATH="{PLACEHOLDER}/{site_packages(minor)}${{PYTHONPATH:+:$PYTHONPATH}}" '
+            f'[ -e "${{0%/*}}/../pyvenv.cfg" ] && own=${{0%/*}}/../{library}: || own=\n'
+            f'PYTHONPATH="$own{PLACEHOLDER}/{library}${{PYTHONPATH:+:$PYTHONPATH}}" '
             f'exec {shlex.quote(str(Path(sys.executable).resolve()))} -S "$@"'
         )
         files = {
             f"bin/python{minor}": launcher,
             "bin/python": File(f"python{minor}", link=True),
-            f"{site_packages(minor)}/README.txt": "",
+            f"{library}/README.txt": "",
         }
         return self.add("python", version, subdir=subdir, files=files)
 
@@ -162,9 +164,9 @@ def wheel(name, version="1.0", requires=(), *, tag="py3-none-any", files=None, *
     return f"{module}-{version}-{tag}.whl", _zip(members)
 
 
-def source_tree(name, version="1.0", requires=(), *, build_requires=(), on_build="", python=None):
+def source_tree(name, version="1.0", requires=(), *, build_requires=(), on_build="", **more):
     """The files of a project whose own backend runs `on_build` and then hands over a wheel."""
-    filename, data = wheel(name, version, requires, python=python)
+    filename, data = wheel(name, version, requires, **more)
     backend = (
         "import os\n"
         "def build_wheel(directory, config_settings=None, metadata_directory=None):\n"
@@ -175,7 +177,7 @@ def source_tree(name, version="1.0", requires=(), *, build_requires=(), on_build
     )
     system = f'requires = {json.dumps(list(build_requires))}\nbuild-backend = "backend"\n'
     return {
-        "PKG-INFO": _metadata(name, version, requires, python),
+        "PKG-INFO": _metadata(name, version, requires, more.get("python")),
         "pyproject.toml": f'[build-system]\n{system}backend-path = ["."]\n',
         "backend.py": backend,
     }

@@ -121,6 +121,14 @@ class Compiler:
     def library(self, soname, *options, source="int answer(void) { return 42; }"):
         return self.build(soname, source, "-shared", f"-Wl,-soname,{soname}", *options)
 
+    def extension(self, name, *options, source="", calls=""):
+        """A Python module, which declares `source` and runs `calls` when it is imported."""
+        module = f"""{source}
+            void *PyModule_Create2(void *, int);
+            static void *definition[13] = {{(void *) 1, 0, 0, 0, 0, "{name}", 0, (void *) -1}};
+            void *PyInit_{name}(void) {{ {calls}; return PyModule_Create2(definition, 1013); }}"""
+        return self.build(f"{name}.so", module, "-shared", *options)
+
     def program(self, *options):
         """It starts only on the host's architecture, and then exits 0."""
         leave = {"x86_64": "mov $60, %eax; xor %edi, %edi; syscall"}.get(self.arch, "")

@@ -38,6 +38,8 @@ def test_all_that_an_install_does_is_expected_and_later_damage_is_not(sandbox):
         ("failed", "etc/config", "alpha"),
         ("failed", f"{SITE}/gamma.py", "gamma"),
         ("failed", f"{SITE}/pure.py", "pure"),
+        ("failed", "pure", "pure"),
+        ("failed", "gamma", "gamma"),
     ]
 
 

@@ -20,7 +20,8 @@ def site(tmp_path):
 
 def test_a_visible_external_must_have_the_library(env, cc, site):
     env.aim_at(externals=(External("mpi", "mpich", prefix=str(site)),))
-    env.add("alpha", {f"{SITE}/alpha/_mpi.so": cc.needing("libmpi.so.12")})
+    cc.library("libmpi.so.12")
+    env.add("alpha", {f"{SITE}/alpha/_mpi.so": cc.extension("_mpi", "libmpi.so.12")})
     result = only(env.check(runtime=False), "libraries")
     assert result.status == "failed"
     assert f"the external mpi ({site}) lacks" in result.message

@@ -1,4 +1,5 @@
-# The runtime checks. Each runs programs with `attempt`, and ends in `report`, `judge` or `fail`.
+# The runtime checks but `imports`. Each runs programs with `attempt`, and ends in `report`, `judge`
+# or `fail`.
 
 python=$prefix/bin/python
 
@@ -33,44 +34,6 @@ report_unseen() {
 
 print_variable() {
   printf %s "${!1-}"
-}
-
-# ---- imports: each framework, Horovod's bindings, and the recipe's `checks.imports`
-
-# Arguments: the module, and its status in an environment that has no Python.
-check_import() {
-  local module=$1 remedy="pin versions that work together, or add what $1 lacks, in the recipe"
-  local numpy_mismatch="module 'numpy' has no attribute|compiled (using|against) (NumPy|API)"
-  numpy_mismatch+='|numpy\.dtype size changed|numpy\.core\.[[:alnum:]_]+ failed to import'
-  if [[ ! -e $python ]]; then
-    report imports "$2" "import $module: the environment has no Python" \
-      "add python to the recipe" "$module"
-    return
-  fi
-  # As a file, the probe would put its own directory on the path, and be run again by a spawn.
-  attempt "$python" -c "$(< "$probes/import_module.py")" "$module" \
-    "${loaded_files:+$loaded_files/$module}"
-  if [[ $output =~ $numpy_mismatch ]]; then
-    remedy="pin the older numpy that $module was built for, in the recipe"
-  fi
-  judge imports "import $module" "$remedy" "$module"
-  [[ $module != tensorflow ]] || explain_tensorrt_warning
-}
-
-# Horovod may be built after a carried script is written, so its bindings are looked for now.
-# Arguments: the binding, and a pattern for its compiled code.
-check_horovod_import() {
-  ! in_site_packages "$2" || check_import "$1" skipped
-}
-
-# ---- tensorrt: a note on a warning of TensorFlow's that users ask about
-
-explain_tensorrt_warning() {
-  local warning='TF-TRT Warning|not find TensorRT|TensorRT not found|libnvinfer'
-  [[ $output =~ $warning ]] || return 0
-  report tensorrt passed \
-    "note: TensorFlow warns that it cannot find TensorRT. Training does not use it" \
-    "add tensorrt to the recipe only if you convert models for inference" tensorflow
 }
 
 # ---- commands: each of the recipe's `checks.commands`

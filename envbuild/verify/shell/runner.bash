@@ -14,6 +14,8 @@ done
 
 # A probe's exit status when it finds nothing to probe with.
 NOTHING_TO_PROBE=77
+# An import can take a gigabyte, and login nodes limit a user's memory.
+MOST_AT_ONCE=4
 failures=0
 doubts=0
 
@@ -31,7 +33,8 @@ begin() {
   ulimit -c 0
   [[ -d ${TMPDIR-} && -w ${TMPDIR-} ]] || unset TMPDIR
   scratch=$(mktemp -d) || exit
-  program= watchdog=
+  program= watchdog= lanes=()
+  loaded_files=${loaded_files:-$(mktemp -d "$scratch/XXXXXX")}
   trap clean_up EXIT
   trap 'exit 130' HUP INT TERM
 }
@@ -50,6 +53,7 @@ conclude() {
 
 clean_up() {
   end_attempt
+  ((${#lanes[@]} == 0)) || { kill "${lanes[@]}"; wait "${lanes[@]}"; }
   chmod -R u+rwX "$scratch"
   rm -rf "$scratch"
 } 2> /dev/null
@@ -170,6 +174,39 @@ end_program() {
   kill -KILL -- "-$program"
 }
 
+# Call a function with each of the arguments after it, several at once. They report in order.
+side_by_side() {
+  local jobs cores lane job counts
+  jobs=$(mktemp -d "$scratch/XXXXXX")
+  cores=$(OMP_NUM_THREADS= OMP_THREAD_LIMIT= nproc 2> /dev/null) || cores=1
+  for ((lane = 0; lane < cores && lane < MOST_AT_ONCE && lane < $# - 1; lane++)); do
+    take_jobs "$@" &
+    lanes+=($!)
+  done
+  ((${#lanes[@]} == 0)) || wait "${lanes[@]}"
+  lanes=()
+  for ((job = 2; job <= $#; job++)); do
+    cat "$jobs/$job/reports"
+    if read -ra counts < "$jobs/$job/counts"; then
+      failures=$((failures + counts[0])) doubts=$((doubts + counts[1]))
+    else
+      report commands failed "a process of the checks was killed"
+    fi
+  done 2> /dev/null
+}
+
+# Be one lane of `side_by_side`. A job belongs to the lane that makes its directory.
+take_jobs() {
+  local job
+  trap 'end_attempt 2> /dev/null; exit 130' HUP TERM
+  for ((job = 2; job <= $#; job++)); do
+    mkdir "$jobs/$job" 2> /dev/null || continue
+    failures=0 doubts=0
+    "$1" "${!job}" > "$jobs/$job/reports"
+    echo "$failures $doubts" > "$jobs/$job/counts"
+  done
+}
+
 # Attempt a function, and set `answer` to what it prints, without what activation printed.
 ask() {
   attempt print_answer "$@"
@@ -192,6 +229,9 @@ judge() {
     report "$check" passed "$what" "" "$path"
   elif wanted_a_gpu && ! host_has_gpu; then
     report "$check" skipped "$what needs a GPU driver, and this host has none" "$on_a_node" "$path"
+  elif wanted_a_display; then
+    report "$check" skipped "$what needs a display, and has none here$(last_lines 1)" \
+      "check it on a node with a display and its libraries, or choose a headless build" "$path"
   elif find_missed_external; then
     report "$check" unproven "$what failed without $external, which this host cannot see" \
       "$where_it_is" "$path"
@@ -230,7 +270,23 @@ last_lines() {
 wanted_a_gpu() {
   local no_driver='lib(cuda|nvidia-ml|ze_loader)\.so[.0-9]*: cannot open shared object file'
   no_driver+='|no NVIDIA driver|[Nn]o CUDA GPUs are available|no CUDA-capable device'
+  no_driver+='|driver version is insufficient|cuda(Error)?(NoDevice|InsufficientDriver)'
+  no_driver+='|CUDA_ERROR_NO_DEVICE|NVMLError_(LibraryNotFound|DriverNotLoaded)|0 active drivers'
+  no_driver+="|(find|found|load)[^"$'\n'"]* (libcuda\.so|CUDA driver)|(libcuda\.so|CUDA driver)[^"$'\n'"]*not (be )?found"
   [[ $code != late && $(last_lines 3) =~ $no_driver ]]
+}
+
+# The same for an X server, or for the libraries that come with one.
+wanted_a_display() {
+  local no_display="(connect to|open|acquire) (an? |the )?(x server|x connection|display)"
+  no_display+="|no display name|bad display name|no [$]display|keyerror: 'display'"
+  local said library
+  said=$(last_lines 8)
+  [[ $code != late ]] || return 1
+  for library in "${display_libraries[@]}"; do
+    [[ $(last_lines 3) != *"$library: cannot open shared object file"* ]] || return 0
+  done
+  [[ ${said,,} =~ $no_display ]]
 }
 
 # Set `external` to the label of one that this host lacks, and that could explain the failure.

@@ -38,7 +38,8 @@ def test_the_headline_locks_and_installs_for_power(sandbox, channels):
 
 def test_on_x86_the_frameworks_are_imported_before_publication(sandbox, channels):
     results = sandbox.json("create", NAME)["results"]
-    assert sum(r["check"] == "imports" and r["status"] == "passed" for r in results) == 3
+    imported = {r["path"] for r in results if (r["check"], r["status"]) == ("imports", "passed")}
+    assert imported >= {"tensorflow", "torch", "horovod"}
 
 
 def test_a_cpu_variant_has_no_cuda_and_no_horovod(sandbox, channels):

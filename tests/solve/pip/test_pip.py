@@ -185,9 +185,9 @@ NAMESPACE = "__path__ = __import__('pkgutil').extend_path(__path__, __name__)"
     ("shared", "condas", "wheels_code", "is_published"),
     [
         ("docs/conf.py", "", "", True),
-        ("tests/__init__.py", "", "import testsuite", True),
+        ("tests/__init__.py", "", "if False:\n import testsuite", True),
         ("LICENSE", "", "", True),
-        ("backports/__init__.py", NAMESPACE, "from backports import alpha", True),
+        ("backports/__init__.py", NAMESPACE, "import backports", True),
         ("helpers/__init__.py", "", "from helpers import x", False),
         ("owner/core.py", "", "", False),
         ("alpha/core.py", "", "", False),

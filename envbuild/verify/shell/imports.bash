@@ -1,0 +1,216 @@
+# The `imports` check. Each package is loaded in a process of its own, and then all of them together.
+
+package_names=() package_extras=() package_loadables=() package_is_proven=()
+
+# ---- Saying what to load
+
+# Arguments: a package's name, its unmet extras, and each of its loadables, as loadables.py has them.
+add_package() {
+  local IFS=$'\n'
+  package_names+=("$1") package_extras+=("$2") package_loadables+=("${*:3}") package_is_proven+=("")
+}
+
+# The same for a package of a layer's base, which is only imported together with the layer's own.
+add_proven_package() {
+  add_package "$@"
+  package_is_proven[${#package_names[@]} - 1]=1
+}
+
+# For a distribution that was built after this script was written. Argument: its name.
+add_built_package() {
+  local lines
+  ask "$python" "$probes/loadables.py" "$prefix" "$1" "${site_packages[@]}"
+  mapfile -t lines <<< "$answer"
+  if [[ $code != 0 ]]; then
+    fail imports "listing the modules of $1" "$how_to_restore" "$1"
+  elif ((${#lines[@]} > 1)); then
+    add_package "$1" "${lines[@]}"
+  fi
+}
+
+# Horovod may be built late too. Arguments: its binding, and a pattern for the compiled code.
+add_horovod_binding() {
+  ! in_site_packages "$2" || add_package "" "" "main"$'\t'"$1"$'\t'"$1"
+}
+
+# ---- Each package alone
+
+check_imports() {
+  local at own=() together=() is_anything_new=
+  for at in "${!package_names[@]}"; do
+    [[ -n ${package_is_proven[at]} ]] || own+=("$at")
+  done
+  side_by_side load_package "${own[@]}"
+  for at in "${!package_names[@]}"; do
+    if [[ -n ${package_is_proven[at]} ]]; then
+      together+=("${package_loadables[at]%%$'\n'*}")
+    elif [[ -e $scratch/loads.$at ]]; then
+      together+=("$(< "$scratch/loads.$at")") is_anything_new=1
+    fi
+  done
+  [[ -z $is_anything_new ]] || ((${#together[@]} < 2)) || side_by_side load_together forwards backwards
+}
+
+# Load a package's modules and programs, and note its first module if that loads.
+# Argument: the package's index.
+load_package() {
+  local package=${package_names[$1]} pending outcomes rank name first at
+  mapfile -t pending <<< "${package_loadables[$1]}"
+  first=${pending[0]}
+  while ((${#pending[@]})); do
+    load "$loaded_files" "${package_extras[$1]}" "${pending[@]}"
+    # A crash at the very end cannot be laid on any one of them.
+    [[ $code == 0 ]] || ((${#outcomes[@]} < ${#pending[@]})) || outcomes=()
+    for at in "${!outcomes[@]}"; do
+      IFS=$'\t' read -r rank name _ <<< "${pending[at]}"
+      if [[ -n ${outcomes[at]} ]]; then
+        report imports passed "note: $(describe "$name") needs ${outcomes[at]}, which was not asked for" "" "$name"
+      else
+        report imports passed "$(describe "$name")" "" "$name"
+        [[ ${pending[at]} != "$first" || $name == */* ]] || printf %s "$first" > "$scratch/loads.$1"
+      fi
+      [[ $name != tensorflow ]] || explain_tensorrt_warning
+    done
+    pending=("${pending[@]:${#outcomes[@]}}")
+    # What fails after others is tried again in a new process, as a user would load it.
+    ((${#outcomes[@]} == 0)) || continue
+    IFS=$'\t' read -r rank name _ <<< "${pending[0]}"
+    judge imports "$(describe "$name" "$package")" "$(next_step "${package:-$name}")" "$name"
+    [[ ${pending[0]} != "$first" || $rank != main ]] || return 0 # The rest would fail alike.
+    pending=("${pending[@]:1}")
+  done
+}
+
+# Attempt to load some loadables in one process, and set `outcomes` to those of the ones that did.
+# Arguments: a directory for memory maps or "", the unmet extras, and the loadables.
+load() {
+  local progress
+  progress=$(mktemp "$scratch/XXXXXX")
+  # As a file, the probe would put its own directory on the path, and be run again by a spawn.
+  attempt "$python" -c "$(< "$probes/load.py")" "$probes" "$progress" "$@"
+  mapfile -t outcomes < "$progress"
+  if [[ $code == 0 ]] && ((${#outcomes[@]} < $# - 2)); then
+    code=1 output+=$'\nIt ended the process.'
+  fi
+}
+
+# Print what is attempted. Arguments: a module or a program, and perhaps its package.
+describe() {
+  [[ $1 == */* ]] && printf 'loading %s' "$1" || printf 'import %s' "$1"
+  [[ -z ${2-} || $2 == "$1" ]] || printf ' (of %s)' "$2"
+}
+
+# Print the remedy for the last attempt's failure. Argument: the package.
+next_step() {
+  local said missing="No module named '?([[:alnum:]_.]+)" gone
+  local numpy_1='compiled using NumPy 1|numpy\.dtype size changed|_ARRAY_API not found'
+  numpy_1+='|numpy\.core\.[[:alnum:]_]+ failed to import|removed in (the )?NumPy 2'
+  said=$(last_lines 8)
+  if [[ $output == *"compiled against API version"* ]]; then
+    echo "$1 was built for a newer numpy: raise numpy's version in the recipe"
+  elif [[ $said =~ $numpy_1 || ($output =~ $numpy_1 && ! $said =~ $missing) ]]; then
+    echo "$1 was made for NumPy 1: add \`numpy<2\` to the recipe, or choose a newer $1"
+  elif [[ $output == *"module 'numpy' has no attribute"* ]]; then
+    echo "$1 uses a name that numpy has dropped: add \`numpy<1.24\` to the recipe, or choose a newer $1"
+  elif [[ $output == *"Descriptors cannot "*"be created directly"* ]]; then
+    echo "$1 was made for protobuf 3: add \`protobuf<3.21\` to the recipe, or choose a newer $1"
+  elif [[ $said == *"undefined symbol"* || $said == *"' not found (required by"* ]]; then
+    echo "$1 was built against another version of a library: pin that one, or choose another build of $1"
+  elif [[ ! $said =~ $missing ]]; then
+    echo "pin versions that work together, or add what $1 lacks, in the recipe"
+  elif [[ ${BASH_REMATCH[1]} == pkg_resources ]]; then
+    echo "setuptools has dropped pkg_resources: add \`setuptools<81\` to the recipe, or choose a newer $1"
+  elif gone=$(last_python_with "${BASH_REMATCH[1]}"); then
+    echo "Python has dropped ${BASH_REMATCH[1]}: set \`python: \"$gone\"\` in the recipe, or choose a newer $1"
+  else
+    echo "add the package that has ${BASH_REMATCH[1]} to the recipe, or choose another version of $1"
+  fi
+}
+
+# Print the last Python whose standard library has a module, if a later one has dropped it.
+last_python_with() {
+  case $1 in
+    asynchat | asyncore | distutils | imp | smtpd) echo 3.11 ;;
+    aifc | audioop | cgi | cgitb | chunk | crypt | imghdr | lib2to3 | mailcap | nis | nntplib) echo 3.12 ;;
+    ossaudiodev | pipes | sndhdr | spwd | sunau | telnetlib | uu | xdrlib) echo 3.12 ;;
+    *) return 1 ;;
+  esac
+}
+
+# The `tensorrt` check is a note on a warning of TensorFlow's that users ask about.
+explain_tensorrt_warning() {
+  local warning='TF-TRT Warning|not find TensorRT|TensorRT not found|libnvinfer'
+  [[ $output =~ $warning ]] || return 0
+  report tensorrt passed \
+    "note: TensorFlow warns that it cannot find TensorRT. Training does not use it" \
+    "add tensorrt to the recipe only if you convert models for inference" tensorflow
+}
+
+# ---- All together
+
+# Import `together` in one process, and report each clash. Argument: forwards or backwards.
+load_together() {
+  local order=() each culprits outcomes is_clean=1
+  for each in "${together[@]}"; do
+    each=main$'\t'${each#*$'\t'}
+    [[ $1 == forwards ]] && order+=("$each") || order=("$each" "${order[@]}")
+  done
+  while ((${#order[@]} > 1)) && ! loads_in_order "${order[@]}"; do
+    find_culprits
+    ((${#culprits[@]} == 1)) || { report_clash; is_clean=; }
+    for each in "${!order[@]}"; do
+      [[ ${order[each]} != "${culprits[${#culprits[@]} - 1]}" ]] || unset "order[each]"
+    done
+    order=("${order[@]}")
+  done
+  [[ -z $is_clean ]] || report imports passed "${#order[@]} modules import together, $1"
+}
+
+loads_in_order() {
+  load "" "" "$@"
+  [[ $code == 0 ]]
+}
+
+# Set `culprits` to the fewest of `order` that still fail, and leave their failure as the last one.
+find_culprits() {
+  local at=0 step failure=("$code" "$output")
+  culprits=("${order[@]:0:${#outcomes[@]}+1}")
+  # Leave out ever smaller runs of them, wherever the rest still fails.
+  for ((step = (${#culprits[@]} + 1) / 2; step > 0; step = step == 1 ? 0 : (step + 1) / 2)); do
+    for ((at = 0; at < ${#culprits[@]} && step < ${#culprits[@]}; )); do
+      if loads_in_order "${culprits[@]:0:at}" "${culprits[@]:at+step}"; then
+        at=$((at + step))
+      else
+        culprits=("${culprits[@]:0:at}" "${culprits[@]:at+step}") failure=("$code" "$output")
+      fi
+    done
+  done
+  code=${failure[0]} output=${failure[1]}
+}
+
+report_clash() {
+  local names=("${culprits[@]##*$'\t'}") listed path name
+  printf -v listed '%s, ' "${names[@]}"
+  listed=${listed%, } path=${listed// /}
+  for name in "${names[@]}"; do # A waiver for either module serves too.
+    [[ -z $(waiver_reason imports "$name") ]] || path=$name
+  done
+  if is_quarrel_with_a_tool; then
+    report imports passed "note: import $listed raises an error in that order, with no library at fault$(last_lines 1)" "" "$path"
+  else
+    fail imports "import $listed, in that order," \
+      "each imports alone, so their libraries clash: choose versions that were built for each other, take both from conda, or put them in separate recipes" "$path"
+  fi
+}
+
+# Whether the clash is an exception that involves a tool in pure Python, as pip's with setuptools.
+# Such a package is run, and not imported beside others.
+is_quarrel_with_a_tool() {
+  local name maps of_loader='(Import|OS)Error: '
+  [[ $code == 1 && $output == *Traceback* && ! $(last_lines 3) =~ $of_loader ]] || return 1
+  for name in "${names[@]}"; do
+    maps=$loaded_files/$name
+    [[ -e $prefix/bin/$name && -e $maps && $(< "$maps") != */site-packages/* ]] && return
+  done
+  return 1
+}
