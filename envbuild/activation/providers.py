@@ -43,6 +43,7 @@ from envbuild.util.versions import minor_version, numbers
 _COMPILERS = {"CC": "gcc", "CXX": "g++", "FC": "gfortran"}
 _LIBAIO_FILES = ("include/libaio.h", "lib/libaio.so", "lib/libaio.so.1")
 _NVCC = "bin/nvcc"
+_STUBS = ("lib64/stubs", "lib/stubs", "targets/*/lib/stubs")
 _JIT_CACHES = {
     "TORCH_EXTENSIONS_DIR": "torch_extensions",
     "TORCHINDUCTOR_CACHE_DIR": "torchinductor",
@@ -138,6 +139,9 @@ def _externals(stack: StackAt) -> list[Step]:
         steps.append(
             Step("set", "CUDA_HOME", (cuda.prefix,), (exists((f"{cuda.prefix}/{_NVCC}",)),))
         )
+    if cuda or any(external.module for external in externals):
+        toolkits = [cuda.prefix] if cuda and cuda.prefix else []
+        steps.append(capture_step(bash_command("link_stubs", *toolkits)))
     return steps
 
 
@@ -235,7 +239,18 @@ def _cuda(stack: StackAt) -> list[Step]:
         steps.append(Step("default", "CUDA_HOME", stack.home, (no_nvcc,)))
     if lock.stack.cuda != CPU and (gpus := lock.stack.target.gpus):
         steps.append(Step("set", "TORCH_CUDA_ARCH_LIST", (";".join(gpus),)))
+    if stack.path:
+        steps += stub_steps(stack.path, stack.home)
+    elif lock.stack.cuda != CPU:
+        steps.append(capture_step(bash_command("link_stubs", stack.home)))
     return steps
+
+
+def stub_steps(path: Path, home: Value) -> list[Step]:
+    """Return the step that lets the linker find the prefix's stand-in for the driver, if any."""
+    found = [file.parent for each in _STUBS for file in sorted(path.glob(f"{each}/libcuda.so"))]
+    folders = (value_of(*home, f"/{folder.relative_to(path)}") for folder in found[:1])
+    return [Step("append", "LIBRARY_PATH", folder) for folder in folders]
 
 
 def _is_wrapper(nvcc: Path) -> bool:

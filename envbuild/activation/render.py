@@ -22,7 +22,14 @@ LIBRARY_FILE = f"{STATE_DIRECTORY}/capture.bash"
 
 _HEADER = "# Written by envbuild, format 1. Source this file; do not edit it."
 _COMMON_PARTS = ("changes.bash", "hooks.bash", "modules.bash", "python_path.bash")
-_INSTALLED_PARTS = (*_COMMON_PARTS, "oneapi.bash", "site_module.bash", "installed.bash")
+# Beside a lock, each of these parts is there only if a step calls its function.
+_CALLED_PARTS = {"capture_oneapi": "oneapi.bash", "link_stubs": "stubs.bash"}
+_INSTALLED_PARTS = (
+    *_COMMON_PARTS,
+    *_CALLED_PARTS.values(),
+    "site_module.bash",
+    "installed.bash",
+)
 _BARE_TEXT = re.compile(r"[\w/.+-]+", re.A)
 _TEXT_FOR_DOUBLE_QUOTES = re.compile(r'[^"$`\\!]*')
 _TEXT_FOR_A_FALLBACK = re.compile(r"[\w /.:=+,@%-]*", re.A)
@@ -71,8 +78,8 @@ def portable_scripts(steps: Sequence[Step]) -> dict[str, str]:
     ]
     lines = ["_envbuild find-prefix || return 1", "_envbuild begin", *_step_lines(steps)]
     parts = [*_COMMON_PARTS, "lock.bash"]
-    if any(step.action == "capture" and "capture_oneapi" in str(step.value) for step in steps):
-        parts.append("oneapi.bash")
+    commands = str([step.value for step in steps if step.action == "capture"])
+    parts += [part for function, part in _CALLED_PARTS.items() if function in commands]
     if any(step.action == "module" for step in steps):
         parts.append("site_module.bash")
     return {

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envbuild.activation.hooks import try_hooks
+from envbuild.activation.providers import stub_steps
 from envbuild.activation.render import ENGINE_FILE, LIBRARY_FILE, RequiredDirectory, bash_command
 from envbuild.activation.scripts import (
     IS_RECORDED,
@@ -55,9 +56,10 @@ def write_activation(
     # What earlier releases observed of hooks does not tell a default from a fixed value.
     of_base = read_steps(base.prefix, as_observed=(base.path / ENGINE_FILE).exists())
     in_layer = _moved_to_layer(of_base, base.path, prefix.path)
+    stubs = stub_steps(prefix.path, (str(prefix.path),))
     steps = [
         *_inherited(base),
-        *coming_from("the layer", [*_identity(prefix), *in_layer]),
+        *coming_from("the layer", [*_identity(prefix), *in_layer, *stubs]),
         *coming_from("the layer's hooks", own_hooks),
         usage_record_step(str(prefix.path.parent / LAYER_USAGE), prefix.path),
         *coming_from("news of the base", _notices(prefix, base)),
