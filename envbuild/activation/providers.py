@@ -20,6 +20,7 @@ from envbuild.activation.hooks import (
 from envbuild.activation.oneapi import steps_at_activation
 from envbuild.activation.render import bash_command
 from envbuild.activation.steps import (
+    EXTERNALS,
     OUTSIDE_CONDA,
     Condition,
     Reference,
@@ -44,6 +45,8 @@ _COMPILERS = {"CC": "gcc", "CXX": "g++", "FC": "gfortran"}
 _LIBAIO_FILES = ("include/libaio.h", "lib/libaio.so", "lib/libaio.so.1")
 _NVCC = "bin/nvcc"
 _STUBS = ("lib64/stubs", "lib/stubs", "targets/*/lib/stubs")
+_HAS_PYTHON_PATH = is_empty("PYTHONPATH").opposite()
+_HAS_BASH = exists(("/bin/bash",))
 _JIT_CACHES = {
     "TORCH_EXTENSIONS_DIR": "torch_extensions",
     "TORCHINDUCTOR_CACHE_DIR": "torchinductor",
@@ -82,7 +85,8 @@ def stack_steps(stack: StackAt) -> list[Step]:
     providers = {
         "The prefix": _identity,
         "Python": _python,
-        "Externals": _externals,
+        EXTERNALS: _externals,
+        "What could hide the lock": _lock_first,
         "oneAPI": _oneapi,
         "Programs": _programs,
         "Compilers": _compilers,
@@ -118,9 +122,7 @@ def _python(stack: StackAt) -> list[Step]:
     """Keep other Pythons' packages out."""
     steps = [Step("set", "PYTHONNOUSERSITE", ("1",))]
     if "python" in stack.stored.lock.conda:
-        check = capture_step(bash_command("check_python_path", stack.home))
-        when = (is_empty("PYTHONPATH").opposite(), exists(("/bin/bash",)))
-        steps += [Step("unset", "PYTHONHOME"), check._replace(when=when)]
+        steps.append(Step("unset", "PYTHONHOME"))
     return steps
 
 
@@ -143,6 +145,32 @@ def _externals(stack: StackAt) -> list[Step]:
         toolkits = [cuda.prefix] if cuda and cuda.prefix else []
         steps.append(capture_step(bash_command("link_stubs", *toolkits)))
     return steps
+
+
+def _lock_first(stack: StackAt) -> list[Step]:
+    """Put what the lock holds before the externals' copies, and check the user's PYTHONPATH.
+
+    The first needs files that only envbuild's own installs have.
+    """
+    steps = []
+    if "python" in stack.stored.lock.conda:
+        if stack.path and (sources := external_sources(stack, "PYTHONPATH")):
+            first = capture_step(bash_command("put_packages_first", *sources))
+            steps.append(first._replace(when=(_HAS_PYTHON_PATH,)))
+        check = capture_step(bash_command("check_python_path", stack.home))
+        steps.append(check._replace(when=(_HAS_PYTHON_PATH, _HAS_BASH)))
+    return steps
+
+
+def external_sources(stack: StackAt, name: str) -> list[Value]:
+    """Return the entries that externals put on a list, as one value, and then their modules.
+
+    Return nothing if no external can add to it.
+    """
+    steps = _externals(stack)
+    entries = [part for step in steps if step.name == name for part in (":", *step.value)]
+    modules = [step.value for step in steps if step.action == "module"]
+    return [value_of(*entries[1:]), *modules] if entries or modules else []
 
 
 def _search_paths(external: External) -> list[Step]:

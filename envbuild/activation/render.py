@@ -28,6 +28,7 @@ _INSTALLED_PARTS = (
     *_COMMON_PARTS,
     *_CALLED_PARTS.values(),
     "site_module.bash",
+    "site_entries.bash",
     "installed.bash",
 )
 _BARE_TEXT = re.compile(r"[\w/.+-]+", re.A)

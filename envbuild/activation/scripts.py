@@ -8,13 +8,14 @@ from envbuild.activation.capture import RunProgram
 from envbuild.activation.hooks import Hooks, WriteStamp, exposes_libcrypto, try_hooks
 from envbuild.activation.modulefiles import render_modulefiles
 from envbuild.activation.oneapi import steps_at_create
-from envbuild.activation.providers import StackAt, recipe_steps, stack_steps
+from envbuild.activation.providers import StackAt, external_sources, recipe_steps, stack_steps
 from envbuild.activation.render import (
     FOUND_PREFIX,
     RequiredDirectory,
     bash_command,
     installed_scripts,
     portable_scripts,
+    template,
 )
 from envbuild.activation.steps import STACK, Reference, Step, capture_step, is_empty, literal
 from envbuild.activation.stored import STEPS_FILE, steps_text
@@ -26,6 +27,8 @@ from envbuild.util.files import hash_file, write_file
 
 # Holds for people's activations, and not for those of checks and builds.
 IS_RECORDED = is_empty("_ENVBUILD_UNRECORDED")
+# Python reads these files in the order of their names, and others may add to its path.
+_PTH_FILE = "zz-envbuild.pth"
 
 
 def lock_scripts(stored: StoredLock) -> dict[str, str]:
@@ -68,9 +71,24 @@ def write_activation(
         usage = usage_directory_of(prefix.path, stored.stack, stored.variant)
         if writable := writing_directory(usage, prefix.path):
             steps.append(usage_record_step(writable, prefix.path))
-    write_recorded(prefix, activation_files(steps, stored, home, observed=hooks.observed))
+    files = activation_files(steps, stored, home, observed=hooks.observed)
+    write_recorded(prefix, files)
+    if external_sources(stack, "PYTHONPATH"):
+        _write_pth_file(prefix)
     paths = _existing_paths([*steps, *hooks.observed], stored)
     record.activation_paths = paths if stack.is_complete else {}
+
+
+def _write_pth_file(prefix: Prefix) -> None:
+    """Make the prefix's Python search the externals' part of PYTHONPATH last.
+
+    With site-packages on PYTHONPATH instead, it would hide the standard library and the user's
+    own entries, and reach the site's other Pythons.
+    """
+    for folder in prefix.path.glob("lib/py*/site-packages"):
+        if not folder.parent.is_symlink():
+            write_file(file := folder / _PTH_FILE, template("site_packages.pth"))
+            prefix.record.post_link_changes[str(file.relative_to(prefix.path))] = hash_file(file)
 
 
 def activation_files(
@@ -96,7 +114,7 @@ def write_recorded(prefix: Prefix, files: Mapping[str, str]) -> None:
     """Write the activation files, and put their hashes in `prefix.record` for `verify`."""
     for path, text in files.items():
         write_file(prefix.path / path, os.fsencode(text))
-    prefix.record.activation_files = {path: hash_file(prefix.path / path) for path in files}
+    prefix.record.activation_files |= {path: hash_file(prefix.path / path) for path in files}
 
 
 def usage_record_step(usage: str, home: Path) -> Step:

@@ -53,6 +53,8 @@ class Step(NamedTuple):
 
 # The active stack's prefix. CONDA_PREFIX cannot serve, since the user's conda may own it.
 STACK = Reference("_ENVBUILD_STACK")
+# The origin of the steps for the software that the cluster supplies.
+EXTERNALS = "Externals"
 OUTSIDE_CONDA = Condition("zero", ((Reference("CONDA_SHLVL"),),))
 
 

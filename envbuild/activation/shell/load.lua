@@ -8,12 +8,17 @@ local function push(name, value)
   pushenv(name, value)
 end
 
+-- Until this command ends, a child cannot learn from Lmod what it has loaded, so it is told.
+local earlier = ""
+for _, name in ipairs{"LD_LIBRARY_PATH", "PYTHONPATH"} do
+  earlier = earlier .. "export _envbuild_before_" .. name .. "=" .. quoted(env(name)) .. "; "
+end
 for _, name in ipairs(site_modules) do depends_on(name) end
 if mode() ~= "load" and mode() ~= "show" then return end
 
 -- activate.sh decides the changes. This only applies and records them.
 local record = {}
-local command = "_envbuild_for=" .. (mode() == "load" and "module" or "show") .. '; . "$0"'
+local command = earlier .. "_envbuild_for=" .. (mode() == "load" and "module" or "show") .. '; . "$0"'
 for value, action, name in ask("/bin/sh", command, script) do
   if action == "set" or action == "unset" then
     push(name, action == "set" and value)
