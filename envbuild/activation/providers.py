@@ -17,6 +17,7 @@ from envbuild.activation.hooks import (
     read_variables_step,
     run_hooks_step,
 )
+from envbuild.activation.libraries import LIBRARY_LIST
 from envbuild.activation.oneapi import steps_at_activation
 from envbuild.activation.render import bash_command
 from envbuild.activation.steps import (
@@ -45,6 +46,9 @@ _COMPILERS = {"CC": "gcc", "CXX": "g++", "FC": "gfortran"}
 _LIBAIO_FILES = ("include/libaio.h", "lib/libaio.so", "lib/libaio.so.1")
 _NVCC = "bin/nvcc"
 _STUBS = ("lib64/stubs", "lib/stubs", "targets/*/lib/stubs")
+# These two are engine.sh's variables. A layer takes its base's steps, and has a list of its own.
+_HAS_LIBRARY_LIST = exists((Reference("_envbuild_here"), f"/{LIBRARY_LIST}"))
+_USER_HAS_LIBRARIES = is_empty("_envbuild_given").opposite()
 _HAS_PYTHON_PATH = is_empty("PYTHONPATH").opposite()
 _HAS_BASH = exists(("/bin/bash",))
 _JIT_CACHES = {
@@ -103,7 +107,8 @@ def stack_steps(stack: StackAt) -> list[Step]:
     for origin, provider in providers.items():
         own = [step for step in provider(stack) if not (step.name in defaults and replaces(step))]
         steps += coming_from(origin, own)
-    return steps + coming_from("The recipe", recipe)
+    steps += coming_from("The recipe", recipe)
+    return steps + coming_from("The user's own libraries", _check_libraries(stack))
 
 
 def recipe_steps(stack: StackAt) -> list[Step]:
@@ -153,6 +158,9 @@ def _lock_first(stack: StackAt) -> list[Step]:
     The first needs files that only envbuild's own installs have.
     """
     steps = []
+    if stack.path and (sources := external_sources(stack, "LD_LIBRARY_PATH")):
+        first = capture_step(bash_command("put_libraries_first", *sources))
+        steps.append(first._replace(when=(_HAS_LIBRARY_LIST,)))
     if "python" in stack.stored.lock.conda:
         if stack.path and (sources := external_sources(stack, "PYTHONPATH")):
             first = capture_step(bash_command("put_packages_first", *sources))
@@ -171,6 +179,12 @@ def external_sources(stack: StackAt, name: str) -> list[Value]:
     entries = [part for step in steps if step.name == name for part in (":", *step.value)]
     modules = [step.value for step in steps if step.action == "module"]
     return [value_of(*entries[1:]), *modules] if entries or modules else []
+
+
+def _check_libraries(stack: StackAt) -> list[Step]:
+    """Check the user's LD_LIBRARY_PATH. It comes last, since any step may put the lock's first."""
+    when = (_USER_HAS_LIBRARIES, _HAS_LIBRARY_LIST, _HAS_BASH)
+    return [capture_step("check_library_path")._replace(when=when)] if stack.path else []
 
 
 def _search_paths(external: External) -> list[Step]:

@@ -29,6 +29,7 @@ _INSTALLED_PARTS = (
     *_CALLED_PARTS.values(),
     "site_module.bash",
     "site_entries.bash",
+    "library_path.bash",
     "installed.bash",
 )
 _BARE_TEXT = re.compile(r"[\w/.+-]+", re.A)

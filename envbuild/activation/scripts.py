@@ -6,6 +6,7 @@ from pathlib import Path
 
 from envbuild.activation.capture import RunProgram
 from envbuild.activation.hooks import Hooks, WriteStamp, exposes_libcrypto, try_hooks
+from envbuild.activation.libraries import list_libraries
 from envbuild.activation.modulefiles import render_modulefiles
 from envbuild.activation.oneapi import steps_at_create
 from envbuild.activation.providers import StackAt, external_sources, recipe_steps, stack_steps
@@ -72,7 +73,7 @@ def write_activation(
         if writable := writing_directory(usage, prefix.path):
             steps.append(usage_record_step(writable, prefix.path))
     files = activation_files(steps, stored, home, observed=hooks.observed)
-    write_recorded(prefix, files)
+    write_recorded(prefix, files | list_libraries(prefix))
     if external_sources(stack, "PYTHONPATH"):
         _write_pth_file(prefix)
     paths = _existing_paths([*steps, *hooks.observed], stored)

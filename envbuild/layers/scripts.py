@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envbuild.activation.hooks import try_hooks
+from envbuild.activation.libraries import list_libraries
 from envbuild.activation.providers import stub_steps
 from envbuild.activation.render import ENGINE_FILE, LIBRARY_FILE, RequiredDirectory, bash_command
 from envbuild.activation.scripts import (
@@ -77,6 +78,12 @@ def write_activation(
     )
     files[_NOTICES] = (Path(__file__).parent / "shell/notices.bash").read_text()
     write_recorded(prefix, files)
+    write_library_list(prefix, base)
+
+
+def write_library_list(prefix: Prefix, base: LayerBase) -> None:
+    """List the libraries of a layer and its base, for the base's steps to put first or check."""
+    write_recorded(prefix, list_libraries(prefix, base.prefix))
 
 
 def _inherited(base: LayerBase) -> Iterator[Step]:
