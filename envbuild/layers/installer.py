@@ -16,7 +16,7 @@ from envbuild.layers.base import LayerBase
 from envbuild.layers.carry_over import CarryOver
 from envbuild.layers.links import BaseLinks
 from envbuild.layers.requested import LayerRequest
-from envbuild.layers.scripts import R_LIBRARY, write_activation
+from envbuild.layers.scripts import R_LIBRARY, write_activation, write_library_list
 from envbuild.lock.stored import StoredLock
 from envbuild.prefix import Prefix
 from envbuild.util.files import write_file
@@ -117,3 +117,4 @@ class LayerInstaller(Installer):
     def _link_rest_of_base(self) -> None:
         self._links.add_the_rest()
         self.prefix.record.base_files = sorted(self._links.made)
+        write_library_list(self.prefix, self._base)  # Builds and links have added to it.
