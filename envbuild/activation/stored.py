@@ -68,11 +68,14 @@ def _read_list(prefix: Prefix, key: str) -> list[Step]:
         return list(map(_decode, stored[key]))
 
 
-def search_path(prefix: Prefix, name: str) -> list[str]:
-    """Return the directories that activation may put on a search path, in search order."""
+def search_path(prefix: Prefix, name: str, origin: str | None = None) -> list[str]:
+    """Return the directories that activation may put on a search path, in search order.
+
+    With an `origin`, only its steps count.
+    """
     entries: list[str] = []
     for step in read_steps(prefix, as_observed=True):
-        if step.name == name:
+        if step.name == name and origin in (None, step.origin):
             added = [entry for entry in _whole_entries(step.value) if entry.startswith("/")]
             kept = [] if step.action == "set" else entries
             entries = kept + added if step.action == "append" else added + kept

@@ -12,6 +12,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.activation.libraries import directories_to_put_first
+from envbuild.activation.steps import EXTERNALS
 from envbuild.activation.stored import search_path
 from envbuild.knowledge.system_libraries import CUDA_LIBRARIES, MPI_LIBRARIES
 from envbuild.model.externals import External
@@ -35,7 +37,12 @@ class LibraryPath(NamedTuple):
 def library_path(subject: Subject) -> LibraryPath:
     """Return an environment's LD_LIBRARY_PATH, as far as can be told without activating it."""
     entries = search_path(subject.prefix, "LD_LIBRARY_PATH") if subject.lock else []
-    entries += [folder for external in subject.externals for folder in external.lib_dirs]
+    if subject.externals:
+        theirs = [folder for external in subject.externals for folder in external.lib_dirs]
+        theirs += search_path(subject.prefix, "LD_LIBRARY_PATH", EXTERNALS)
+        entries += theirs
+        at = min(map(entries.index, theirs), default=0)
+        entries[at:at] = directories_to_put_first(subject.prefix, theirs)
     if subject.runs_hooks_at_activation:
         entries += _assigned_by_hooks(subject)
     known = [entry for entry in entries if entry.startswith("/") and "$" not in entry]

@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from envbuild.activation.scripts import write_activation
 from envbuild.model.externals import External
+from envbuild.prefix import Prefix
+from envbuild.report import Reporter
 from tests.support.channel import script
 from tests.support.tools import require
 from tests.verify.planted import SITE, having, only
@@ -27,6 +30,29 @@ def test_a_visible_external_must_have_the_library(env, cc, site):
     assert f"the external mpi ({site}) lacks" in result.message
     shutil.copy(cc.folder / "libmpi.so.12", site / "lib")
     assert only(env.check(runtime=False), "libraries").status == "passed"
+
+
+@pytest.mark.parametrize("folder", ["lib", f"{SITE}/vendor"])
+@pytest.mark.parametrize("by_variable", [False, True])
+def test_the_locked_library_is_judged_and_not_the_externals_copy(
+    env, cc, site, folder, by_variable
+):
+    variables = (("LD_LIBRARY_PATH", f"{site}/lib:${{LD_LIBRARY_PATH}}"),)
+    stated = External("sw", prefix="/", libraries=("libother.so",), env=variables)
+    env.aim_at(externals=(stated if by_variable else External("sw", prefix=str(site)),))
+    env.write(site / "lib/libcore.so.1", cc.library("libcore.so.1"))
+    cc.library("libnowhere.so.1")
+    core = cc.library("libcore.so.1", "libnowhere.so.1")
+    search = f"-Wl,-rpath-link,.,--enable-new-dtags,-rpath,$ORIGIN/../{folder}"
+    env.add(
+        "alpha", {f"{folder}/libcore.so.1": core, "bin/tool": cc.program("libcore.so.1", search)}
+    )
+    env.check(runtime=False)  # This writes its lock.
+    write_activation(Prefix(env.path), Reporter())
+    (result,) = having(env.check(runtime=False), "failed")
+    assert "libnowhere.so.1" in result.message
+    (env.path / ".envbuild/libraries").unlink()  # An earlier release left the site's copy first.
+    assert not having(env.check(runtime=False), "failed")
 
 
 @pytest.mark.parametrize(
