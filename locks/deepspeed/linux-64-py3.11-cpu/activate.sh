@@ -15,6 +15,8 @@ _envbuild capture 'check_lock "${_ENVBUILD_STACK}"'
 # Python
 _envbuild set PYTHONNOUSERSITE 1
 _envbuild unset PYTHONHOME
+
+# What could hide the lock
 [ -n "${PYTHONPATH-}" ] && [ -e /bin/bash ] && _envbuild capture 'check_python_path "${_ENVBUILD_STACK}"'
 
 # Programs
@@ -49,4 +51,4 @@ if [ -n "${XDG_CACHE_HOME-}${HOME-}" ]; then
 fi
 
 _envbuild end
-# checksum: 102db70b5f09e4b99d952988ef2d0235
+# checksum: 2729cb4995a5e19aa4b49cf7ac152f9a

@@ -241,7 +241,7 @@ check_python_path() {
   local folders folder item name own hidden
   IFS=: read -ra folders <<<"$PYTHONPATH"
   for folder in "${folders[@]}"; do
-    [[ -n $folder && $folder/ != "$1"/* ]] || continue
+    [[ -n $folder && $folder/ != "$1"/* && :${_ENVBUILD_SITE_PYTHONPATH-}: != *:"$folder":* ]] || continue
     hidden=()
     for item in "$folder"/*.py "$folder"/*.so "$folder"/*/__init__.py; do
       [ -e "$item" ] || continue
@@ -250,11 +250,17 @@ check_python_path() {
         [[ -e $own && ! $own -ef $item ]] && hidden+=("$name") && break
       done
     done
-    [ ${#hidden[@]} = 0 ] && continue
-    printf -v name '%s, ' "${hidden[@]:0:5}"
-    [ ${#hidden[@]} -le 5 ] || name+="and $((${#hidden[@]} - 5)) more"
-    echo "envbuild: $folder on PYTHONPATH hides this environment's ${name%, }" >&2
+    _eb_say_hidden "$folder" PYTHONPATH "${hidden[@]}"
   done
+}
+
+# Warns that the directory $1 on the list $2 hides what the other arguments name, if anything.
+_eb_say_hidden() {
+  local names
+  [ $# -gt 2 ] || return 0
+  printf -v names '%s, ' "${@:3:5}"
+  [ $# -le 7 ] || names+="and $(($# - 7)) more"
+  printf '%s\n' "envbuild: $1 on $2 hides this environment's ${names%, }" >&2
 }
 
 # Warns if the prefix $1 lacks a conda package of the lock beside this file.
@@ -297,4 +303,4 @@ declared_variables() {
     done
   done
 }
-# checksum: 393ccc42507c1d345da024c685a8ec3e
+# checksum: aded23bde727dcc777a994078571b290

@@ -15,6 +15,8 @@ _envbuild capture 'check_lock "${_ENVBUILD_STACK}"'
 # Python
 _envbuild set PYTHONNOUSERSITE 1
 _envbuild unset PYTHONHOME
+
+# What could hide the lock
 [ -n "${PYTHONPATH-}" ] && [ -e /bin/bash ] && _envbuild capture 'check_python_path "${_ENVBUILD_STACK}"'
 
 # oneAPI
@@ -62,4 +64,4 @@ if [ -n "${XDG_CACHE_HOME-}${HOME-}" ]; then
 fi
 
 _envbuild end
-# checksum: d4a1361adb8eb20d939c3fa67a1c877f
+# checksum: b923661e969f521eff5b96095c98608f

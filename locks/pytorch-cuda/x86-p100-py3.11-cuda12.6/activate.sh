@@ -15,6 +15,8 @@ _envbuild capture 'check_lock "${_ENVBUILD_STACK}"'
 # Python
 _envbuild set PYTHONNOUSERSITE 1
 _envbuild unset PYTHONHOME
+
+# What could hide the lock
 [ -n "${PYTHONPATH-}" ] && [ -e /bin/bash ] && _envbuild capture 'check_python_path "${_ENVBUILD_STACK}"'
 
 # Programs
@@ -44,6 +46,7 @@ fi
 [ -e "${_ENVBUILD_STACK}/bin/nvcc" ] && _envbuild capture 'offer_cuda_home "${_ENVBUILD_STACK}"'
 ! command -v nvcc >/dev/null 2>&1 && _envbuild default CUDA_HOME "${_ENVBUILD_STACK}"
 _envbuild set TORCH_CUDA_ARCH_LIST 6.0
+_envbuild capture 'link_stubs "${_ENVBUILD_STACK}"'
 
 # JIT caches
 _envbuild capture 'name_contents "${_ENVBUILD_STACK}"'
@@ -55,4 +58,4 @@ if [ -n "${XDG_CACHE_HOME-}${HOME-}" ]; then
 fi
 
 _envbuild end
-# checksum: b005c7aa6a6b7d8452b638acb9d823ca
+# checksum: f3ea4831ea6038f02cad304147f8fc16

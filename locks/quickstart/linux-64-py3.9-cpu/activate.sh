@@ -15,6 +15,8 @@ _envbuild capture 'check_lock "${_ENVBUILD_STACK}"'
 # Python
 _envbuild set PYTHONNOUSERSITE 1
 _envbuild unset PYTHONHOME
+
+# What could hide the lock
 [ -n "${PYTHONPATH-}" ] && [ -e /bin/bash ] && _envbuild capture 'check_python_path "${_ENVBUILD_STACK}"'
 
 # oneAPI
@@ -57,4 +59,4 @@ if [ -n "${XDG_CACHE_HOME-}${HOME-}" ]; then
 fi
 
 _envbuild end
-# checksum: 05d322b8c6d6038df860ceeb181fc71c
+# checksum: 897f8782130dbc832c39e9cc2b08e2e3

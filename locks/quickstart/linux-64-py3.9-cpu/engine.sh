@@ -34,6 +34,7 @@ _envbuild_begin() {
   if [ "$_envbuild_for" != module ] && [ -n "${_ENVBUILD_MODULE-}${LMOD_FAMILY_ENVBUILD-}" ]; then
     _envbuild_capture leave_module
   fi
+  _envbuild_given=${LD_LIBRARY_PATH-} # What the user has there, as against what the steps add.
 }
 
 # Changes the variable $2 by the action $1 and the value $3, and keeps what undoing that needs.
@@ -164,8 +165,8 @@ _envbuild_capture() {
     echo "envbuild: there is no bash, so packages' and oneAPI's own scripts are left out" >&2
     return 0
   fi
-  _envbuild_rest=$(_envbuild_here=$_envbuild_here exec "$_envbuild_entry" --norc -p \
-    -c ". \"\$_envbuild_here/capture.bash\"; $1" bash "${2-}" "${3-}") || return 0
+  _envbuild_rest=$(_envbuild_here=$_envbuild_here _envbuild_given=${_envbuild_given-} exec "$_envbuild_entry" \
+    --norc -p -c ". \"\$_envbuild_here/capture.bash\"; $1" bash "${2-}" "${3-}") || return 0
   _envbuild_rest=${_envbuild_rest:+$_envbuild_rest$_envbuild_newline}
   while [ -n "$_envbuild_rest" ]; do
     _envbuild_text=${_envbuild_rest%%"$_envbuild_newline"*} _envbuild_rest=${_envbuild_rest#*"$_envbuild_newline"}
@@ -194,7 +195,7 @@ _envbuild_find_prefix() {
 }
 
 _envbuild_end() {
-  unset _envbuild_count _envbuild_entry _envbuild_for _envbuild_here _envbuild_is_set _envbuild_newline _envbuild_prefix _envbuild_private _envbuild_rest _envbuild_text _envbuild_value
+  unset _envbuild_count _envbuild_entry _envbuild_for _envbuild_given _envbuild_here _envbuild_is_set _envbuild_newline _envbuild_prefix _envbuild_private _envbuild_rest _envbuild_text _envbuild_value
   unset -f _envbuild _envbuild_begin _envbuild_change _envbuild_add _envbuild_remove _envbuild_has _envbuild_replace _envbuild_is_private _envbuild_undo _envbuild_restore _envbuild_put _envbuild_drop _envbuild_capture _envbuild_find_prefix _envbuild_end
 }
-# checksum: e96fd71a3fa2f690d53f963a3fae788f
+# checksum: 283276665129099db4c22803bbc13e12

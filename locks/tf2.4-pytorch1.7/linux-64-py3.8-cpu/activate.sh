@@ -15,6 +15,8 @@ _envbuild capture 'check_lock "${_ENVBUILD_STACK}"'
 # Python
 _envbuild set PYTHONNOUSERSITE 1
 _envbuild unset PYTHONHOME
+
+# What could hide the lock
 [ -n "${PYTHONPATH-}" ] && [ -e /bin/bash ] && _envbuild capture 'check_python_path "${_ENVBUILD_STACK}"'
 
 # Programs
@@ -51,4 +53,4 @@ if [ -n "${XDG_CACHE_HOME-}${HOME-}" ]; then
 fi
 
 _envbuild end
-# checksum: 612d500a1cac67d284ff6054ca2daa70
+# checksum: a744f0b93c6589efb26632dfa5cd83d5
