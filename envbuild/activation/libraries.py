@@ -14,11 +14,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.elf.reader import DamagedElf, Elf, read_elf
 from envbuild.knowledge.system_libraries import GPU_DRIVERS, MANYLINUX, MPI_LIBRARIES, SYSTEM
 from envbuild.model.externals import external_mpi
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.util.files import digest_of, remove, walk
-from envbuild.verify.elf import DamagedElf, Elf, read_elf
 
 LIBRARY_LIST = "libraries"
 _LINKS = f"{STATE_DIRECTORY}/library-links"

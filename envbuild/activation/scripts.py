@@ -29,7 +29,7 @@ from envbuild.util.files import hash_file, write_file
 # Holds for people's activations, and not for those of checks and builds.
 IS_RECORDED = is_empty("_ENVBUILD_UNRECORDED")
 # Python reads these files in the order of their names, and others may add to its path.
-_PTH_FILE = "zz-envbuild.pth"
+PTH_FILE = "zz-envbuild.pth"
 
 
 def lock_scripts(stored: StoredLock) -> dict[str, str]:
@@ -88,7 +88,7 @@ def _write_pth_file(prefix: Prefix) -> None:
     """
     for folder in prefix.path.glob("lib/py*/site-packages"):
         if not folder.parent.is_symlink():
-            write_file(file := folder / _PTH_FILE, template("site_packages.pth"))
+            write_file(file := folder / PTH_FILE, template("site_packages.pth"))
             prefix.record.post_link_changes[str(file.relative_to(prefix.path))] = hash_file(file)
 
 

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.elf.reader import DamagedElf, Elf, read_elf
 from envbuild.errors import abridge
 from envbuild.image import sif
 from envbuild.image.base import (
@@ -28,7 +29,6 @@ from envbuild.model.target import Target
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
 from envbuild.util.versions import numbers
-from envbuild.verify.elf import DamagedElf, Elf, read_elf
 from envbuild.verify.inspection import Inspection
 from envbuild.verify.loader import LibrarySource
 from envbuild.verify.results import waiver_for

@@ -8,12 +8,12 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePath
 
+from envbuild.elf.reader import DamagedElf, read_elf
 from envbuild.install.relocate import with_interpreter, write_hashed
 from envbuild.layers.base import LayerBase
 from envbuild.lock.stored import SCRIPT_FILES
 from envbuild.prefix import STATE_DIRECTORY
 from envbuild.util.files import json_text, read_cached_json, walk, write_file
-from envbuild.verify.elf import DamagedElf, read_elf
 
 # The layer has its own of these, or they are found through the base's own place on PATH.
 _NOT_LINKED = re.compile(

@@ -9,7 +9,7 @@ from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
 
-from envbuild.verify.elf import DamagedElf, Elf, read_elf
+from envbuild.elf.reader import DamagedElf, Elf, read_elf
 from envbuild.verify.inventory import Inventory
 from envbuild.verify.subject import Subject
 

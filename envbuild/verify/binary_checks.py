@@ -8,13 +8,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from envbuild.elf.fatbin import GpuCode
+from envbuild.elf.reader import Elf
 from envbuild.errors import abridge, counted
 from envbuild.knowledge.gpus import cuda_has_dropped, describe_gpu, driver_for_ptx
 from envbuild.knowledge.platforms import LARGE_PAGE
 from envbuild.knowledge.system_libraries import newest_versions, system_libstdcxx
 from envbuild.util.versions import numbers
-from envbuild.verify.elf import Elf
-from envbuild.verify.fatbin import GpuCode
 from envbuild.verify.inspection import Inspection
 from envbuild.verify.linkage import UNREACHED, StartingPoint
 from envbuild.verify.loader import LibraryNeed, LibrarySource

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from installer.records import InvalidRecordEntry, RecordEntry, parse_record_file
 
+from envbuild.activation.scripts import PTH_FILE
 from envbuild.errors import BadInput, Place
 from envbuild.prefix import STATE_DIRECTORY
 from envbuild.util.files import stays_inside, walk
@@ -141,7 +142,7 @@ class Inventory:
         """Add the claims of envbuild's own record: scripts' changes, a layer's links and wheels."""
         record = self._subject.record
         for path, sha256 in record.post_link_changes.items():
-            is_ours = path.endswith("/EXTERNALLY-MANAGED") or path == "pip.conf"
+            is_ours = path.endswith(("/EXTERNALLY-MANAGED", f"/{PTH_FILE}")) or path == "pip.conf"
             owner = "envbuild" if is_ours else self.owner(path) or POST_LINK
             self.claims.pop(path, None)
             if sha256 is not None:

@@ -10,10 +10,10 @@ from contextlib import suppress
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from envbuild.elf.reader import DamagedElf, Symbols, read_symbols
 from envbuild.errors import abridge
 from envbuild.knowledge.system_libraries import SYSTEM_LIBRARIES
 from envbuild.verify.binaries import Binaries
-from envbuild.verify.elf import DamagedElf, Symbols, read_symbols
 from envbuild.verify.inspection import Inspection
 from envbuild.verify.loader import LibraryNeed, LibrarySource, LinkMap
 from envbuild.verify.results import Result

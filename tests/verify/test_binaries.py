@@ -9,9 +9,9 @@ from elftools.elf.elffile import ELFFile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from envbuild.elf.reader import DamagedElf, read_elf
 from envbuild.knowledge import system_libraries
 from envbuild.model.target import Target
-from envbuild.verify.elf import DamagedElf, read_elf
 from tests.support.channel import File
 from tests.support.tools import REPOSITORY, require
 from tests.verify.planted import SITE, Compiler, having, link, only

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from envbuild.verify.fatbin import GpuCode, read_fatbins
+from envbuild.elf.fatbin import GpuCode, read_fatbins
 
 _MACHINES = {
     2: "sparc",

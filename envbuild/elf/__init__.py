@@ -1,0 +1,1 @@
+"""Reading ELF files, and the GPU code in them."""
