@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from importlib.metadata import distributions
 from pathlib import Path
+from urllib.parse import unquote
 
 from envbuild.errors import InstallFailed, last_lines
 from envbuild.fetch.fetcher import Fetcher
@@ -40,7 +41,8 @@ from envbuild.prefix import BUILD_DIRECTORY, Prefix
 from envbuild.util import host
 from envbuild.util.directory_lock import directory_lock
 from envbuild.util.files import digest_of, remove, write_file
-from envbuild.util.pep517 import TOOLS, Backend, BackendHook, carrier_of
+from envbuild.util.pep517 import TOOLS, Backend, BackendHook, ExpectedWheel, carrier_of
+from envbuild.util.pep517_runner import version_parts
 from envbuild.util.processes import run_program
 
 # Raise this when the same inputs would give another wheel.
@@ -62,6 +64,11 @@ def build_sources(fetcher: Fetcher, plan: InstallPlan, prefix: Prefix) -> None:
         inputs = BuildInputs(plan.lock, package, prefix)
         digest = inputs.digest(digests)
         with _wheel_of(fetcher, inputs, digest, reuse=plan.options.reuse_wheels) as wheel:
+            difference, is_refused = inputs.expected.judge(wheel)
+            if is_refused:
+                raise InstallFailed(difference, hint=inputs.expected.hint)
+            if difference:
+                fetcher.reporter.warning(difference)
             install_wheel(fetcher.reporter, plan.lock, prefix, package.name, wheel)
         digests[package.name] = digest
     remove(prefix.path / BUILD_DIRECTORY)
@@ -72,7 +79,7 @@ def prepare_builds(fetcher: Fetcher, plan: InstallPlan, prefix: Prefix) -> list[
     commands = []
     for package in plan.sources:
         inputs = BuildInputs(plan.lock, package, prefix)
-        _prepare(fetcher, inputs)
+        _prepare(fetcher, inputs).prepare_install(inputs.expected)
         commands.append(inputs.command)
     return commands
 
@@ -102,6 +109,32 @@ class BuildInputs:
     def command(self) -> TargetCommand:
         argv = ["/bin/sh", f"{self.runtime_work}/build.sh"]
         return TargetCommand(f"build {self.package}", argv, {}, picks_its_variables=True)
+
+    @property
+    def expected(self) -> ExpectedWheel:
+        """The release that the build must give.
+
+        As under pip, an index's sdist must give its very version, and a checkout may give any.
+        An archive that a pip line names is held only to a public version in its file name.
+        """
+        package = self.package
+        lines = (unquote(line.text) for line in self.lock.stack.pip.requirements)
+        is_direct = bool(package.commit) or any(package.filename in line for line in lines)
+        stated = re.sub(r"(\.tar)?\.\w+$", "", package.filename)[len(package.name) + 1 :]
+        states_version = version_parts(stated) == version_parts(package.version)
+        hint = (
+            f"take another release, or give the build its version in `build.{package.name}.env`, "
+            "as with SETUPTOOLS_SCM_PRETEND_VERSION"
+        )
+        if not is_direct:
+            hint += f"; to allow a `+local` version, name the sdist as `{package.name} @ URL`"
+        return ExpectedWheel(
+            package.name,
+            package.version,
+            fixes_public=states_version,
+            fixes_local=states_version and not is_direct,
+            hint=hint,
+        )
 
     @property
     def values(self) -> dict[str, str]:

@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from envbuild.util import pep517_runner as runner
 from envbuild.util.enums import StrEnum
@@ -25,6 +26,22 @@ class BackendHook(StrEnum):
     EDITABLE_REQUIREMENTS = "get_requires_for_build_editable"
     EDITABLE_METADATA = "prepare_metadata_for_build_editable"
     BUILD_EDITABLE = "build_editable"
+
+
+class ExpectedWheel(NamedTuple):
+    """The release that a build is to give. Another name is always refused."""
+
+    name: str
+    version: str
+    # Whether to refuse another version, and one that differs only after its `+`.
+    fixes_public: bool
+    fixes_local: bool
+    # The next step after a refusal.
+    hint: str
+
+    def judge(self, wheel: Path) -> tuple[str, bool]:
+        """Return how a wheel differs from this release, or "", and whether to refuse it."""
+        return runner.judge_release(str(wheel), self._asdict())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +87,10 @@ class Backend:
         """Return the command that calls a hook. `moved_to` is where `work` will lie by then."""
         isolation = ["-S"] if self.hidden else []
         return [python, *isolation, f"{moved_to or self.work}/runner.py", str(hook)]
+
+    def prepare_install(self, expected: ExpectedWheel) -> None:
+        """Write what `install_command` is to ask of the wheel."""
+        (self.work / runner.EXPECTED).write_text(json.dumps(expected._asdict()))
 
     def install_command(self, python: str, moved_to: str) -> list[str]:
         """Return the command by which pip installs the built wheel, where there is no envbuild."""

@@ -3,6 +3,7 @@
 It is copied into the build's work directory, and may run on Python 3.6 with no envbuild.
 """
 
+import email.parser
 import functools
 import importlib
 import json
@@ -17,6 +18,7 @@ from typing import Any
 WORK = os.path.dirname(os.path.abspath(__file__))
 # The names of its input and its results, in the work directory.
 CALL = "call.json"
+EXPECTED = "expected.json"
 REQUIREMENTS = "requirements.json"
 WHEELS = "wheel"
 METADATA = "metadata"
@@ -26,6 +28,10 @@ CARRIER = "_ENVBUILD_VALUE_"
 
 # ${NAME}, ${NAME:-default} or ${NAME:?why}. A default may name a variable too.
 REFERENCE = r"\$\{(\w+)(?::([-?])((?:\$\{[^{}]*\}|[^}])*))?\}"
+# A word in a version, with its number. PEP 440 allows several spellings of most.
+WORD = r"[-_.]?([a-z]+)[-_.]?(\d*)"
+SPELLINGS = {"alpha": "a", "beta": "b", "c": "rc", "pre": "rc", "preview": "rc"}
+SPELLINGS.update({"r": "post", "rev": "post"})
 # Each Python that the build starts runs this first, and so sees the same packages.
 SITE = """\
 import site, sys
@@ -140,10 +146,56 @@ def directory(name: str) -> str:
     return path
 
 
+def judge_release(wheel: str, expected: Any) -> "tuple[str, bool]":
+    """Return how a built wheel differs from the locked release, or "", and whether to refuse it.
+
+    `expected` is an `ExpectedWheel`, as a mapping.
+    """
+    with zipfile.ZipFile(wheel) as archive:
+        found = [n for n in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", n)]
+        text = archive.read(found[0]).decode(errors="replace") if found else ""
+    metadata = email.parser.HeaderParser().parsestr(text)
+    name, version = (str(metadata.get(key, "?")).strip() for key in ("Name", "Version"))
+    said = f"the lock has {expected['name']} {expected['version']}, and its build gave"
+    if re.sub(r"[-_.]+", "-", name).lower() != expected["name"]:
+        return f"{said} the project {name}", True
+    built, locked = version_parts(version), version_parts(expected["version"])
+    if built == locked:
+        return "", False
+    rule = "fixes_local" if built[0] == locked[0] else "fixes_public"
+    return f"{said} version {version}", expected[rule]
+
+
+def version_parts(version: str) -> "tuple[str, str]":
+    """Return a version's public and local parts, each spelled so that equal ones are the same.
+
+    The environment on a node need not have `packaging`.
+    """
+    public, _, local = version.lower().lstrip("v").partition("+")
+    public = re.sub(r"(?<=\d)-(?=\d)", "post", public)
+    public = re.sub(WORD, lambda m: SPELLINGS.get(m[1], m[1]) + (m[2] or "0"), public)
+    public = re.sub(r"\d+", lambda number: str(int(number[0])), public)
+    public = re.sub(r"^0!|(\.0)+(?![\d.])", "", public)  # 1.0.0 is 1.
+    segments = (str(int(each)) if each.isdecimal() else each for each in re.split("[-_.]", local))
+    return public, ".".join(segments)
+
+
+def refuse_unexpected(wheel: str) -> None:
+    """Exit if the built wheel may not be installed."""
+    with open(os.path.join(WORK, EXPECTED)) as file:
+        expected = json.load(file)
+    difference, is_refused = judge_release(wheel, expected)
+    if is_refused:
+        sys.exit(f"envbuild: {difference}\nhint: {expected['hint']}")
+    if difference:
+        print(f"envbuild: warning: {difference}", file=sys.stderr)
+
+
 def install() -> None:
     """Install the built wheel with the environment's pip, for a build that has no envbuild."""
     folder = directory(WHEELS)
     wheels = [os.path.join(folder, name) for name in os.listdir(folder) if name.endswith(".whl")]
+    refuse_unexpected(wheels[0])
     pip = [sys.executable, "-m", "pip", "--isolated", "install", "--no-index", "--no-deps"]
     # A later step compiles. pip's .pyc files record times, which packing an image changes.
     pip.append("--no-compile")
