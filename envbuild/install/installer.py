@@ -21,7 +21,7 @@ from envbuild.install.sharing.guard import ScriptGuard
 from envbuild.install.store import UnpackedPackage, note_usage, unpack_all
 from envbuild.lock.adopted import unmet_by_archives, unmet_needs
 from envbuild.lock.model import Package
-from envbuild.prefix import SITE_INDEX, InstallRecord, Prefix
+from envbuild.prefix import DISPLACED_FILES, SITE_INDEX, InstallRecord, Prefix
 from envbuild.util.files import remove, write_file
 
 
@@ -142,6 +142,13 @@ class Installer:
         from envbuild.install.wheels import install_wheels
 
         install_wheels(self.fetcher, self.plan, self.prefix)
+        if not self.plan.sources or InstallStep.BUILD_SOURCES in self.plan.deferred:
+            self._settle_overlaps()
+
+    def _settle_overlaps(self) -> None:
+        from envbuild.install.rival_wheels import settle_overlaps
+
+        settle_overlaps(self.reporter, self.plan, self.prefix)
 
     def _write_activation(self) -> None:
         with self.guard.recording():
@@ -151,6 +158,7 @@ class Installer:
         from envbuild.install.source_builds import build_sources
 
         build_sources(self.fetcher, self.plan, self.prefix)
+        self._settle_overlaps()
 
     def _defer_builds(self) -> list[TargetCommand]:
         from envbuild.install.source_builds import prepare_builds
@@ -199,6 +207,7 @@ class Installer:
     def _end(self, deferred: list[TargetCommand]) -> None:
         """Tidy up, warn of what was not done, and save the record."""
         remove(self._private_store)
+        remove(self.prefix.path / DISPLACED_FILES)
         record, with_pre_link = self.prefix.record, []
         for placed in self.layout.packages:
             name = placed.unpacked.package.name

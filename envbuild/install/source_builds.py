@@ -348,7 +348,13 @@ def _script(inputs: BuildInputs, backend: Backend) -> str:
     hooks = (BackendHook.WHEEL_REQUIREMENTS, BackendHook.BUILD_WHEEL)
     commands = [backend.command(python, hook, moved_to=work) for hook in hooks]
     if record.foreign:
-        commands += [backend.install_command(python, moved_to=work), ["rm", "-rf", work]]
+        waived = (w.path for w in inputs.lock.stack.checks.waive if w.check == "files")
+        library = inputs.layout.library
+        commands += [
+            backend.overlap_command(python, work, record.runtime_prefix, library, *waived),
+            backend.install_command(python, moved_to=work),
+            ["rm", "-rf", work],
+        ]
     # The environment's activation hooks do not get the values of the settings' variables.
     carriers = list(map(carrier_of, inputs.variables))
     lines = [

@@ -5,6 +5,7 @@ import io
 import os
 import re
 import shlex
+import shutil
 import stat
 import warnings
 import zipfile
@@ -30,9 +31,9 @@ from envbuild.install.plan import InstallPlan
 from envbuild.install.relocate import MAX_SHEBANG
 from envbuild.lock.model import Lock
 from envbuild.model.requirements import canonical_name
-from envbuild.prefix import Prefix
+from envbuild.prefix import DISPLACED_FILES, Prefix
 from envbuild.report import Reporter
-from envbuild.util.files import hash_file, replacing
+from envbuild.util.files import hash_file, make_directories, replacing
 from envbuild.util.pep517 import TOOLS
 
 # Takes a file's path in the environment and its new content, and says whether to put it there.
@@ -72,8 +73,8 @@ def install_wheel(
 ) -> None:
     """Install one wheel, and note its files in the prefix's record.
 
-    A file of conda's is kept, and recorded as a clash if the wheel's differs. `metadata` are more
-    files for its `.dist-info`.
+    A file of conda's is kept, and recorded as a clash if the wheel's differs. Another wheel's is
+    set aside for `settle_overlaps`. `metadata` are more files for its `.dist-info`.
     """
     record = prefix.record
 
@@ -82,7 +83,8 @@ def install_wheel(
         if content == existing or path in record.pip_files:
             other, earlier = record.pip_files.get(path, (name, digest))
             if earlier != digest and other != name:
-                reporter.warning(f"the wheel {name} overwrites files of the wheel {other}")
+                make_directories(prefix.path / DISPLACED_FILES)
+                shutil.copy(existing, prefix.path / DISPLACED_FILES / earlier)
             record.pip_files[path] = (name, digest)
             return True
         if not existing.is_file() or hash_file(existing) != digest:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.util import overlaps
 from envbuild.util import pep517_runner as runner
 from envbuild.util.enums import StrEnum
 
@@ -89,8 +90,13 @@ class Backend:
         return [python, *isolation, f"{moved_to or self.work}/runner.py", str(hook)]
 
     def prepare_install(self, expected: ExpectedWheel) -> None:
-        """Write what `install_command` is to ask of the wheel."""
+        """Write what `overlap_command` and `install_command` need."""
+        shutil.copyfile(overlaps.__file__, self.work / "overlaps.py")
         (self.work / runner.EXPECTED).write_text(json.dumps(expected._asdict()))
+
+    def overlap_command(self, python: str, moved_to: str, *arguments: str) -> list[str]:
+        """Return the command that calls `refuse_overwriting` on the built wheel and `arguments`."""
+        return [python, f"{moved_to}/overlaps.py", f"{moved_to}/{runner.WHEELS}", *arguments]
 
     def install_command(self, python: str, moved_to: str) -> list[str]:
         """Return the command by which pip installs the built wheel, where there is no envbuild."""

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -12,11 +11,11 @@ from typing import Any
 
 from envbuild.errors import abridge, counted
 from envbuild.lock.model import Package
-from envbuild.model.requirements import canonical_name
 from envbuild.prefix import FINISH_SCRIPT
 from envbuild.report import Reporter
 from envbuild.util import host
 from envbuild.util.files import hash_file
+from envbuild.util.overlaps import PackageFiles, differing_files, recorded_files, waiver_text
 from envbuild.verify.inspection import Inspection
 from envbuild.verify.inventory import FileClaim, Inventory
 from envbuild.verify.results import Result, Status, or_passed
@@ -27,10 +26,6 @@ _DECLARE = "list what you need in the recipe, so that the next generation has it
 _BATCHES = 256
 _HOOKS = "etc/conda/activate.d/"
 _ONLY_SETS_VARIABLES = re.compile(r"\s*($|#|\w+=|(export|unset|if|then|else|elif|fi)\b)")
-_IN_SITE_PACKAGES = re.compile(r"(?:.*/)?site-packages/([^/.]*)")
-_METADATA = re.compile(r"\.(dist|egg)-info(/|$)")
-_RUN_OR_LOADED = re.compile(r"(s?bin|lib\w*)/")
-_DECLARES_NAMESPACE = re.compile(rb"extend_path\(|declare_namespace\(")
 
 
 def check_files(inspection: Inspection) -> list[Result]:
@@ -44,6 +39,7 @@ def check_files(inspection: Inspection) -> list[Result]:
         *_damaged_records(subject),
         *_differences_from_lock(subject),
         *_clashes(subject, inventory),
+        *_wheel_clashes(subject, inventory, hashes),
         *_changed_activation(subject),
     ]
     for path, fault in sorted(faults.items()):
@@ -254,53 +250,84 @@ def _clashes(subject: Subject, inventory: Inventory) -> Iterator[Result]:
 def _stray_clashes(subject: Subject, owners: dict[str, str]) -> set[str]:
     """Return the clashing files that neither package runs, so that either copy would do.
 
-    A top-level `docs` or `tests` that both ship by accident is the usual case. `owners` has the
-    conda package of each clashing file.
+    `owners` has the conda package of each clashing file.
     """
     record = subject.record
 
     @cache
-    def needs(package: str, is_wheel: bool, top: str) -> bool:
+    def files_of(package: str, is_wheel: bool) -> PackageFiles:
         files: Iterable[str] = subject.packages.get(package, {}).get("files", ())
         if is_wheel:
             files = [path for path, (wheel, _) in record.pip_files.items() if wheel == package]
             files += [path for path, wheel in record.pip_clashes.items() if wheel == package]
-        return _uses_module(subject.path, package, files, top)
+        return PackageFiles(package, str(subject.path), dict.fromkeys(files, ""))
 
-    def is_stray(path: str, wheel: str) -> bool:
-        if not (found := _IN_SITE_PACKAGES.match(path)):
-            return not _RUN_OR_LOADED.match(path)
-        if path.endswith("/__init__.py") and _file_matches(
-            subject.path / path, _DECLARES_NAMESPACE
-        ):
-            return True
-        is_read_by_python = path.endswith(".pth") or _METADATA.search(path)
-        return not (
-            is_read_by_python
-            or needs(wheel, True, found[1])
-            or needs(owners[path], False, found[1])
+    return {
+        path
+        for path, wheel in record.pip_clashes.items()
+        if not (files_of(wheel, True).needs(path) or files_of(owners[path], False).needs(path))
+    }
+
+
+def _wheel_clashes(
+    subject: Subject, inventory: Inventory, hashes: dict[str, str | OSError]
+) -> Iterator[Result]:
+    """Yield a finding for each file that a wheel needs, and that is another wheel's copy.
+
+    It goes by their RECORD files, so it also judges what pip or an earlier release installed.
+    """
+    wheels, below = [], []
+    for folder in subject.site_packages:
+        library = str(folder.relative_to(subject.path))
+        if subject.lock:
+            wheels += recorded_files(str(subject.path), library, subject.lock.pip)
+        else:
+            found = recorded_files(str(subject.path), library)
+            wheels += [w for w in found if inventory.owner(w.record) not in subject.packages]
+        below += recorded_files(str(subject.base), library) if subject.base and wheels else []
+    for path, shippers in sorted(differing_files([*wheels, *below]).items()):
+        kept = next(
+            (w for w in shippers if w in wheels and w.files[path] == hashes.get(path)), None
         )
-
-    return {path for path, wheel in record.pip_clashes.items() if is_stray(path, wheel)}
-
-
-def _uses_module(root: Path, package: str, files: Iterable[str], top: str) -> bool:
-    """Return whether `top` is a package's main module, or is imported by another of its modules."""
-    modules = defaultdict(list)
-    for path in files:
-        if path.endswith((".py", ".so")) and (found := _IN_SITE_PACKAGES.match(path)):
-            modules[found[1]].append(path)
-    if top not in modules:
-        return False
-    main = max(modules, key=lambda m: (canonical_name(m) == package, len(modules[m]), m == top))
-    importing = re.compile(rb"^\s*(from|import)\s+%s\b" % re.escape(top).encode(), re.M)
-    others = (path for module, paths in modules.items() if module != top for path in paths)
-    return top == main or any(
-        _file_matches(root / p, importing) for p in others if p.endswith(".py")
-    )
+        if kept is None or path in subject.record.pip_clashes:  # Another finding has it.
+            continue
+        for lost in shippers:
+            if lost.files[path] != kept.files[path] and lost.would_miss(path):
+                yield _wheel_clash(subject, path, kept.name, lost.name, lost in below)
 
 
-def _file_matches(file: Path, pattern: re.Pattern[bytes]) -> bool:
-    with suppress(OSError):
-        return bool(pattern.search(file.read_bytes()))
-    return False
+def _wheel_clash(subject: Subject, path: str, kept: str, lost: str, is_in_base: bool) -> Result:
+    """Return the finding for a file of `lost` that the wheel `kept` has overwritten or hidden."""
+    message = f"{path} of {kept} differs from that of {lost}, which it replaces"
+    if not path.startswith("bin/"):
+        remedy = _how_to_part(subject, path, kept, lost, is_in_base)
+        return Result("files", Status.FAILED, message, remedy, path, kept)
+    # A program is one file, so it is whole.
+    remedy = f"to have the program of {lost}, name only that one under `pip`"
+    finding = Result("files", Status.WARNING, message, remedy, path, kept)
+    locked = subject.lock.pip if subject.lock else {}
+    for one, other in ((kept, lost), (lost, kept)):
+        if one in locked and other in locked[one].dependencies:
+            return finding.as_note(f"{one} needs {other}, and they share the program")
+    return finding
+
+
+def _how_to_part(subject: Subject, path: str, kept: str, lost: str, is_in_base: bool) -> str:
+    """Return the remedy for two wheels that ship one package."""
+    if subject.lock is None:
+        return f"uninstall both {kept} and {lost}, and install one of them again"
+    if is_in_base:
+        return f"a layer cannot replace its base's {lost}: drop {kept}, or build on another stack"
+    named = {line.name for line in subject.lock.stack.pip.requirements} & {kept, lost}
+    if len(named) == 2:
+        step = f"name only one of {kept} and {lost} under `pip`"
+    elif named:
+        (other,) = {kept, lost} - named
+        step = f"take a release of {min(map(str, named))} that can serve for {other}, or drop one"
+    else:
+        step = f"name the one of {kept} and {lost} that you want under `pip`"
+    if subject.base:  # A layer has no recipe.
+        return step.replace("under `pip`", "with --pip")
+    if not subject.is_new:
+        step += ", and run `envbuild create --rebuild`"
+    return f"{step}; or accept the mix with {waiver_text(path)} in `checks.waive`"

@@ -1,13 +1,15 @@
 """Two packages under one name: what is published must be what the lock says, and whole."""
 
+import re
 import subprocess
 
 import pytest
+import yaml
 from packaging.version import Version
 
 from envbuild.util.pep517_runner import version_parts
 from tests.install.test_finish import UNZIPPING_PIP
-from tests.support.channel import site_packages, source_tree
+from tests.support.channel import site_packages, source_tree, wheel
 
 
 @pytest.fixture
@@ -23,6 +25,224 @@ def finish_on_a_node(box):
     box.run("create", "demo", "--target", "future", "--foreign")
     script = box.current() / ".envbuild/finish.sh"
     return subprocess.run(["sh", script], env=box.env, capture_output=True, text=True)
+
+
+def vision(name, *more):
+    """The files of one build of the package `cv`, with the library that it bundles."""
+    paths = ["cv/__init__.py", "cv/core.py", "cv/io.py", *more, f"{name}.libs/libblas.so"]
+    return dict.fromkeys(paths, f"BUILD = {name!r}\n")
+
+
+def builds_in(prefix):
+    """Return the builds that `cv` and its libraries have files of."""
+    folder = prefix / site_packages()
+    files = (file for file in (*folder.glob("cv/**/*"), *folder.glob("*.libs/*")) if file.is_file())
+    return {file.read_text().split("'")[1] for file in files if file.suffix != ".pyc"}
+
+
+def failures(answer):
+    return [result for result in answer["results"] if result["status"] == "failed"]
+
+
+def add_source(box, name, files):
+    """Add an sdist whose build gives a wheel of these files."""
+    tree = source_tree(name)
+    tree["backend.py"] = tree["backend.py"].replace(
+        repr(wheel(name)[1]), repr(wheel(name, files=files)[1])
+    )
+    box.index.add_sdist(name, tree=tree)
+
+
+@pytest.fixture
+def rivals(box):
+    """`viewer` needs the build `gui` of `cv`, and `augment` needs the build `headless`."""
+    box.index.add("gui", "1.0", files=vision("gui", "cv/qt/libxcb.so"))
+    box.index.add("headless", "1.0", files=vision("headless"))
+    box.index.add("viewer", "1.0", ["gui>=1"])
+    box.index.add("augment", "1.0", ["headless>=1"])
+    return box
+
+
+@pytest.mark.parametrize(
+    ("pip", "kept"),
+    [
+        (["viewer", "augment"], "gui"),
+        (["gui", "headless"], "gui"),
+        (["viewer", "headless"], "headless"),
+        (["augment", "gui"], "gui"),
+    ],
+)
+def test_of_one_release_the_named_or_the_fuller_build_stays_whole(rivals, pip, kept):
+    rivals.recipe(pip=pip)
+    (warning,) = rivals.json("create", "demo")["warnings"]
+    assert f"each ship cv: only {kept} is installed" in warning
+    assert builds_in(rivals.current()) == {kept}
+    assert (rivals.current() / site_packages() / "cv/qt").exists() == (kept == "gui")
+    assert not (rivals.current() / ".envbuild/displaced").exists()
+    results = rivals.json("verify", "demo")["results"]
+    assert {result["status"] for result in results} == {"passed"}
+    versions = "from importlib.metadata import version as v; print(v('gui'), v('headless'))"
+    assert rivals.run("run", "demo", "--", "python", "-c", versions).stdout == "1.0 1.0\n"
+
+
+@pytest.mark.parametrize(
+    ("pip", "step", "mended"),
+    [
+        (["gui", "headless"], "name only one of", ["gui"]),
+        (["viewer", "augment"], "name the one of", ["viewer", "augment", "gui"]),
+    ],
+)
+def test_two_releases_are_refused_until_the_recipe_names_one(rivals, pip, step, mended):
+    rivals.index.add("headless", "2.0", files=vision("headless", "cv/later.py"))
+    rivals.recipe(pip=pip)
+    finding = failures(rivals.json("create", "demo", code=1))[0]
+    assert {"gui", "headless"} <= set(re.findall(r"\w+", finding["message"]))
+    assert finding["remedy"].startswith(step)
+    rivals.recipe(pip=mended)
+    rivals.run("lock", "demo")
+    rivals.run("create", "demo")
+    assert builds_in(rivals.current()) == {"gui"}
+
+
+@pytest.mark.parametrize(
+    ("needed", "files", "reason"),
+    [
+        ("other>=2", vision("other"), "user needs other>=2"),
+        ("other", vision("other", "cv/a.py", "cv/b.py", "cv/c.py"), "other is another project"),
+        ("other", vision("other") | {"other.py": "import cv"}, "other is another project"),
+    ],
+)
+def test_a_build_that_cannot_serve_is_refused_and_the_waiver_puts_it_on_top(
+    rivals, needed, files, reason
+):
+    rivals.index.add("other", "2.0", files=files)
+    rivals.index.add("user", "1.0", [needed])
+    rivals.recipe(pip=["headless", "user"])
+    answer = rivals.json("create", "demo", code=1)
+    assert f"headless cannot serve alone, as {reason}" in answer["warnings"][0]
+    waiver = yaml.safe_load(re.search(r"\{check.*\}", failures(answer)[0]["remedy"])[0])
+    rivals.recipe(pip=["headless", "user"], checks={"waive": [waiver]})
+    rivals.run("lock", "demo")
+    rivals.run("create", "demo")
+    assert "headless" in (rivals.current() / site_packages() / "cv/core.py").read_text()
+
+
+def test_a_build_with_more_modules_serves_for_the_named_one(rivals):
+    rivals.index.add("contrib", "1.0", files=vision("contrib", "cv/face/__init__.pyi"))
+    rivals.index.add("user", "1.0", ["contrib"])
+    rivals.recipe(pip=["headless", "user"])
+    rivals.run("create", "demo")
+    assert builds_in(rivals.current()) == {"contrib"}
+
+
+def test_two_builds_with_the_same_paths_are_not_chosen_between(box):
+    for name in ("cpu", "gpu"):
+        box.index.add(name, files=vision(name))
+    box.recipe(pip=["cpu", "gpu"])
+    assert "checks failed (files)" in box.run("create", "demo", code=1).stderr
+    image = box.run("image", "demo", "--format", "tar", "-o", box.path / "demo.tar", code=1)
+    assert "checks failed (files)" in image.stderr
+
+
+def test_a_foreign_prefix_gets_one_whole_copy(rivals):
+    rivals.recipe(pip=["viewer", "headless"])
+    rivals.targets(future={"arch": "x86_64", "glibc": "2.99"})
+    prefix = rivals.path / "prefix"
+    rivals.run("create", "demo", "--target", "future", "--foreign", "--prefix", prefix)
+    assert builds_in(prefix) == {"headless"}
+
+
+@pytest.mark.parametrize("named", ["simd", "headless"])
+def test_a_built_wheel_takes_part(rivals, named):
+    add_source(rivals, "simd", vision("simd"))
+    rivals.index.add("user", "1.0", ["simd", "headless"])
+    rivals.recipe(pip=["user", named])
+    rivals.run("create", "demo")
+    assert builds_in(rivals.current()) == {named}
+
+
+@pytest.mark.parametrize(("waived", "status"), [("*/other/*", 1), ("*/cv/*", 0)])
+def test_a_node_lays_a_built_wheel_over_another_only_under_a_waiver(rivals, waived, status):
+    add_source(rivals, "simd", vision("simd"))
+    waiver = {"check": "files", "path": waived, "reason": "it is faster"}
+    rivals.recipe(python="3.11", pip=["augment", "simd"], checks={"waive": [waiver]})
+    done = finish_on_a_node(rivals)
+    assert (done.returncode, "simd and headless both" in done.stderr) == (status, bool(status))
+    assert ("simd" in builds_in(rivals.current())) == (not status)
+
+
+def test_a_layer_uses_its_bases_copy_and_cannot_replace_it(rivals):
+    rivals.recipe(pip=["headless"])
+    rivals.run("create", "demo")
+    layer = rivals.home / "layer"
+    said = rivals.run("extend", "demo", layer, "--pip", "gui", code=1).stderr
+    assert "gui was asked for, and a layer cannot replace" in said
+    assert "as the base has it" in rivals.run("extend", "demo", layer, "--pip", "viewer").stderr
+    assert not (layer / "current" / site_packages() / "cv").exists()
+    code = "import cv; print(cv.BUILD)"
+    assert rivals.run("run", layer, "--", "python", "-c", code).stdout == "headless\n"
+
+
+def test_a_mix_that_is_published_stays_and_verify_finds_it(rivals, monkeypatch):
+    rivals.recipe(pip=["viewer", "headless"])
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("envbuild.install.rival_wheels.settle_overlaps", lambda *_: None)
+        earlier_release.setattr("envbuild.verify.files_check._wheel_clashes", lambda *_: [])
+        rivals.run("create", "demo")
+    assert builds_in(rivals.current()) == {"gui", "headless"}
+    assert rivals.json("create", "demo")["status"] == "unchanged"
+    assert "create --rebuild" in failures(rivals.json("verify", "demo", code=1))[0]["remedy"]
+    rivals.run("create", "demo", "--rebuild")
+    assert builds_in(rivals.current()) == {"headless"}
+
+
+NAMESPACE = "__path__ = __import__('pkgutil').extend_path(__path__, __name__)"
+
+
+@pytest.mark.parametrize(
+    ("shared", "first", "second", "kept"),
+    [
+        ("alpha/__init__.py", "same = 1", "same = 1", "same = 1"),
+        ("alpha/__init__.py", "real = 1", "# A plug-in's marker.", "real = 1"),
+        ("alpha/__init__.py", "real = 1", NAMESPACE, "real = 1"),
+        ("space/__init__.py", "", '"""A licence."""', '"""A licence."""'),
+        ("space/__init__.py", NAMESPACE, "", NAMESPACE),
+        ("tests/__init__.py", "a = 1", "b = 1", "b = 1"),
+        ("LICENSE", "one", "two", "two"),
+        ("{}-1.0.data/data/share/doc/README", "one", "two", None),
+        ("{}-1.0.data/scripts/tool", "one", "two", None),
+    ],
+)
+@pytest.mark.parametrize("is_layered", [False, True])
+def test_a_harmless_overlap_raises_no_alarm(box, shared, first, second, kept, is_layered):
+    for name, text, needs in (("alpha", first, []), ("beta", second, ["py-alpha"])):
+        files = {f"{name}/core.py": "import space", f"space/{name}.py": "", f"alpha/{name}.py": ""}
+        files |= {f"tests/test_{name}_{number}.py": "" for number in range(3)}
+        box.index.add(f"py-{name}", "1.0", needs, files=files | {shared.format(f"py_{name}"): text})
+    box.recipe(pip=["py-alpha" if is_layered else "py-beta"])
+    answer, prefix = box.json("create", "demo"), box.current()
+    if is_layered:
+        answer = box.json("extend", "demo", box.home / "layer", "--pip", "py-beta")
+        prefix = box.home / "layer/current"
+    assert answer["warnings"] == []
+    assert {result["status"] for result in box.json("verify", prefix)["results"]} == {"passed"}
+    assert kept is None or (prefix / site_packages() / shared).read_text() == kept
+
+
+def test_a_stray_module_gives_way_to_the_wheel_that_it_is_the_name_of(box):
+    box.index.add("utils", files={"utils.py": "real = 1"})
+    box.index.add("beta", "1.0", ["utils"], files={"beta.py": "", "utils.py": "stray = 1"})
+    box.recipe(pip=["beta"])
+    assert box.json("create", "demo")["warnings"] == []
+    assert (box.current() / site_packages() / "utils.py").read_text() == "real = 1"
+
+
+def test_one_program_in_two_unrelated_wheels_is_a_warning(box):
+    for name in ("alpha", "beta"):
+        box.index.add(name, scripts=[f"tool = {name}:main"])
+    box.recipe(pip=["alpha", "beta"])
+    (finding,) = (r for r in box.json("create", "demo")["results"] if r["status"] == "warning")
+    assert finding["path"] == "bin/tool"
 
 
 def misstated_tree(name, version):

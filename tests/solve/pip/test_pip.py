@@ -288,12 +288,8 @@ def test_a_rebuild_on_another_index_never_mixes_with_the_locked_file(box, is_ask
 
 def test_what_cannot_be_honoured_is_said(box):
     box.channel.add("alpha", depends=["python"])
-    for name in ("one", "two"):
-        box.index.add(name, files={"cv2.py": f"NAME = '{name}'"})
-    box.recipe(dependencies=["alpha"], pip=["alpha[fast]", "one", "two"])
-    said = box.run("create", "demo").stderr
-    assert "extra 'fast' adds nothing" in said
-    assert "two overwrites files of the wheel one" in said
+    box.recipe(dependencies=["alpha"], pip=["alpha[fast]"])
+    assert "extra 'fast' adds nothing" in box.run("create", "demo").stderr
 
 
 def test_a_portable_lock_with_a_vendored_wheel_moves_with_its_workspace(box):
