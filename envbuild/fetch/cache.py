@@ -16,6 +16,8 @@ from envbuild.util.urls import Location
 
 # `gc` removes an index that no command has read for this long.
 INDEX_IDLE_SECONDS = 30 * 24 * 3600
+# The directory with a package's own files, in its entry under `unpacked`.
+UNPACKED_FILES = "files"
 _HINT = "set ENVBUILD_CACHE_DIR to a directory that you can write to"
 
 

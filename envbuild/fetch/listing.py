@@ -37,7 +37,7 @@ _DISTRIBUTION = re.compile(
 METADATA_SUFFIXES = (".dist-info", ".egg-info", ".egg")
 _METADATA = re.compile(rf".*?({'|'.join(map(re.escape, METADATA_SUFFIXES))})(?=/|$)")
 # A smaller archive is quicker to fetch whole than in ranges.
-_WHOLE_BELOW = 1 << 20
+WHOLE_BELOW = 1 << 20
 
 
 def lock_distributions(
@@ -72,6 +72,18 @@ def shipped_requirements(archive: Path, distribution: str) -> list[str]:
         for path in paths:
             Path(folder, Path(path).name).write_bytes(_read_member(archive, path) or b"")
         return requirements_in(Path(folder))
+
+
+def requirements_under(root: Path) -> dict[str, list[str]]:
+    """Return the requirements of each distribution in an unpacked conda package, by its name."""
+    from envbuild.fetch.metadata import requirements_in
+
+    found = {}
+    for folder in (*root.glob("site-packages/*-info"), *root.glob("lib*/*/site-packages/*-info")):
+        for name in distributions_among([str(folder.relative_to(root))]):
+            with suppress(UnicodeError):
+                found[name] = requirements_in(folder)
+    return found
 
 
 def distributions(
@@ -145,7 +157,7 @@ def _read_remote(fetcher: Fetcher, package: Package, location: Location) -> list
     if not package.filename.endswith(".conda"):
         with http.get(location, {"Accept-Encoding": "identity"}) as response:
             return _conda_paths(cast(IO[bytes], response.raw), package)
-    if package.size and package.size > _WHOLE_BELOW:
+    if package.size and package.size > WHOLE_BELOW:
         try:
             return _conda_paths(
                 io.BufferedReader(_RemoteFile(location, package.size), 1 << 16), package

@@ -4,7 +4,7 @@ import ast
 import configparser
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from importlib.metadata import PathDistribution
 from pathlib import Path
@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, Specifier
+
+from envbuild.model.requirements import canonical_name
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -31,6 +33,40 @@ class ReleaseMetadata(NamedTuple):
     @property
     def extras(self) -> list[str]:
         return sorted(set(re.findall(r'extra == "([^"]+)"', " ".join(self.requires))))
+
+
+class BrokenLimit(NamedTuple):
+    """A requirement of conda's distribution `user` that pip's `name` at `version` does not meet."""
+
+    user: str
+    name: str
+    specifier: str
+    version: str
+
+    @property
+    def constraint(self) -> str:
+        return self.name + self.specifier
+
+    def __str__(self) -> str:
+        return (
+            f"conda's {self.user} requires {self.constraint} in its own metadata, "
+            f"and the lock has {self.name} {self.version}"
+        )
+
+
+def broken_limits(
+    stated: Mapping[str, Iterable[str]], versions: Mapping[str, str], markers: dict[str, str]
+) -> Iterator[BrokenLimit]:
+    """Yield the `stated` requirements, less those of extras, that rule out one of `versions`."""
+    for user, lines in sorted(stated.items()):
+        # Parsing is slow, and nearly all lines name something else.
+        relevant = (x for x in lines if canonical_name(re.split(r"[^\w.-]", x)[0]) in versions)
+        for each in readable_requirements(relevant):
+            name = canonical_name(each.name)
+            with suppress(ValueError, KeyError):  # An old marker or version cannot be compared.
+                applies = each.marker is None or each.marker.evaluate(markers | {"extra": ""})
+                if applies and not each.specifier.contains(versions[name], prereleases=True):
+                    yield BrokenLimit(user, name, str(each.specifier), versions[name])
 
 
 def readable_requirements(lines: Iterable[str]) -> list[Requirement]:

@@ -8,6 +8,7 @@ from envbuild.errors import abridge
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.packages import with_channel_urls
 from envbuild.fetch.python_indexes import private_index
+from envbuild.fetch.target_python import target_markers
 from envbuild.install.bytecode import added_bytecode, bytecode_command, compile_bytecode
 from envbuild.install.commands import TargetCommand
 from envbuild.install.conda_meta import CondaMeta
@@ -141,9 +142,24 @@ class Installer:
     def _install_wheels(self) -> None:
         from envbuild.install.wheels import install_wheels
 
+        self._warn_of_broken_limits()
         install_wheels(self.fetcher, self.plan, self.prefix)
         if not self.plan.sources or InstallStep.BUILD_SOURCES in self.plan.deferred:
             self._settle_overlaps()
+
+    def _warn_of_broken_limits(self) -> None:
+        """Name each pip package that conda's metadata rules out. `lock` may not have read it."""
+        from envbuild.fetch.listing import requirements_under
+        from envbuild.fetch.metadata import broken_limits
+
+        lock = self.plan.stored.lock
+        stated: dict[str, list[str]] = {}
+        for placed in self.layout.packages:
+            stated |= requirements_under(placed.unpacked.directory)
+        versions = {name: package.version for name, package in lock.pip.items()}
+        markers = target_markers(lock.conda["python"].version, lock.stack.target.arch)
+        for limit in broken_limits(stated, versions, markers):
+            self.reporter.warning(f"{limit}: to mend that, ask pip for `{limit.constraint}`")
 
     def _settle_overlaps(self) -> None:
         from envbuild.install.rival_wheels import settle_overlaps

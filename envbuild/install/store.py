@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from envbuild.errors import SPACE_HINT, InstallFailed
-from envbuild.fetch.cache import Cache
+from envbuild.fetch.cache import UNPACKED_FILES, Cache
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.install.hard_links import is_code
 from envbuild.lock.model import Lock, Package
@@ -41,7 +41,7 @@ from envbuild.util.path_probe import PathProbe
 PathEntry = dict[str, Any]
 
 # An entry of the store has the package's files, and a note of their state when they were unpacked.
-_FILES, _NOTE = "files", "note.json"
+_NOTE = "note.json"
 _METADATA = ("index.json", "paths.json", "link.json", "files", "has_prefix", "no_link")
 # What `has_prefix` means where it names no placeholder.
 _OLD_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
@@ -111,14 +111,14 @@ def _from_store(fetcher: Fetcher, package: Package) -> UnpackedPackage | None:
     archive = fetcher.cache.archive(package)
     if not note.get("protected") and archive.exists() and _may_unpack(fetcher, package, archive):
         return None
-    if stamp_files(entry / _FILES, note["stamped"], with_modes=True) != note["stamp"]:
+    if stamp_files(entry / UNPACKED_FILES, note["stamped"], with_modes=True) != note["stamp"]:
         fetcher.reporter.detail(f"the cached files of {package} were changed: unpacking them again")
         return None
     return _as_unpacked(package, entry, note)
 
 
 def _as_unpacked(package: Package, entry: Path, note: dict[str, Any]) -> UnpackedPackage:
-    files = entry / _FILES
+    files = entry / UNPACKED_FILES
     contents, is_protected = read_contents(files), bool(note.get("protected"))
     stated = {"md5": package.md5, "size": package.size, "sha256": package.sha256}
     archive = {key: found for key in stated if (found := stated[key] or note.get(key))}
@@ -150,7 +150,7 @@ def _unpack_in_cache(
 def _renew(entry: Path, fresh: Path) -> None:
     """Replace an entry file by file, so that other installs never find one missing."""
     for derived in os.listdir(entry):
-        if derived not in (_FILES, _NOTE):
+        if derived not in (UNPACKED_FILES, _NOTE):
             with suppress(OSError):
                 discard(entry / derived)
     # The note comes last: until then, it does not vouch for the new files.
@@ -171,10 +171,12 @@ def _unpack(package: Package, archive: Path, entry: Path) -> dict[str, Any]:
 
     make_directories(entry)
     try:
-        extract(archive, entry / _FILES)
+        extract(archive, entry / UNPACKED_FILES)
     except Exception as error:  # py-rattler's errors share no base class.
         raise _cannot_unpack(package, error, entry.parent) from None
-    note = _inspect_and_protect(package, entry / _FILES, 0o2775 if is_shared(entry) else 0o755)
+    note = _inspect_and_protect(
+        package, entry / UNPACKED_FILES, 0o2775 if is_shared(entry) else 0o755
+    )
     note["sha256"] = package.sha256 or hash_file(archive)
     note |= {"md5": package.md5 or hash_file(archive, "md5"), "size": archive.stat().st_size}
     write_file(entry / _NOTE, json.dumps(note))

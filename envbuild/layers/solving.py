@@ -142,6 +142,7 @@ class LayerSolver:
         with tempfile.TemporaryDirectory(prefix="envbuild-pip-") as scratch:
             folder = Path(scratch)
             resolution = PipResolver(fetcher, lock, folder, previous)
+            resolution.stated |= self._base.requirements
             given = resolution.chooser.given
             for name in lock.pip:  # The lock does not say what their extras need.
                 stated = self._base.requirements.get(name, ())

@@ -1,5 +1,6 @@
 """Two packages under one name: what is published must be what the lock says, and whole."""
 
+import random
 import re
 import subprocess
 
@@ -243,6 +244,65 @@ def test_one_program_in_two_unrelated_wheels_is_a_warning(box):
     box.recipe(pip=["alpha", "beta"])
     (finding,) = (r for r in box.json("create", "demo")["results"] if r["status"] == "warning")
     assert finding["path"] == "bin/tool"
+
+
+def add_condas_alpha(box, *requires, size=0, extension=".conda"):
+    """Add a conda package whose metadata has requirements that its record lacks."""
+    text = "Metadata-Version: 2.1\nName: alpha\nVersion: 1.0\n"
+    text += "".join(f"Requires-Dist: {line}\n" for line in requires)
+    files = {f"{site_packages()}/alpha-1.0.dist-info/METADATA": text}
+    files["share/alpha/data"] = random.Random(0).randbytes(size)
+    box.channel.add("alpha", depends=["python"], files=files, extension=extension)
+    for version in ("1.0", "2.0"):
+        box.index.add("beta", version)
+    box.index.add("user", "1.0", ["beta"])
+
+
+@pytest.mark.parametrize(
+    ("pip", "archive"),
+    [("beta", {}), ("user", {"extension": ".tar.bz2"}), ("beta", {"size": 2 << 20})],
+)
+def test_the_solve_keeps_to_a_limit_in_condas_metadata(box, pip, archive):
+    others = ["absent<2", 'beta>=2; extra == "more"', 'beta>=2; python_version < "3"']
+    add_condas_alpha(box, *others, "Beta (<2)", **archive)
+    box.recipe(dependencies=["alpha"], pip=[pip])
+    said = box.run("lock", "demo").stderr
+    assert "kept to beta<2" in said and "warning" not in said
+    assert box.versions() == {"python": "3.11.0", "alpha": "1.0", "beta": "1.0", pip: "1.0"}
+
+
+def test_a_limit_that_the_recipe_rules_out_is_named_and_the_others_hold(box):
+    add_condas_alpha(box, "beta<2", "user<2")
+    box.index.add("user", "2.0")
+    box.recipe(dependencies=["alpha"], pip=["beta>=2", "user"])
+    for command in ("lock", "create"):
+        (warning,) = box.json(command, "demo")["warnings"]
+        assert "alpha requires beta<2 in its own metadata, and the lock has beta 2.0" in warning
+    assert (box.versions()["beta"], box.versions()["user"]) == ("2.0", "1.0")
+
+
+def test_a_large_dependency_is_not_fetched_for_its_metadata(box):
+    add_condas_alpha(box, "beta<2", size=2 << 20)
+    box.channel.add("suite", depends=["alpha"])
+    box.recipe(dependencies=["suite"], pip=["beta"])
+    box.run("lock", "demo")
+    assert all(each.range for each in box.server.requests if "/alpha-1.0" in each.path)
+    assert "ask pip for `beta<2`" in box.run("create", "demo").stderr
+    assert box.json("lock", "demo")["locks"][0]["changes"] == []
+    box.run("lock", "demo", "--update", "beta")
+    assert box.versions()["beta"] == "1.0"
+
+
+def test_a_layer_keeps_to_a_limit_of_its_base(box):
+    add_condas_alpha(box, "beta<2", size=2 << 20)
+    box.recipe(dependencies=["alpha"])
+    box.run("create", "demo")
+    box.server.requests.clear()
+    researcher = {"ENVBUILD_CACHE_DIR": str(box.home / "cache")}
+    answer = box.json("extend", "demo", box.home / "layer", "--pip", "beta", env=researcher)
+    assert answer["warnings"] == []
+    assert (box.home / "layer/current" / site_packages() / "beta-1.0.dist-info").exists()
+    assert not [each for each in box.server.requests if "/alpha-1.0" in each.path]
 
 
 def misstated_tree(name, version):

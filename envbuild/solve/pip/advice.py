@@ -55,6 +55,10 @@ def report_pip_solution(
         reason = chooser.files.yanked.get(f"{package.name}=={package.version}")
         if reason is not None:
             reporter.warning(f"{package} was yanked from its index: {reason or 'no reason given'}")
+    for limit in resolved.heeded:
+        reporter.notice(f"kept to {limit.constraint}, as the metadata of conda's {limit.user} asks")
+    for limit in resolved.broken:
+        reporter.warning(f"{limit}, as the pip packages cannot be solved within that")
     for name, extra in resolved.choice.absent_extras:
         if name in lock.provided:
             reporter.warning(

@@ -13,10 +13,11 @@ from packaging.specifiers import SpecifierSet
 
 from envbuild.errors import Unsatisfiable, abridge
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.metadata import readable_requirements
+from envbuild.fetch.metadata import BrokenLimit, broken_limits, readable_requirements
 from envbuild.fetch.uv_messages import UvRefusal
 from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import canonical_name
+from envbuild.solve.pip.conda_metadata import conda_requirements
 from envbuild.solve.pip.explain import explain_refusal, refuse_hopeless
 from envbuild.solve.pip.files import InspectedFile, KeptPackages
 from envbuild.solve.pip.request import PipRequest, TargetRequirement
@@ -28,11 +29,17 @@ T = TypeVar("T")
 
 
 class PipSolution(NamedTuple):
-    """A lock with its pip packages, and how they were chosen."""
+    """A lock with its pip packages, and how they were chosen.
+
+    `heeded` are the limits in conda's metadata that changed the choice, and `broken` those that no
+    choice could meet.
+    """
 
     lock: Lock
     choice: ChosenVersions
     chooser: VersionChooser
+    heeded: list[BrokenLimit]
+    broken: list[BrokenLimit]
 
 
 class PipResolver:
@@ -50,7 +57,10 @@ class PipResolver:
         updates: Sequence[str] = (),
     ) -> None:
         self.lock, self._base, self._updates = lock, fetcher.base, list(updates)
-        self._request = PipRequest(lock)
+        self._fetcher, self._request = fetcher, PipRequest(lock)
+        # The requirements of conda's distributions. Those that are not put here are read.
+        self.stated: dict[str, list[str]] = {}
+        self._heeded: list[BrokenLimit] = []
         refuse_hopeless(self._request)
         self.chooser = VersionChooser(fetcher, self._request, folder)
         self._moving = {canonical_name(Requirement(update).name) for update in updates}
@@ -67,6 +77,7 @@ class PipResolver:
             choice, found = self._with_minimal_changes(self._choose_files, {})
         except UvRefusal as refusal:
             raise explain_refusal(refusal, self.lock, self.chooser) from None
+        choice, found = self._within_condas_limits(choice, found)
         sources = self.chooser.uv.from_source & found.keys()
         if wheels := sorted(name for name in sources if not found[name].package.needs_build):
             raise Unsatisfiable(
@@ -82,7 +93,7 @@ class PipResolver:
             provided=self.lock.provided | provided,
             extra_needs={n: tuple(sorted(choice.needs[n])) for n in provided if n in choice.needs},
         )
-        return PipSolution(lock, choice, self.chooser)
+        return PipSolution(lock, choice, self.chooser, self._heeded, self._broken_limits(found))
 
     def versions_given(self, offers: Offers) -> ChosenVersions | None:
         """Return what pip would choose if conda could supply these versions instead."""
@@ -95,6 +106,31 @@ class PipResolver:
         except (UvRefusal, Unsatisfiable):
             return None
 
+    def _within_condas_limits(
+        self, choice: ChosenVersions, found: dict[str, InspectedFile]
+    ) -> tuple[ChosenVersions, dict[str, InspectedFile]]:
+        """Choose again under each limit in conda's metadata that the choice breaks, if uv can.
+
+        A limit is only a constraint, so it adds no package.
+        """
+        if found:
+            provided = self.chooser.provided.items()
+            unread = {name: supplier for name, (supplier, _) in provided if name not in self.stated}
+            self.stated |= conda_requirements(self._fetcher, self.lock, unread)
+        tried: set[str] = set()
+        while untried := [x for x in self._broken_limits(found) if x.constraint not in tried]:
+            tried.add(untried[0].constraint)
+            self._heeded.append(untried[0])
+            try:
+                choice, found = self._with_minimal_changes(self._choose_files, {})
+            except (UvRefusal, Unsatisfiable):
+                self._heeded.pop()
+        return choice, found
+
+    def _broken_limits(self, found: dict[str, InspectedFile]) -> list[BrokenLimit]:
+        versions = {name: item.package.version for name, item in found.items()}
+        return list(broken_limits(self.stated, versions, self._request.markers))
+
     def _with_minimal_changes(
         self, choose: Callable[[list[str], list[str]], T], offers: Offers
     ) -> T:
@@ -103,7 +139,8 @@ class PipResolver:
         `choose` gets the constraints and the preferred pins.
         """
         kept = (p for p in self._kept.packages.values() if p.name not in self.chooser.given)
-        pins, limits = [f"{p.name}=={p.version}" for p in kept], list(self._updates)
+        pins = [f"{p.name}=={p.version}" for p in kept]
+        limits = [*self._updates, *(limit.constraint for limit in self._heeded)]
         if self._moving and pins:
             # uv takes a yanked release only where it is preferred. Any other would hold it back.
             yanked = self.chooser.choose(self._lines, limits, pins, offers).yanked
