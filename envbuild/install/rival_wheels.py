@@ -126,6 +126,7 @@ class _Overlaps:
                 self._reporter.warning(f"{said}: only {keeper.name} is installed, as {why}")
                 return dict.fromkeys(others, keeper)
             refusal = refusal or f": {keeper.name} cannot serve alone, as {found[0]}"
+        refusal = refusal or ": name only the one that you want"
         self._reporter.warning(f"{said}, and the copies differ{refusal}")
         return {}
 

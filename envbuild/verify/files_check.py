@@ -318,16 +318,17 @@ def _how_to_part(subject: Subject, path: str, kept: str, lost: str, is_in_base: 
         return f"uninstall both {kept} and {lost}, and install one of them again"
     if is_in_base:
         return f"a layer cannot replace its base's {lost}: drop {kept}, or build on another stack"
-    named = {line.name for line in subject.lock.stack.pip.requirements} & {kept, lost}
-    if len(named) == 2:
-        step = f"name only one of {kept} and {lost} under `pip`"
-    elif named:
-        (other,) = {kept, lost} - named
-        step = f"take a release of {min(map(str, named))} that can serve for {other}, or drop one"
+    names = {line.name for line in subject.lock.stack.pip.requirements}
+    where = "with --pip" if subject.base else "under `pip`"
+    if kept in names and lost in names:
+        step = f"name only one of {kept} and {lost} {where}"
+    elif kept in names or lost in names:
+        named, other = (kept, lost) if kept in names else (lost, kept)
+        step = f"take a release of {named} that can serve for {other}, or drop one"
     else:
-        step = f"name the one of {kept} and {lost} that you want under `pip`"
-    if subject.base:  # A layer has no recipe.
-        return step.replace("under `pip`", "with --pip")
+        step = f"name the one of {kept} and {lost} that you want {where}"
+    if subject.base:  # A layer has no waivers of its own.
+        return step
     if not subject.is_new:
         step += ", and run `envbuild create --rebuild`"
     return f"{step}; or accept the mix with {waiver_text(path)} in `checks.waive`"

@@ -2,6 +2,7 @@
 
 import random
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -11,6 +12,8 @@ from packaging.version import Version
 from envbuild.util.pep517_runner import version_parts
 from tests.install.test_finish import UNZIPPING_PIP
 from tests.support.channel import site_packages, source_tree, wheel
+
+pytestmark = pytest.mark.thorough
 
 
 @pytest.fixture
@@ -143,6 +146,26 @@ def test_two_builds_with_the_same_paths_are_not_chosen_between(box):
     assert "checks failed (files)" in box.run("create", "demo", code=1).stderr
     image = box.run("image", "demo", "--format", "tar", "-o", box.path / "demo.tar", code=1)
     assert "checks failed (files)" in image.stderr
+
+
+def test_a_layer_of_two_rivals_is_told_the_next_step(box):
+    for name in ("cpu", "gpu"):
+        box.index.add(name, files=vision(name))
+    box.recipe(python="3.11")
+    box.run("create", "demo")
+    done = box.run("extend", "demo", box.home / "layer", "--pip", "cpu", "--pip", "gpu", code=1)
+    assert "the copies differ: name only the one that you want" in done.stderr
+
+
+def test_a_mix_is_found_in_another_tools_prefix(box):
+    for name in ("cpu", "gpu"):
+        box.index.add(name, files=vision(name))
+    box.recipe(pip=["cpu", "gpu"])
+    prefix = box.path / "prefix"
+    box.run("create", "demo", "--no-verify", "--prefix", prefix)
+    shutil.rmtree(prefix / ".envbuild")
+    found = failures(box.json("verify", prefix, "--static", code=1))
+    assert any(finding["remedy"].startswith("uninstall both") for finding in found)
 
 
 def test_a_foreign_prefix_gets_one_whole_copy(rivals):
