@@ -1,5 +1,6 @@
 """`create` from a warm cache, and the commands that find nothing to do."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,14 @@ from benchmarks.timing import Command, removing, run
 from envbuild.util.files import remove, walk
 
 _BARE = "--no-verify --no-pyc"
+_WITHOUT_LOADING = """
+from envbuild.cli.main import entry_point
+from envbuild.verify import linkage, runtime
+del runtime.RUNTIME_CHECKS["imports"]
+linkage.named_packages = lambda subject: []
+runtime.HostRunner.memory_maps = lambda self: {}
+entry_point()
+"""
 
 
 def _locked(bench: Bench, name: str, specs: Sequence[str]) -> Path:
@@ -60,7 +69,22 @@ def _static_checks(bench: Bench) -> list[str]:
     return [f"{seconds:.1f} s for {size / 1e9:.1f} GB", "", "", "", "10 s for 2 GB"]
 
 
+def _cost_of_loading(bench: Bench) -> list[str]:
+    """`quickstart` needs conda-forge itself, which it reaches with the caller's settings."""
+    cache, root = bench.work / "empty-cache", bench.work / "envs"
+    words = ["create", "quickstart", "--root", root]
+    env, start = os.environ | {"ENVBUILD_CACHE_DIR": str(cache)}, removing(cache, root)
+    ours = Command([BIN / "envbuild", *words], TOOLS.parent, env, start)
+    theirs = ours._replace(argv=[BIN / "python", "-c", _WITHOUT_LOADING, *words])
+    cells = bench.contest(ours, "the same, loading nothing", theirs, 1.25)
+    start()
+    return cells
+
+
 ROWS = [
+    Row(
+        "create-proof", "Create `quickstart` from an empty cache, with all checks", _cost_of_loading
+    ),
     Row(
         "create-post-link",
         f"Create PyTorch, SciPy, pandas and Open MPI 4.1, `{_BARE}`",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from envbuild.knowledge.frameworks import framework_of
@@ -29,6 +30,7 @@ class NamedPackage(NamedTuple):
     is_proven: bool = False
 
 
+@lru_cache(maxsize=1)  # The static and the runtime checks both ask.
 def named_packages(subject: Subject) -> list[NamedPackage]:
     """Return what the recipe names, with the frameworks' modules and `checks.imports`."""
     lock, named = subject.lock, []
@@ -57,6 +59,7 @@ class _Finder:
 
     def __init__(self, lock: Lock, homes: list[Subject]) -> None:
         self._lock, self._homes = lock, homes
+        self._located: dict[str, tuple[Subject, list[str]]] = {}
         self._folders = [str(folder) for home in homes for folder in home.site_packages]
 
     def packages(self) -> Iterator[NamedPackage]:
@@ -90,8 +93,10 @@ class _Finder:
 
     def _locate(self, package: Package) -> tuple[Subject, list[str]]:
         """Return the home that has a package, and its files there."""
-        found = ((home, paths) for home in self._homes if (paths := _files(home, package)))
-        return next(found, (self._homes[0], []))
+        if package.url not in self._located:
+            found = ((home, paths) for home in self._homes if (paths := _files(home, package)))
+            self._located[package.url] = next(found, (self._homes[0], []))
+        return self._located[package.url]
 
     def _asked_for(self) -> Iterator[Package]:
         lock, lines = self._lock, self._lock.stack.pip.requirements

@@ -52,7 +52,8 @@ class PythonImports:
     def of(self, *modules: str, with_neighbours: bool = False) -> ImportedFiles:
         """Return the compiled files that importing the modules is certain to load.
 
-        `with_neighbours` counts every extension in the first one's own directory too.
+        With `with_neighbours`, a first one that is seen to load none of its own must do so in
+        some other way, and every extension in its directory counts.
         """
         imported, seen = ImportedFiles(), set()
         pending = list(reversed(modules))
@@ -68,9 +69,14 @@ class PythonImports:
                 imported.libraries += own.libraries
                 imported.opens_libraries |= own.opens_libraries
                 pending += reversed(further)
-        for root in self._roots if with_neighbours else ():
-            folder = str(root.joinpath(*modules[0].split(".")))
-            imported.extensions += self._extensions_in(folder).values()
+        folders = (
+            [root.joinpath(*modules[0].split(".")) for root in self._roots]
+            if with_neighbours
+            else []
+        )
+        if not any(file.is_relative_to(f) for f in folders for file in imported.extensions):
+            for folder in folders:
+                imported.extensions += self._extensions_in(str(folder)).values()
         return imported
 
     def _read_module(self, module: str) -> tuple[ImportedFiles, list[str]]:

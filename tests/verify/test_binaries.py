@@ -108,6 +108,13 @@ def test_an_optional_plugin_is_a_note(env, cc, path, needed):
     assert note.message.startswith("note:")
 
 
+def test_an_extension_that_a_framework_loads_only_on_demand_is_optional(env, cc):
+    files = {"__init__.py": "from . import _C", "_C.so": cc.extension("_C")}
+    files["_rare.abi3.so"] = cc.needing("librare.so.0")
+    env.add("pytorch", {f"{SITE}/torch/{name}": file for name, file in files.items()})
+    assert not having(env.check(runtime=False), "failed")
+
+
 def test_horovod_s_binding_for_an_installed_framework_is_not_optional(env, cc):
     env.add("horovod", {f"{SITE}/horovod/torch/mpi_lib.so": cc.needing("libc10.so")})
     env.add("pytorch", {f"{SITE}/torch/__init__.py": ""})

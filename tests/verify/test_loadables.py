@@ -80,7 +80,8 @@ def test_a_program_is_loaded_as_far_as_its_first_action(package, tmp_path, scrip
 
 def test_a_program_that_starts_outside_the_main_module_is_a_side_one(package, tmp_path):
     points = "[console_scripts]\nrun = alpha.run:go\ntrace = tools.trace:go\nd = alpha.d:go [d]"
-    programs = [(f"../bin/{name}", "#!python") for name in ("run", "trace", "d", "script")]
+    points += "\nview = alpha.profiler.view:go"
+    programs = [(f"../bin/{name}", "#!python") for name in ("run", "trace", "d", "view", "script")]
     alpha = package("alpha", "alpha.py", ("alpha-1.dist-info/entry_points.txt", points), *programs)
     central = [each.name for each in alpha.programs(str(tmp_path)) if each.rank == SECOND]
     assert central == ["bin/run"]

@@ -377,9 +377,9 @@ def test_a_layer_proves_its_own_packages_and_their_peace_with_the_base(site):
 
     def extend(name, code):
         layer = site.sandbox.home / name
-        return site.sandbox.run("extend", "demo", layer, "--pip", name, code=code).stderr
+        return site.sandbox.run("extend", "demo", layer, "--pip", name, code=code).stdout
 
-    assert "import broken" in extend("broken", 1)
+    assert "the real cause" in extend("broken", 1)
     assert "import alpha, beta" in extend("beta", 1)
     extend("sound", 0)
 

@@ -131,7 +131,9 @@ def setup_extend(parser: Parser) -> None:
 
 
 def run_extend(invocation: Invocation) -> None:
-    invocation.show(invocation.workspace.extend(**invocation.options), _show_extended)
+    with invocation.showing_partial_result(show_failed_checks):
+        extended = invocation.workspace.extend(**invocation.options)
+    invocation.show(extended, _show_extended)
 
 
 def _show_extended(result: Extended) -> None:

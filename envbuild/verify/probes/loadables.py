@@ -117,14 +117,16 @@ class InstalledPackage:
         in_bin = [path for path in self._paths if os.path.dirname(path) == prefix + "/bin"]
         scripts = [path for path in sorted(in_bin) if _STARTS_PYTHON.match(_read(path, 4096))]
         targets = {name: to for is_program, name, to in self._entry_points() if is_program}
-        main = tuple(each.name + "." for each in self.modules() if each.rank != SIDE)
+        central = {each.name for each in self.modules() if each.rank != SIDE}
         programs = []
         for path in scripts:
             name = os.path.basename(path)
-            target, bracket, _ = targets.get(name, "").partition("[")
+            target = targets.get(name, "")
+            start = target.partition(":")[0].strip()
             is_its_own = len(scripts) == 1 or _plain(name) in map(_plain, self._names)
-            is_central = is_its_own or target.replace(":", ".").startswith(main)
-            rank = SECOND if is_central and not bracket else SIDE
+            # One that starts deep in a subpackage belongs to a part that few users need.
+            is_central = is_its_own or start in central or start.rpartition(".")[0] in central
+            rank = SECOND if is_central and "[" not in target else SIDE
             programs.append(Loadable("bin/" + name, rank, _leading_imports(_read(path))))
         return programs
 
