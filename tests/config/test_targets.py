@@ -1,3 +1,5 @@
+import mmap
+
 import pytest
 
 from envbuild.config.workspace import read_targets
@@ -71,6 +73,7 @@ def test_probe_prints_a_target_that_can_be_locked_for(sandbox):
     target = read_targets([sandbox.write("targets.yaml", printed.stdout)]).by_name["ours"]
     assert (target.arch, target.glibc) == (host.arch(), host.glibc())
     assert (target.cuda_driver, target.gpus) == ("12.2", ("7.0",))
+    assert target.page_size == mmap.PAGESIZE
     sandbox.channel.add("alpha")
     sandbox.recipe(dependencies=["alpha"])
     assert sandbox.json("lock", "demo", "--target", "ours")["locks"][0]["variant"] == "ours-cpu"
@@ -81,3 +84,16 @@ def test_probe_does_not_call_a_node_with_an_unknown_gpu_one_with_none(sandbox):
     fake.chmod(0o755)
     probed = sandbox.json("probe", env={"PATH": f"{fake.parent}:/usr/bin:/bin"})
     assert ("gpus" in probed["target"], "Z9000" in probed["warnings"][0]) == (False, True)
+
+
+@pytest.mark.parametrize("text", ["65536", '"65536"', "64K", "64 KiB"])
+def test_a_page_size_is_read_as_people_write_it(sandbox, text):
+    file = sandbox.write("targets.yaml", f"targets: {{arm: {{arch: aarch64, page_size: {text}}}}}")
+    assert read_targets([file]).by_name["arm"].page_size == 65536
+
+
+@pytest.mark.parametrize("text", ["64", "2M", "large"])
+def test_an_impossible_page_size_is_refused(sandbox, text):
+    sandbox.write("targets.yaml", f"targets: {{arm: {{arch: aarch64, page_size: {text}}}}}")
+    sandbox.recipe(dependencies=["alpha"])
+    assert "getconf PAGESIZE" in sandbox.run("lock", "demo", code=2).stderr

@@ -1,11 +1,13 @@
 """With no `checks`, what a recipe names is proven to load before it is published."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from envbuild.util import host
 from tests.support.channel import source_tree
+from tests.support.waiting import eventually
 from tests.verify.planted import SITE, Compiler
 
 pytestmark = pytest.mark.thorough
@@ -393,3 +395,18 @@ def test_finish_proves_what_the_node_has_built(site):
     done = subprocess.run(["sh", script], env=site.sandbox.env, capture_output=True, text=True)
     assert done.returncode == 1
     assert "imports: failed: import alpha" in done.stdout
+
+
+def test_an_interrupt_ends_every_import(site, tmp_path):
+    for name in ("alpha", "beta"):
+        note = f"open({str(tmp_path)!r} + f'/{{os.getpid()}}.pid', 'w')"
+        site.wheel(name, f"import os, time; {note}; time.sleep(600)")
+    site.sandbox.recipe(python="3.11", pip=["alpha", "beta"])
+    where = {"cwd": site.sandbox.workspace, "env": site.sandbox.env}
+    with subprocess.Popen(site.sandbox.command("create", "demo"), **where) as create:
+        eventually(lambda: len([*tmp_path.glob("*.pid")]) == min(2, host.cores()), "imports")
+        create.terminate()
+    statuses = [Path(f"/proc/{file.stem}/cmdline") for file in tmp_path.glob("*.pid")]
+    eventually(
+        lambda: not any(file.exists() and file.read_bytes() for file in statuses), "their end"
+    )

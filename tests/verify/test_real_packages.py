@@ -96,3 +96,37 @@ def test_two_ranks_run_on_one_core(forge, packages):
     finally:
         os.sched_setaffinity(0, cores)
     assert result.status == "passed", result.message
+
+
+@pytest.fixture
+def pypi(forge):
+    forge.channels_file.write_text("channels: {conda-forge: {}}\n")
+    network = ("_CERT", "_CA_BUNDLE")
+    forge.env |= {name: value for name, value in os.environ.items() if name.endswith(network)}
+    return forge
+
+
+@pytest.mark.parametrize(
+    ("line", "pin"),
+    [
+        ("pyepr==1.1.5", "numpy<2"),
+        pytest.param("tensorboard==2.20.0", "setuptools<81", marks=pytest.mark.slow),
+    ],
+)
+def test_a_wheel_that_does_not_load_is_refused_and_the_pin_mends_it(pypi, line, pin):
+    assert f"`{pin}`" in create(pypi, "--no-pyc", code=1, python="3.11", pip=[line])
+    shutil.rmtree(pypi.workspace / "locks")
+    create(pypi, "--no-pyc", python="3.11", pip=[line, pin])
+
+
+@pytest.mark.slow
+def test_a_wheel_that_needs_an_executable_stack_is_refused_for_a_new_glibc(pypi):
+    pypi.targets(new={"arch": "x86_64", "glibc": "2.41"})
+    recipe = {"python": "3.11", "pip": ["ctranslate2==4.5.0"]}
+    assert "executable stack" in create(pypi, "--target", "new", "--foreign", code=1, **recipe)
+
+
+@pytest.mark.slow
+def test_wheels_with_optional_programs_and_libraries_are_published(pypi):
+    wheels = ["jupyterlab", "ipykernel", "black", "python-dotenv", "pip", "setuptools"]
+    assert "warning" not in create(pypi, "--no-pyc", python="3.11", pip=wheels)
