@@ -87,6 +87,12 @@ def show_summary(results: Sequence[Result]) -> None:
     for check, (first, *others) in list(warnings.items())[:_MOST_WARNINGS]:
         more = f" (and {counted(len(others), 'other')})" if others else ""
         print(f"warning: {check}: {first.message.splitlines()[0]}{more}")
+    # A skip that leaves the generation unproven is said with its other doubts.
+    unloaded = [
+        r for r in results if (r.check, r.status, r.unproven) == ("imports", "skipped", False)
+    ]
+    for result in unloaded[:_MOST_WARNINGS]:
+        print(f"skipped: {result.message.splitlines()[0]}")
     skipped = dict.fromkeys(result.check for result in results if result.status == "skipped")
     print(_totals(results) + (f" (not proven here: {', '.join(skipped)})" if skipped else ""))
 

@@ -27,6 +27,7 @@ _ET_EXEC, _ET_DYN = 2, 3
 _PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_GNU_STACK = 1, 2, 3, 0x6474E551
 _PF_X = 1
 _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 5, 14, 15, 29
+_DT_BIND_NOW, _DT_FLAGS, _DF_BIND_NOW = 24, 30, 8
 _DT_VERDEF, _DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 _SHT_PROGBITS, _SHT_DYNSYM, _SHT_VERNEED, _SHT_VERSYM = 1, 11, 0x6FFFFFFE, 0x6FFFFFFF
 _STB_GLOBAL = 1
@@ -58,6 +59,8 @@ class Elf:
     # The largest page size at which it can be mapped.
     alignment: int = 0
     needs_executable_stack: bool = False
+    # The loader looks up all its symbols at once, and not each when it is first used.
+    binds_now: bool = False
 
 
 class Symbols(NamedTuple):
@@ -134,7 +137,9 @@ def _read_dynamic(data: mmap.mmap, elf: Elf) -> None:
             tags.append((tag, value))
     if not tags:
         return
-    strings = offset_of(dict(tags)[_DT_STRTAB])
+    values = dict(tags)
+    strings = offset_of(values[_DT_STRTAB])
+    elf.binds_now = _DT_BIND_NOW in values or bool(values.get(_DT_FLAGS, 0) & _DF_BIND_NOW)
     for tag, value in tags:
         if tag == _DT_NEEDED:
             elf.needed.append(_string(data, strings + value))

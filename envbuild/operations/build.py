@@ -137,7 +137,10 @@ class EnvironmentBuild:
             self._leave_to_a_node(prefix, deferred)
         doubts: list[Doubt] = []
         if options.verify:
-            hint = "nothing was published; to look inside, add --no-verify --prefix DIR"
+            hint = (
+                "nothing was published; `checks.waive` accepts a harmless finding, and to look "
+                "inside, add --no-verify --prefix DIR"
+            )
             self.results, doubts = _check(reporter, prefix, hint)
         needs_a_node = any(doubt.is_for_a_node for doubt in doubts)
         if needs_a_node and not (self.is_foreign or self._install.is_packed):

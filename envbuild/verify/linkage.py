@@ -32,6 +32,7 @@ class StartingPoint(NamedTuple):
     is_import: bool = False
     # Its own code may open libraries that the loader would not find.
     opens_libraries: bool = False
+    binds_lazily: bool = False
 
     def __str__(self) -> str:
         return f"`import {self.name}`" if self.is_import and "/" not in self.name else self.name
@@ -90,17 +91,20 @@ class Linkage:
         """Yield each checked import, with the compiled files that it is certain to open."""
         subject, imports = self._subject, PythonImports(self._subject)
         frameworks = [*subject.framework_modules, *subject.horovod_bindings]
-        offered = [each for package in self._named for each in package.loadables]
-        for each in [*offered, *([loadables.module("mpi4py.MPI")] if subject.has_mpi else [])]:
-            is_waived = waiver_for("imports", each.name, subject.checks.waive)
-            is_accessory = each.is_program and each.rank == loadables.SIDE
+        offered = [(package.name, each) for package in self._named for each in package.loadables]
+        offered += [("mpi4py", loadables.module("mpi4py.MPI"))] if subject.has_mpi else []
+        for owner, each in offered:
+            is_waived = any(
+                waiver_for("imports", n, subject.checks.waive) for n in (each.name, owner)
+            )
+            is_accessory = each.is_program and each.rank != loadables.SECOND
             if is_accessory or (is_waived and each.name not in subject.modules_to_import):
                 continue
             modules = [name.replace(":", ".") for name in each.imports]
             imported = imports.of(*modules, with_neighbours=each.name in frameworks)
             paths = [os.path.relpath(file, subject.path) for file in imported.extensions]
             places = (self._binaries.by_name.get(name, []) for name in imported.libraries)
-            start = StartingPoint(each.name, True, imported.opens_libraries)
+            start = StartingPoint(each.name, True, imported.opens_libraries, imported.binds_lazily)
             yield start, [*(found[0] for found in places if len(found) == 1), *paths]
 
     def importing(self, *starts: StartingPoint) -> LinkMap:

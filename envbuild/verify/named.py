@@ -1,6 +1,7 @@
 """The packages that a recipe names, and what each of them offers to be loaded."""
 
 import os
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from envbuild.prefix import Prefix
 from envbuild.verify.probes import loadables
 from envbuild.verify.probes.loadables import MAIN, SIDE, InstalledPackage, Loadable
 from envbuild.verify.subject import Subject
+
+_ABOUT_A_PACKAGE = re.compile(r"-info/|/licen[cs]e[^/]*(/[^/]+){0,2}$", re.I)
 
 
 class NamedPackage(NamedTuple):
@@ -70,10 +73,16 @@ class _Finder:
         for package in packages:
             named = self._read(package)
             # A frozen list names every helper, and some work only with packages that are absent.
-            if package.url in needed and not framework_of(package.name):
+            if package.url in needed and self._is_pinned(package):
                 ranked = [e._replace(rank=SIDE) if e.rank == MAIN else e for e in named.loadables]
                 named = named._replace(loadables=ranked)
             yield named
+
+    def _is_pinned(self, package: Package) -> bool:
+        stack = self._lock.stack
+        texts = [spec.condition for spec in stack.dependencies if spec.name == package.name]
+        texts += [line.bare for line in stack.pip.requirements if line.name == package.name]
+        return not framework_of(package.name) and any(package.version in text for text in texts)
 
     def _meant_by(self, package: Package, above: tuple[Package, ...]) -> list[Package]:
         """Return the package, or what it stands for if it is a metapackage.
@@ -81,7 +90,7 @@ class _Finder:
         That is the dependency with a module of its name, or else all of them.
         """
         _, paths = self._locate(package)
-        if package.needs_build or not all("-info/" in path for path in paths):
+        if package.needs_build or not all(map(_ABOUT_A_PACKAGE.search, paths)):
             return [package]
         needs = (need for need in self._lock.requirements_of(package) if need not in above)
         parts = [part for need in needs for part in self._meant_by(need, (*above, package))]
@@ -105,9 +114,10 @@ class _Finder:
         names += [lock.provided[line.name][0] for line in lines if line.name in lock.provided]
         yield from (lock.conda[name] for name in names if name in lock.conda)
         yield from (lock.pip[line.name] for line in lines if line.name in lock.pip)
-        if any(line.name is None for line in lines):  # A bare URL gives what nothing else needs.
+        # A bare path or URL gives the file of its name, or else what nothing else needs.
+        if bare := {os.path.basename(line.location or "") for line in lines if line.name is None}:
             needed = {name for package in lock.pip.values() for name in package.dependencies}
-            yield from (package for package in lock.pip.values() if package.name not in needed)
+            yield from (p for p in lock.pip.values() if p.filename in bare or p.name not in needed)
 
     def _read(self, package: Package) -> NamedPackage:
         own, (home, paths) = self._homes[0], self._locate(package)

@@ -25,6 +25,7 @@ from envbuild.util.files import write_file
 from envbuild.util.processes import run_program
 from envbuild.util.text import bash_word
 from envbuild.verify.named import named_packages
+from envbuild.verify.probes.loadables import DROPPED
 from envbuild.verify.results import (
     ON_A_NODE,
     WHERE_IT_IS,
@@ -217,6 +218,8 @@ def _variables(subject: Subject) -> dict[str, str | list[str]]:
         "how_to_finish": subject.how_to_finish or "",
         "how_to_restore": subject.how_to_restore,
         "where_it_is": WHERE_IT_IS,
+        "dropped_modules": list(DROPPED),
+        "dropped_remedies": list(DROPPED.values()),
         "display_libraries": SYSTEM_LIBRARIES["X11 and OpenGL"].split(),
         # `HostRunner` replaces the rest.
         "probes": f"{prefix}/{_CARRIED_PROBES}",

@@ -7,30 +7,30 @@ import ctypes
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from envbuild.elf.reader import DamagedElf, Symbols, read_symbols
 from envbuild.errors import abridge
-from envbuild.knowledge.system_libraries import SYSTEM_LIBRARIES
+from envbuild.knowledge.system_libraries import GPU_DRIVERS, SYSTEM_LIBRARIES
 from envbuild.verify.binaries import Binaries
 from envbuild.verify.inspection import Inspection
 from envbuild.verify.loader import LibraryNeed, LibrarySource, LinkMap
-from envbuild.verify.results import Result
+from envbuild.verify.results import Result, waiver_for
 
 _RUNTIMES = f"{SYSTEM_LIBRARIES['C library']} {SYSTEM_LIBRARIES['Compiler runtime']}".split()
 _OF_PYTHON = (b"Py", b"_Py")
 _OF_CXX = b"_Z"
+_OF_DRIVERS = (b"cu", b"nv", b"ze")
 _CLASH = "choose versions that were built for each other, or put them in separate recipes"
 
 
 def missed_symbols(inspection: Inspection) -> list[Result]:
     """Return a failure for each file that misses symbols, under one starting point or two imports.
 
-    An import that has succeeded on this host has shown that it misses none.
+    An import that has succeeded on this host has shown that it misses none alone.
     """
     linkage, resolver = inspection.linkage, SymbolResolver(inspection.binaries)
-    untried = [start for start in linkage.processes if inspection.really_loaded(start) is None]
     findings: dict[str, Result] = {}
 
     def add(missed: MissedSymbols, outcome: str, remedy: str) -> None:
@@ -38,24 +38,35 @@ def missed_symbols(inspection: Inspection) -> list[Result]:
         fault = f"needs the symbol {abridge(missed.names, 3)}, which {where}, so {outcome}"
         findings.setdefault(missed.file, linkage.finding("symbols", missed.file, fault, remedy))
 
-    for start in untried:
-        process = linkage.processes[start]
-        # A program's libraries may be bound lazily, and can then lack what it never calls.
-        files = process.files if start.is_import else list(process.files)[:1]
+    for start, process in linkage.processes.items():
+        if inspection.really_loaded(start) is not None:
+            continue
+        files = list(process.files)
+        if start.binds_lazily or not start.is_import:  # Such a file may lack what it never calls.
+            program = [] if start.is_import else files[:1]
+            files = [f for f in files if f in program or _binds_now(inspection.binaries, f)]
         for missed in resolver.missed(process, files, opens_libraries=start.opens_libraries):
-            owner = inspection.inventory.owner(missed.library) or "its libraries"
-            add(
-                missed,
-                f"{start} fails",
-                f"pin the version of {owner} that it was built against, or choose another build",
-            )
+            owner = inspection.inventory.owner(missed.library)
+            pin = f", or pin the {owner} that it was built against" if owner else ""
+            add(missed, f"{start} fails", f"choose another build{pin}")
+    # Importing all in two orders does not try every pair, so these are judged on any host.
     for first, second in linkage.rivals():
-        if first in untried or second in untried:
-            process = linkage.importing(first, second)
-            opens_libraries = first.opens_libraries or second.opens_libraries
-            for missed in resolver.missed(process, process.files, opens_libraries=opens_libraries):
+        paths = (f"{first.name},{second.name}", first.name, second.name)
+        is_waived = any(waiver_for("imports", p, inspection.subject.checks.waive) for p in paths)
+        if is_waived or second.binds_lazily:
+            continue
+        together, alone = linkage.importing(first, second), linkage.processes[second]
+        files = [file for file in alone.files if file in together.files]
+        missed_in = partial(resolver.missed, files=files, opens_libraries=second.opens_libraries)
+        anyway = {missed.file for missed in missed_in(alone)}
+        for missed in missed_in(together):
+            if missed.file not in anyway:
                 add(missed, f"`import {first.name}, {second.name}` fails in that order", _CLASH)
     return list(findings.values())
+
+
+def _binds_now(binaries: Binaries, file: str) -> bool:
+    return bool((elf := binaries.read(file)) and elf.binds_now)
 
 
 class MissedSymbols(NamedTuple):
@@ -109,9 +120,11 @@ class SymbolResolver:
         from_system = {need.name for need in needs if need.source is LibrarySource.SYSTEM}
         names = {name for name, library in symbols.needed.items() if library not in from_system}
         names = self._without(names, [need.file for need in reached if need.file])
-        # The system's other libraries, such as a driver's and X11's, have C interfaces.
-        if any(os.path.basename(need.name) not in _RUNTIMES for need in unknown):
+        others = {os.path.basename(need.name) for need in unknown}.difference(_RUNTIMES)
+        if not all(map(GPU_DRIVERS.match, others)):  # X11 and its like have C interfaces.
             names = {name for name in names if name.startswith(_OF_CXX)}
+        elif others:
+            names = {name for name in names if not name.lower().startswith(_OF_DRIVERS)}
         if not self._has_python:
             names = {name for name in names if not name.startswith(_OF_PYTHON)}
         return {name for name in names if not _is_in_a_runtime(name)}

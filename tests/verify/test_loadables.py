@@ -2,7 +2,15 @@
 
 import pytest
 
-from envbuild.verify.probes.loadables import MAIN, SECOND, SIDE, InstalledPackage, excuse, resembles
+from envbuild.verify.probes.loadables import (
+    MAIN,
+    SECOND,
+    SIDE,
+    STRAY,
+    InstalledPackage,
+    excuse,
+    resembles,
+)
 
 
 @pytest.fixture
@@ -41,21 +49,24 @@ PLUGIN = ("alpha-1.dist-info/entry_points.txt", "[pytest11]\nalpha = hooks")
         (
             "black",
             ["black.py", "blackd.py", "lib.py"],
-            {"black": MAIN, "blackd": SECOND, "lib": SIDE},
+            {"black": MAIN, "blackd": SECOND, "lib": STRAY},
         ),
         ("alpha", ["alpha.py", "hooks.py", PLUGIN], {"alpha": MAIN}),
         ("ns-one", ["ns/_one/__init__.py", "ns/one/__init__.py"], {"ns.one": MAIN}),
+        ("alpha", ["alpha.py", "a.py", "b.py", "c.py", "alpha_envs.py"], {"alpha": MAIN}),
+        ("load", ["load_test.py"], {"load_test": MAIN}),
+        ("gdb", ["gdb_python.py", ("../bin/gdb", "\x7fELF")], {"gdb_python": STRAY}),
         ("protobuf", ["google/protobuf/__init__.py"], {"google.protobuf": MAIN}),
         (
             "ns-one",
             [("ns/__init__.py", NAMESPACE), "ns/one/__init__.py"],
-            {"ns.one": MAIN, "ns": SIDE},
+            {"ns.one": MAIN, "ns": STRAY},
         ),
         ("alpha", ["alpha.py", "data/template/__init__.py"], {"alpha": MAIN}),
         ("alpha", [("alpha.pth", "inner"), "inner/alpha/__init__.py"], {"alpha": MAIN}),
         ("alpha", ["libalpha.so", "alpha.libs/x.so", "alpha-stubs/__init__.py"], {}),
         ("alpha", [("alpha.so", "PyInit_alpha\0")], {"alpha": MAIN}),
-        ("pytorch", ["torch-2.egg-info/PKG-INFO", "torch.py", "x.py"], {"torch": MAIN, "x": SIDE}),
+        ("pytorch", ["torch-2.egg-info/PKG-INFO", "torch.py", "x.py"], {"torch": MAIN, "x": STRAY}),
     ],
 )
 def test_modules_are_found_from_files_and_metadata(package, name, paths, expected):
@@ -102,6 +113,7 @@ def test_an_extra_is_unmet_only_for_what_is_not_installed(package):
         ("sklearn", "scikit-learn", True),
         ("google.cloud", "google-cloud-storage", True),
         ("pkg_resources", "pytest", False),
+        ("cv2", "opencv-python", True),
         ("py", "pytest", False),
     ],
 )
@@ -130,11 +142,18 @@ CAUGHT = "try: import nosuch\nexcept ImportError: raise SystemExit('install it')
         (CAUGHT, SECOND, [], ""),
         ("raise ImportError('install alpha[x]')", SECOND, ["other[x]"], "the extra [x]"),
         ("import nosuch", SIDE, [], "nosuch"),
-        ("print 'old'", SIDE, [], "another Python"),
+        ("print 'old'", STRAY, [], "another Python"),
+        ("[][1]", STRAY, [], "starts to run"),
+        ("[][1]", SIDE, [], ""),
+        ("raise RuntimeError", STRAY, [], ""),
+        ("raise SystemExit('Usage: tool FILE')", SECOND, [], "starts to run"),
+        ("try: import nosuch\nexcept ImportError: raise SystemExit(2)", SECOND, [], ""),
+        ("raise ImportError('the CLI needs Rich')", SECOND, ["rich[x]"], "the extra [x]"),
         ("print 'old'", SECOND, [], ""),
         ("import json.nosuch", SIDE, [], ""),
         ("from json import nosuch", SIDE, [], ""),
     ],
 )
 def test_only_the_want_of_something_optional_is_excused(code, rank, extras, why):
-    assert excuse(failure_of(code), rank, extras) == why
+    given = excuse(failure_of(code), rank, extras)
+    assert why in given if why else given == ""

@@ -105,7 +105,42 @@ def test_a_helper_in_a_frozen_list_may_lack_an_optional_package(site):
     site.wheel("helper", "import plotting")
     site.wheel("alpha", requires=["helper"])
     assert "plotting" in site.refusals("helper")["imports"]["remedy"]
-    assert site.remarks("alpha", "helper") == []
+    assert "imports" in site.refusals("alpha", "helper")
+    assert site.remarks("alpha==1.0", "helper==1.0") == []
+
+
+def test_a_module_that_was_dropped_is_never_optional(site):
+    files = {"scripts/__init__.py": "", "scripts/serve.py": "import pkg_resources"}
+    scripts = ["serve = alpha.scripts.serve:main", "ok = alpha:main"]
+    site.wheel("alpha", "def main(): pass", files, scripts=scripts)
+    assert "setuptools<81" in site.refusals("alpha")["imports"]["remedy"]
+    waive = [{"check": "imports", "path": "alpha", "reason": "nobody serves"}]
+    assert [r["status"] for r in site.remarks("alpha", checks={"waive": waive})] == ["warning"]
+
+
+def test_a_crash_at_the_end_is_laid_on_its_cause(site):
+    files = {"b.py": "import atexit, os; atexit.register(os.abort); main = print"}
+    site.wheel("alpha", "main = print", files, scripts=["a = alpha:main", "b = alpha.b:main"])
+    assert [r["path"] for r in site.create("alpha", code=1) if r["status"] == "failed"] == ["bin/b"]
+
+
+def test_a_crash_after_a_warning_about_the_driver_is_no_skip(site):
+    warning = "print('libcuda.so.1: cannot open shared object file', flush=True)"
+    site.wheel("alpha", f"import os; {warning}; os.abort()")
+    assert "SIGABRT" in site.refusals("alpha")["imports"]["message"]
+
+
+def test_an_import_leaves_the_environment_as_it_was(site):
+    writes = "open(__file__, 'a').write('#')", "open(__file__ + '.cache', 'w')"
+    site.wheel("alpha", "".join(f"try: {write}\nexcept OSError: pass\n" for write in writes))
+    site.create("alpha")
+    assert {r["status"] for r in site.sandbox.json("verify", "demo")["results"]} == {"passed"}
+
+
+def test_an_import_that_cannot_do_without_a_write_may_make_it(site):
+    site.wheel("alpha", "import os; os.path.exists(made := __file__ + '.made') or open(made, 'w')")
+    site.create("alpha")
+    assert (site.sandbox.current() / SITE / "alpha/__init__.py.made").exists()
 
 
 @pytest.mark.parametrize(
@@ -142,6 +177,7 @@ def test_the_want_of_a_driver_or_a_display_is_a_skip_that_is_said(site, text, sa
     (skip,) = site.remarks("alpha", "beta")
     assert (skip["status"], skip["unproven"]) == ("skipped", False)
     assert said in skip["message"]
+    assert "skipped: import alpha needs a" in site.sandbox.run("create", "demo", "--rebuild").stdout
 
 
 def test_one_waiver_lets_a_broken_import_through(site):
@@ -229,8 +265,16 @@ def test_a_clash_of_libraries_names_the_pair_and_the_order(site, cc, step):
     add_twins(site, cc)
     for name in ("one", "two", "three"):
         site.wheel(name)
-    (failure,) = site.refusals(*["one", "alpha", "two", "beta", "three"][::step]).values()
-    assert "import alpha, beta" in failure["message"]
+    failures = site.refusals(*["one", "alpha", "two", "beta", "three"][::step]).values()
+    assert len(failures) == (2 if cc.arch == host.arch() else 1)
+    assert all("import alpha, beta" in failure["message"] for failure in failures)
+
+
+def test_a_clash_is_found_where_a_third_package_hides_it_in_both_orders(site):
+    add_twins(site, site.aim_at())
+    for name in ("first", "last"):
+        site.wheel(name, "import beta", requires=["beta"])
+    assert "import alpha, " in site.refusals("first", "alpha", "last")["symbols"]["message"]
 
 
 def test_a_clash_can_be_waived(site):
@@ -410,3 +454,38 @@ def test_an_interrupt_ends_every_import(site, tmp_path):
     eventually(
         lambda: not any(file.exists() and file.read_bytes() for file in statuses), "their end"
     )
+
+
+@pytest.mark.parametrize(
+    ("start", "is_certain"),
+    [
+        ("import importlib\nimportlib.import_module('._ext', __name__)", True),
+        ("import sys\nif sys.platform != 'win32': from . import _ext", True),
+        ("import sys\nif sys.platform.startswith('win'): from . import _ext", False),
+        ("import sys\nif sys.version_info >= (3, 8): from . import _ext", True),
+        ("import sys\nif not sys.version_info >= (3, 8): from . import _ext", False),
+        ("if __package__ or '.' in __name__: from . import _ext\nelse: import _ext", True),
+        ("try: from . import _ext\nexcept AttributeError: pass", True),
+        ("try: from . import _ext\nexcept ImportError: sys.exit('no')", True),
+        ("try: from . import _ext\nexcept (KeyError, ImportError): pass", False),
+        ("with suppress(ImportError): from . import _ext", False),
+        ("sys.setdlopenflags(os.RTLD_LAZY)\nfrom . import _ext", False),
+    ],
+)
+def test_a_foreign_host_knows_which_imports_are_certain(site, start, is_certain):
+    cc = site.aim_at("ppc64le")
+    cc.library("libcuda.so.1", source="void cuInit(void) {}")
+    needing = {"source": "void cuInit(void), newer(void);", "calls": "cuInit(); newer()"}
+    site.wheel("alpha", start, {"_ext.so": cc.extension("_ext", "libcuda.so.1", **needing)})
+    said = [result["message"] for result in site.create("alpha", code=int(is_certain))]
+    assert any("needs the symbol newer, which" in message for message in said) == is_certain
+
+
+@pytest.mark.parametrize(("binding", "code"), [("now", 1), ("lazy", 0)])
+def test_a_programs_library_may_lack_a_function_only_if_it_is_bound_lazily(site, cc, binding, code):
+    source = "void newer(void); void rare(void) { newer(); }"
+    files = {"lib/libcore.so.1": cc.library("libcore.so.1", f"-Wl,-z,{binding}", source=source)}
+    options = ["-Wl,--allow-shlib-undefined", "-Wl,-rpath,$ORIGIN/../lib"]
+    files["bin/tool"] = cc.program("libcore.so.1", *options)
+    site.sandbox.channel.add("tool", subdir="noarch", noarch="generic", files=files)
+    site.create(dependencies=["tool"], code=code)

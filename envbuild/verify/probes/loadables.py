@@ -19,8 +19,23 @@ from typing import NamedTuple
 # How much a failure to load counts.
 MAIN = "main"  # Always.
 SECOND = "second"  # Unless all that it lacks belongs to an extra that was not asked for.
-SIDE = "side"  # Unless all that it lacks is a package that is not installed, or an older Python.
+SIDE = "side"  # Unless all that it lacks is a package that is not installed.
+STRAY = "stray"  # The same, or it is a leftover: a script, or code for an older Python.
 
+_UNTIL_3_11 = "asynchat asyncore distutils imp smtpd"
+_UNTIL_3_12 = """aifc audioop cgi cgitb chunk crypt imghdr lib2to3 mailcap nis nntplib ossaudiodev
+    pipes sndhdr spwd sunau telnetlib uu xdrlib"""
+# The modules that older code takes for granted, each with the setting that brings it back.
+DROPPED = {
+    "pkg_resources": "add `setuptools<81` to the recipe",
+    **dict.fromkeys(_UNTIL_3_11.split(), 'set `python: "3.11"`'),
+    **dict.fromkeys(_UNTIL_3_12.split(), 'set `python: "3.12"`'),
+}
+
+# A package with more top-level modules than these beside its main one has shipped its source tree.
+_MOST_OTHERS = 3
+# What a script meets when it is imported: no arguments, no input and no files.
+_OF_A_SCRIPT = (IndexError, KeyError, EOFError, FileNotFoundError, SystemExit)
 _MODULE = re.compile(r"(\w+)(\.py|(\.(abi3|cpython-[^.]+|pypy[^.]+))?\.so)$")
 # Parts of a source tree that builds ship by accident. Importing them can do anything.
 _PROJECT_PART = re.compile(
@@ -66,8 +81,9 @@ class InstalledPackage:
             named.update({p: p[len(root) + 1 :] for p in paths if p.startswith(root + "/")})
         # Each file on Python's path, by its name from there.
         self._importable = {relative: path for path, relative in named.items()}
-        listed = filter(None, map(_METADATA.match, self._importable))
-        self._names = {name, *(match.group(1) for match in listed)}
+        listed = {found.group(1) for found in map(_METADATA.match, self._importable) if found}
+        self._names, self._is_distribution = {name, *listed}, bool(listed)
+        self._outside = [path for path in paths if path not in named]
 
     def _roots(self) -> "list[str]":
         """Return site-packages, and the directories that the package's .pth files add."""
@@ -99,8 +115,9 @@ class InstalledPackage:
         tops = _top_levels(self._importable)
         own = [top for top in tops if any(_plain(top) == _plain(name) for name in self._names)]
         meant = [top for top in tops if top in own or not _is_project_part(top)]
+        meant = meant or [top for top in tops if self._is_alike(top) and "_" in top]
         public = [top for top in meant if "._" not in f".{top}"] or meant
-        alike = [top for top in public if any(resembles(top, name) for name in self._names)]
+        alike = [top for top in public if self._is_alike(top)]
         # Under another name, what a directory with no __init__.py holds may be mere data.
         plain = [top for top in public if "." not in top]
         packages = [top for top in public if tops[top]] if not (alike or plain) else []
@@ -108,16 +125,22 @@ class InstalledPackage:
         main = main or (packages if len(packages) == 1 else [])
         plugins = {to.partition(":")[0] for is_ours, _, to in self._entry_points() if not is_ours}
         others = [top for top in [*alike, *plain, *packages] if top not in {*main, *plugins}]
-        return [module(top) for top in main] + [
-            module(top, SECOND if top in alike else SIDE) for top in dict.fromkeys(others)
-        ]
+        others = list(dict.fromkeys(others))
+        # A program that is no Python distribution ships modules for its own interpreter.
+        if not (own or self._is_distribution) and any(map(_is_compiled_program, self._outside)):
+            return [module(top, STRAY) for top in main]
+        ranked = [module(top, SECOND if top in alike else STRAY) for top in others]
+        return [module(top) for top in main] + (ranked if len(ranked) <= _MOST_OTHERS else [])
+
+    def _is_alike(self, top: str) -> bool:
+        return any(resembles(top, name) for name in self._names)
 
     def programs(self, prefix: str) -> "list[Loadable]":
         """Return the Python programs in `bin`."""
         in_bin = [path for path in self._paths if os.path.dirname(path) == prefix + "/bin"]
         scripts = [path for path in sorted(in_bin) if _STARTS_PYTHON.match(_read(path, 4096))]
         targets = {name: to for is_program, name, to in self._entry_points() if is_program}
-        central = {each.name for each in self.modules() if each.rank != SIDE}
+        central = {each.name for each in self.modules() if each.rank != STRAY}
         programs = []
         for path in scripts:
             name = os.path.basename(path)
@@ -126,7 +149,7 @@ class InstalledPackage:
             is_its_own = len(scripts) == 1 or _plain(name) in map(_plain, self._names)
             # One that starts deep in a subpackage belongs to a part that few users need.
             is_central = is_its_own or start in central or start.rpartition(".")[0] in central
-            rank = SECOND if is_central and "[" not in target else SIDE
+            rank = SECOND if is_central and "[" not in target else SIDE if target else STRAY
             programs.append(Loadable("bin/" + name, rank, _leading_imports(_read(path))))
         return programs
 
@@ -193,6 +216,10 @@ def is_extension(path: str) -> bool:
         return False
 
 
+def _is_compiled_program(path: str) -> bool:
+    return os.path.dirname(path).endswith("/bin") and _read(path, 4) == "\x7fELF"
+
+
 def _is_project_part(top: str) -> bool:
     return any(map(_PROJECT_PART.match, top.split(".")))
 
@@ -207,7 +234,8 @@ def resembles(dotted: str, distribution: str) -> bool:
     if "." in dotted:
         return whole in (name, _plain(dotted.rpartition(".")[2])) or whole.startswith(name)
     shorter, longer = sorted([name, whole], key=len)
-    is_part = len(shorter) > 2 and shorter in longer
+    stem = shorter.rstrip("0123456789")  # As in cv2.
+    is_part = len(shorter) > 2 and len(stem) > 1 and stem in longer
     return is_part or (len(name) > 2 and bool(re.match(".*".join(name), whole)))
 
 
@@ -254,20 +282,26 @@ def excuse(error: BaseException, rank: str, unmet_extras: "list[str]") -> str:
     """Return why a failure to load does not count, or "" if it does."""
     if rank == MAIN:
         return ""
-    if rank == SIDE and isinstance(error, SyntaxError):
-        return "another Python"
-    missing = [each for each in causes(error) if isinstance(each, ModuleNotFoundError)]
-    absent = [each.name for each in missing if each.name and _is_absent(each.name)]
-    if len(absent) < len([each for each in missing if each.name]):
+    chain = causes(error)
+    missing = [each.name for each in chain if isinstance(each, ModuleNotFoundError) and each.name]
+    if not all(map(_is_absent, missing)) or (rank != STRAY and DROPPED.keys() & set(missing)):
         return ""
     for need in unmet_extras:
         name, extra = need[:-1].split("[")
-        is_named = not absent and re.search(rf"\[{re.escape(extra)}\]", str(error))
-        if is_named or any(resembles(each, name) for each in absent):
-            return f"the extra [{extra}]"
+        words = rf"\[{re.escape(extra)}\]|\b{re.escape(name)}\b"
+        is_named = not missing and re.search(words, str(error), re.I)
+        if is_named or any(resembles(each, name) for each in missing):
+            return f"needs the extra [{extra}], which was not asked for"
     # A package that catches the error knows that the module is optional.
-    is_expected = bool(unmet_extras) and len(causes(error)) > 1
-    return absent[0] if absent and (rank == SIDE or is_expected) else ""
+    is_expected = bool(unmet_extras) and len(chain) > 1
+    if missing and (rank != SECOND or is_expected):
+        return f"needs {missing[0]}, which is not installed"
+    if rank == STRAY and isinstance(error, SyntaxError):
+        return "is written for another Python"
+    status = error.code if isinstance(error, SystemExit) else 1
+    wants_arguments = status in (None, 0, 2) or "usage" in str(status).lower()
+    is_script = wants_arguments or (rank == STRAY and isinstance(error, _OF_A_SCRIPT))
+    return "starts to run when it is imported" if is_script and len(chain) == 1 else ""
 
 
 def causes(error: BaseException) -> "list[BaseException]":

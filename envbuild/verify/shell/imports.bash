@@ -36,7 +36,7 @@ add_horovod_binding() {
 # ---- Each package alone
 
 check_imports() {
-  local at own=() together=() is_anything_new=
+  local at own=() together=() loaded is_anything_new=
   for at in "${!package_names[@]}"; do
     [[ -n ${package_is_proven[at]} ]] || own+=("$at")
   done
@@ -45,29 +45,34 @@ check_imports() {
     if [[ -n ${package_is_proven[at]} ]]; then
       together+=("${package_loadables[at]%%$'\n'*}")
     elif [[ -e $scratch/loads.$at ]]; then
-      together+=("$(< "$scratch/loads.$at")") is_anything_new=1
+      mapfile -t loaded < "$scratch/loads.$at"
+      together+=("${loaded[@]}") is_anything_new+=1
     fi
   done
-  [[ -z $is_anything_new ]] || ((${#together[@]} < 2)) || side_by_side load_together forwards backwards
+  # One package's modules have just been imported together.
+  [[ -n $is_anything_new ]] && ((${#package_names[@]} > 1 && ${#together[@]} > 1)) || return 0
+  side_by_side load_together forwards backwards
 }
 
-# Load a package's modules and programs, and note its first module if that loads.
-# Argument: the package's index.
+# Load a package's modules and programs, and note the modules that load. Argument: its index.
 load_package() {
-  local package=${package_names[$1]} pending outcomes rank name first at
+  local package=${package_names[$1]} pending outcomes rank name first at most path
   mapfile -t pending <<< "${package_loadables[$1]}"
-  first=${pending[0]}
+  first=${pending[0]} most=${#pending[@]}
   while ((${#pending[@]})); do
-    load "$loaded_files" "${package_extras[$1]}" "${pending[@]}"
-    # A crash at the very end cannot be laid on any one of them.
-    [[ $code == 0 ]] || ((${#outcomes[@]} < ${#pending[@]})) || outcomes=()
+    load "$loaded_files" "${package_extras[$1]}" "${pending[@]:0:most}"
+    if [[ $code != 0 ]] && ((${#outcomes[@]} == most || ${#outcomes[@]} == ${#pending[@]})); then
+      # It crashed at its very end, and only loading them one by one shows why.
+      ((${#outcomes[@]} == 1)) || { most=1; continue; }
+      outcomes=()
+    fi
     for at in "${!outcomes[@]}"; do
       IFS=$'\t' read -r rank name _ <<< "${pending[at]}"
       if [[ -n ${outcomes[at]} ]]; then
-        report imports passed "note: $(describe "$name") needs ${outcomes[at]}, which was not asked for" "" "$name"
+        report imports passed "note: $name, of $package, ${outcomes[at]}" "" "$name"
       else
         report imports passed "$(describe "$name")" "" "$name"
-        [[ ${pending[at]} != "$first" || $name == */* ]] || printf %s "$first" > "$scratch/loads.$1"
+        [[ $name == */* || $rank == stray ]] || echo "${pending[at]}" >> "$scratch/loads.$1"
       fi
       [[ $name != tensorflow ]] || explain_tensorrt_warning
     done
@@ -75,7 +80,8 @@ load_package() {
     # What fails after others is tried again in a new process, as a user would load it.
     ((${#outcomes[@]} == 0)) || continue
     IFS=$'\t' read -r rank name _ <<< "${pending[0]}"
-    judge imports "$(describe "$name" "$package")" "$(next_step "${package:-$name}")" "$name"
+    path=$(waived_of "$name" ${package:+"$package"})
+    judge imports "$(describe "$name" "$package")" "$(next_step "${package:-$name}")" "$path"
     [[ ${pending[0]} != "$first" || $rank != main ]] || return 0 # The rest would fail alike.
     pending=("${pending[@]:1}")
   done
@@ -84,14 +90,28 @@ load_package() {
 # Attempt to load some loadables in one process, and set `outcomes` to those of the ones that did.
 # Arguments: a directory for memory maps or "", the unmet extras, and the loadables.
 load() {
-  local progress
+  local progress was_denied
   progress=$(mktemp "$scratch/XXXXXX")
-  # As a file, the probe would put its own directory on the path, and be run again by a spawn.
-  attempt "$python" -c "$(< "$probes/load.py")" "$probes" "$progress" "$@"
+  # Only what fails when it is denied a write to the environment is tried again, and let write.
+  for was_denied in "" 1; do
+    [[ -z $was_denied || ($code != 0 && -e $progress.denied) ]] || break
+    : > "$progress"
+    # As a file, the probe would put its own directory on the path, and be run again by a spawn.
+    attempt "$python" -c "$(< "$probes/load.py")" "$prefix" "$probes" "$progress" "$@"
+  done
   mapfile -t outcomes < "$progress"
   if [[ $code == 0 ]] && ((${#outcomes[@]} < $# - 2)); then
     code=1 output+=$'\nIt ended the process.'
   fi
+}
+
+# Print the first of some names for one failure that a waiver matches, or else the very first.
+waived_of() {
+  local name
+  for name; do
+    [[ -z $(waiver_reason imports "$name") ]] || { printf %s "$name"; return; }
+  done
+  printf %s "$1"
 }
 
 # Print what is attempted. Arguments: a module or a program, and perhaps its package.
@@ -102,7 +122,8 @@ describe() {
 
 # Print the remedy for the last attempt's failure. Argument: the package.
 next_step() {
-  local said missing="No module named '?([[:alnum:]_.]+)" gone
+  local said missing=".*No module named '?([[:alnum:]_.]+)" at
+  local no_library='cannot open shared object|[Uu]nable to find .*library|not (find|locate) .*library'
   local numpy_1='compiled using NumPy 1|numpy\.dtype size changed|_ARRAY_API not found'
   numpy_1+='|numpy\.core\.[[:alnum:]_]+ failed to import|removed in (the )?NumPy 2'
   said=$(last_lines 8)
@@ -116,25 +137,18 @@ next_step() {
     echo "$1 was made for protobuf 3: add \`protobuf<3.21\` to the recipe, or choose a newer $1"
   elif [[ $said == *"undefined symbol"* || $said == *"' not found (required by"* ]]; then
     echo "$1 was built against another version of a library: pin that one, or choose another build of $1"
-  elif [[ ! $said =~ $missing ]]; then
-    echo "pin versions that work together, or add what $1 lacks, in the recipe"
-  elif [[ ${BASH_REMATCH[1]} == pkg_resources ]]; then
-    echo "setuptools has dropped pkg_resources: add \`setuptools<81\` to the recipe, or choose a newer $1"
-  elif gone=$(last_python_with "${BASH_REMATCH[1]}"); then
-    echo "Python has dropped ${BASH_REMATCH[1]}: set \`python: \"$gone\"\` in the recipe, or choose a newer $1"
-  else
+  elif [[ $said =~ $no_library ]]; then
+    echo "add the package that has that library to the recipe's \`dependencies\`, or declare it as an external"
+  elif [[ $said =~ $missing ]]; then
+    for at in "${!dropped_modules[@]}"; do
+      [[ ${dropped_modules[at]} == "${BASH_REMATCH[1]}" ]] || continue
+      echo "$1 needs ${BASH_REMATCH[1]}, which has been dropped: ${dropped_remedies[at]}, or choose a newer $1"
+      return
+    done
     echo "add the package that has ${BASH_REMATCH[1]} to the recipe, or choose another version of $1"
+  else
+    echo "pin versions that work together, or add what $1 lacks, in the recipe"
   fi
-}
-
-# Print the last Python whose standard library has a module, if a later one has dropped it.
-last_python_with() {
-  case $1 in
-    asynchat | asyncore | distutils | imp | smtpd) echo 3.11 ;;
-    aifc | audioop | cgi | cgitb | chunk | crypt | imghdr | lib2to3 | mailcap | nis | nntplib) echo 3.12 ;;
-    ossaudiodev | pipes | sndhdr | spwd | sunau | telnetlib | uu | xdrlib) echo 3.12 ;;
-    *) return 1 ;;
-  esac
 }
 
 # The `tensorrt` check is a note on a warning of TensorFlow's that users ask about.
@@ -167,6 +181,7 @@ load_together() {
 }
 
 loads_in_order() {
+  local time_limit=$((time_limit * ($# < 4 ? $# : 4)))
   load "" "" "$@"
   [[ $code == 0 ]]
 }
@@ -189,17 +204,15 @@ find_culprits() {
 }
 
 report_clash() {
-  local names=("${culprits[@]##*$'\t'}") listed path name
+  local names=("${culprits[@]##*$'\t'}") listed path
   printf -v listed '%s, ' "${names[@]}"
-  listed=${listed%, } path=${listed// /}
-  for name in "${names[@]}"; do # A waiver for either module serves too.
-    [[ -z $(waiver_reason imports "$name") ]] || path=$name
-  done
+  listed=${listed%, }
+  path=$(waived_of "${listed// /}" "${names[@]}")
   if is_quarrel_with_a_tool; then
     report imports passed "note: import $listed raises an error in that order, with no library at fault$(last_lines 1)" "" "$path"
   else
     fail imports "import $listed, in that order," \
-      "each imports alone, so their libraries clash: choose versions that were built for each other, take both from conda, or put them in separate recipes" "$path"
+      "each imports alone: choose versions that were built for each other, or put them in separate recipes" "$path"
   fi
 }
 

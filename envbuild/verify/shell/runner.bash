@@ -198,7 +198,8 @@ side_by_side() {
 # Be one lane of `side_by_side`. A job belongs to the lane that makes its directory.
 take_jobs() {
   local job
-  trap 'end_attempt 2> /dev/null; exit 130' HUP TERM
+  # The signal may come twice: to the whole group, and from `clean_up`.
+  trap 'trap "" HUP TERM; end_attempt 2> /dev/null; exit 130' HUP TERM
   for ((job = 2; job <= $#; job++)); do
     mkdir "$jobs/$job" 2> /dev/null || continue
     failures=0 doubts=0
@@ -273,12 +274,14 @@ wanted_a_gpu() {
   no_driver+='|driver version is insufficient|cuda(Error)?(NoDevice|InsufficientDriver)'
   no_driver+='|CUDA_ERROR_NO_DEVICE|NVMLError_(LibraryNotFound|DriverNotLoaded)|0 active drivers'
   no_driver+="|(find|found|load)[^"$'\n'"]* (libcuda\.so|CUDA driver)|(libcuda\.so|CUDA driver)[^"$'\n'"]*not (be )?found"
-  [[ $code != late && $(last_lines 3) =~ $no_driver ]]
+  # A crash after a warning is another matter, unless C++ says that this exception ended it.
+  [[ $code != late ]] && { ((code < 128)) || [[ $(last_lines 3) == *"what():"* ]]; } &&
+    [[ $(last_lines 3) =~ $no_driver ]]
 }
 
 # The same for an X server, or for the libraries that come with one.
 wanted_a_display() {
-  local no_display="(connect to|open|acquire) (an? |the )?(x server|x connection|display)"
+  local no_display="(connect to|open|acquire) (an? |the )?(x server|x connection|display)([^[:alnum:]._]|[.]?$|[.] )"
   no_display+="|no display name|bad display name|no [$]display|keyerror: 'display'"
   local said library
   said=$(last_lines 8)
