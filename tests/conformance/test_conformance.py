@@ -2,6 +2,7 @@
 
 import ctypes.util
 import os
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -17,6 +18,7 @@ from tests.conformance.peers import differences, install_with_peers
 from tests.support.tools import missing
 
 STACKS = yaml.safe_load(Path(__file__).with_name("stacks.yaml").read_text())
+POPULAR = yaml.safe_load(Path(__file__).with_name("popular.yaml").read_text())
 
 pytestmark = [
     pytest.mark.slow,
@@ -63,6 +65,18 @@ def test_a_stack_is_published_equals_its_peers_and_fails_once_broken(forge, name
     failed = {result["check"] for result in results if result["status"] == "failed"}
     assert failed == ({"files"} if stack.get("opened") else {"files", "libraries"})
     assert unlike == {}
+
+
+@pytest.mark.parametrize("name", POPULAR)
+def test_a_popular_package_is_published_on_default_settings_with_no_alarm(forge, name):
+    forge.recipe(channels=["conda-forge"], pip=[name])
+    created = forge.json("create", "demo")["results"]
+    assert any((result["check"], result["status"]) == ("imports", "passed") for result in created)
+    # The static checks alone are what another host would conclude.
+    for results in (created, forge.json("verify", "demo", "--static")["results"]):
+        assert [result for result in results if result["status"] == "warning"] == []
+    done = run_command(forge, shlex.join(["python", "-c", POPULAR[name]]))
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def run_command(forge, command):

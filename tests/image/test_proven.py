@@ -8,7 +8,7 @@ import pytest
 
 from envbuild.image.sif import extract
 from tests.image.builders import build, buildah_base, call, described, statuses
-from tests.support.channel import PLACEHOLDER, script
+from tests.support.channel import PLACEHOLDER, script, source_tree
 from tests.support.stacks import publish_stack
 
 pytestmark = pytest.mark.thorough
@@ -171,3 +171,15 @@ def test_a_compiler_that_a_post_link_script_installs_sets_cuda_home(sandbox, opt
     call(sandbox, final / ".envbuild/finish.sh")
     entry = final / ".envbuild/entrypoint.sh"
     assert call(sandbox, entry, "sh", "-c", 'echo "$CUDA_HOME"') == f"{final}\n"
+
+
+@pytest.mark.slow
+def test_a_build_proves_that_named_packages_load_even_those_built_in_it(sandbox, apptainer, base):
+    sandbox.set_channels(**{"conda-forge": {}})
+    sandbox.index.add("sound")
+    sandbox.index.add_sdist("alpha", tree=source_tree("alpha", files={"alpha.py": "1 / 0"}))
+    sandbox.recipe(channels=["conda-forge"], python="3.11", pip=["sound", "alpha"])
+    sandbox.run("lock", "demo")
+    failed = build(sandbox, "demo", "apptainer", "out", "--base", base, "--no-pyc", code=1)
+    imports = {r["path"]: r["status"] for r in failed["results"] if r["check"] == "imports"}
+    assert imports == {"sound": "passed", "alpha": "failed"}
