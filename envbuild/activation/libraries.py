@@ -199,7 +199,7 @@ class _Libraries:
         for relative, entry in walk(Path(self._root)):
             # A program takes $ORIGIN from its real path, so a link to one adds nothing.
             is_program = "." not in entry.name or relative.startswith("bin/")
-            may_load = ".so" in entry.name or (is_program and entry.is_file(follow_symlinks=False))
+            may_load = ".so" in entry.name or (is_program and _is_executable(entry))
             if may_load and not relative.startswith(STATE_DIRECTORY):
                 paths.append(f"{self._root}/{relative}")
         return sorted(paths)
@@ -224,7 +224,7 @@ class _Libraries:
             folders = map(os.path.dirname, (path, real))
             if os.path.isfile(real) and not any(map(self._is_not_for_loading, folders)):
                 with suppress(OSError, DamagedElf):
-                    elf = read_elf(real) if real == path else self._read(real)
+                    elf = read_elf(real, with_gpu_code=False) if real == path else self._read(real)
                     if elf and elf.machine == self._lock.stack.target.arch:
                         self._elves[path] = elf
         return self._elves[path]
@@ -269,6 +269,10 @@ class _Libraries:
     def _at_runtime(self, path: str) -> str:
         root, relative = self._split(path)
         return f"{self._roots[root].record.runtime_prefix}/{relative}"
+
+
+def _is_executable(entry: os.DirEntry[str]) -> bool:
+    return entry.is_file(follow_symlinks=False) and bool(entry.stat().st_mode & 0o111)
 
 
 def _harms_ssh(name: str) -> bool:

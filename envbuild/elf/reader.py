@@ -81,7 +81,7 @@ class _Section(NamedTuple):
     link: int
 
 
-def read_elf(path: str) -> Elf | None:
+def read_elf(path: str, *, with_gpu_code: bool = True) -> Elf | None:
     """Read a CPU's program or shared library. Return None for any other file."""
     with open(path, "rb", buffering=0) as file:
         head = file.read(20)
@@ -98,7 +98,7 @@ def read_elf(path: str) -> Elf | None:
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             try:
                 _read_dynamic(data, elf)
-                for start, end in _sections_named(data, ".nv_fatbin"):
+                for start, end in _sections_named(data, ".nv_fatbin") if with_gpu_code else ():
                     elf.gpu_code |= read_fatbins(data, start, end)
             except _MALFORMED:
                 raise DamagedElf from None
