@@ -61,7 +61,7 @@ def test_nccl_for_cuda_10_fails_for_an_a100(forge):
 def test_tensorflow_2_4_is_published_only_with_the_numpy_of_its_time(forge):
     said = create(forge, "--no-pyc", code=1, python="3.8", dependencies=["tensorflow=2.4"])
     assert "import tensorflow" in said
-    assert "older numpy" in said
+    assert "`numpy<1.24`" in said
     shutil.rmtree(forge.lock_directory())
     create(forge, "--no-pyc", python="3.8", dependencies=["tensorflow=2.4", "numpy=1.19"])
 
