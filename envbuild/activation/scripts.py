@@ -86,9 +86,11 @@ def _write_pth_file(prefix: Prefix) -> None:
     With site-packages on PYTHONPATH instead, it would hide the standard library and the user's
     own entries, and reach the site's other Pythons.
     """
+    finder = Path(__file__).with_name("locked_namespaces.py").read_text()
+    text = template("site_packages.pth").replace("FINDER", repr(finder))
     for folder in prefix.path.glob("lib/py*/site-packages"):
         if not folder.parent.is_symlink():
-            write_file(file := folder / PTH_FILE, template("site_packages.pth"))
+            write_file(file := folder / PTH_FILE, text)
             prefix.record.post_link_changes[str(file.relative_to(prefix.path))] = hash_file(file)
 
 

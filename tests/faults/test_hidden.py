@@ -435,6 +435,15 @@ def test_an_externals_variable_hides_no_locked_package(kind, python, packages, t
     assert session.run().stdout == "lock site lock\n"
 
 
+def test_an_externals_package_hides_no_locked_namespace(python, tmp_path):
+    library = site_packages(f"{sys.version_info.major}.{sys.version_info.minor}")
+    plant(tmp_path / "py", modules("site", "site", "corp", "corp/one", "corp/two"))
+    external = External("toolkit", prefix="/usr", env=(("PYTHONPATH", f"{tmp_path}/py/site"),))
+    prefix = stack(tmp_path, python | modules(library, "lock", "corp/one"), external)
+    command = "python -c 'from corp import one, two; print(one.BY, two.BY)'"
+    assert Session("bash", tmp_path).activate(prefix).do(command).run().stdout == "lock site\n"
+
+
 def test_the_scripts_beside_a_lock_name_an_externals_rival_package(python, packages, tmp_path):
     external = External("toolkit", prefix="/usr", env=(("PYTHONPATH", str(packages[0])),))
     lock = make_lock_directory(

@@ -68,6 +68,7 @@ class Loadable(NamedTuple):
 
 
 def module(name: str, rank: str = MAIN) -> Loadable:
+    """Return the loadable that imports one module."""
     return Loadable(name, rank, (name,))
 
 
