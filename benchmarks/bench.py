@@ -65,6 +65,7 @@ class Bench:
             "LANG": "C.UTF-8",
             "ENVBUILD_CACHE_DIR": str(cache / "envbuild"),
             "PIXI_CACHE_DIR": str(cache / "pixi"),
+            "UV_CACHE_DIR": str(cache / "uv"),
             "MAMBA_ROOT_PREFIX": str(cache / "mamba"),
         }
 
@@ -107,8 +108,11 @@ class Bench:
     def contest(self, ours: Command, peer: str, theirs: Command, target: float) -> list[str]:
         """The cells of a row with the usual columns."""
         our_timing, their_timing, ratio = self.compare(ours, theirs)
-        verdict = f"{target}, {'met' if ratio <= target else 'missed'}"
-        return [str(our_timing), peer, str(their_timing), f"{ratio:.2f}", verdict]
+        return [str(our_timing), peer, str(their_timing), f"{ratio:.2f}", verdict(ratio, target)]
+
+
+def verdict(ratio: float, target: float) -> str:
+    return f"{target}, {'met' if ratio <= target else 'missed'}"
 
 
 def pixi_table(title: str, specs: Sequence[str]) -> str:

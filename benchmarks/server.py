@@ -1,4 +1,4 @@
-"""The channel on loopback, so that every tool reads the same bytes and no network adds noise."""
+"""The channel and the Python index on loopback, so that every tool reads the same bytes."""
 
 import threading
 from contextlib import suppress
@@ -33,7 +33,8 @@ def serve(folder: Path, port: int) -> str:
 
         def do_GET(self) -> None:
             channel, _, rest = self.path.lstrip("/").partition("/")
-            file = folder / rest
+            is_page = rest.startswith("simple/")
+            file = folder / rest / "index.json" if is_page else folder / rest
             is_offered = ".." not in rest and not (channel == WHOLE and "shards" in rest)
             if is_offered and rest.endswith((".conda", ".tar.bz2")) and not file.exists():
                 response = requests.get(f"{upstream}/{rest}", timeout=600)
@@ -43,6 +44,8 @@ def serve(folder: Path, port: int) -> str:
             status = 404 if not tag else 304 if self.headers["If-None-Match"] == tag else 200
             self.send_response(status)
             self.send_header("ETag", tag or "")
+            if is_page:
+                self.send_header("Content-Type", "application/vnd.pypi.simple.v1+json")
             self.send_header("Cache-Control", "max-age=1200")
             self.send_header("Content-Length", str(file.stat().st_size if status == 200 else 0))
             self.end_headers()

@@ -1,9 +1,10 @@
 """An installed environment, and what envbuild keeps about it in its `.envbuild` directory."""
 
+import json
 import os
 import stat
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from envbuild.errors import BadInput, Place
 from envbuild.lock.installed import read_record
 from envbuild.lock.stored import StoredLock
-from envbuild.util.files import json_text, read_versioned_json, write_file
+from envbuild.util.files import read_versioned_json, stays_inside, write_file
 from envbuild.util.records import Schema, decode, reading
 
 FORMAT = 1
@@ -32,6 +33,11 @@ IMAGE = f"{STATE_DIRECTORY}/image.squashfs"
 ENTER = f"{STATE_DIRECTORY}/enter"
 # The address of the site's Python index, for the layers that are built on the environment.
 SITE_INDEX = f"{STATE_DIRECTORY}/python-index"
+
+
+def may_be_installed(path: str) -> bool:
+    """Whether a package may have a path: it stays inside a prefix, and out of envbuild's part."""
+    return stays_inside(path) and os.path.normpath(path).partition("/")[0] != STATE_DIRECTORY
 
 
 @dataclass(kw_only=True)
@@ -84,11 +90,18 @@ class Prefix:
     def record(self) -> InstallRecord:
         stored = read_versioned_json(self.record_file, FORMAT)
         with reading(Place(str(self.record_file))):
-            return decode(InstallRecord, {k: v for k, v in stored.items() if k != "format"})
+            pip_files = stored.pop("pip_files", {}).items()
+            record = decode(InstallRecord, {k: v for k, v in stored.items() if k != "format"})
+            record.pip_files = {
+                path: (str(name), str(sha256)) for path, (name, sha256) in pip_files
+            }
+            return record
 
     def save(self, record: InstallRecord) -> None:
-        """Write the install record."""
-        write_file(self.record_file, json_text(_STORED.encode(record) | {"format": FORMAT}))
+        """Write the install record. Its wheels' files are too many for the schema, or to indent."""
+        stored = _STORED.encode(replace(record, pip_files={}))
+        stored |= {"pip_files": record.pip_files, "format": FORMAT}
+        write_file(self.record_file, json.dumps(stored, sort_keys=True, check_circular=False))
         self.record = record
 
     @property

@@ -18,6 +18,7 @@ from envbuild.util.urls import Location
 INDEX_IDLE_SECONDS = 30 * 24 * 3600
 # The directory with a package's own files, in its entry under `unpacked`.
 UNPACKED_FILES = "files"
+_ROOT_STORE = ".store-"
 _HINT = "set ENVBUILD_CACHE_DIR to a directory that you can write to"
 
 
@@ -126,3 +127,18 @@ class Cache:
             *self.root.glob("indexes/*/"),
             *self.root.glob("indexes/*/shards/"),
         ]
+
+
+def root_store(root: Path, gid: int | None, mode: int) -> Cache:
+    """Return a root's store for this user's files of one group and mode.
+
+    It is laid out as a cache is, and holds only unpacked packages.
+    """
+    group = "" if gid is None else f"-{gid}"
+    return Cache(root / f"{_ROOT_STORE}{os.geteuid()}{group}-{mode:03o}")
+
+
+def root_stores(root: Path) -> list[Cache]:
+    """Return all the stores of a root that this user may read."""
+    found = (path for path in root.glob(f"{_ROOT_STORE}[0-9]*") if not path.is_symlink())
+    return [Cache(path) for path in sorted(found) if os.access(path, os.R_OK | os.X_OK)]

@@ -6,14 +6,18 @@ Compiling takes most of an install's time, so each package's results are kept in
 import json
 import os
 import re
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from envbuild.errors import InstallFailed
 from envbuild.install.commands import TargetCommand, run_command
 from envbuild.install.hard_links import copy_file, in_parallel, link_or_copy
 from envbuild.install.layout import Layout, PlacedPackage
-from envbuild.install.link import verbatim_files
+from envbuild.install.link import Linker
+from envbuild.install.permissions import Modes
+from envbuild.install.store import StoreEntry
 from envbuild.lock.model import Package
 from envbuild.report import Reporter
 from envbuild.util.files import (
@@ -73,24 +77,32 @@ def bytecode_command(python: Package, layout: Layout) -> TargetCommand:
     return TargetCommand("compile .pyc files", argv, {"PYTHONHASHSEED": "0"})
 
 
+class Sources(NamedTuple):
+    """The files of an entry that a prefix has unchanged, and the modes of the entry's store."""
+
+    entry: StoreEntry
+    # Each path in the prefix, to its path in the entry.
+    verbatim: Mapping[str, str]
+    modes: Modes
+
+
 def compile_bytecode(
-    reporter: Reporter, python: Package, layout: Layout, prefix: Path, edited: set[str]
+    reporter: Reporter,
+    linker: Linker,
+    python: Package,
+    layout: Layout,
+    packages: Iterable[Sources],
+    edited: set[str],
 ) -> None:
     """Give each source its `.pyc` file, from the store or by compiling it.
 
     `edited` are the paths that scripts changed, whose bytecode belongs to this prefix alone.
     """
-    lacking: list[_KeptBytecode] = []
-
-    def restore(placed: PlacedPackage) -> None:
-        kept = _KeptBytecode(placed, python, prefix, edited)
-        if kept.sources and not kept.restore():
-            lacking.append(kept)
-
     with reporter.progress("Compiling .pyc files", 1) as advance:
-        in_parallel(restore, layout.packages)
+        kept = (_KeptBytecode(sources, python, linker, edited) for sources in packages)
+        lacking = [each for each in kept if each.wanted and not each.restore()]
         try:
-            run_command(bytecode_command(python, layout), prefix)
+            run_command(bytecode_command(python, layout), linker.prefix)
         except InstallFailed as error:  # The checks judge whether Python works at all.
             reporter.warning(error.message)
         else:
@@ -137,37 +149,33 @@ class _KeptBytecode:
     The compiler still checks each of them before it is used.
     """
 
-    def __init__(
-        self, placed: PlacedPackage, python: Package, prefix: Path, edited: set[str]
-    ) -> None:
-        self._placed, self._prefix = placed, prefix
-        self._folder = placed.unpacked.directory.with_name(f"bytecode-{python.key[:16]}")
+    def __init__(self, sources: Sources, python: Package, linker: Linker, edited: set[str]) -> None:
+        self._sources, self._linker, self._prefix = sources, linker, linker.prefix
+        self._folder = sources.entry.directory.with_name(f"bytecode-{python.key[:16]}")
         tag = _tag(python)
-        # Each `.pyc` file whose source is the store's own, and so holds no prefix, to that source.
-        self.sources: dict[str, str] = {}
-        for path in verbatim_files(placed):
+        # Each `.pyc` file whose source is the store's own, and so holds no prefix.
+        self.wanted: set[str] = set()
+        for path in sources.verbatim:
             if path.endswith(".py") and path not in edited:
                 folder, _, name = path.rpartition("/")
-                if (compiled := f"{folder}/__pycache__/{name[:-3]}.{tag}.pyc") not in edited:
-                    self.sources[compiled] = path
+                self.wanted.add(f"{folder}/__pycache__/{name[:-3]}.{tag}.pyc")
+        self.wanted -= edited
 
     def restore(self) -> bool:
         """Put the kept files in the prefix. Return False if the store has no intact set."""
         note = read_cached_json(self._folder / "note.json")
         paths: list[str] = note.get("paths", [])
         numbers = list(map(str, range(len(paths))))
-        if stamp_files(self._folder, numbers, with_modes=True) != note.get("stamp"):
+        stamps = stamp_files(self._folder, numbers, with_modes=True), self._stamp_of_sources
+        if stamps != (note.get("stamp"), note.get("sources")):
             return False
-        wanted = {path: number for number, path in enumerate(paths) if path in self.sources}
+        files = {p: number for p, number in zip(paths, numbers, strict=True) if p in self.wanted}
         try:
-            for folder in {path.rpartition("/")[0] for path in wanted}:
-                with suppress(FileExistsError):
-                    os.mkdir(f"{self._prefix}/{folder}")
-            for path, number in wanted.items():
-                if path in self._placed.written:  # The package ships an outdated one.
-                    os.unlink(f"{self._prefix}/{path}")
-                self._place(path, f"{self._folder}/{number}", f"{self._prefix}/{path}")
-        except OSError:
+            self._linker.make_directories({path.rpartition("/")[0] for path in files})
+            for path in files.keys() & self._sources.verbatim.keys():  # An outdated one is shipped.
+                os.unlink(f"{self._prefix}/{path}")
+            self._linker.place_all([(StoreEntry(self._folder, {"copied": ()}), files)])
+        except (OSError, ValueError):
             return False
         return True
 
@@ -176,20 +184,22 @@ class _KeptBytecode:
 
         This only saves time, so a failure is ignored.
         """
+        place = copy_file if self._linker.copy else link_or_copy
         with suppress(OSError), replacing(self._folder) as scratch:
             make_directories(scratch)
-            paths = list(filter(self._is_new, self.sources))
+            paths = sorted(filter(self._is_new, self.wanted))
             for number, path in enumerate(paths):
-                self._place(path, f"{self._prefix}/{path}", f"{scratch}/{number}")
-                os.chmod(f"{scratch}/{number}", 0o444)
+                place(f"{self._prefix}/{path}", kept := f"{scratch}/{number}")
+                self._sources.modes.protect(kept, is_executable=False)
             stamp = stamp_files(scratch, list(map(str, range(len(paths)))), with_modes=True)
-            write_file(scratch / "note.json", json.dumps({"paths": paths, "stamp": stamp}))
+            note = {"paths": paths, "stamp": stamp, "sources": self._stamp_of_sources}
+            write_file(scratch / "note.json", json.dumps(note))
             discard(self._folder)
 
-    def _place(self, path: str, source: str, target: str) -> None:
-        """Link a `.pyc` file if its source is linked, and else copy it."""
-        is_shared = os.lstat(f"{self._prefix}/{self.sources[path]}").st_nlink > 1
-        (link_or_copy if is_shared else copy_file)(source, target)
+    @property
+    def _stamp_of_sources(self) -> str:
+        """Bytecode holds its source's time, which changes when an entry is unpacked again."""
+        return str(self._sources.entry.note["stamp"])
 
     def _is_new(self, path: str) -> bool:
         """Whether the install made this file, as against the package shipping it."""
@@ -197,5 +207,5 @@ class _KeptBytecode:
             made = os.stat(f"{self._prefix}/{path}").st_mtime_ns
         except FileNotFoundError:
             return False
-        shipped, store = self._placed.written.get(path), self._placed.unpacked.directory
-        return not shipped or os.stat(store / shipped["_path"]).st_mtime_ns != made
+        shipped, store = self._sources.verbatim.get(path), self._sources.entry.directory
+        return not shipped or os.stat(store / shipped).st_mtime_ns != made

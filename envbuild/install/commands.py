@@ -126,17 +126,19 @@ def _keeping_modes(install: InstallSettings, tree: str) -> list[str]:
 
     Failures are ignored: another admin owns only the new files, and the rest are right already.
     """
+    # What is shared with the store must not gain a write bit.
+    own = f"find {tree} ! -type l \\( -type d -o -links 1 \\) -exec chmod"
     lines = ["set_modes() {"]
     if install.group:
         lines.append(f"  chgrp -Rfh -- {shlex.quote(install.group)} {tree} || :")
     lines += [
-        f"  chmod -Rf {_symbolic(Modes(install).executable)} {tree} || :",
+        f"  {own} -f {_symbolic(Modes(install).executable)} {{}} + || :",
         "}",
         "trap set_modes EXIT",
         "trap 'exit 130' HUP INT TERM",
     ]
     if install.read_only:
-        lines.append(f"chmod -R u+w {tree}")
+        lines.append(f"{own} u+w {{}} +")
     return lines
 
 
@@ -146,5 +148,4 @@ def _symbolic(mode: int) -> str:
     for who, bits in (("u", mode >> 6), ("g", mode >> 3), ("o", mode)):
         rights = [right for bit, right in ((4, "r"), (2, "w"), (1, "X")) if bits & bit]
         clauses.append(f"{who}={''.join(rights)}")
-    # Code that is shared with the store must not gain a write bit.
-    return ",".join(clauses).replace("u=rwX", "u+rX")
+    return ",".join(clauses)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from envbuild.install.conda_archive import PathEntry
 from envbuild.install.layout import Layout, PlacedPackage
-from envbuild.install.store import PathEntry
 from envbuild.lock.model import Lock, Package
 from envbuild.util.files import write_file
 from envbuild.util.urls import Location

@@ -1,8 +1,8 @@
 """Which of a package's files environments may share, and linking or copying many of them.
 
-An edit to a hard-linked file shows in every environment that has it, so only code is shared, and it
-loses its write bit. Data must keep the bit, since programs copy it out of the prefix with its mode,
-and then write to the copy.
+An edit to a hard-linked file shows in every environment that has it, so a shared file has no write
+bit. Small data must keep the bit, since programs copy it out of the prefix with its mode, and then
+write to the copy.
 """
 
 import os
@@ -16,6 +16,7 @@ from threading import Event, Thread
 from typing import TypeVar
 
 from envbuild.util import host
+from envbuild.util.files import remove, scratch_beside
 
 _CODE = re.compile(
     r"(s?bin|libexec)/|(.*/)?include/"
@@ -24,23 +25,18 @@ _CODE = re.compile(
     re.S,
 )
 _PROGRAM_STARTS = (b"#!", b"\x7fELF")
-_SETTINGS = re.compile(r"^(ssl|var)/|(^|/)etc/")
+# Metadata, manuals and the tables that programs only look things up in. They are many and small.
+_REFERENCE = re.compile(r"\.(dist|egg)-info/|(^|/)(man/man\w+|terminfo|zoneinfo|locale(-data)?)/")
+_SETTINGS = re.compile(r"^(ssl|var)/|(^|/)etc/|\.(pem|crt)$")
 # Code in these is the start of a user's own, as alembic's `templates/generic/env.py` is.
 _TEMPLATES = re.compile(r"(^|[/_-])(templates?|examples?|skel(eton)?)/")
+# Data above this size is shared. matplotlibrc, which users copy and edit, has 42 KiB.
+_LARGEST_EDITABLE = 64 << 10
 T = TypeVar("T")
 _MOST_THREADS = 8
 # Small enough that an interruption is obeyed at once, on a slow filesystem too.
 _BATCH = 100
-
-
-def is_code(path: str, file: str) -> bool:
-    """Whether `file`, which a package has at `path`, is a program, a library or a source."""
-    if _CODE.match(path):
-        return True
-    if not os.stat(file).st_mode & 0o111:
-        return False
-    with open(file, "rb", buffering=0) as opened:  # Data often has the bit by accident.
-        return opened.read(4).startswith(_PROGRAM_STARTS)
+_BLOCK = 1 << 20
 
 
 def is_setting(path: str) -> bool:
@@ -48,17 +44,32 @@ def is_setting(path: str) -> bool:
     return bool(_SETTINGS.search(path))
 
 
-def is_for_editing(path: str) -> bool:
-    """Whether each environment needs a writable copy of its own of this path."""
-    return is_setting(path) or bool(_TEMPLATES.search(path))
+def is_editable(path: str, size: int, start: bytes, is_executable: bool) -> bool:
+    """Whether a file is a template or small data, of which each environment needs a writable copy.
+
+    `start` is its beginning, which tells a program from data that is executable by accident.
+    """
+    if _TEMPLATES.search(path):
+        return True
+    is_code = _CODE.match(path) or (is_executable and start.startswith(_PROGRAM_STARTS))
+    return not is_code and size <= _LARGEST_EDITABLE and not _REFERENCE.search(path)
 
 
 def copy_file(source: str, path: str) -> None:
-    """Make a writable copy. It keeps the time, by which Python judges the file's bytecode."""
-    facts = os.stat(source)
-    shutil.copyfile(source, path)
-    os.chmod(path, stat.S_IMODE(facts.st_mode) | stat.S_IWUSR)
-    os.utime(path, ns=(facts.st_atime_ns, facts.st_mtime_ns))
+    """Make a new, writable copy. It keeps the time, by which Python judges the file's bytecode."""
+    facts = os.lstat(source)
+    if stat.S_ISLNK(facts.st_mode):
+        os.symlink(os.readlink(source), path)
+        return
+    try:
+        with open(source, "rb", buffering=0) as old, open(path, "xb", buffering=_BLOCK) as new:
+            shutil.copyfileobj(old, new, min(facts.st_size + 1, _BLOCK))
+            new.flush()
+            os.chmod(new.fileno(), stat.S_IMODE(facts.st_mode) | stat.S_IWUSR)
+            os.utime(new.fileno(), ns=(facts.st_atime_ns, facts.st_mtime_ns))
+    except OSError as error:
+        error.filename = error.filename or path
+        raise
 
 
 def link_or_copy(source: str, path: str) -> None:
@@ -69,6 +80,23 @@ def link_or_copy(source: str, path: str) -> None:
         raise
     except OSError:
         copy_file(source, path)
+
+
+def can_link(one: Path, other: Path) -> bool:
+    """Whether this user can write to two directories, and make hard links between them.
+
+    Only trying tells: two mounts of one filesystem refuse it, and so do some parallel filesystems.
+    """
+    file, link = scratch_beside(one / "probe"), scratch_beside(other / "probe")
+    try:
+        file.touch()
+        os.link(file, link)
+        link.unlink()
+    except OSError:
+        return False
+    finally:
+        remove(file)
+    return True
 
 
 @contextmanager

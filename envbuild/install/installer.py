@@ -1,25 +1,26 @@
 """Carrying out an install plan: filling a prefix with exactly what a lock names."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from envbuild.activation.scripts import write_activation
 from envbuild.errors import abridge
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.packages import with_channel_urls
+from envbuild.fetch.packages import fetch_packages, with_channel_urls
 from envbuild.fetch.python_indexes import private_index
 from envbuild.fetch.target_python import target_markers
-from envbuild.install.bytecode import added_bytecode, bytecode_command, compile_bytecode
+from envbuild.install.bytecode import Sources, added_bytecode, bytecode_command, compile_bytecode
 from envbuild.install.commands import TargetCommand
+from envbuild.install.conda_archive import UnpackedPackage, read_package
 from envbuild.install.conda_meta import CondaMeta
 from envbuild.install.frozen import freeze, mark_externally_managed
 from envbuild.install.layout import Layout, lay_out, python_layout, site_packages_of
-from envbuild.install.link import link
+from envbuild.install.link import Linker, link_packages
 from envbuild.install.plan import InstallPlan, InstallStep
 from envbuild.install.post_link import has_scripts, post_link_commands, run_post_link
-from envbuild.install.sharing.equal_files import date_by_content
 from envbuild.install.sharing.guard import ScriptGuard
-from envbuild.install.store import UnpackedPackage, note_usage, unpack_all
+from envbuild.install.store import StoreEntry
+from envbuild.install.stores import Stores
+from envbuild.install.wheels import PlacedWheel, WheelInstaller
 from envbuild.lock.adopted import unmet_by_archives, unmet_needs
 from envbuild.lock.model import Package
 from envbuild.prefix import DISPLACED_FILES, SITE_INDEX, InstallRecord, Prefix
@@ -29,10 +30,14 @@ from envbuild.util.files import remove, write_file
 class Installer:
     """Takes the steps of a plan in a new prefix, with one method for each step.
 
-    The modules for pip packages are slow to import, so only their own steps import them.
+    The modules that build or compare wheels are slow to import, so only their steps import them.
     """
 
-    # The first step sets these.
+    # These are set as the install begins, or by its first step.
+    stores: Stores
+    wheels: WheelInstaller
+    _entries: dict[str, StoreEntry]
+    _linker: Linker
     layout: Layout
     guard: ScriptGuard
     _conda_meta: CondaMeta
@@ -40,8 +45,6 @@ class Installer:
     def __init__(self, fetcher: Fetcher, plan: InstallPlan, prefix: Prefix) -> None:
         self.fetcher, self.reporter = fetcher, fetcher.reporter
         self.plan, self.prefix = plan, prefix
-        # Holds the packages that a read-only cache has only as archives.
-        self._private_store = prefix.state / ".unpacked"
 
     def run(self) -> list[TargetCommand]:
         """Install, and return the commands of the deferred steps, for `finish.sh`."""
@@ -90,25 +93,31 @@ class Installer:
             foreign=plan.options.foreign,
             base=str(plan.base.path) if plan.base else None,
         )
-        own = replace(plan.lock, packages=(*plan.conda, *plan.wheels, *plan.sources))
-        note_usage(self.fetcher.cache, prefix.path, own)
+        self.stores = Stores(self.fetcher, plan, prefix)
 
     def _link_conda(self) -> None:
         plan, options = self.plan, self.plan.options
-        unpacked = unpack_all(
-            self.fetcher, plan.lock, plan.conda, scratch=self._private_store, again=options.rebuild
-        )
-        located = with_channel_urls(self.fetcher, plan.lock).conda
-        unpacked = [each._replace(package=located[each.package.name]) for each in unpacked]
-        self.layout = lay_out(unpacked, self._site_packages(unpacked))
+        self._unpack(to_link=not (options.copy or options.foreign))
         # Deferred scripts run with no guard, so they must find no hard link to the store.
         copy = options.copy or (options.foreign and has_scripts(self.layout))
-        link(self.reporter, self.layout, self.prefix.path, options.runtime_prefix, copy=copy)
+        if options.foreign and options.root and not copy:
+            self._unpack(to_link=True)
+        self._linker = Linker(self.prefix.path, copy=copy)
+        link_packages(self.reporter, self._linker, self.layout, options.runtime_prefix)
         self._conda_meta = CondaMeta(self.prefix.path, plan.lock, is_copy=copy)
         self._conda_meta.write(self.layout)
-        self.guard = ScriptGuard(self.reporter, self.prefix, self.layout)
+        self.guard = ScriptGuard(self.reporter, self.prefix, self._linker)
+        self.wheels = WheelInstaller(self.reporter, self._linker, self.prefix.record)
         if not (plan.lock.stack.is_from_recipe or plan.base):
             self._note_unmet_needs()
+
+    def _unpack(self, *, to_link: bool) -> None:
+        """Get the conda packages and the wheels into a store, and lay out the former."""
+        plan = self.plan
+        self._entries = self.stores.unpack_all([*plan.conda, *plan.wheels], to_link=to_link)
+        located = with_channel_urls(self.fetcher, plan.lock).conda
+        unpacked = [read_package(located[p.name], self._entries[p.key]) for p in plan.conda]
+        self.layout = lay_out(unpacked, self._site_packages(unpacked))
 
     def _site_packages(self, unpacked: list[UnpackedPackage]) -> str | None:
         base, python = self.plan.base, self.plan.lock.conda.get("python")
@@ -140,10 +149,18 @@ class Installer:
         return post_link_commands(self.layout, self.prefix, self.plan.license_variables)
 
     def _install_wheels(self) -> None:
-        from envbuild.install.wheels import install_wheels
-
+        plan = self.plan
         self._warn_of_broken_limits()
-        install_wheels(self.fetcher, self.plan, self.prefix)
+        # A file that the builds need and that cannot be had should stop the install early.
+        tools = [
+            tool for source in plan.sources for tool in plan.lock.build_tools.get(source.name, ())
+        ]
+        fetch_packages(self.fetcher, plan.lock, [*plan.sources, *tools])
+        layout = python_layout(plan.lock, self.prefix)
+        if plan.wheels:
+            self.wheels.install(
+                [PlacedWheel(p.name, self._entries[p.key], layout) for p in plan.wheels]
+            )
         if not self.plan.sources or InstallStep.BUILD_SOURCES in self.plan.deferred:
             self._settle_overlaps()
 
@@ -155,7 +172,7 @@ class Installer:
         lock = self.plan.stored.lock
         stated: dict[str, list[str]] = {}
         for placed in self.layout.packages:
-            stated |= requirements_under(placed.unpacked.directory)
+            stated |= requirements_under(placed.unpacked.entry.directory)
         versions = {name: package.version for name, package in lock.pip.items()}
         markers = target_markers(lock.conda["python"].version, lock.stack.target.arch)
         for limit in broken_limits(stated, versions, markers):
@@ -173,7 +190,7 @@ class Installer:
     def _build_sources(self) -> None:
         from envbuild.install.source_builds import build_sources
 
-        build_sources(self.fetcher, self.plan, self.prefix)
+        build_sources(self.fetcher, self.plan, self.prefix, self.stores, self.wheels)
         self._settle_overlaps()
 
     def _defer_builds(self) -> list[TargetCommand]:
@@ -182,17 +199,21 @@ class Installer:
         return prepare_builds(self.fetcher, self.plan, self.prefix)
 
     def _settle_shared_files(self) -> None:
-        """Link to the store again what no script changed, and make equal sources equally old."""
+        """Link to the store again what no script changed."""
         self.guard.release()
-        if self.plan.lock.stack.target.install.read_only:
-            date_by_content(self.prefix)
 
     def _compile_bytecode(self) -> None:
-        python = self.plan.lock.conda["python"]
+        python, edited = self.plan.lock.conda["python"], self.guard.changed
         if self.prefix.python.exists():
-            edited = self.guard.changed
-            compile_bytecode(self.reporter, python, self.layout, self.prefix.path, edited)
+            sources = self._unchanged_sources()
+            compile_bytecode(self.reporter, self._linker, python, self.layout, sources, edited)
         self._list_bytecode(planned_by=None)
+
+    def _unchanged_sources(self) -> list[Sources]:
+        """Return each package's files that are as the store has them."""
+        found = [(placed.unpacked.entry, placed.verbatim) for placed in self.layout.packages]
+        found += [(wheel.entry, self.wheels.kept_by(wheel)) for wheel in self.wheels.installed]
+        return [Sources(entry, files, self.stores.modes_of(entry)) for entry, files in found]
 
     def _defer_bytecode(self) -> list[TargetCommand]:
         python = self.plan.lock.conda["python"]
@@ -222,7 +243,7 @@ class Installer:
 
     def _end(self, deferred: list[TargetCommand]) -> None:
         """Tidy up, warn of what was not done, and save the record."""
-        remove(self._private_store)
+        self.stores.tidy()
         remove(self.prefix.path / DISPLACED_FILES)
         record, with_pre_link = self.prefix.record, []
         for placed in self.layout.packages:

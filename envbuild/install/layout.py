@@ -10,13 +10,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from envbuild.errors import InstallFailed
-from envbuild.install.store import EntryPoint, PathEntry, UnpackedPackage
+from envbuild.install.conda_archive import EntryPoint, PathEntry, UnpackedPackage
 from envbuild.lock.model import Lock, Package
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.util.files import stays_inside
 from envbuild.util.versions import minor_version, numbers
 
 ENTRY_POINT = "unix_python_entry_point"
+# The directories of an unpacked wheel whose place depends on Python. Its other files keep theirs.
+WHEEL_LIBRARY, WHEEL_SCRIPTS, WHEEL_HEADERS = "wheel-library/", "wheel-scripts/", "wheel-headers/"
 _MAX_LINK_HOPS = 40
 _OURS = "envbuild"
 
@@ -30,6 +32,8 @@ class PlacedPackage(NamedTuple):
     # What it really writes: its own files, less those that other packages replace.
     written: dict[str, PathEntry]
     replaced: list[str]
+    # Once it is linked: those of `written` that are unchanged, to their paths in the package.
+    verbatim: dict[str, str]
 
 
 class Layout(NamedTuple):
@@ -45,7 +49,7 @@ def lay_out(packages: Sequence[UnpackedPackage], site_packages: str | None) -> L
 
     As with conda, the last package to name a path has it.
     """
-    placed = [PlacedPackage(each, _declared(each, site_packages), {}, []) for each in packages]
+    placed = [PlacedPackage(each, _declared(each, site_packages), {}, [], {}) for each in packages]
     tree = _PathTree()
     tree.add_links(placed)
     tree.add_directory("conda-meta", _OURS)
@@ -98,7 +102,7 @@ class _PathTree:
         """
         links = []
         for each in placed:
-            if targets := each.unpacked.links:
+            if targets := each.unpacked.entry.note["links"]:
                 for path, entry in each.declared.items():
                     if entry["_path"] in targets:
                         links.append((path, targets[entry["_path"]]))

@@ -1,11 +1,12 @@
 """The choices that shape an install, and whether this host can run its result."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.errors import BadInput
 from envbuild.lock.model import Lock
-from envbuild.model.target import InstallSettings, Target
+from envbuild.model.target import Target
 from envbuild.util import host
 from envbuild.util.versions import numbers
 
@@ -22,25 +23,17 @@ class InstallOptions(NamedTuple):
     pyc: bool = True
     # Share no file with the store.
     copy: bool = False
+    # The root of a generation, which keeps a store if the cache cannot be linked to.
+    root: Path | None = None
+    # Compare the store's files with their hashes, and not only their sizes and times.
+    by_content: bool = False
     accept_license: tuple[str, ...] = ()
-    # Unpack the conda packages again.
+    # Unpack the packages again.
     rebuild: bool = False
     # Take the cached wheel of an equal build.
     reuse_wheels: bool = True
     # Tell conda, pip and uv not to change the result.
     frozen: bool = False
-
-
-def needs_copies(install: InstallSettings, *, is_generation: bool) -> bool:
-    """Whether the environment must hold copies of the store's files, and no hard links.
-
-    A link would let its modes or its owner's edits reach the store. Read-only and packed
-    generations may link, since they are parted from the store afterwards.
-    """
-    has_own_modes = install.group is not None or install.umask != InstallSettings().umask
-    return not install.is_packed and (
-        not is_generation or (has_own_modes and not install.read_only)
-    )
 
 
 def why_foreign(target: Target) -> str | None:

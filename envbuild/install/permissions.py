@@ -28,6 +28,7 @@ class Modes:
         self.shared_directory = allowed
         self.executable = allowed & ~0o222 if settings.read_only else allowed
         self.file = self.executable & 0o666
+        self.is_read_only = settings.read_only
         self._settings = settings
         self._serves_all_targets = False
         self._plain = (stat.S_IFREG | self.file, stat.S_IFREG | self.executable)
@@ -39,8 +40,8 @@ class Modes:
         A hard-linked file that needs a change gets a copy of its own first.
         """
         facts = os.lstat(path)
-        is_shared_code = facts.st_nlink > 1 and facts.st_mode in self._protected
-        if (is_shared_code or facts.st_mode in self._plain) and self.gid in (None, facts.st_gid):
+        is_from_store = facts.st_nlink > 1 and facts.st_mode in self._protected
+        if (is_from_store or facts.st_mode in self._plain) and self.gid in (None, facts.st_gid):
             return facts
         mode = facts.st_mode
         wanted = self.executable if stat.S_ISDIR(mode) or mode & 0o111 else self.file
@@ -50,10 +51,16 @@ class Modes:
         if (wrong_mode or wrong_group) and facts.st_nlink > 1:
             _unshare(Path(path))
         if wrong_group:
-            self._set_group(path)
+            self.set_group(path)
         if wrong_mode:
             os.chmod(path, wanted)
         return os.lstat(path)
+
+    def protect(self, file: str | int, *, is_executable: bool) -> None:
+        """Give a file of a store the group, and the mode less its write bits."""
+        if self.gid is not None:
+            os.chown(file, -1, self.gid)
+        os.chmod(file, (self.executable if is_executable else self.file) & ~0o222)
 
     def for_all_targets(self) -> "Modes":
         """Return the modes for what all targets share, which this one's umask must not hide."""
@@ -80,11 +87,11 @@ class Modes:
         if is_shared(path.parent) and is_for_that_group and mode & stat.S_IRGRP:
             mode |= stat.S_IWGRP
         else:
-            self._set_group(path)
+            self.set_group(path)
         inherited = path.stat().st_mode & stat.S_ISGID
         path.chmod(mode | inherited if path.is_dir() else mode & 0o666)
 
-    def _set_group(self, path: Path | str) -> None:
+    def set_group(self, path: Path | str) -> None:
         if self.gid is not None:
             os.chown(path, -1, self.gid, follow_symlinks=False)
 

@@ -88,6 +88,13 @@ class InstallPlan:
     # The environment under a layer.
     base: Prefix | None
 
+    @property
+    def downloads(self) -> list[Package]:
+        """Its packages, and the tools that build them."""
+        return list(
+            replace(self.lock, packages=(*self.conda, *self.wheels, *self.sources)).downloads
+        )
+
 
 def make_plan(
     stored: StoredLock, options: InstallOptions, base: Prefix | None = None

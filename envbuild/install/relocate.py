@@ -3,9 +3,9 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from envbuild.install.store import EntryPoint
+from envbuild.install.conda_archive import EntryPoint
 
 # What kernels before 5.1 read of a `#!` line.
 MAX_SHEBANG = 127
@@ -99,7 +99,7 @@ def _padded(data: bytes, placeholder: bytes, prefix: bytes, nul: bytes) -> bytes
 
 
 def entry_point_script(point: EntryPoint, python: bytes) -> Iterator[bytes]:
-    """Yield the script for an entry point of a `noarch` package."""
+    """Yield the script for an entry point of a wheel or a `noarch` package."""
     name = point.function.partition(".")[0]
     text = _ENTRY_POINT.format(module=point.module, name=name, function=point.function)
     yield with_interpreter(python, b"", text.encode())
@@ -126,7 +126,7 @@ def _indirect_shebang(program: bytes, options: bytes) -> bytes:
     return b"#!/bin/sh\n'''exec' \"%s\"%s \"$0\" \"$@\" #'''" % (quoted, options)
 
 
-def write_hashed(path: str, pieces: Iterator[bytes], mode: int) -> tuple[str, int]:
+def write_hashed(path: str, pieces: Iterable[bytes], mode: int) -> tuple[str, int]:
     """Write a new file, and return its sha256 and its size."""
     digest = hashlib.sha256()
     with open(path, "xb") as file:

@@ -12,7 +12,7 @@ import shlex
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import distributions
 from pathlib import Path
 from urllib.parse import unquote
@@ -25,8 +25,10 @@ from envbuild.fetch.sources import build_system, unpack_source
 from envbuild.install.commands import TargetCommand, exit_reason
 from envbuild.install.layout import python_layout
 from envbuild.install.plan import InstallPlan, borrowed_packages
-from envbuild.install.wheel_cache import BuildPlace, CachedBuild
-from envbuild.install.wheels import install_wheel, unpack_build_tool
+from envbuild.install.stores import Stores
+from envbuild.install.wheel_archive import unpack_build_tool, unpack_wheel
+from envbuild.install.wheel_cache import BuildPlace, BuiltWheel, CachedBuild
+from envbuild.install.wheels import PlacedWheel, WheelInstaller
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.schema import stored_form
 from envbuild.model.build import (
@@ -57,19 +59,24 @@ _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 _MODULE_VARIABLES = ("MODULEPATH", "MODULESHOME", "MODULES_CMD", "LMOD_CMD")
 
 
-def build_sources(fetcher: Fetcher, plan: InstallPlan, prefix: Prefix) -> None:
+def build_sources(
+    fetcher: Fetcher, plan: InstallPlan, prefix: Prefix, stores: Stores, wheels: WheelInstaller
+) -> None:
     """Build and install the plan's sources. The prefix must have its activation scripts."""
     digests: dict[str, str] = {}
     for package in plan.sources:
         inputs = BuildInputs(plan.lock, package, prefix)
         digest = inputs.digest(digests)
         with _wheel_of(fetcher, inputs, digest, reuse=plan.options.reuse_wheels) as wheel:
-            difference, is_refused = inputs.expected.judge(wheel)
+            difference, is_refused = inputs.expected.judge(wheel.file)
             if is_refused:
                 raise InstallFailed(difference, hint=inputs.expected.hint)
             if difference:
                 fetcher.reporter.warning(difference)
-            install_wheel(fetcher.reporter, plan.lock, prefix, package.name, wheel)
+            unpack = partial(unpack_wheel, wheel.file, with_holes=wheel.holes.files)
+            entry = stores.unpack_built(package, wheel.sha256, unpack)
+        fill = partial(wheel.holes.fill, prefix.record.runtime_prefix)
+        wheels.install([PlacedWheel(package.name, entry, inputs.layout, fill_holes=fill)])
         digests[package.name] = digest
     remove(prefix.path / BUILD_DIRECTORY)
 
@@ -216,18 +223,19 @@ class BuildInputs:
 
 
 @contextmanager
-def _wheel_of(fetcher: Fetcher, inputs: BuildInputs, digest: str, *, reuse: bool) -> Iterator[Path]:
+def _wheel_of(
+    fetcher: Fetcher, inputs: BuildInputs, digest: str, *, reuse: bool
+) -> Iterator[BuiltWheel]:
     """Yield a source's wheel, from the cache or newly built.
 
     Of several commands that need one wheel, one builds it and the others wait.
     """
     package, reporter = inputs.package, fetcher.reporter
     prefix = inputs.prefix.record.runtime_prefix
-    scratch = inputs.prefix.path / inputs.work / "relocated"
     cached = CachedBuild(fetcher.cache.builds(package) / digest[:32])
 
-    def reused() -> Path | None:
-        wheel = cached.wheel_for(prefix, scratch) if reuse else None
+    def reused() -> BuiltWheel | None:
+        wheel = cached.wheel_for(prefix) if reuse else None
         if wheel:
             reporter.detail(f"{package} was built before: {cached.directory}")
         return wheel
@@ -244,7 +252,7 @@ def _wheel_of(fetcher: Fetcher, inputs: BuildInputs, digest: str, *, reuse: bool
             with reporter.progress(f"Building {package}", 1) as advance:
                 _build(fetcher, inputs, cached)
                 advance(1)
-            wheel = cached.wheel_for(prefix, scratch)
+            wheel = cached.wheel_for(prefix)
         if wheel is None:
             raise InstallFailed(f"the wheel of {package} has vanished from {cached.directory}")
         yield wheel
@@ -314,7 +322,9 @@ def _prepare(fetcher: Fetcher, inputs: BuildInputs) -> Backend:
         (work / folder).mkdir(parents=True)
     tree = unpack_source(package, fetch_package(fetcher, inputs.lock, package), work / "source")
     for tool in inputs.tools:
-        unpack_build_tool(fetch_package(fetcher, inputs.lock, tool), work, layout.interpreter)
+        unpack_build_tool(
+            fetch_package(fetcher, inputs.lock, tool), work / TOOLS, layout.interpreter
+        )
     hidden = []
     if inputs.is_isolated:
         for name in inputs.borrowed_entries:

@@ -4,10 +4,7 @@ The path of the prefix that built a wheel is taken out, and the next prefix's is
 must keep its length, so a shorter path is padded with slashes.
 """
 
-import base64
-import csv
 import hashlib
-import io
 import os
 import re
 import struct
@@ -17,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.errors import InstallFailed
+from envbuild.install.wheels import record_rows
 from envbuild.util.files import (
     hash_file,
     json_text,
@@ -55,6 +53,19 @@ class PrefixHoles(NamedTuple):
     def fit(self, prefix: str) -> bool:
         return self.room is None or len(os.fsencode(prefix)) <= self.room
 
+    def fill(self, prefix: str, data: bytes) -> bytes:
+        """Return the content of one of the `files`, with a prefix in its holes."""
+        path = os.fsencode(prefix)
+        for hole in map(str.encode, self.placeholders):
+            data = data.replace(hole, path.ljust(len(hole), b"/") if b"\0" in data else path)
+        return data
+
+
+class BuiltWheel(NamedTuple):
+    file: Path
+    sha256: str
+    holes: PrefixHoles
+
 
 class _WheelNote(NamedTuple):
     format: int
@@ -71,24 +82,16 @@ class CachedBuild:
         self.log = directory / "build.log"
         self._note = directory / "wheel.json"
 
-    def wheel_for(self, prefix: str, scratch: Path) -> Path | None:
-        """Return the wheel for a prefix, or None if it is absent, damaged or has no room for it.
-
-        A wheel that needs the prefix filled in is written in `scratch`.
-        """
+    def wheel_for(self, prefix: str) -> BuiltWheel | None:
+        """Return the wheel, or None if it is absent, damaged or has no room for a prefix."""
         try:
             note = decode(_WheelNote, read_cached_json(self._note))
             wheel = self.directory / Path(note.filename).name
             is_sound = note.format == FORMAT and hash_file(wheel) == note.sha256
         except (OSError, TypeError, ValueError, UnknownKey):
             return None
-        if not (is_sound and note.holes.fit(prefix)):
-            return None
-        if not note.holes.files:
-            return wheel
-        scratch.mkdir(parents=True, exist_ok=True)
-        _with_prefix(wheel, scratch / wheel.name, note.holes, prefix)
-        return scratch / wheel.name
+        is_usable = is_sound and note.holes.fit(prefix)
+        return BuiltWheel(wheel, note.sha256, note.holes) if is_usable else None
 
     def keep(self, wheel: Path, place: BuildPlace) -> None:
         """Store a new wheel, less the path of the prefix that built it."""
@@ -120,18 +123,6 @@ def _without_prefix(wheel: Path, target: Path, place: BuildPlace) -> PrefixHoles
     return PrefixHoles(
         tuple(placeholders), tuple(holes), min(filter(None, holes.values()), default=None)
     )
-
-
-def _with_prefix(wheel: Path, target: Path, holes: PrefixHoles, prefix: str) -> None:
-    """Copy a wheel to `target` with `prefix` in its holes."""
-    path = os.fsencode(prefix)
-
-    def fill(name: str, data: bytes) -> bytes:
-        for hole in (each.encode() for each in holes.placeholders if name in holes.files):
-            data = data.replace(hole, path.ljust(len(hole), b"/") if b"\0" in data else path)
-        return data
-
-    _rewrite(wheel, target, fill)
 
 
 def _placeholder(prefix: bytes) -> bytes:
@@ -194,8 +185,7 @@ def _depth(member: str, library: str) -> int:
 
 def _rewrite(wheel: Path, target: Path, change: Callable[[str, bytes], bytes]) -> None:
     """Copy a wheel with `change` applied to each file, and with a new RECORD."""
-    listing = io.StringIO()
-    rows = csv.writer(listing, lineterminator="\n")
+    rows = []
     with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(target, "w") as copy:
         records = [n for n in source.namelist() if re.fullmatch(r"[^/]+\.dist-info/RECORD", n)]
         for member in source.infolist():
@@ -204,8 +194,6 @@ def _rewrite(wheel: Path, target: Path, change: Callable[[str, bytes], bytes]) -
                 continue
             data = change(name, source.read(member))
             copy.writestr(member, data, compresslevel=1)
-            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
-            rows.writerow([name, f"sha256={digest.decode()}", len(data)])
+            rows.append((name, hashlib.sha256(data).hexdigest(), len(data)))
         for name in records[:1]:
-            rows.writerow([name, "", ""])
-            copy.writestr(zipfile.ZipInfo(name), listing.getvalue())
+            copy.writestr(zipfile.ZipInfo(name), record_rows([*rows, (name, "", 0)]))

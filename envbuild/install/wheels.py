@@ -1,227 +1,193 @@
-"""Installing wheels for any Python and architecture, with nothing resolved and nothing run."""
+"""Installing unpacked wheels for any Python and architecture, with nothing resolved or run.
 
+A wheel's files are linked. Only its scripts and its RECORD depend on the prefix, and are written.
+"""
+
+import base64
 import csv
+import hashlib
 import io
 import os
+import posixpath
 import re
 import shlex
-import shutil
-import stat
-import warnings
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
-from importlib.metadata import Distribution, EntryPoint
-from pathlib import Path
-from typing import Any, BinaryIO, cast
-
-import installer
-from installer.destinations import SchemeDictionaryDestination
-from installer.exceptions import InstallerError
-from installer.records import RecordEntry
-from installer.sources import WheelContentElement, WheelFile
-from installer.utils import Scheme
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 from envbuild.errors import InstallFailed, counted
-from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.packages import fetch_packages
-from envbuild.install.layout import PythonLayout, python_layout
-from envbuild.install.plan import InstallPlan
-from envbuild.install.relocate import MAX_SHEBANG
-from envbuild.lock.model import Lock
-from envbuild.model.requirements import canonical_name
-from envbuild.prefix import DISPLACED_FILES, Prefix
+from envbuild.install.conda_archive import EntryPoint
+from envbuild.install.hard_links import copy_file
+from envbuild.install.layout import WHEEL_HEADERS, WHEEL_LIBRARY, WHEEL_SCRIPTS, PythonLayout
+from envbuild.install.link import Linker
+from envbuild.install.relocate import MAX_SHEBANG, entry_point_script, write_hashed
+from envbuild.install.store import StoreEntry
+from envbuild.prefix import DISPLACED_FILES, InstallRecord
 from envbuild.report import Reporter
-from envbuild.util.files import hash_file, make_directories, replacing
-from envbuild.util.pep517 import TOOLS
-
-# Takes a file's path in the environment and its new content, and says whether to put it there.
-Admit = Callable[[str, Path], bool]
-_UNREADABLE = (
-    InstallerError,
-    zipfile.BadZipFile,
-    zlib.error,
-    ValueError,
-    KeyError,
-    TypeError,
-    AssertionError,
-)
-_SCRIPT_GROUPS = ("console_scripts", "gui_scripts")
+from envbuild.util.files import hash_file, make_directories
 
 
-def install_wheels(fetcher: Fetcher, plan: InstallPlan, prefix: Prefix) -> None:
-    """Install the plan's wheels. The files that its builds need are downloaded with them."""
-    lock, reporter = plan.lock, fetcher.reporter
-    files = fetch_packages(fetcher, lock, (p for p in lock.downloads if p.manager == "pip"))
-    if not plan.wheels:
-        return
-    label = f"Installing {counted(len(plan.wheels), 'wheel')}"
-    with reporter.progress(label, len(plan.wheels)) as advance:
-        for package in plan.wheels:
-            install_wheel(reporter, lock, prefix, package.name, files[package.key])
-            advance(1)
+class PlacedWheel:
+    """Where the files of one unpacked wheel go. Paths are relative to the prefix.
+
+    `metadata` are more files for its `.dist-info`. `fill_holes` puts the prefix in a built file.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        entry: StoreEntry,
+        layout: PythonLayout,
+        *,
+        metadata: Mapping[str, bytes] | None = None,
+        fill_holes: Callable[[bytes], bytes] = bytes,
+    ) -> None:
+        self.name, self.entry, self._layout = name, entry, layout
+        self._fill_holes = fill_holes
+        note = entry.note
+        self._dist_info = f"{layout.library}/{note['dist_info']}"
+        library, start = f"{layout.library}/", len(WHEEL_LIBRARY)
+        paths = [
+            library + source[start:]
+            if source.startswith(WHEEL_LIBRARY)
+            else self._elsewhere(source)
+            for source in note["stamped"]
+        ]
+        # The files that are installed unchanged, to their paths in the entry.
+        self.verbatim: dict[str, str] = dict(zip(paths, note["stamped"], strict=True))
+        self.hashes: dict[str, str] = dict(zip(paths, note["hashes"], strict=True))
+        # The others, to their content and mode.
+        self.written: dict[str, tuple[bytes, int]] = {}
+        self._write_scripts()
+        for filename, content in (metadata or {}).items():
+            self._add(f"{self._dist_info}/{filename}", content)
+        self._complete_record()
+
+    def _elsewhere(self, source: str) -> str:
+        """Return the path of a file that lies outside site-packages."""
+        if source.startswith(WHEEL_SCRIPTS):
+            return f"bin/{source.removeprefix(WHEEL_SCRIPTS)}"
+        if source.startswith(WHEEL_HEADERS):
+            folder = f"{self._layout.headers}/{self.entry.note['project']}"
+            return f"{folder}/{source.removeprefix(WHEEL_HEADERS)}"
+        return source
+
+    def _write_scripts(self) -> None:
+        """Make the files that name the prefix."""
+        note, python = self.entry.note, self._layout.interpreter
+        with_holes, scripts = set(note["with_holes"]), set(note["python_scripts"])
+        for path, source in list(self.verbatim.items()) if with_holes or scripts else ():
+            if source in with_holes or source in scripts:
+                content = (file := self.entry.directory / source).read_bytes()
+                content = self._fill_holes(content) if source in with_holes else content
+                content = _with_interpreter(content, python) if source in scripts else content
+                self._add(path, content, is_executable=bool(file.stat().st_mode & 0o111))
+        for point in map(EntryPoint._make, note["entry_points"]):
+            script = b"".join(entry_point_script(point, os.fsencode(python)))
+            self._add(f"bin/{point.command}", script, is_executable=True)
+
+    def _complete_record(self) -> None:
+        """Add to RECORD the files that are written, or that lie outside site-packages."""
+        sizes = {path: len(content) for path, (content, _) in self.written.items()}
+        for path, source in self.verbatim.items():
+            if not source.startswith(WHEEL_LIBRARY):
+                sizes[path] = os.stat(f"{self.entry.directory}/{source}").st_size
+        if sizes:
+            record, library = f"{self._dist_info}/RECORD", f"/{self._layout.library}"
+            rows = record_rows(
+                (posixpath.relpath(f"/{path}", library), self.hashes[path], size)
+                for path, size in sorted(sizes.items())
+            )
+            self._add(record, rows + (self.entry.directory / self.verbatim[record]).read_bytes())
+
+    def _add(self, path: str, content: bytes, *, is_executable: bool = False) -> None:
+        self.verbatim.pop(path, None)
+        self.written[path] = content, 0o755 if is_executable else 0o644
+        self.hashes[path] = hashlib.sha256(content).hexdigest()
 
 
-def install_wheel(
-    reporter: Reporter,
-    lock: Lock,
-    prefix: Prefix,
-    name: str,
-    wheel: Path,
-    metadata: Mapping[str, bytes] | None = None,
-) -> None:
-    """Install one wheel, and note its files in the prefix's record.
+class WheelInstaller:
+    """Installs wheels through a linker, and notes their files in the prefix's record.
 
     A file of conda's is kept, and recorded as a clash if the wheel's differs. Another wheel's is
-    set aside for `settle_overlaps`. `metadata` are more files for its `.dist-info`.
-    """
-    record = prefix.record
-
-    def admit(path: str, content: Path) -> bool:
-        digest, existing = hash_file(content), prefix.path / path
-        if content == existing or path in record.pip_files:
-            other, earlier = record.pip_files.get(path, (name, digest))
-            if earlier != digest and other != name:
-                make_directories(prefix.path / DISPLACED_FILES)
-                shutil.copy(existing, prefix.path / DISPLACED_FILES / earlier)
-            record.pip_files[path] = (name, digest)
-            return True
-        if not existing.is_file() or hash_file(existing) != digest:
-            record.pip_clashes[path] = name
-        return False
-
-    if not unpack_wheel(wheel, prefix.path, python_layout(lock, prefix), admit, metadata):
-        reporter.warning(
-            f"{wheel.name} has a malformed RECORD, so its files were taken as they are"
-        )
-
-
-def unpack_build_tool(wheel: Path, work: Path, python: str) -> None:
-    """Put a build requirement where the backend in the directory `work` finds it."""
-    unpack_wheel(wheel, work / TOOLS, PythonLayout(python, "lib", "include"), lambda *_: True)
-
-
-def unpack_wheel(
-    wheel: Path,
-    root: Path,
-    layout: PythonLayout,
-    admit: Admit,
-    metadata: Mapping[str, bytes] | None = None,
-) -> bool:
-    """Unpack a wheel under `root`. Return whether its own RECORD was well formed."""
-    folders = {"purelib": layout.library, "platlib": layout.library, "scripts": "bin", "data": "."}
-    folders["headers"] = f"{layout.headers}/{canonical_name(wheel.name.partition('-')[0])}"
-    schemes = {scheme: str(root / folder) for scheme, folder in folders.items()}
-    destination = _Destination(schemes, layout.interpreter, "posix")
-    destination.root, destination.admit = root, admit
-    try:
-        with zipfile.ZipFile(wheel) as archive, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # It warns of each .pyc file that it leaves out.
-            source = LenientWheel(archive)
-            source.python = layout.interpreter
-            installer.install(source, destination, {"INSTALLER": b"envbuild\n", **(metadata or {})})
-            return source.has_sound_record
-    except _UNREADABLE as error:
-        raise InstallFailed(f"cannot install {wheel.name}: {error}") from None
-
-
-class _Destination(SchemeDictionaryDestination):
-    """Writes only inside `root`, and asks `admit` before it replaces a file."""
-
-    root: Path
-    admit: Admit
-
-    def write_to_fs(
-        self, scheme: Scheme, path: str, stream: BinaryIO, is_executable: bool
-    ) -> RecordEntry:
-        target = Path(os.path.normpath(Path(self.scheme_dict[scheme], path)))
-        if not target.parent.resolve().is_relative_to(self.root.resolve()):
-            raise ValueError(f"'{path}' leads outside the environment")
-        if not os.path.lexists(target):
-            entry = super().write_to_fs(scheme, path, stream, is_executable)
-            self.admit(str(target.relative_to(self.root)), target)
-            return entry
-        # Writing into an existing file would write through its hard link into the cache.
-        with replacing(target) as scratch:
-            beside = os.path.join(os.path.dirname(path), scratch.name)
-            entry = super().write_to_fs(scheme, beside, stream, is_executable)
-            if not self.admit(str(target.relative_to(self.root)), scratch):
-                scratch.unlink()
-                os.link(target, scratch, follow_symlinks=False)
-        return RecordEntry(path, entry.hash_, entry.size)
-
-
-class LenientWheel(WheelFile):
-    """A wheel that is read as leniently as pip reads it.
-
-    The archive says what is installed, whatever RECORD lists and the file name claims.
+    set aside for `settle_overlaps`.
     """
 
-    python = "python"
+    def __init__(self, reporter: Reporter, linker: Linker, record: InstallRecord) -> None:
+        self._reporter, self._linker, self._record = reporter, linker, record
+        self._root = linker.prefix
+        self._folders = {""}
+        self.installed: list[PlacedWheel] = []
 
-    @cached_property
-    def dist_info_dir(self) -> str:
-        tops = {name.partition("/")[0] for name in self._zipfile.namelist()}
-        found = [name for name in tops if name.endswith(".dist-info")]
-        if len(found) != 1:
-            raise ValueError(f"it has {len(found)} .dist-info directories, not one")
-        if not canonical_name(found[0]).startswith(canonical_name(self.distribution)):
-            raise ValueError(f"{found[0]} is another distribution's")
-        return found[0]
+    def install(self, wheels: Sequence[PlacedWheel]) -> None:
+        """Install wheels as if in their order. Paths that only one has are linked side by side."""
+        pip_files = self._record.pip_files
+        taken, free = set(pip_files), []
+        for wheel in wheels:
+            self._make_folders(wheel)
+            free.append({p: source for p, source in wheel.verbatim.items() if p not in taken})
+            taken.update(wheel.hashes)
+        work = [(wheel.entry, files) for wheel, files in zip(wheels, free, strict=True)]
+        with self._reporter.progress(f"Installing {counted(len(wheels), 'wheel')}", 1) as advance:
+            in_the_way = self._linker.place_all(work)
+            advance(1)
+        for wheel, files in zip(wheels, free, strict=True):
+            contested = wheel.verbatim.keys() - (files.keys() - in_the_way)
+            pip_files |= {p: (wheel.name, wheel.hashes[p]) for p in files if p not in contested}
+            for path in sorted(contested):
+                source = f"{wheel.entry.directory}/{wheel.verbatim.pop(path)}"
+                self._admit(wheel, path, partial(copy_file, source))
+            for path, (content, mode) in wheel.written.items():
+                self._admit(wheel, path, partial(write_hashed, pieces=[content], mode=mode))
+            if not wheel.entry.note["has_sound_record"]:
+                self._reporter.warning(
+                    f"{wheel.entry.note['filename']} has a malformed RECORD, so its files were "
+                    "taken as they are"
+                )
+        self.installed += wheels
 
-    @cached_property
-    def _scripts(self) -> dict[str, EntryPoint]:
-        name = "entry_points.txt"
-        text = super().read_dist_info(name) if name in self.dist_info_filenames else ""
-        return {p.name: p for p in _EntryPoints(text).entry_points if p.group in _SCRIPT_GROUPS}
+    def kept_by(self, wheel: PlacedWheel) -> dict[str, str]:
+        """Return those of a wheel's `verbatim` files that no other wheel has since replaced."""
+        pip_files, verbatim = self._record.pip_files, wheel.verbatim.items()
+        return {p: source for p, source in verbatim if pip_files.get(p, ("",))[0] == wheel.name}
 
-    def read_dist_info(self, filename: str) -> str:
-        if filename != "entry_points.txt":
-            return super().read_dist_info(filename)
-        if broken := [name for name, point in self._scripts.items() if ":" not in point.value]:
-            raise ValueError(f"the entry point '{broken[0]}' names no function")
-        lines = (f"{name} = {p.module}:{p.attr}" for name, p in self._scripts.items())
-        return "\n".join(["[console_scripts]", *lines])
+    def _admit(self, wheel: PlacedWheel, path: str, write: Callable[[str], object]) -> None:
+        """Write one file, where there may be one already."""
+        record, file, sha256 = self._record, self._root / path, wheel.hashes[path]
+        if path in record.pip_files:
+            other, earlier = record.pip_files[path]
+            if earlier != sha256 and other != wheel.name:
+                make_directories(self._root / DISPLACED_FILES)
+                if not (aside := self._root / DISPLACED_FILES / earlier).exists():
+                    copy_file(str(file), str(aside))
+            file.unlink()  # Writing into it would write through its hard link into the store.
+        elif os.path.lexists(file):
+            if not file.is_file() or hash_file(file) != sha256:
+                record.pip_clashes[path] = wheel.name
+            return
+        write(str(file))
+        record.pip_files[path] = (wheel.name, sha256)
 
-    @property
-    def has_sound_record(self) -> bool:
-        if "RECORD" not in self.dist_info_filenames:
-            return False
-        text = self._zipfile.read(f"{self.dist_info_dir}/RECORD").decode(errors="replace")
+    def _make_folders(self, wheel: PlacedWheel) -> None:
+        """Make a wheel's directories, and refuse one that a package's link takes elsewhere."""
+        wanted: set[str] = set()
+        for folder in {path.rpartition("/")[0] for path in wheel.hashes}:
+            while folder not in self._folders and folder not in wanted:
+                wanted.add(folder)
+                folder = folder.rpartition("/")[0]
         try:
-            return all(len(row) in (0, 3) for row in csv.reader(text.splitlines()))
-        except csv.Error:
-            return False
-
-    def get_contents(self) -> Iterator[WheelContentElement]:
-        for member in self._zipfile.infolist():
-            top, _, rest = member.filename.partition("/")
-            is_data = top.endswith(".data") and bool(rest)
-            is_script = is_data and rest.startswith("scripts/")
-            wrapped = re.sub(r"(?i)(\.exe|-script\.py|\.pya)$", "", rest.removeprefix("scripts/"))
-            if member.is_dir() or (is_script and wrapped in self._scripts):
-                continue
-            mode = member.external_attr >> 16
-            path = f"{self.data_dir}/{rest}" if is_data else member.filename
-            with self._zipfile.open(member) as opened:
-                stream = cast(BinaryIO, opened)
-                if is_script and cast(io.BufferedReader, opened).peek(8).startswith(b"#!python"):
-                    stream = io.BytesIO(_with_interpreter(opened.read(), self.python))
-                yield (path, "", ""), stream, is_script or bool(stat.S_ISREG(mode) and mode & 0o111)
+            self._linker.make_directories(sorted(wanted))
+        except ValueError as error:
+            raise InstallFailed(f"cannot install {wheel.entry.note['filename']}: {error}") from None
+        self._folders |= wanted
 
 
-class _EntryPoints(Distribution):
-    """Lets `importlib.metadata` parse the text of an `entry_points.txt`."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-
-    def read_text(self, filename: str) -> str:
-        return self._text
-
-    def locate_file(self, path: Any) -> Any:
-        return path
+def record_rows(files: Iterable[tuple[str, str, int]]) -> bytes:
+    """Return the lines of RECORD for files, each a path, a sha256 or "", and a size."""
+    rows = csv.writer(text := io.StringIO(), lineterminator="\n")
+    for path, sha256, size in files:
+        digest = base64.urlsafe_b64encode(bytes.fromhex(sha256)).rstrip(b"=").decode()
+        rows.writerow([path, f"sha256={digest}", size] if sha256 else [path, "", ""])
+    return text.getvalue().encode(errors="surrogateescape")
 
 
 def _with_interpreter(script: bytes, python: str) -> bytes:

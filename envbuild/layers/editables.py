@@ -19,7 +19,8 @@ from envbuild.fetch.metadata import ReleaseMetadata, parse_toml, readable_requir
 from envbuild.fetch.packages import fetch_packages
 from envbuild.fetch.sources import build_system
 from envbuild.install.layout import python_layout
-from envbuild.install.wheels import install_wheel, unpack_build_tool
+from envbuild.install.wheel_archive import install_unstored, unpack_build_tool
+from envbuild.install.wheels import WheelInstaller
 from envbuild.layers.base import LayerBase
 from envbuild.layers.requested import Editable
 from envbuild.layers.solving import index_lines
@@ -30,7 +31,7 @@ from envbuild.solve.pip.build_tools import ABI_PACKAGES
 from envbuild.solve.pip.provided import conda_distributions
 from envbuild.solve.pip.request import PipRequest
 from envbuild.solve.pip.resolver import PipResolver
-from envbuild.util.pep517 import Backend, BackendHook
+from envbuild.util.pep517 import TOOLS, Backend, BackendHook
 from envbuild.util.processes import run_program
 from envbuild.util.text import read_text
 
@@ -135,12 +136,12 @@ def build_wheel(fetcher: Fetcher, project: Editable, prefix: Prefix, lock: Lock)
         shutil.copyfile(wheel, folder / wheel.name)
 
 
-def install(fetcher: Fetcher, project: Editable, prefix: Prefix, lock: Lock) -> None:
+def install(wheels: WheelInstaller, project: Editable, prefix: Prefix, lock: Lock) -> None:
     """Install a project's kept wheel, with the file by which pip lists it as editable."""
     (wheel,) = wheel_directory(prefix, project).glob("*.whl")
     origin = {"url": Path(project.path).as_uri(), "dir_info": {"editable": True}}
     metadata = {"direct_url.json": json.dumps(origin).encode()}
-    install_wheel(fetcher.reporter, lock, prefix, project.name, wheel, metadata)
+    install_unstored(wheels, wheel, python_layout(lock, prefix), project.name, metadata)
 
 
 @contextmanager
@@ -216,7 +217,7 @@ class _BuildTools:
         tools = [tool for name, tool in solved.pip.items() if name not in self._fixed]
         files = fetch_packages(self._fetcher, solved, tools)
         for tool in tools:
-            unpack_build_tool(files[tool.key], self._work, self._python)
+            unpack_build_tool(files[tool.key], self._work / TOOLS, self._python)
             self._versions[tool.name] = tool.version
 
     def _has(self, requirement: Requirement) -> bool:

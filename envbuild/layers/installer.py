@@ -108,7 +108,7 @@ class LayerInstaller(Installer):
                 shutil.copytree(kept, editables.wheel_directory(prefix, project))
             else:
                 editables.build_wheel(self.fetcher, project, prefix, lock)
-            editables.install(self.fetcher, project, prefix, lock)
+            editables.install(self.wheels, project, prefix, lock)
 
     def _carry_users_packages(self) -> None:
         if self._carry_over:

@@ -12,7 +12,7 @@ from envbuild.activation.oneapi import locate_oneapi, missing_oneapi, required_o
 from envbuild.errors import BadInput, Unsatisfiable
 from envbuild.install.commands import TargetCommand, write_finish_script
 from envbuild.install.manifest import Doubt, Manifest, is_ours
-from envbuild.install.options import InstallOptions, can_run, needs_copies, why_foreign
+from envbuild.install.options import InstallOptions, can_run, why_foreign
 from envbuild.install.permissions import Modes
 from envbuild.lock.stored import StoredLock
 from envbuild.operations.context import Context
@@ -126,7 +126,6 @@ class EnvironmentBuild:
         from envbuild.install.installer import Installer
         from envbuild.install.packed import pack
         from envbuild.install.plan import make_plan
-        from envbuild.install.sharing.equal_files import share_files
 
         options, reporter = self.options, self._context.reporter
         plan = make_plan(self.stored, self._install_options(prefix))
@@ -145,8 +144,6 @@ class EnvironmentBuild:
         needs_a_node = any(doubt.is_for_a_node for doubt in doubts)
         if needs_a_node and not (self.is_foreign or self._install.is_packed):
             self._leave_to_a_node(prefix, [])
-        if options.prefix is None:
-            share_files(prefix, self._context.root)
         Manifest(prefix).write(self.digest, self._install, verified=options.verify, doubts=doubts)
 
     def _install_options(self, prefix: Prefix) -> InstallOptions:
@@ -155,7 +152,10 @@ class EnvironmentBuild:
             runtime_prefix=str(prefix.path),
             foreign=self.is_foreign,
             pyc=options.pyc,
-            copy=needs_copies(self._install, is_generation=is_generation),
+            # Its owner may edit a `--prefix` directory. Packing parts any files from the store.
+            copy=not (is_generation or self._install.is_packed),
+            root=self._context.root if is_generation and not self._install.is_packed else None,
+            by_content=options.verify,
             accept_license=options.accept_license,
             rebuild=options.rebuild,
             reuse_wheels=not options.rebuild,

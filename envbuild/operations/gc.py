@@ -9,14 +9,14 @@ import os
 import re
 import stat
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.config.selection import Selection
 from envbuild.errors import BadInput, abridge
-from envbuild.fetch.cache import Cache
+from envbuild.fetch.cache import Cache, root_stores
 from envbuild.install.permissions import Modes, user_name
 from envbuild.install.store import keys_in_use
 from envbuild.lock.stored import StoredLock
@@ -56,7 +56,7 @@ _KEY = "[0-9a-f]{32}|[0-9a-f]{40}|[0-9a-f]{64}"
 _ARCHIVE = r".*\.(conda|whl|zip|tgz|bundle|tar(\.\w+)?)(\.part\w*)?"
 # The names that envbuild gives to what lies directly in an entry, by the kind of entry.
 _CONTENTS = {
-    "packages": r"files|note\.json|pyc.*|bytecode.*|spare-.*",
+    "packages": r"files|note\.json|pyc.*|bytecode.*|spare-.*|built-.*|facts.*",
     "archives": _ARCHIVE,
     "builds": rf"[0-9a-f]{{12,64}}(\.\w+)?|.*\.log|{_ARCHIVE}",
     "indexes": rf"(note|shards)\.json|shards|({_KEY})\.\w+",
@@ -82,13 +82,15 @@ class Collected(NamedTuple):
 
 
 def gc(context: Context, *, keep: int | None, dry_run: bool) -> Collected:
-    """Remove the generations that nobody needs, and then the cache entries that nothing uses."""
+    """Remove the generations that nobody needs, and then the stores' entries that nothing uses."""
     if keep is not None and keep < 0:
         raise BadInput("--keep takes a number of generations, 0 or more")
     collector = _Collector(context, keep, dry_run)
     for deployment in deployments(context.root, reporter=context.reporter):
         collector.collect(deployment)
-    entries = collector.collect_cache()
+    entries = collector.collect_store(context.fetcher.cache, _locked_keys(context))
+    for store in root_stores(context.root):
+        entries += collector.collect_store(store, ())
     if not dry_run:
         collector.users.records.remove_outdated()
     removed, kept = list(map(str, collector.removed)), list(map(str, collector.kept))
@@ -216,15 +218,17 @@ class _Collector:
                     raise
             yield
 
-    def collect_cache(self) -> list[str]:
-        """Remove the cache's unused entries, and return their paths."""
-        cache = self._context.fetcher.cache
-        survey = _survey_cache(self._context, self.removed)
+    def collect_store(self, cache: Cache, locked: Iterable[str]) -> list[str]:
+        """Remove the unused entries of the cache or of a root's store, and return their paths.
+
+        `locked` are more keys to keep.
+        """
+        survey = _survey_cache(self._context, cache, locked, set(self.removed))
         self.kept += survey.strangers
         closed = [path for path in survey.unused if first_unremovable(path)]
         if closed:
             self._context.reporter.warning(
-                f"you may not remove {abridge(map(str, closed), 2)}: to share the cache, their "
+                f"you may not remove {abridge(map(str, closed), 2)}: to share them, their "
                 f"owner runs `find {cache.root} -type d -exec chmod g+rwxs {{}} +`"
             )
         entries = [path for path in survey.unused if path not in closed]
@@ -271,12 +275,13 @@ class _CacheSurvey(NamedTuple):
     strangers: list[Path]
 
 
-def _survey_cache(context: Context, leaving: Collection[Path]) -> _CacheSurvey:
+def _survey_cache(
+    context: Context, cache: Cache, locked: Iterable[str], leaving: Collection[Path]
+) -> _CacheSurvey:
     """Find the cache entries that no lock and no environment uses, once `leaving` are gone."""
-    cache = context.fetcher.cache
     used, notes = keys_in_use(cache, leaving)
     try:
-        used.update(_locked_keys(context))
+        used.update(locked)
         packages = cache.package_entries()
     except BadInput as error:  # It may need any of them, and their channel may be gone.
         context.reporter.warning(f"every cached package is kept until this lock is mended: {error}")

@@ -20,6 +20,8 @@ from typing import Any, BinaryIO
 from envbuild.errors import BadInput, Place
 from envbuild.util.records import parse_versioned_json
 
+FileVersion = tuple[int, int, int, int]
+
 SCRATCH_PREFIX = ".envbuild-tmp-"
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,127}")
 _SPECIAL_FILES = {
@@ -195,6 +197,11 @@ def hash_file(path: Path | str, algorithm: str = "sha256") -> str:
         while block := file.read(1 << 20):
             digest.update(block)
     return digest.hexdigest()
+
+
+def file_version(facts: os.stat_result) -> FileVersion:
+    """Return what all hard links to a file have in common, until it is written to."""
+    return facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns
 
 
 def walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:

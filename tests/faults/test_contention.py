@@ -112,7 +112,7 @@ def test_a_claim_has_one_owner_at_a_time(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("variable", "kilobytes"), [("ENVBUILD_ROOT", 2400), ("ENVBUILD_CACHE_DIR", 3600)]
+    ("variable", "kilobytes"), [("ENVBUILD_ROOT", 2400), ("ENVBUILD_CACHE_DIR", 1800)]
 )
 def test_a_full_disk_is_named_and_loses_nothing(box, variable, kilobytes):
     if subprocess.run([require("unshare"), "-rm", "true"]).returncode:

@@ -89,7 +89,7 @@ def test_finishing_a_foreign_install_leaves_shared_code_protected(stack, install
     stack.targets(future={"arch": "x86_64", "glibc": "2.99", "install": install})
     stack.run("create", "demo", "--target", "future", "--foreign")
     subprocess.run([stack.current() / ".envbuild/finish.sh"], env=stack.env, check=True)
-    assert (stack.current() / "bin/alpha").stat().st_nlink == (1 if install else 2)
+    assert (stack.current() / "bin/alpha").stat().st_nlink == 2
     assert not is_writable(stack.current() / "bin/alpha")
 
 
@@ -98,12 +98,14 @@ def test_an_earlier_releases_cache_lends_no_writable_code(stack, workspace, has_
     earlier = Path(workspace().create("demo").prefix)
     for file in stack.cache.glob("packages/*/note.json"):
         note = json.loads(file.read_text())
-        file.write_text(json.dumps({k: v for k, v in note.items() if k != "protected"}))
+        file.write_text(
+            json.dumps({k: v for k, v in note.items() if k in ("stamp", "stamped", "links")})
+        )
     for archive in () if has_archives else stack.cache.rglob("*.tar.bz2"):
         archive.unlink()
     later = Path(workspace(root=stack.path / "two", offline=True).create("demo").prefix)
     assert inodes(earlier).isdisjoint(inodes(later))
-    assert (later / "bin/alpha").stat().st_nlink == 1 + has_archives
+    assert (later / "bin/alpha").stat().st_nlink == 2
     assert workspace().create("demo").status == "unchanged"
 
 
@@ -140,7 +142,7 @@ def test_the_owner_cannot_edit_code_and_can_copy_templates_and_remove_it_all(box
     assert not as_owner(f"rm -rf {prefix}", box.path) and not prefix.exists()
 
 
-@pytest.mark.parametrize("method", ["overlay", "spare copies"])
+@pytest.mark.parametrize("method", ["overlay", "copies"])
 def test_a_script_may_edit_code_in_its_own_environment(box, users, method):
     if method != "overlay":  # A user namespace cannot write to another group's files.
         shutil.chown(box.cache, group=0)
@@ -154,4 +156,4 @@ def test_a_script_may_edit_code_in_its_own_environment(box, users, method):
         assert (box.current(name) / "bin/alpha").read_text().count("edited") == 1
         assert not is_writable(box.current(name) / "opt/alpha/run")
     assert "edited" not in (box.current() / "bin/alpha").read_text()
-    assert method == "overlay" or list(box.cache.rglob("spare-*/*"))
+    assert (box.current("gamma") / "opt/alpha/run").samefile(box.current() / "opt/alpha/run")

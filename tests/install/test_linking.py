@@ -13,7 +13,7 @@ import pytest
 
 from envbuild.errors import InstallFailed
 from envbuild.install import hard_links, relocate
-from envbuild.install.store import EntryPoint, read_contents
+from envbuild.install.conda_archive import EntryPoint, read_contents
 from tests.support.channel import PLACEHOLDER, File, script
 from tests.support.tools import missing, require
 

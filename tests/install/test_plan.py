@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from envbuild.errors import BadInput, InstallFailed
-from envbuild.install.options import InstallOptions, needs_copies, why_foreign
+from envbuild.install.options import InstallOptions, why_foreign
 from envbuild.install.plan import InstallStep, make_plan
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
 from envbuild.model.stack import Stack
-from envbuild.model.target import InstallSettings, Target
+from envbuild.model.target import Target
 from envbuild.prefix import Prefix
 from envbuild.util import host
 
@@ -135,24 +135,6 @@ def test_a_licence_must_be_known_and_accepted():
         plan(lock)
     with pytest.raises(BadInput, match="unknown licence 'gpl'"):
         plan(lock, accept_license=("gpl",))
-
-
-@pytest.mark.parametrize(
-    ("install", "is_generation", "copies"),
-    [
-        ({}, True, False),
-        ({}, False, True),
-        ({"group": "staff"}, True, True),
-        ({"umask": "027"}, True, True),
-        ({"umask": "027", "read_only": True}, True, False),
-        ({"read_only": True}, False, True),
-        ({"group": "staff", "format": "squashfs"}, True, False),
-    ],
-)
-def test_files_are_copied_where_modes_or_edits_would_reach_the_store(
-    install, is_generation, copies
-):
-    assert needs_copies(InstallSettings(**install), is_generation=is_generation) is copies
 
 
 def test_a_host_runs_its_own_architecture_with_no_newer_glibc(monkeypatch):

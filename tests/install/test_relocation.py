@@ -36,8 +36,11 @@ def cache_a_wheel(tmp_path, message):
 
 def run_in(prefix, cached):
     compile_library(prefix / "lib/libanswer.so", "int answer() { return 2; }", "-shared")
-    with zipfile.ZipFile(cached.wheel_for(str(prefix), prefix / "scratch")) as archive:
+    built = cached.wheel_for(str(prefix))
+    with zipfile.ZipFile(built.file) as archive:
         archive.extractall(prefix / LIBRARY)
+    for file in (prefix / LIBRARY / name for name in built.holes.files):
+        file.write_bytes(built.holes.fill(str(prefix), file.read_bytes()))
     assert (prefix / LIBRARY / "a/config.py").read_text() == f"ROOT = '{prefix}/share'"
     (prefix / LIBRARY / "a/program").chmod(0o755)
     return subprocess.check_output([prefix / LIBRARY / "a/program"], text=True)
@@ -53,4 +56,4 @@ def test_a_path_that_a_binary_needs_is_replaced_where_it_fits(tmp_path):
     cached = cache_a_wheel(tmp_path, lambda first: f"{first}/share/data")
     answer, path = run_in(tmp_path / "short", cached).split()
     assert (answer, tmp_path / path) == ("2", tmp_path / "short/share/data")
-    assert cached.wheel_for(str(tmp_path / "a-prefix-that-is-longer"), tmp_path) is None
+    assert cached.wheel_for(str(tmp_path / "a-prefix-that-is-longer")) is None

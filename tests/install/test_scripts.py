@@ -8,13 +8,13 @@ import pytest
 
 from envbuild.errors import InstallFailed
 from envbuild.install.sharing import overlay
-from tests.support.channel import script
+from tests.support.channel import script, site_packages
 from tests.support.waiting import eventually
 
 FILES = {f"include/{name}": name for name in ("kept", "edited", "mode", "gone", "old/file")}
 
 
-@pytest.fixture(params=["overlay", "spare copies"])
+@pytest.fixture(params=["overlay", "copies"])
 def method(request, monkeypatch):
     if request.param != "overlay":
         monkeypatch.setattr(overlay, "can_copy_up", lambda directories: False)
@@ -55,19 +55,21 @@ def test_edits_stay_in_their_environment(sandbox, workspace, method, where):
     assert {result.status for result in workspace().verify("alpha").results} == {"passed"}
 
 
-def test_spare_copies_are_made_once(sandbox, workspace, monkeypatch):
-    monkeypatch.setattr(overlay, "can_copy_up", lambda directories: False)
-    create(sandbox, workspace, "base", FILES)
-    text = "stat -c '%i %h' include/kept > inode; echo x >> include/edited"
-    first, second = (
-        create(sandbox, workspace, name, {f"bin/.{name}-post-link.sh": text})
-        for name in ("alpha", "beta")
+def test_a_hook_cannot_reach_the_store_through_a_wheel(sandbox, workspace, method):
+    sandbox.channel.add_python()
+    sandbox.channel.add("pip", subdir="noarch", noarch="generic")
+    sandbox.index.add("beta", files={"beta/edited.py": "x = 1\n", "beta/kept.py": ""})
+    hook = 'for f in "$CONDA_PREFIX"/lib/python3.11/*/beta/edited.py; do echo "x = 2" > "$f"; done'
+    files = {"bin/.alpha-post-link.sh": "true", "etc/conda/activate.d/alpha.sh": hook}
+    sandbox.channel.add("alpha", files=files)
+    sandbox.recipe("plain", pip=["beta"])
+    sandbox.recipe("hooked", dependencies=["alpha"], pip=["beta"])
+    plain, hooked = (
+        Path(workspace().create(name, verify=False).prefix, site_packages(), "beta")
+        for name in ("plain", "hooked")
     )
-    (spare,) = (path for path in sandbox.cache.rglob("spare-*/*") if path.read_text() == "kept")
-    assert {(each / "inode").read_text() for each in (first, second)} == {
-        f"{spare.stat().st_ino} 1\n"
-    }
-    assert (second / "include/edited").read_text() == "editedx\n"
+    assert [(each / "edited.py").read_text() for each in (plain, hooked)] == ["x = 1\n", "x = 2\n"]
+    assert (plain / "kept.py").samefile(hooked / "kept.py")
 
 
 def test_a_script_may_rename_a_directory(sandbox, workspace):

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from envbuild.install.sharing import equal_files
 from tests.support.channel import File, site_packages
 
 PYTHON = "{}.{}".format(*sys.version_info)
@@ -58,26 +57,3 @@ def test_a_damaged_file_is_not_passed_on(create):
     data.chmod(0o440)
     os.utime(data, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert (create("second", "small") / "share/data").read_text() == "data"
-
-
-def test_a_file_is_sought_only_in_the_generations_that_have_it(sandbox, workspace, monkeypatch):
-    sandbox.targets(shared={"arch": "x86_64", "install": {"read_only": True}})
-    names, compared, is_alike = [f"p{number}" for number in range(6)], [], equal_files._is_alike
-
-    def create(name, *packages):
-        sandbox.recipe(name, dependencies=list(packages))
-        return Path(workspace().create(name, target="shared", verify=False).prefix)
-
-    def counting(ours, *others):
-        compared.append(ours)
-        return is_alike(ours, *others)
-
-    for name in names:
-        sandbox.channel.add(name, files={f"share/{name}": name, f"etc/{name}": name})
-    singles = {name: create(name, name) for name in names}
-    monkeypatch.setattr(equal_files, "_is_alike", counting)
-    whole = create("whole", *names)
-    for name, single in singles.items():
-        assert compared.count(f"{whole}/share/{name}") == 1
-        assert (whole / "share" / name).samefile(single / "share" / name)
-        assert (whole / "etc" / name).stat().st_nlink == 1

@@ -8,7 +8,11 @@ import zipfile
 import pytest
 
 from envbuild.install.layout import PythonLayout
-from envbuild.install.wheels import unpack_wheel
+from envbuild.install.link import Linker
+from envbuild.install.wheel_archive import install_unstored
+from envbuild.install.wheels import WheelInstaller
+from envbuild.prefix import InstallRecord
+from envbuild.report import Reporter
 from tests.support.channel import wheel
 
 SCRIPT = (
@@ -36,6 +40,12 @@ def odd_wheel(record):
     return "beta-1.0-py3-none-any.whl", buffer.getvalue()
 
 
+def install(wheel, root, layout):
+    root.mkdir(exist_ok=True)
+    record = InstallRecord(runtime_prefix=str(root))
+    install_unstored(WheelInstaller(Reporter(), Linker(root, copy=True), record), wheel, layout)
+
+
 def files_in(root):
     names = {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()}
     return {name for name in names if not name.endswith(("REQUESTED", "direct_url.json"))}
@@ -49,7 +59,7 @@ def test_the_tree_is_pips(tmp_path):
     python = "python{}.{}".format(*sys.version_info)
     # A venv's pip adds `site` to the path of headers, which conda's does not.
     layout = PythonLayout(sys.executable, f"lib/{python}/site-packages", f"include/site/{python}")
-    assert not unpack_wheel(tmp_path / name, tmp_path / "own", layout, lambda path, file: True)
+    install(tmp_path / name, tmp_path / "own", layout)
     assert files_in(tmp_path / "own") == files_in(tmp_path / "pip")
 
 
@@ -61,7 +71,7 @@ def test_a_script_starts_under_any_prefix(tmp_path, folder):
     (root / "bin").mkdir(parents=True)
     (root / "bin/python").symlink_to(sys.executable)
     layout = PythonLayout(f"{root}/bin/python", "lib", "include")
-    unpack_wheel(tmp_path / name, root, layout, lambda path, file: True)
+    install(tmp_path / name, root, layout)
     done = subprocess.run([root / "bin/bs"], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("Help.\n", "")
 

@@ -1,1 +1,1 @@
-"""Sharing files between environments, and keeping packages' scripts from editing shared ones."""
+"""Keeping packages' scripts from editing the files that environments share."""

@@ -2,19 +2,20 @@
 
 import errno
 import os
+import stat
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from envbuild.install.layout import Layout
+from envbuild.install.hard_links import copy_file, in_parallel, link_or_copy
+from envbuild.install.link import Batch, Linker
 from envbuild.install.sharing import overlay, supervisor
-from envbuild.install.sharing.spares import Spares, identity
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.report import Reporter
 from envbuild.util.credentials import without_credentials
-from envbuild.util.files import hash_file, remove, walk
+from envbuild.util.files import hash_file, remove, scratch_beside, walk
 from envbuild.util.processes import Finished, run_program
 
 _Snapshot = dict[str, tuple[int, ...]]
@@ -24,12 +25,12 @@ _OUR_FILES = (f"{STATE_DIRECTORY}/", "activate.", "deactivate.", ".messages.txt"
 class ScriptGuard:
     """Keeps what scripts write out of the store and other environments, and records it.
 
-    Scripts run over an overlay where the host allows one, and else on spare copies.
+    Scripts run over an overlay where the host allows one, and else on copies.
     """
 
-    def __init__(self, reporter: Reporter, prefix: Prefix, layout: Layout) -> None:
-        self._reporter, self._prefix, self._layout = reporter, prefix, layout
-        self._spares: Spares | None = None
+    def __init__(self, reporter: Reporter, prefix: Prefix, linker: Linker) -> None:
+        self._reporter, self._prefix, self._linker = reporter, prefix, linker
+        self._copies: _Copies | None = None
         self._before: _Snapshot | None = None
         self._unrecorded: set[str] = set()
         self._writes = 0
@@ -49,11 +50,11 @@ class ScriptGuard:
 
     def run(self, argv: Sequence[str], **options: Any) -> Finished:
         """Run a script as `run_program` does. Call it inside `recording`."""
-        if self._spares is None:
+        if self._copies is None:
             if done := self._run_over_overlay(argv, options):
                 return done
-            self._spares = Spares(self._prefix.path, self._layout)
-            self._spares.take(self.changed | self._unrecorded)
+            self._copies = _Copies(self._linker)
+        self._copies.replace_links()
         if self._before is None:
             self._before = self._snapshot()
         return self._supervised(argv, "", **options)
@@ -68,8 +69,8 @@ class ScriptGuard:
 
         Call it after the last script.
         """
-        if self._spares:
-            self._spares.give_back()
+        if self._copies:
+            self._copies.restore_links()
 
     def _note_changes_to_copies(self) -> None:
         if (before := self._before) is not None:
@@ -83,7 +84,7 @@ class ScriptGuard:
     def _run_over_overlay(self, argv: Sequence[str], options: dict[str, Any]) -> Finished | None:
         """Run a script over an overlay. Return None if it must be run on copies instead."""
         path = self._prefix.path
-        sources = (placed.unpacked.directory for placed in self._layout.packages)
+        sources = {batch.directory for batch in self._linker.linked}
         if not overlay.can_copy_up([path, *sources]):
             return None
         overlay.prepare(path)
@@ -112,9 +113,57 @@ class ScriptGuard:
 
     def _snapshot(self) -> _Snapshot:
         return {
-            path + "/" * entry.is_dir(follow_symlinks=False): identity(os.lstat(entry))
+            path + "/" * entry.is_dir(follow_symlinks=False): _identity(os.lstat(entry))
             for path, entry in walk(self._prefix.path)
         }
+
+
+class _Copies:
+    """Stand-ins for a prefix's hard links, for as long as scripts run with no overlay."""
+
+    def __init__(self, linker: Linker) -> None:
+        self._linker, self._batches_done = linker, 0
+        # Each copy, to the file in the store and to the copy's identity.
+        self._made: dict[str, tuple[str, tuple[int, ...]]] = {}
+
+    def replace_links(self) -> None:
+        """Replace by a copy each link that was made since the last call."""
+        in_parallel(self._replace, self._linker.linked[self._batches_done :])
+        self._batches_done = len(self._linker.linked)
+
+    def restore_links(self) -> None:
+        """Put a link in place of each copy that nothing has touched."""
+        in_parallel(self._restore, list(self._made))
+
+    def _replace(self, batch: Batch) -> None:
+        for path, name in batch.files:
+            file, source = f"{self._linker.prefix}/{path}", f"{batch.directory}/{name}"
+            with suppress(FileNotFoundError, NotADirectoryError):  # A rival wheel has removed it.
+                facts = os.lstat(file)
+                if facts.st_nlink == 1 or not stat.S_ISREG(facts.st_mode):
+                    continue
+                # Renaming a copy over the link would make ext4 write the copy out at once.
+                os.rename(file, aside := str(scratch_beside(Path(file))))
+                copy_file(aside, file)
+                os.unlink(aside)
+                if os.path.samestat(facts, os.lstat(source)):
+                    self._made[file] = source, _identity(os.lstat(file))
+
+    def _restore(self, file: str) -> None:
+        source, identity = self._made[file]
+        try:
+            facts, stored = os.lstat(file), os.lstat(source)
+        except OSError:
+            return
+        if _identity(facts) == identity and facts.st_mtime_ns == stored.st_mtime_ns:
+            os.unlink(file)
+            link_or_copy(source, file)
+
+
+def _identity(facts: os.stat_result) -> tuple[int, ...]:
+    """Return a value that differs after any change to a file. No program can set the ctime back."""
+    file = (facts.st_ino, facts.st_ctime_ns, facts.st_nlink)
+    return *file, facts.st_size, facts.st_mtime_ns, facts.st_mode, facts.st_uid, facts.st_gid
 
 
 def _digest(file: Path) -> str | None:
