@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -83,6 +83,7 @@ class _Libraries:
         self._externals = self._lock.stack.target.externals
         self._elves: dict[str, Elf | None] = {}
         self._for_linking: dict[str, bool] = {}
+        self._real_path = cache(os.path.realpath)
         self._listings: dict[str, list[str]] = {}
         # The copies of each library that a file needs, and finds through its RUNPATH.
         self._needed: dict[str, list[str]] = {}
@@ -198,8 +199,8 @@ class _Libraries:
         paths = []
         for relative, entry in walk(Path(self._root)):
             # A program takes $ORIGIN from its real path, so a link to one adds nothing.
-            is_program = "." not in entry.name or relative.startswith("bin/")
-            may_load = ".so" in entry.name or (is_program and _is_executable(entry))
+            is_program = "." not in (name := entry.name) or relative.startswith("bin/")
+            may_load = ".so" in name or (is_program and _is_executable(entry))
             if may_load and not relative.startswith(STATE_DIRECTORY):
                 paths.append(f"{self._root}/{relative}")
         return sorted(paths)
@@ -224,7 +225,7 @@ class _Libraries:
             folders = map(os.path.dirname, (path, real))
             if os.path.isfile(real) and not any(map(self._is_not_for_loading, folders)):
                 with suppress(OSError, DamagedElf):
-                    elf = read_elf(real, with_gpu_code=False) if real == path else self._read(real)
+                    elf = read_elf(real, in_full=False) if real == path else self._read(real)
                     if elf and elf.machine == self._lock.stack.target.arch:
                         self._elves[path] = elf
         return self._elves[path]
@@ -257,7 +258,7 @@ class _Libraries:
             if f"{entry}/".startswith(f"{home}/"):
                 entry = self._root + entry.removeprefix(home)
             entry = _ORIGIN.sub(lambda _: os.path.dirname(file), entry)
-            if entry.startswith("/") and self._split(folder := os.path.realpath(entry))[0]:
+            if entry.startswith("/") and self._split(folder := self._real_path(entry))[0]:
                 folders.append(folder)
         return folders
 

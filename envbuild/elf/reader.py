@@ -7,7 +7,7 @@ import mmap
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from envbuild.elf.fatbin import GpuCode, read_fatbins
 
@@ -62,6 +62,22 @@ class Elf:
     # The loader looks up all its symbols at once, and not each when it is first used.
     binds_now: bool = False
 
+    def plain(self) -> dict[str, Any]:
+        """Return it as values that JSON can hold."""
+        return vars(self) | {
+            "versions_from": {name: sorted(each) for name, each in self.versions_from.items()},
+            "defined_versions": sorted(self.defined_versions),
+            "gpu_code": sorted(self.gpu_code),
+        }
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "Elf":
+        elf = cls(**plain)
+        elf.versions_from = {name: set(each) for name, each in plain["versions_from"].items()}
+        elf.defined_versions = set(plain["defined_versions"])
+        elf.gpu_code = {GpuCode._make([*code, tuple(isa)]) for *code, isa in plain["gpu_code"]}
+        return elf
+
 
 class Symbols(NamedTuple):
     """A file's dynamic symbols. Each needed one maps to the library that its version names, or "".
@@ -81,8 +97,11 @@ class _Section(NamedTuple):
     link: int
 
 
-def read_elf(path: str, *, with_gpu_code: bool = True) -> Elf | None:
-    """Read a CPU's program or shared library. Return None for any other file."""
+def read_elf(path: str, *, in_full: bool = True) -> Elf | None:
+    """Read a CPU's program or shared library. Return None for any other file.
+
+    Without `in_full`, its symbol versions and GPU code are left out.
+    """
     with open(path, "rb", buffering=0) as file:
         head = file.read(20)
         if len(head) < 20 or not head.startswith(b"\x7fELF"):
@@ -97,15 +116,15 @@ def read_elf(path: str, *, with_gpu_code: bool = True) -> Elf | None:
         elf = Elf("ppc64le" if machine == "ppc64" else machine)
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             try:
-                _read_dynamic(data, elf)
-                for start, end in _sections_named(data, ".nv_fatbin") if with_gpu_code else ():
+                _read_dynamic(data, elf, with_versions=in_full)
+                for start, end in _sections_named(data, ".nv_fatbin") if in_full else ():
                     elf.gpu_code |= read_fatbins(data, start, end)
             except _MALFORMED:
                 raise DamagedElf from None
         return elf
 
 
-def _read_dynamic(data: mmap.mmap, elf: Elf) -> None:
+def _read_dynamic(data: mmap.mmap, elf: Elf, *, with_versions: bool) -> None:
     """Fill in `elf` from the program headers and the dynamic section."""
     table, entry_size, count = struct.unpack_from("<Q14xHH", data, 32)
     headers = [
@@ -149,13 +168,13 @@ def _read_dynamic(data: mmap.mmap, elf: Elf) -> None:
             elf.rpath = _string(data, strings + value).split(":")
         elif tag == _DT_RUNPATH:
             elf.runpath = _string(data, strings + value).split(":")
-        elif tag == _DT_VERNEED:
+        elif tag == _DT_VERNEED and with_versions:
             for at, (library, first) in _chain(data, offset_of(value), "<4xIII"):
                 versions = elf.versions_from.setdefault(_string(data, strings + library), set())
                 for _, (flags, name) in _chain(data, at + first, "<4xH2xII"):
                     if not flags & _VER_FLG_WEAK:
                         versions.add(_string(data, strings + name))
-        elif tag == _DT_VERDEF:
+        elif tag == _DT_VERDEF and with_versions:
             for at, (first,) in _chain(data, offset_of(value), "<12xII"):
                 (name,) = struct.unpack_from("<I", data, at + first)
                 elf.defined_versions.add(_string(data, strings + name))

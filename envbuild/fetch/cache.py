@@ -124,6 +124,8 @@ class Cache:
         """Return the directories in which a killed command may have left scratch files."""
         return [
             *self.root.glob("*/"),
+            *self.root.glob("packages/*/"),
+            *self.root.glob("packages/*/built-*/"),
             *self.root.glob("indexes/*/"),
             *self.root.glob("indexes/*/shards/"),
         ]

@@ -9,11 +9,13 @@ import pwd
 import shlex
 import shutil
 import stat
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from envbuild.errors import InstallFailed
+from envbuild.install.hard_links import in_batches, in_parallel
 from envbuild.model.target import InstallSettings
 from envbuild.util.files import is_shared, replacing, walk
 
@@ -125,14 +127,17 @@ def apply_permissions(path: Path, settings: InstallSettings) -> dict[str, os.sta
     Return the status of its files and links.
     """
     modes = Modes(settings)
-    files, folders = {}, []
+    names, folders = list[str](), list[str]()
     for relative, entry in walk(path):
-        if entry.is_dir(follow_symlinks=False):
-            folders.append(entry.path)
-        else:
-            files[relative] = modes.apply(entry.path)
-    for folder in (*reversed(folders), str(path)):
-        modes.apply(folder)
+        (folders if entry.is_dir(follow_symlinks=False) else names).append(relative)
+    files: dict[str, os.stat_result] = {}
+
+    def apply_to(batch: Sequence[str]) -> None:
+        files.update({name: modes.apply(f"{path}/{name}") for name in batch})
+
+    in_parallel(apply_to, in_batches(names))
+    for folder in (*reversed(folders), ""):
+        modes.apply(f"{path}/{folder}")
     return files
 
 

@@ -44,7 +44,7 @@ from envbuild.util.path_probe import PathProbe
 FORMAT = 2
 NOTE = "note.json"
 _CLAIM = ".claim"
-_BLOCK = 1 << 18
+_BLOCK = 120 << 10
 
 # `stamped` lists the files, and `hashes` goes with it. `links` maps each symbolic link to
 # its target, and `copied` has the files that no two environments may share. Unpacking adds others.
@@ -62,10 +62,10 @@ class StoreEntry(NamedTuple):
         return self.note.get("format") != FORMAT
 
     @property
-    def hashes(self) -> dict[str, str]:
-        """The sha256 of each regular file."""
+    def hashes(self) -> list[tuple[str, str]]:
+        """Each regular file, with its sha256."""
         pairs = zip(self.note["stamped"], self.note["hashes"], strict=True)
-        return {path: sha256 for path, sha256 in pairs if sha256}
+        return [(path, sha256) for path, sha256 in pairs if sha256]
 
 
 def read_entry(place: Path) -> StoreEntry | None:
@@ -198,6 +198,9 @@ def make_entry(
                 intake = Intake(fresh, modes)
                 note = unpack(intake) | intake.note()
                 _replace_files(place, fresh)
+            except OSError as error:
+                error.filename = error.filename or str(place)  # A failed write names no file.
+                raise
             finally:
                 remove(fresh)
             write_file(place / NOTE, json.dumps(note))

@@ -6,7 +6,7 @@ set of modes, because Linux refuses a link to another user's file, and links sha
 
 import os
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -52,10 +52,7 @@ class Stores:
     def unpack_all(self, packages: Sequence[Package], *, to_link: bool) -> dict[str, StoreEntry]:
         """Return each package's entry by its key. One that is lacking is unpacked as it arrives."""
         homes = {package.key: self._home(package, to_link) for package in packages}
-        entries: dict[str, StoreEntry] = {}
-        for package in packages:
-            if entry := self._find(homes[package.key].unpacked(package)):
-                entries[package.key] = entry
+        entries = self._find_all({p.key: homes[p.key].unpacked(p) for p in packages})
 
         def add(package: Package, unpack: Unpack) -> StoreEntry:
             return self._add(homes[package.key], lambda store: store.unpacked(package), unpack)
@@ -130,38 +127,50 @@ class Stores:
     def _note_usage(self, store: Cache) -> None:
         note_usage(store, self._prefix.path, (each.key for each in self._plan.downloads))
 
+    def _find_all(self, places: Mapping[str, Path]) -> dict[str, StoreEntry]:
+        """Return those of the entries at some paths that are whole, and can be used as they are."""
+        options, entries = self._plan.options, {}
+
+        def read(key: str) -> None:
+            if (entry := read_entry(places[key])) and not entry.is_outdated:
+                entries[key] = entry
+
+        in_parallel(read, [] if options.rebuild else list(places))
+        return self._with_their_hashes(entries) if options.by_content else entries
+
     def _find(self, place: Path) -> StoreEntry | None:
-        """Return the entry at a path, if it is whole and can be used as it is."""
-        options = self._plan.options
-        entry = None if options.rebuild else read_entry(place)
-        if entry and not entry.is_outdated and (not options.by_content or self._is_whole(entry)):
-            return entry
-        return None
+        return self._find_all({"": place}).get("")
 
-    def _is_whole(self, entry: StoreEntry) -> bool:
-        """Whether each file still has its hash. An edit can keep a file's size and time."""
-        changed = []
+    def _with_their_hashes(self, entries: dict[str, StoreEntry]) -> dict[str, StoreEntry]:
+        """Return the entries whose files all have their hashes. An edit can keep size and time."""
+        changed: set[str] = set()
 
-        def compare(batch: Sequence[tuple[str, str]]) -> None:
-            for path, sha256 in batch:
-                version = file_version(os.lstat(file := f"{entry.directory}/{path}"))
-                if self.hashes.get(version) != sha256 and hash_file(file) != sha256:
-                    changed.append(path)
-                else:
-                    self.hashes[version] = sha256
+        def compare(work: tuple[str, Sequence[tuple[str, str]]]) -> None:
+            key, files = work
+            try:
+                for path, sha256 in files:
+                    version = file_version(os.lstat(file := f"{entries[key].directory}/{path}"))
+                    if self.hashes.get(version) == sha256 or hash_file(file) == sha256:
+                        self.hashes[version] = sha256
+                    else:
+                        changed.add(key)
+            except OSError:
+                changed.add(key)
 
-        try:
-            in_parallel(compare, in_batches(list(entry.hashes.items())))
-        except OSError:
-            return False
-        return not changed
+        batches = ((key, in_batches(entry.hashes)) for key, entry in entries.items())
+        in_parallel(compare, [(key, batch) for key, some in batches for batch in some])
+        return {key: entry for key, entry in entries.items() if key not in changed}
 
     def _without_archive(self, package: Package) -> StoreEntry | None:
         """Return the cache's entry of any format, if the archive that it came from is gone."""
         if self._plan.options.rebuild or self._cache.archive(package).exists():
             return None
         entry = read_entry(self._cache.unpacked(package))
-        return entry if entry and (entry.is_outdated or self._is_whole(entry)) else None
+        return (
+            entry
+            if entry is None or entry.is_outdated
+            else self._with_their_hashes({"": entry}).get("")
+        )
 
     def _add(self, home: Cache, place: Callable[[Cache], Path], unpack: Unpack) -> StoreEntry:
         """Make an entry at its `place` in a store, or in the private one if that is closed."""
@@ -171,7 +180,7 @@ class Stores:
         modes = self._modes if home is self._root_store else self._usual_modes
         entry = make_entry(path, modes, unpack, partial(self._find, path))
         if self._plan.options.by_content:
-            for name, sha256 in entry.hashes.items():
+            for name, sha256 in entry.hashes:
                 self.hashes[file_version(os.lstat(f"{entry.directory}/{name}"))] = sha256
         return entry
 

@@ -129,18 +129,23 @@ class EnvironmentBuild:
 
         options, reporter = self.options, self._context.reporter
         plan = make_plan(self.stored, self._install_options(prefix))
-        deferred = Installer(self._context.fetcher, plan, prefix).run()
+        installer = Installer(self._context.fetcher, plan, prefix)
+        deferred = installer.run()
         if self._install.is_packed:
             pack(reporter, prefix, deferred)
         elif self.is_foreign:
             self._leave_to_a_node(prefix, deferred)
         doubts: list[Doubt] = []
         if options.verify:
+            from envbuild.operations.environment_checks import check, known_to
+
             hint = (
                 "nothing was published; `checks.waive` accepts a harmless finding, and to look "
                 "inside, add --no-verify --prefix DIR"
             )
-            self.results, doubts = _check(reporter, prefix, hint)
+            known = known_to(self._context, installer.stores.hashes)
+            self.results = check(reporter, prefix, hint=hint, known=known)
+            doubts = _doubts_after(prefix, self.results)
         needs_a_node = any(doubt.is_for_a_node for doubt in doubts)
         if needs_a_node and not (self.is_foreign or self._install.is_packed):
             self._leave_to_a_node(prefix, [])
@@ -185,15 +190,12 @@ class CheckOutcome(NamedTuple):
     doubts: list[Doubt]
 
 
-def _check(reporter: Reporter, prefix: Prefix, hint: str) -> CheckOutcome:
-    """Run the checks that this host can run. Raises `CheckFailed`, with `hint`, if one fails."""
-    from envbuild.operations.environment_checks import check
-
-    results = check(reporter, prefix, hint=hint)
+def _doubts_after(prefix: Prefix, results: list[Result]) -> list[Doubt]:
+    """Return what is unproven once the checks have given these results."""
     doubts = [*_known_gaps(prefix), *_doubts_from_checks(results)]
     if prefix.is_proven_by_finishing:
-        doubts = [doubt for doubt in doubts if not doubt.is_for_a_node]
-    return CheckOutcome(results, doubts)
+        return [doubt for doubt in doubts if not doubt.is_for_a_node]
+    return doubts
 
 
 def needs_checks(prefix: Prefix) -> bool:
@@ -208,11 +210,13 @@ def needs_checks(prefix: Prefix) -> bool:
 
 def recheck(reporter: Reporter, prefix: Prefix) -> CheckOutcome:
     """Check a finished environment, and record the outcome if this user may."""
+    from envbuild.operations.environment_checks import check
+
     manifest = Manifest(prefix)
     came = "it was unproven" if manifest.is_verified else "it came with --no-verify"
-    outcome = _check(
-        reporter, prefix, f"{came}, and stays as it is until you roll back or replace it"
-    )
+    hint = f"{came}, and stays as it is until you roll back or replace it"
+    results = check(reporter, prefix, hint=hint)
+    outcome = CheckOutcome(results, _doubts_after(prefix, results))
     if not manifest.is_verified or outcome.doubts != manifest.recorded_doubts:
         with suppress(PermissionError):  # Another admin's is just checked again next time.
             install = prefix.stored_lock.stack.target.install

@@ -7,18 +7,24 @@ import pickle
 import shlex
 import sys
 import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from envbuild.errors import CheckFailed, EnvbuildError, InstallFailed, last_lines
+from envbuild.fetch.cache import Cache, root_stores
 from envbuild.install.manifest import Manifest, is_ours
 from envbuild.install.options import can_run
 from envbuild.model.target import Target
+from envbuild.operations.context import Context
 from envbuild.prefix import ENTER, IMAGE, Prefix
 from envbuild.report import Reporter
 from envbuild.util.credentials import without_credentials
+from envbuild.util.files import FileVersion
 from envbuild.util.processes import run_program
 from envbuild.verify.checks import run_checks
+from envbuild.verify.facts import NOTHING_KNOWN, Known
 from envbuild.verify.results import Result, Status, describe_failures
 
 _INSIDE_MOUNT = (
@@ -42,6 +48,7 @@ def check(
     runtime: bool = True,
     target: Target | None = None,
     hint: str = "",
+    known: Known = NOTHING_KNOWN,
 ) -> list[Result]:
     """Run the checks that this host can run. Raises `CheckFailed`, with `hint`, if one fails."""
     runs_here = not prefix.record_file.exists() or can_run(prefix.stored_lock.stack.target)
@@ -54,9 +61,17 @@ def check(
         can_run=runs_here,
         target=target,
         is_new=is_ours(prefix.path) and not Manifest(prefix).exists,
+        known=known,
     )
     refuse_failures(Verified(str(prefix.path), results), hint)
     return results
+
+
+def known_to(context: Context, hashes: Mapping[FileVersion, str] = NOTHING_KNOWN.hashes) -> Known:
+    """Return the stores whose facts the checks may use, with the hashes that an install took."""
+    with suppress(InstallFailed):  # `verify` works for a user who has no place for a cache.
+        return Known([Cache(context.fetcher.cache.root), *root_stores(context.root)], hashes)
+    return NOTHING_KNOWN
 
 
 def refuse_failures(verified: Verified, hint: str = "") -> None:

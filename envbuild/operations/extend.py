@@ -39,6 +39,7 @@ from envbuild.solve.conda.pool import Indexes
 from envbuild.util.credentials import note_files
 from envbuild.util.enums import StrEnum
 from envbuild.util.files import digest_of
+from envbuild.verify.facts import Known
 
 
 class ExtendOptions(NamedTuple):
@@ -268,7 +269,7 @@ def _install(fetcher: Fetcher, layer: Layer, contents: LayerContents, *, verify:
         installer.run()
         if verify:
             hint = "the layer is as it was; to take the packages anyway, add --no-verify"
-            check(fetcher.reporter, prefix, hint=hint)
+            check(fetcher.reporter, prefix, hint=hint, known=Known([fetcher.cache]))
         Manifest(prefix).write(digest, InstallSettings(), verified=verify)
         installer.carry_users_files()
 

@@ -16,7 +16,7 @@ from envbuild.knowledge.gpus import CPU
 from envbuild.model.target import Target
 from envbuild.operations.context import Context
 from envbuild.operations.env_references import resolve_environment, resolve_prefix
-from envbuild.operations.environment_checks import Verified, check, refuse_failures
+from envbuild.operations.environment_checks import Verified, check, known_to, refuse_failures
 from envbuild.operations.sif_references import find_sif
 from envbuild.prefix import CHECK_SCRIPT, Prefix
 from envbuild.report import Reporter
@@ -60,7 +60,8 @@ def verify(
         refuse_failures(verified := Verified(str(sif.path), results))
         return verified
     prefix, reporter = resolve_prefix(context, env, selection), context.reporter
-    results = check(reporter, prefix, static=static, runtime=runtime, target=target)
+    known = known_to(context)
+    results = check(reporter, prefix, static=static, runtime=runtime, target=target, known=known)
     return Verified(str(prefix.path), results)
 
 

@@ -23,6 +23,8 @@ from envbuild.util.records import parse_versioned_json
 FileVersion = tuple[int, int, int, int]
 
 SCRATCH_PREFIX = ".envbuild-tmp-"
+# malloc takes a larger buffer from the kernel each time, which costs more than a small file.
+_HASHED_BLOCK = 120 << 10
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,127}")
 _SPECIAL_FILES = {
     stat.S_IFIFO: "a named pipe",
@@ -194,7 +196,7 @@ def digest_of(*values: object) -> str:
 def hash_file(path: Path | str, algorithm: str = "sha256") -> str:
     digest = hashlib.new(algorithm, usedforsecurity=False)
     with open_to_read(path) as file:
-        while block := file.read(1 << 20):
+        while block := file.read(_HASHED_BLOCK):
             digest.update(block)
     return digest.hexdigest()
 

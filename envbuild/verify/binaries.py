@@ -8,8 +8,10 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 from envbuild.elf.reader import DamagedElf, Elf, read_elf
+from envbuild.verify.facts import Facts
 from envbuild.verify.inventory import Inventory
 from envbuild.verify.subject import Subject
 
@@ -21,8 +23,8 @@ _C_LIBRARY = re.compile(r"(.+?/)(usr/)?lib\w*/libc\.so\.6")
 class Binaries:
     """The programs and libraries of an environment, each read once."""
 
-    def __init__(self, subject: Subject, inventory: Inventory) -> None:
-        self._subject, self._inventory = subject, inventory
+    def __init__(self, subject: Subject, inventory: Inventory, facts: Facts) -> None:
+        self._subject, self._inventory, self._facts = subject, inventory, facts
         self.root = os.path.realpath(subject.path)
         self._real: dict[str, str] = {"/": "/", "": "/"}
         self._read: dict[str, Elf | None] = {}
@@ -40,7 +42,8 @@ class Binaries:
 
     def _classify(self, path: str) -> None:
         try:
-            elf = self._read[path] = read_elf(f"{self.root}/{path}")
+            plain = self._facts.recall("elf", path, lambda: _plain_elf(f"{self.root}/{path}"))
+            elf = self._read[path] = Elf.from_plain(plain) if plain else None
         except DamagedElf:
             self.unusable[path] = None
         except OSError:
@@ -101,3 +104,7 @@ class Binaries:
             if path in self.native or self.follow(path) in self.native:
                 places[os.path.basename(path)].append(path)
         return dict(places)
+
+
+def _plain_elf(file: str) -> dict[str, Any] | None:
+    return elf.plain() if (elf := read_elf(file)) else None

@@ -10,6 +10,7 @@ from envbuild.report import Reporter
 from envbuild.util import host
 from envbuild.verify.binary_checks import check_cuda, check_libraries, check_machine, check_symbols
 from envbuild.verify.dependency_checks import check_built, check_nvcc
+from envbuild.verify.facts import NOTHING_KNOWN, Known
 from envbuild.verify.files_check import check_files
 from envbuild.verify.inspection import Inspection
 from envbuild.verify.named import named_packages
@@ -43,6 +44,7 @@ def run_checks(
     can_run: bool = True,
     target: Target | None = None,
     is_new: bool = False,
+    known: Known = NOTHING_KNOWN,
 ) -> list[Result]:
     """Run the checks, and return their results with the recipe's waivers applied.
 
@@ -52,7 +54,7 @@ def run_checks(
     subject = Subject(prefix, target, is_new=is_new)
     can_run = can_run and subject.target.arch == host.arch()
     runner = HostRunner(subject) if runtime and can_run and subject.is_in_place else None
-    inspection = Inspection(subject, reporter, runner)
+    inspection = Inspection(subject, reporter, runner, known)
     results = _run_static(inspection) if static else []
     if runner:
         results += _run_runtime(inspection, runner)
@@ -64,8 +66,10 @@ def run_checks(
 
 def _run_static(inspection: Inspection) -> list[Result]:
     results, waivers = [], inspection.subject.checks.waive
+    inspection.analyse_while_importing()
     for check in STATIC_CHECKS.values():
         results += [with_waiver(result, waivers) for result in check(inspection)]
+    inspection.facts.save()
     return _abridged(results, inspection.reporter)
 
 
@@ -88,7 +92,7 @@ def _with_owner(result: Result, inspection: Inspection) -> Result:
     for package in named_packages(inspection.subject):
         if package.name and any(each.name == name for each in package.loadables):
             return result._replace(owner=package.name)
-    imports = PythonImports(inspection.subject)
+    imports = PythonImports(inspection.subject, inspection.facts)
     file = imports.find(name) or imports.find(name.partition(".")[0])
     path = os.path.relpath(file, inspection.subject.path) if file else ""
     return result._replace(owner=inspection.inventory.owner(path))

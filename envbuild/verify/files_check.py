@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -12,8 +11,6 @@ from typing import Any
 from envbuild.errors import abridge, counted
 from envbuild.lock.model import Package
 from envbuild.prefix import FINISH_SCRIPT
-from envbuild.report import Reporter
-from envbuild.util import host
 from envbuild.util.files import hash_file
 from envbuild.util.overlaps import PackageFiles, differing_files, recorded_files, waiver_text
 from envbuild.verify.inspection import Inspection
@@ -22,15 +19,13 @@ from envbuild.verify.results import Result, Status, or_passed
 from envbuild.verify.subject import Subject
 
 _DECLARE = "list what you need in the recipe, so that the next generation has it"
-# The files to hash are dealt into this many batches, so that the threads end together.
-_BATCHES = 256
 _HOOKS = "etc/conda/activate.d/"
 _ONLY_SETS_VARIABLES = re.compile(r"\s*($|#|\w+=|(export|unset|if|then|else|elif|fi)\b)")
 
 
 def check_files(inspection: Inspection) -> list[Result]:
     subject, inventory = inspection.subject, inspection.inventory
-    hashes = _hash_claimed_files(subject, inventory, inspection.reporter)
+    hashes = inspection.hashes
     faults = _faults(subject, inventory, hashes)
     unclaimed = (inventory.files.keys() | inventory.links) - inventory.claims.keys()
     added = sorted(path for path in unclaimed if not subject.prefix.was_changed_by_finishing(path))
@@ -48,34 +43,6 @@ def check_files(inspection: Inspection) -> list[Result]:
         findings.append(_added_file(subject, path, by_pip.get(path, "")))
     summary = f"{counted(len(hashes), 'file')} as installed"
     return [*or_passed("files", findings, summary), *_unfinished(subject)]
-
-
-def _hash_claimed_files(
-    subject: Subject, inventory: Inventory, reporter: Reporter
-) -> dict[str, str | OSError]:
-    """Return the sha256 of each file that a package claims, or the error in reading it."""
-    sizes = {p: status.st_size for p, status in inventory.files.items() if p in inventory.claims}
-    largest_first = sorted(sizes, key=lambda path: -sizes[path])
-    # More threads than cores, since a shared filesystem keeps each one waiting.
-    threads = min(2 * host.cores(), 16)
-    batches = [largest_first[first::_BATCHES] for first in range(_BATCHES)]
-    hashes: dict[str, str | OSError] = {}
-
-    def hash_batch(paths: list[str]) -> int:
-        for path in paths:
-            try:
-                hashes[path] = hash_file(f"{subject.path}/{path}")
-            except OSError as error:
-                hashes[path] = error
-        return sum(sizes[path] for path in paths)
-
-    with (
-        reporter.progress("Checking files", sum(sizes.values()), in_bytes=True) as advance,
-        ThreadPoolExecutor(threads) as pool,
-    ):
-        for size in pool.map(hash_batch, batches):
-            advance(size)
-    return hashes
 
 
 def _faults(

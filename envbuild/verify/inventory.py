@@ -5,7 +5,8 @@ import csv
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,9 @@ from installer.records import InvalidRecordEntry, RecordEntry, parse_record_file
 from envbuild.activation.scripts import PTH_FILE
 from envbuild.errors import BadInput, Place
 from envbuild.prefix import STATE_DIRECTORY
-from envbuild.util.files import stays_inside, walk
+from envbuild.report import Reporter
+from envbuild.util import host
+from envbuild.util.files import FileVersion, file_version, hash_file, stays_inside, walk
 from envbuild.verify.subject import Subject
 
 BASE = "the base"
@@ -24,6 +27,8 @@ POST_LINK = "a post-link script"
 _OURS = (f"{STATE_DIRECTORY}/", "activate.", "deactivate.")
 # What conda, micromamba and pixi keep in a prefix for themselves.
 _BOOKKEEPING = (*_OURS, "conda-meta/", ".messages.txt", "CACHEDIR.TAG", "__clobbers__/")
+# The files to hash are dealt into this many batches, so that the threads end together.
+_BATCHES = 256
 
 
 class FileClaim(NamedTuple):
@@ -36,6 +41,8 @@ class FileClaim(NamedTuple):
     sha256: str | None
     is_link: bool = False
     leads_to: tuple[str, ...] = ()
+    # The file is as its package has it, and so the same in every prefix.
+    is_verbatim: bool = False
 
 
 class Inventory:
@@ -126,7 +133,8 @@ class Inventory:
                 yield path, FileClaim(owner, entry.get("sha256"), True, leads_to)
             elif kind != "directory":
                 unchanged = None if entry.get("prefix_placeholder") else entry.get("sha256")
-                yield path, FileClaim(owner, entry.get("sha256_in_prefix") or unchanged)
+                sha256 = entry.get("sha256_in_prefix") or unchanged
+                yield path, FileClaim(owner, sha256, is_verbatim=bool(unchanged))
 
     def _noarch_destination(self, path: str) -> str:
         """Return where a noarch file lies. conda records it under its name in the archive."""
@@ -150,7 +158,7 @@ class Inventory:
         for path in record.base_files:
             self._add(path, FileClaim(BASE, None))
         for path, (wheel, sha256) in record.pip_files.items():
-            self._add(path, FileClaim(wheel, sha256))
+            self._add(path, FileClaim(wheel, sha256, is_verbatim=True))
 
     def _add_pip_installs(self) -> None:
         """Add the claims of RECORD files, which are all that another tool's prefix has for pip."""
@@ -158,6 +166,42 @@ class Inventory:
             if record_path not in self.claims:
                 for path in files.keys() - self.claims.keys():
                     self._add(path, FileClaim(name, files[path]))
+
+
+def hash_claimed_files(
+    subject: Subject, inventory: Inventory, reporter: Reporter, known: Mapping[FileVersion, str]
+) -> dict[str, str | OSError]:
+    """Return the sha256 of each file that a package claims, or the error in reading it.
+
+    A file whose hash is `known` is not read.
+    """
+    hashes: dict[str, str | OSError] = {}
+    sizes = {}
+    for path in inventory.files.keys() & inventory.claims.keys():
+        if sha256 := known.get(file_version(inventory.files[path])):
+            hashes[path] = sha256
+        else:
+            sizes[path] = inventory.files[path].st_size
+    largest_first = sorted(sizes, key=lambda path: -sizes[path])
+    # More threads than cores, since a shared filesystem keeps each one waiting.
+    threads = min(2 * host.cores(), 16)
+    batches = [largest_first[first::_BATCHES] for first in range(_BATCHES)]
+
+    def hash_batch(paths: list[str]) -> int:
+        for path in paths:
+            try:
+                hashes[path] = hash_file(f"{subject.path}/{path}")
+            except OSError as error:
+                hashes[path] = error
+        return sum(sizes[path] for path in paths)
+
+    with (
+        reporter.progress("Checking files", sum(sizes.values()), in_bytes=True) as advance,
+        ThreadPoolExecutor(threads) as pool,
+    ):
+        for size in pool.map(hash_batch, batches):
+            advance(size)
+    return hashes
 
 
 def _counts(path: str) -> bool:

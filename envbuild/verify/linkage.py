@@ -9,6 +9,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from envbuild.verify.binaries import Binaries
+from envbuild.verify.facts import Facts
 from envbuild.verify.inventory import Inventory
 from envbuild.verify.loader import LibraryNeed, LibrarySource, LinkMap, Loader
 from envbuild.verify.named import named_packages
@@ -41,7 +42,10 @@ class StartingPoint(NamedTuple):
 class Linkage:
     """The outcome of loading every program and checked import, and then every other ELF file."""
 
-    def __init__(self, subject: Subject, inventory: Inventory, binaries: Binaries) -> None:
+    def __init__(
+        self, subject: Subject, inventory: Inventory, binaries: Binaries, facts: Facts
+    ) -> None:
+        self._facts = facts
         self._subject, self._inventory, self._binaries = subject, inventory, binaries
         self.library_path = library_path(subject)
         self._loader = Loader(subject, inventory, binaries, self.library_path)
@@ -89,7 +93,7 @@ class Linkage:
 
     def _imports(self) -> Iterator[tuple[StartingPoint, list[str]]]:
         """Yield each checked import, with the compiled files that it is certain to open."""
-        subject, imports = self._subject, PythonImports(self._subject)
+        subject, imports = self._subject, PythonImports(self._subject, self._facts)
         frameworks = [*subject.framework_modules, *subject.horovod_bindings]
         offered = [(package.name, each) for package in self._named for each in package.loadables]
         offered += [("mpi4py", loadables.module("mpi4py.MPI"))] if subject.has_mpi else []

@@ -17,6 +17,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from envbuild.verify.facts import Facts
 from envbuild.verify.subject import Subject
 
 EXTENSION = re.compile(r"(?P<name>\w+)(\.(?P<tag>abi3|cpython-[^.]+|pypy[^.]+))?\.so")
@@ -52,7 +53,8 @@ class ImportedFiles:
 class PythonImports:
     """Follows imports through an environment's Python sources, without running them."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: Subject, facts: Facts) -> None:
+        self._root, self._facts = f"{subject.path}/", facts
         standard = [folder.parent for folder in subject.all_site_packages]
         self._roots = [*standard, *(f / "lib-dynload" for f in standard)]
         for folder in subject.all_site_packages:
@@ -60,9 +62,12 @@ class PythonImports:
             self._roots += [folder, *filter(os.path.isdir, (folder / line for line in added))]
         versions = [re.sub(r"\D", "", folder.name) for folder in standard]
         self._tags = ("abi3", "pypy", *(f"cpython-{version}" for version in versions))
-        self._facts: dict[str, Any] = dict(_ON_LINUX)
+        self._platform: dict[str, Any] = dict(_ON_LINUX)
         for folder in standard[:1]:
-            self._facts["sys.version_info"] = (*map(int, re.findall(r"\d+", folder.name)), math.inf)
+            self._platform["sys.version_info"] = (
+                *map(int, re.findall(r"\d+", folder.name)),
+                math.inf,
+            )
         self._listing = cache(_list)
         self._extensions_in = cache(self._list_extensions)
         self._visit = cache(self._read_module)
@@ -103,15 +108,22 @@ class PythonImports:
         file = self.find(module)
         if file is None or file.suffix == ".so":
             return ImportedFiles([file] if file else []), []
+        package = module if file.stem == "__init__" else module.rpartition(".")[0]
+        question = f"imports in {package} on {self._platform.get('sys.version_info')}"
+        path = str(file).removeprefix(self._root)
+        *own, modules = self._facts.recall(question, path, lambda: self._read_source(file, package))
+        return ImportedFiles([], *own), modules
+
+    def _read_source(self, file: Path, package: str) -> tuple[list[str], bool, bool, list[str]]:
+        """Return a source's `ImportedFiles` less the extensions, and the modules it imports."""
         text = _text_of(file)
         statements = _statements(text)
-        package = module if file.stem == "__init__" else module.rpartition(".")[0]
-        found = list(_certain(statements or [], package, self._facts))
+        found = list(_certain(statements or [], package, self._platform))
         libraries = [name for is_library, name in found if is_library]
         modules = [name for is_library, name in found if not is_library]
         opens_libraries = statements is None or any(opener in text for opener in _OPENERS)
         binds_lazily = "RTLD_LAZY" in text and "setdlopenflags" in text
-        return ImportedFiles([], libraries, opens_libraries, binds_lazily), modules
+        return libraries, opens_libraries, binds_lazily, modules
 
     def find(self, module: str) -> Path | None:
         """Return the file that Python would load for a module, if there is one."""
