@@ -10,6 +10,7 @@ import pytest
 from envbuild.model.usage import Use, record_stem
 from envbuild.publish.usage_records import usage_directory
 from tests.publish.site import snapshot
+from tests.support.channel import script
 from tests.support.sandbox import Sandbox
 from tests.support.users import (
     ADMINS,
@@ -192,3 +193,21 @@ def test_a_record_speaks_for_its_owner_and_only_admins_list_them(users, box, own
     for admin in (FIRST_ADMIN, SECOND_ADMIN):
         spared = json.loads(users.run(admin, box, "gc", "--keep", "1", "--json").stdout)["spared"]
         assert f"uid {RESEARCHER} loaded it" in {s["path"]: s["reason"] for s in spared}[str(old)]
+
+
+def test_each_admins_generations_share_files_and_either_frees_them(users, box):
+    box.channel.add("tool", files={"bin/tool": script("true")})
+    box.targets(nodes={"arch": "x86_64", "install": {"umask": "002"}}, plain={"arch": "x86_64"})
+    for target in ("plain", "nodes"):
+        files = []
+        for number, admin in enumerate([FIRST_ADMIN, SECOND_ADMIN, SECOND_ADMIN]):
+            box.recipe(name := f"{target}{number}", dependencies=["tool"])
+            users.run(admin, box, "create", name, "--target", target, umask=0o077)
+            files.append(box.current(name) / "bin/tool")
+        assert [file.stat().st_uid for file in files] == [FIRST_ADMIN, SECOND_ADMIN, SECOND_ADMIN]
+        assert files[1].samefile(files[2])
+    for number in range(3):
+        users.run(FIRST_ADMIN, box, "retire", f"nodes{number}", "--target", "nodes")
+    users.run(FIRST_ADMIN, box, "gc", "--keep", "0")
+    left = [entry.parts[-3] for entry in box.workspace.glob("envs/.store-*/packages/*")]
+    assert left == [f".store-{SECOND_ADMIN}-755"]

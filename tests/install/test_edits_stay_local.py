@@ -24,11 +24,15 @@ CODE = {
     "lib/libalpha.so.1.2": "a library",
     "include/alpha.h": "",
     "opt/alpha/run": script("true"),
+    "share/alpha/weights.bin": "w" * 70_000,
+    "share/zoneinfo/UTC": "TZif",
 }
 EDITABLE = {
     "etc/alpha.conf": "a = 1\n",
     "lib/alpha/etc/site.conf": "",
     f"{PACKAGE}/templates/start.py": "",
+    f"{PACKAGE}/templates/logo.svg": "s" * 70_000,
+    f"{PACKAGE}/cacert.pem": "c" * 70_000,
 }
 DATA = {f"{PACKAGE}/kernel.json": "{}", "share/alpha/logo.png": File("png", 0o755)}
 
@@ -72,7 +76,7 @@ def test_a_layer_shares_no_inode(stack, workspace):
     assert inodes(layer).isdisjoint(inodes(stack.cache, stack.current()))
 
 
-def test_shared_code_has_no_write_bit_and_the_rest_is_copied(stack, workspace):
+def test_what_is_shared_has_no_write_bit_and_the_rest_is_copied(stack, workspace):
     first, second = (
         Path(workspace(root=stack.path / root).create("demo").prefix) for root in ("one", "two")
     )
