@@ -147,15 +147,28 @@ def waiver_text(path: str) -> str:
     return f'{{check: files, path: "{path}", reason: ...}}'
 
 
-def _hashes_in(record: str, library: str) -> "dict[str, str]":
-    """Return the sha256 of each file in a RECORD, less bytecode, and as far as it can be read."""
+def read_record(record: str, library: str) -> "dict[str, str]":
+    """Return each path in a RECORD of the site-packages `library`, with its sha256 or "".
+
+    A damaged row is left out.
+    """
     hashes = {}
-    with suppress(OSError, csv.Error, ValueError), open(record, "rb") as file:
-        for row in csv.reader(line.decode(errors="surrogateescape") for line in file):
-            if len(row) == 3 and row[1].startswith("sha256=") and not row[0].endswith(".pyc"):
-                digest = base64.urlsafe_b64decode(row[1].partition("=")[2] + "==")
-                hashes[os.path.normpath(f"{library}/{row[0]}")] = digest.hex()
+    with open(record, encoding="utf-8", errors="surrogateescape") as file:
+        for line in file:
+            with suppress(csv.Error, ValueError):
+                path, stated, _ = next(csv.reader([line]))
+                encoded = stated[len("sha256=") :] if stated.startswith("sha256=") else ""
+                digest = base64.urlsafe_b64decode(encoded + "==")
+                hashes[os.path.normpath(f"{library}/{path}")] = digest.hex()
     return hashes
+
+
+def _hashes_in(record: str, library: str) -> "dict[str, str]":
+    """Return the sha256 of each file in a RECORD, less bytecode, or none if it is unreadable."""
+    with suppress(OSError):
+        rows = read_record(record, library).items()
+        return {path: sha256 for path, sha256 in rows if sha256 and not path.endswith(".pyc")}
+    return {}
 
 
 def _canonical(name: str) -> str:

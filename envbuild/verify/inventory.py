@@ -1,7 +1,5 @@
 """The files in an environment, and the packages that claim them."""
 
-import base64
-import csv
 import os
 import re
 from collections import defaultdict
@@ -9,10 +7,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
-
-from installer.records import InvalidRecordEntry, RecordEntry, parse_record_file
 
 from envbuild.activation.scripts import PTH_FILE
 from envbuild.errors import BadInput, Place
@@ -20,6 +15,7 @@ from envbuild.prefix import STATE_DIRECTORY
 from envbuild.report import Reporter
 from envbuild.util import host
 from envbuild.util.files import FileVersion, file_version, hash_file, stays_inside, walk
+from envbuild.util.overlaps import read_record
 from envbuild.verify.subject import Subject
 
 BASE = "the base"
@@ -92,14 +88,19 @@ class Inventory:
                     tags[self.owner(path)] = set(re.findall(r"^Tag: \S+-(\S+)", text, re.M))
         return tags
 
-    def distributions(self) -> Iterator[tuple[str, str, dict[str, str | None]]]:
+    def distributions(self) -> Iterator[tuple[str, str, dict[str, str]]]:
         """Yield each Python distribution: its RECORD's path, its name, and its files' hashes."""
         for folder in self._subject.site_packages:
             base = str(folder.relative_to(self._subject.path))
             for record in sorted(folder.glob("*.dist-info/RECORD")):
                 name = record.parent.name.partition("-")[0]
                 path = f"{base}/{record.parent.name}/RECORD"
-                yield path, name, dict(_read_record(record, base))
+                try:
+                    files = read_record(str(record), base)
+                except OSError as error:
+                    message = f"cannot read it: {error.strerror}"
+                    raise BadInput(message, place=Place(str(record))) from None
+                yield path, name, files
 
     def _add(self, path: str, claim: FileClaim) -> None:
         if not _counts(path) or not stays_inside(path):
@@ -165,7 +166,7 @@ class Inventory:
         for record_path, name, files in self.distributions():
             if record_path not in self.claims:
                 for path in files.keys() - self.claims.keys():
-                    self._add(path, FileClaim(name, files[path]))
+                    self._add(path, FileClaim(name, files[path] or None))
 
 
 def hash_claimed_files(
@@ -209,19 +210,3 @@ def _counts(path: str) -> bool:
     return not (path.endswith(".pyc") or "/__pycache__/" in path) and not path.startswith(
         _BOOKKEEPING
     )
-
-
-def _read_record(record: Path, base: str) -> Iterator[tuple[str, str | None]]:
-    """Yield each path in a RECORD file, with its sha256 if it has one."""
-    try:
-        lines = record.read_text(encoding="utf-8", errors="surrogateescape").splitlines()
-    except OSError as error:
-        raise BadInput(f"cannot read it: {error.strerror}", place=Place(str(record))) from None
-    for line in lines:
-        # What a damaged row would have claimed is reported as added.
-        with suppress(InvalidRecordEntry, csv.Error, ValueError):
-            (row,) = parse_record_file([line])
-            stated = RecordEntry.from_elements(*row).hash_
-            digest = stated.value if stated and stated.name == "sha256" else ""
-            sha256 = base64.urlsafe_b64decode(digest + "==").hex()
-            yield os.path.normpath(f"{base}/{row[0]}"), sha256 or None
