@@ -93,7 +93,7 @@ ROWS = [
     Row(
         "create-plain",
         f"Create the PyTorch stack, with no post-link script, `{_BARE}`",
-        partial(_against_pixi, "torch", TORCH, 0.8),
+        partial(_against_pixi, "torch", TORCH, 1.0),
     ),
     Row("create-pyc", "Create the PyTorch stack with `.pyc` files", _against_conda_lock),
     Row("idle-check", "`lock --check`", partial(_idle, "lock torch --check")),

@@ -10,7 +10,7 @@ from benchmarks.python_index import PYTHON, build_index
 from benchmarks.server import SHARDED
 from benchmarks.stacks import WHEELS
 from benchmarks.timing import Command, removing, run
-from envbuild.util.files import remove, walk
+from envbuild.util.files import walk
 
 _BARE = "--no-verify --no-pyc"
 _SMALL = "toolz"
@@ -73,12 +73,12 @@ def _one_more(bench: Bench) -> list[str]:
     ]
 
 
-def _layer(bench: Bench, options: str = "", *, is_cold: bool) -> list[str]:
+def _layer(options: str, bench: Bench) -> list[str]:
+    """Both start from an empty cache."""
     bench.recipe("base", [_PYTHON_SPEC, "numpy"])
     run(bench.envbuild("create base --no-verify"))
     python = next(bench.work.glob("envs/base/*/current")).resolve() / "bin/python"
-    layer, cache = bench.work / "layer", bench.work / "cold" if is_cold else None
-    gone = [layer, *([cache] if cache else [])]
+    gone = layer, cache = bench.work / "layer", bench.work / "cold"
     index = {"UV_DEFAULT_INDEX": _index(bench), "PIP_INDEX_URL": _index(bench)}
     words = f"extend base {layer} --pip {' --pip '.join(_LAYER)} {options}"
     ours = bench.envbuild(words, *gone, cache=cache)
@@ -86,7 +86,7 @@ def _layer(bench: Bench, options: str = "", *, is_cold: bool) -> list[str]:
     argv = ["bash", "-c", script, BIN / "uv", python, layer, *_LAYER]
     theirs = Command(argv, bench.work, bench.env(cache) | index, removing(*gone))
     cells = bench.contest(ours._replace(env=ours.env | index), "uv", theirs, 2.0)
-    remove(layer)
+    removing(*gone)()
     return cells
 
 
@@ -94,6 +94,6 @@ ROWS = [
     Row("wheels-warm", f"Install wheels, warm, `{_BARE}`", partial(_install, is_cold=False)),
     Row("wheels-cold", "The same, cold", partial(_install, is_cold=True)),
     Row("wheels-one-more", "One more small package, on default options", _one_more),
-    Row("wheels-layer", "A layer of three wheels, cold", partial(_layer, is_cold=True)),
-    Row("wheels-layer-warm", "The same, warm", partial(_layer, is_cold=False)),
+    Row("wheels-layer", "A layer of three wheels, cold", partial(_layer, "")),
+    Row("wheels-layer-bare", "The same, `--no-verify`", partial(_layer, "--no-verify")),
 ]
