@@ -58,6 +58,7 @@ class Deployment:
         self.link = path / Slot.CURRENT
         self._claim = path / ".claim"
         self._history = path / ".history.json"
+        self._was_claimed = False
 
     @property
     def root(self) -> Path:
@@ -71,9 +72,12 @@ class Deployment:
 
     def claimed(self, reporter: Reporter) -> AbstractContextManager[DirectoryLock]:
         """Take the claim, waiting for any other command that has it."""
+        # Tidying lists every generation, and `gc` takes the claim once for each.
+        tidies, self._was_claimed = not self._was_claimed, True
         return directory_lock(
             self._claim,
             lambda owner: reporter.notice(f"waiting for {owner}, which is changing {self.path}"),
+            tidies=tidies,
         )
 
     @property
@@ -120,14 +124,15 @@ class Deployment:
             return {name: float(at) for name, at in published}
         return {}
 
-    def fallbacks(self) -> list[Path]:
+    def fallbacks(self) -> Collection[Path]:
         """Return the generations that `rollback` may go to, nearest first.
 
         It never returns to one that an earlier rollback has left.
         """
         current, usable = self.current, self.history().keys() - self._rejected()
         earlier = takewhile(lambda path: path != current, self.generations())
-        return [path for path in earlier if path.name in usable][::-1]
+        nearest_first = [path for path in earlier if path.name in usable][::-1]
+        return dict.fromkeys(nearest_first).keys()  # `gc` looks for each generation in it.
 
     def last_rolled_back_from(self) -> Path | None:
         """Return the generation that was published last, if a rollback has left it since."""

@@ -7,17 +7,16 @@ from __future__ import annotations
 
 import errno
 import os
-import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from envbuild.install.permissions import user_name
 from envbuild.model.usage import Use
 from envbuild.publish.deployment import holder
+from envbuild.publish.host_processes import HostProcesses, start_ticks
 from envbuild.publish.root_records import utc_time
 from envbuild.publish.usage_records import UsageRecord, UsageRecords, usage_directory
 from envbuild.report import Reporter
@@ -37,13 +36,13 @@ class Users:
         self._paths = PathProbe()
 
     @cached_property
-    def _processes(self) -> list[_RunningProcess]:
-        return _running_processes()
+    def _processes(self) -> HostProcesses:
+        return HostProcesses()
 
     def look_again(self, generation: Path) -> None:
         """Take in the generation's records as they are now, and the processes that are new."""
-        self.records.forget(usage_directory(generation))
-        self._processes = _running_processes(known=self._processes)
+        self.records.look_again(usage_directory(generation))
+        self._processes.look_again()
 
     def reasons_to_spare(self, generation: Path, usage: str | None = None) -> Iterator[str]:
         """Yield each reason to think that a generation is in use.
@@ -52,10 +51,9 @@ class Users:
         """
         if who := holder(generation):
             yield f"it is held by {who}"
-        for process in self._processes:
-            if process.uses(generation):
-                who = user_name(process.uid)
-                yield f"process {process.pid} ({process.name}) of {who} uses it"
+        for process in self._processes.using(generation):
+            who = user_name(process.uid)
+            yield f"process {process.pid} ({process.name}) of {who} uses it"
         usage = usage or usage_directory(generation)
         for record in self.records.of_generation(usage, generation):
             if reason := self._reason(record):
@@ -94,10 +92,7 @@ class Users:
             return False
         if any(os.path.exists(f"/proc/{pid}") for pid in shells):
             return False
-        if os.geteuid() == 0 or load.uid == os.geteuid():
-            return True
-        sees_others = any(process.uid != os.geteuid() for process in self._processes)
-        return sees_others and not any(p.uid == load.uid and p.is_opaque for p in self._processes)
+        return self._processes.shows_all_of(load.uid)
 
     def _may_exist(self, layer: str, owner: int) -> bool:
         """Whether a layer is there, or may be.
@@ -124,63 +119,8 @@ def _has_a_living_shell(load: UsageRecord) -> bool:
         with suppress(OSError):
             folder = Path(f"/proc/{pid}")
             booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
-            started = booted + int(_start_ticks(folder)) / os.sysconf("SC_CLK_TCK")
+            started = booted + int(start_ticks(folder)) / os.sysconf("SC_CLK_TCK")
             # A later holder of the id started after the record. A second allows for coarse clocks.
             if folder.stat().st_uid == load.uid and started <= load.path.lstat().st_ctime + 1:
                 return True
     return False
-
-
-class _RunningProcess(NamedTuple):
-    """A process of this host, as /proc shows it.
-
-    `mentions` joins its command line, variables, mapped and open files and directory. It
-    `is_opaque` if only the command line can be read, as with another user's.
-    """
-
-    pid: int
-    uid: int
-    name: str
-    mentions: bytes
-    is_opaque: bool
-    # Its start time and command line, which tell it from a later holder of its id.
-    identity: bytes
-
-    def uses(self, directory: Path) -> bool:
-        paths = {os.fsencode(path) for path in (directory, os.path.realpath(directory))}
-        return any(re.search(re.escape(path) + rb"(?![\w.-])", self.mentions) for path in paths)
-
-
-def _running_processes(known: Sequence[_RunningProcess] = ()) -> list[_RunningProcess]:
-    """Return this host's processes. Those that are `known` are not read again."""
-    earlier = {(process.pid, process.identity): process for process in known}
-    found = []
-    for folder in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):  # It has ended, or /proc hides it.
-            identity = _start_ticks(folder) + b"\0" + (folder / "cmdline").read_bytes()
-            found.append(
-                earlier.get((int(folder.name), identity)) or _read_process(folder, identity)
-            )
-    return found
-
-
-def _start_ticks(folder: Path) -> bytes:
-    """Return when a process started, in clock ticks since the host booted."""
-    fields = (folder / "stat").read_bytes().rpartition(b")")[2].split()
-    if len(fields) < 20:
-        raise ProcessLookupError(folder.name)
-    return fields[19]
-
-
-def _read_process(folder: Path, identity: bytes) -> _RunningProcess:
-    uid, name = folder.stat().st_uid, (folder / "comm").read_text(errors="replace").strip()
-    parts, is_opaque = [identity], False
-    try:
-        parts += [(folder / file).read_bytes() for file in ("environ", "maps")]
-        for link in ("cwd", *(f"fd/{number}" for number in os.listdir(folder / "fd"))):
-            with suppress(OSError):
-                parts.append(os.readlink(os.fsencode(folder / link)))
-    except PermissionError:
-        is_opaque = True
-    name = name if name.isprintable() else "?"
-    return _RunningProcess(int(folder.name), uid, name, b"\0".join(parts), is_opaque, identity)

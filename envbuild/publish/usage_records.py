@@ -13,6 +13,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from time import monotonic
 from typing import NamedTuple
 
 from envbuild.errors import BadInput
@@ -28,10 +29,13 @@ from envbuild.model.usage import (
 )
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
+from envbuild.util.ration import Ration
 
 KEPT_SECONDS = 365 * 24 * 3600
 _NAME = re.compile(rf"{FORMAT}\.((\w+)-\w+)\.({'|'.join(Use)})\.(.*)", re.S)
 _READ_BYTES = 4096
+# The longest tick, in seconds, of filesystems whose times have fractions, and of the others.
+_FINE_TICK, _COARSE_TICK = 0.02, 2.0
 
 
 class UsageRecord(NamedTuple):
@@ -71,59 +75,107 @@ class UsageRecord(NamedTuple):
 
 
 class UsageRecords:
-    """The records in any usage directories. Each is listed once, until it is told to `forget`.
+    """The records in any usage directories. Each is listed once, unless `look_again` is called.
 
     `closed` are the directories that this user may not list, so they may hold any record.
     """
 
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        self._listed: dict[str, dict[str, list[Path]]] = {}
+        self._listings: dict[str, _Listing] = {}
         self.closed: set[str] = set()
 
-    def forget(self, usage: str | None) -> None:
-        self._listed.pop(usage or "", None)
+    def look_again(self, usage: str | None) -> None:
+        """List a directory again, if it may have gained a record."""
+        if usage in self._listings:
+            self._listings[usage].refresh()
 
     def of_deployment(self, usage: str | None, deployment: Path) -> list[UsageRecord]:
-        if usage is None:
-            return []
-        if usage not in self._listed:
-            self._listed[usage] = self._list(usage)
-        return _records(self._listed[usage].get(deployment_key(deployment), []))
+        return _records(chain.from_iterable(self._by_generation(usage, deployment).values()))
 
     def of_generation(self, usage: str | None, generation: Path) -> list[UsageRecord]:
-        key = generation_key(generation)
-        return [r for r in self.of_deployment(usage, generation.parent) if r.generation == key]
+        paths = self._by_generation(usage, generation.parent)
+        return _records(paths.get(generation_key(generation), []))
 
     def remove_outdated(self) -> None:
         """Remove the year-old records among those listed. A layer's stays: it may lie unused."""
         since = time.time() - KEPT_SECONDS
-        for by_deployment in self._listed.values():
-            for record in _records(chain.from_iterable(by_deployment.values())):
-                if record.time < since and record.use is not Use.LAYER:
-                    with suppress(OSError):
-                        record.path.unlink()
+        for listing in self._listings.values():
+            for by_generation in listing.paths.values():
+                for record in _records(chain.from_iterable(by_generation.values())):
+                    if record.time < since and record.use is not Use.LAYER:
+                        with suppress(OSError):
+                            record.path.unlink()
 
-    def _list(self, usage: str) -> dict[str, list[Path]]:
-        """Return the paths of a directory's records, by their deployment's key."""
-        paths: dict[str, list[Path]] = {}
+    def _by_generation(self, usage: str | None, deployment: Path) -> dict[str, list[Path]]:
+        if usage is None:
+            return {}
+        if usage not in self._listings:
+            self._listings[usage] = _Listing(usage, self._reporter, self.closed)
+        return self._listings[usage].paths.get(deployment_key(deployment), {})
+
+
+class _Listing:
+    """The `paths` of one directory's records, by their deployment's and then generation's key.
+
+    The directory is added to `closed` if this user may not list it.
+    """
+
+    def __init__(self, usage: str, reporter: Reporter, closed: set[str]) -> None:
+        self._usage, self._reporter, self._closed = usage, reporter, closed
+        self._folders = [Path(usage)]
         # Records that were written before the closed part was made lie beside it.
-        whole = Path(usage).parent if Path(usage).name.startswith(".closed-") else None
-        for folder in filter(None, (Path(usage), whole)):
-            try:
-                names = os.listdir(folder)
-            except PermissionError:
-                self.closed.add(usage)
-                continue
-            except OSError as error:
-                # A root of an earlier release has none until something is published in it.
-                if folder.name != ROOT_USAGE or error.errno != errno.ENOENT:
-                    reason = error.strerror
-                    self._reporter.warning(f"cannot read the usage records in {folder}: {reason}")
-                continue
-            for found in filter(None, map(_NAME.fullmatch, names)):
-                paths.setdefault(found[2], []).append(folder / found[0])
-        return paths
+        if Path(usage).name.startswith(".closed-"):
+            self._folders.append(Path(usage).parent)
+        self.paths: dict[str, dict[str, list[Path]]] = {}
+        self._ration = Ration()
+        self._times: list[int] = []
+        self._settles_at, self._is_settled = 0.0, False
+        self.refresh()
+
+    def refresh(self) -> None:
+        """List the directory, unless its time shows that the last listing still holds.
+
+        A second change within one tick of the filesystem's clock leaves that time alone, so only a
+        listing made after the tick is trusted. Some parallel filesystems show the time late, so
+        the directory is also listed as often as a ration allows.
+        """
+        times = list(map(_change_time, self._folders))
+        if times != self._times:
+            has_fine_clock = all(each % 1_000_000_000 for each in times)
+            self._settles_at = monotonic() + (_FINE_TICK if has_fine_clock else _COARSE_TICK)
+        elif self._is_settled and not self._ration.is_due:
+            return
+        self._times, self._is_settled = times, monotonic() > self._settles_at
+        with self._ration.spending():
+            self.paths = {}
+            for folder in self._folders:
+                for found in filter(None, map(_NAME.fullmatch, self._names_in(folder))):
+                    by_generation = self.paths.setdefault(found[2], {})
+                    by_generation.setdefault(found[1], []).append(folder / found[0])
+
+    def _names_in(self, folder: Path) -> list[str]:
+        try:
+            return os.listdir(folder)
+        except PermissionError:
+            self._closed.add(self._usage)
+        except OSError as error:
+            # A root of an earlier release has none until something is published in it.
+            if folder.name != ROOT_USAGE or error.errno != errno.ENOENT:
+                reason = error.strerror
+                self._reporter.warning(f"cannot read the usage records in {folder}: {reason}")
+        return []
+
+
+def _change_time(folder: Path) -> int:
+    """Return when a directory last changed, in nanoseconds, or 0 if it cannot be read."""
+    with suppress(OSError):
+        opened = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)  # NFS then asks its server.
+        try:
+            return os.fstat(opened).st_ctime_ns
+        finally:
+            os.close(opened)
+    return 0
 
 
 def _records(paths: Iterable[Path]) -> list[UsageRecord]:

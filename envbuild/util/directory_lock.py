@@ -39,11 +39,12 @@ class DirectoryLock:
 
 @contextmanager
 def directory_lock(
-    path: Path, on_wait: Callable[[str], None] | None = None
+    path: Path, on_wait: Callable[[str], None] | None = None, *, tidies: bool = True
 ) -> Iterator[DirectoryLock]:
     """Hold the lock `path`, waiting for a living owner to finish.
 
-    `on_wait` is called once, with a description of that owner.
+    `on_wait` is called once, with a description of that owner. If it `tidies`, it removes the bids
+    that killed contenders left beside the lock.
     """
     pid = os.getpid()
     name = f"{os.uname().nodename}@{_machine()}@{pid}@{_start_time(pid)}@{os.urandom(4).hex()}"
@@ -58,6 +59,8 @@ def directory_lock(
     released = threading.Event()
     threading.Thread(target=_keep_alive, args=(path / name, released), daemon=True).start()
     try:
+        if tidies:
+            _remove_lost_bids(path)
         yield DirectoryLock(path / name)
     finally:
         released.set()
@@ -88,11 +91,14 @@ def _try_to_take(path: Path, name: str) -> bool:
         return False
     finally:
         remove(bid)
+    return True
+
+
+def _remove_lost_bids(path: Path) -> None:
     for lost in path.parent.glob(f"{path.name}-*@*"):
         if _has_died(lost.name):
             with suppress(PermissionError):  # Another user's bid, which blocks nobody.
                 remove(lost)
-    return True
 
 
 def _living_owner(path: Path, heard: dict[str, tuple[int, float]]) -> str | None:
