@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from envbuild.cli.console import for_drawing
@@ -22,6 +24,9 @@ _COLOURS = dict.fromkeys(["passed", "fresh", "solves"], "green")
 _COLOURS |= dict.fromkeys(["warning", "stale", "unreachable"], "yellow")
 _COLOURS |= dict.fromkeys(["failed", "fails", "unreadable"], "red")
 _MOST_WARNINGS = 3
+_GAP = "   "
+# A table's last column keeps this width, even where the others fill the terminal.
+_NARROWEST = 20
 
 
 def short_path(path: str | os.PathLike[str] | None) -> str:
@@ -31,26 +36,66 @@ def short_path(path: str | os.PathLike[str] | None) -> str:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | None]]) -> None:
-    """Print a table. On a terminal, statuses are coloured and the last column wraps."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    """Print a table. On a terminal, statuses are coloured and the last column wraps.
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for header in headers:
-        table.add_column(Text(visible(header)), overflow="fold", no_wrap=header != headers[-1])
-    for row in rows:
-        table.add_row(*(Text(visible(cell or ""), _COLOURS.get(cell or "", "")) for cell in row))
-    is_terminal = sys.stdout.isatty()
-    # In a log or a pipe, a wrapped line could not be searched for.
-    console = Console(width=None if is_terminal else 10_000)
-    with console.capture() as captured:
-        console.print(table)
-    lines = [line.rstrip() for line in captured.get().splitlines()]
-    if len(lines) > 1:  # The rule under the headers.
-        lines[1] = lines[1][: console.width if is_terminal else 80]
-    print(*lines, sep="\n", file=for_drawing(sys.stdout))
+    rich's own tables take a second for each 2,000 rows, and a search can have 100,000.
+    """
+    table = [[_cell_lines(cell) for cell in row] for row in (headers, *rows)]
+    widths = [
+        max(_width(line) for row in table for cell in row[column:][:1] for line in cell)
+        for column in range(len(headers))
+    ]
+    indent = sum(widths[:-1]) + len(_GAP) * (len(widths) - 1)
+    rule, styled = min(indent + widths[-1], 80), dict[str, str]()
+    if sys.stdout.isatty():  # In a log or a pipe, a wrapped line could not be searched for.
+        columns = shutil.get_terminal_size().columns
+        room = max(columns - indent, _NARROWEST)
+        for row in table:
+            if len(row) == len(headers):
+                row[-1] = [part for line in row[-1] for part in _wrapped(line, room)]
+        rule, styled = min(indent + widths[-1], columns), _styled(headers)
+    lines = []
+    for row in table:
+        for cells in zip_longest(*row, fillvalue=""):
+            pairs = zip(cells, widths, strict=False)
+            padded = (
+                styled.get(cell, cell) + " " * (width - _width(cell)) for cell, width in pairs
+            )
+            lines.append(_GAP.join(padded).rstrip())
+    can_draw = (sys.stdout.encoding or "utf").lower().startswith("utf")
+    lines.insert(1, ("─" if can_draw else "-") * rule)
+    print("\n".join(lines), file=for_drawing(sys.stdout))
+
+
+def _cell_lines(cell: str | None) -> list[str]:
+    return visible(cell or "").expandtabs().splitlines() or [""]
+
+
+def _width(text: str) -> int:
+    """Return how many of a terminal's columns a line takes."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _wrapped(line: str, room: int) -> list[str]:
+    if len(line) <= room:
+        return [line]
+    return textwrap.wrap(line, room, break_on_hyphens=False) or [""]
+
+
+def _styled(headers: Sequence[str]) -> dict[str, str]:
+    """Return each header and status with the escape codes that this terminal takes, if any."""
+    from rich.console import Console
+
+    console, styled = Console(), {}
+    for word, style in (dict.fromkeys(map(visible, headers), "bold") | _COLOURS).items():
+        with console.capture() as captured:
+            console.out(word, style=style, highlight=False, end="")
+        styled[word] = captured.get()
+    return styled
 
 
 def show_locks(results: list[Locked]) -> None:
