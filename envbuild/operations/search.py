@@ -97,7 +97,10 @@ def _pools(
 
 def _matching(pool: Pool, pattern: str, condition: str) -> Iterator[FoundPackage]:
     channel = pool.channels[0]
-    for name in sorted(fnmatch.filter(pool.names(), pattern)) if "*" in pattern else [pattern]:
+    names = sorted(fnmatch.filter(pool.names(), pattern)) if "*" in pattern else [pattern]
+    pool.prefetch(names)
+    arch = parse_arch(pool.subdir)
+    for name in names:
         records = filter(CondaSpec(name + condition).match_spec.matches, pool.records(name))
         for record in sorted(records, key=lambda r: (r.version, r.build_number, str(r.build))):
             is_noarch = record.subdir == "noarch"
@@ -106,7 +109,7 @@ def _matching(pool: Pool, pattern: str, condition: str) -> Iterator[FoundPackage
                 str(record.version),
                 str(record.build),
                 channel.name,
-                "noarch" if is_noarch else parse_arch(pool.subdir),
+                "noarch" if is_noarch else arch,
                 "noarch" if is_noarch else pool.subdir,
                 record.size,
                 list(record.depends),

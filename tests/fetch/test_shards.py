@@ -11,6 +11,7 @@ import pytest
 import zstandard
 
 from envbuild.errors import DownloadFailed
+from envbuild.fetch.shards import ShardedIndex
 from tests.support.shards import write_shards
 from tests.support.waiting import eventually
 
@@ -224,3 +225,13 @@ def test_a_hangup_leaves_no_temporary_files(box):
         assert list(scratch.iterdir())
         process.send_signal(signal.SIGHUP)
     assert not list(scratch.iterdir())
+
+
+def test_a_search_by_pattern_asks_for_its_shards_together(box, workspace, monkeypatch):
+    for number in range(5):
+        box.channel.add(f"alpha{number}")
+    write_shards(box.channel)
+    asked, read = [], ShardedIndex.read
+    monkeypatch.setattr(ShardedIndex, "read", lambda *both: asked.append(both[1]) or read(*both))
+    assert len(workspace().search("alpha*", recipe="demo")) == 7
+    assert [len(names) for names in asked if names] == [6, 6]  # linux-64 and noarch
