@@ -84,7 +84,7 @@ def sync(context: Context, options: CreateOptions, *, check: bool, prune: bool) 
         for name, stored in locks.items()
         if name not in skipped and name not in withdrawn
     }
-    undamaged = _undamaged_current_generations(context, builds)
+    undamaged = _undamaged_generations(context, builds)
     items = {
         name: RolloutItem(
             context, build, stacks[name], any_bytecode=True, known_undamaged=undamaged
@@ -231,18 +231,23 @@ def _waits_for_a_node(deployment: Deployment) -> bool:
     return bool(manifest.doubts() or manifest.recorded_doubts)
 
 
-def _undamaged_current_generations(context: Context, names: Collection[str]) -> set[Path]:
-    """Return those of these deployments' current generations that are known to be undamaged.
+def _undamaged_generations(context: Context, builds: dict[str, EnvironmentBuild]) -> set[Path]:
+    """Return the staged or current generations of these locks that are known to be undamaged.
 
     Looking at every file is most of an idle sync's work, so several processes share it.
     """
-    current = [path for name in names if (path := Deployment(context.root / name).current)]
-    if len(current) < 2:
+    linked = []
+    for name, build in builds.items():
+        deployment = Deployment(context.root / name)
+        is_staged = _is_built_from(deployment.staged, build.stored)
+        if path := deployment.staged if is_staged else deployment.current:
+            linked.append(path)
+    if len(linked) < 2:
         return set()
     from envbuild.util.processes import filter_in_parallel
 
     copies = min(host.cores(), _MOST_PROCESSES)
-    return filter_in_parallel(lambda path: Manifest(Prefix(path)).is_undamaged(), current, copies)
+    return filter_in_parallel(lambda path: Manifest(Prefix(path)).is_undamaged(), linked, copies)
 
 
 def _action(name: str, action: Action, reason: str) -> SyncAction:

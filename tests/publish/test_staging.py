@@ -96,3 +96,20 @@ def test_staging_the_current_lock_says_that_it_drops_what_was_staged(site):
     said = site.box.run("create", current, "--no-publish").stderr
     assert f"{staged} is no longer staged" in said
     assert not (current.parent / "staged").is_symlink()
+
+
+def test_an_idle_sync_looks_only_at_the_generations_of_its_locks(site, monkeypatch):
+    for version, publish in (("1", True), ("2", False)):
+        for name in "ab":
+            site.stack(name, version)
+        site.sync(verify=False, publish=publish)
+    site.stack("b", "1")
+    looked_at = []
+
+    def in_this_process(test, paths, copies):
+        looked_at.extend(paths)
+        return set(filter(test, paths))
+
+    monkeypatch.setattr("envbuild.util.processes.filter_in_parallel", in_this_process)
+    site.sync(verify=False, publish=False)
+    assert [next(path.glob("share/*/version")).read_text() for path in looked_at] == ["2", "1"]
