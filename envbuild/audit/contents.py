@@ -36,25 +36,33 @@ class Distribution(NamedTuple):
     path: str = ""
 
 
+class Installation(NamedTuple):
+    """The environment that a lock was read from, if it was read from one, and a layer's base."""
+
+    prefix: Prefix | None = None
+    base: Prefix | None = None
+
+
 class StackContents(NamedTuple):
     """A stack's distributions, and as `unread` the packages whose files could not be listed."""
 
     distributions: list[Distribution]
     unread: list[Package]
+    installation: Installation
 
 
-def installation_of(stored: StoredLock) -> Prefix | None:
-    """Return the environment that a lock was read from, if it was read from one."""
+def _installation_of(stored: StoredLock) -> Installation:
     home = stored.directory or Path()
     prefix = Prefix(home.parent)
-    return prefix if home.name == STATE_DIRECTORY and prefix.record_file.exists() else None
+    if home.name != STATE_DIRECTORY or not prefix.record_file.exists():
+        return Installation()
+    return Installation(prefix, Prefix(Path(prefix.record.base)) if prefix.record.base else None)
 
 
 def contents_of(fetcher: Fetcher, stored: StoredLock) -> StackContents:
     """List a stack's distributions: from its files if it is installed, or else from archives."""
-    lock, top = stored.lock, installation_of(stored)
-    base = Prefix(Path(top.record.base)) if top and top.record.base else None
-    files_in = {prefix: _files_by_package(prefix) for prefix in (top, base) if prefix}
+    lock, installation = stored.lock, _installation_of(stored)
+    files_in = {prefix: _files_by_package(prefix) for prefix in installation if prefix}
     installed: _Files = {}
     for files in files_in.values():
         installed |= files
@@ -73,7 +81,8 @@ def contents_of(fetcher: Fetcher, stored: StoredLock) -> StackContents:
 
     known = {each.name for each in locked}
     others = [e for e in found if not (e.package and e.name in known and _is_importable(e))]
-    return StackContents(sorted([*locked, *others], key=lambda each: each.name), unread)
+    by_name = sorted([*locked, *others], key=lambda each: each.name)
+    return StackContents(by_name, unread, installation)
 
 
 def _read_prefix(prefix: Prefix, lock: Lock, files: _Files) -> tuple[list[Distribution], set[str]]:
@@ -142,15 +151,18 @@ def _metadata_in(root: Path) -> Iterator[str]:
 
     Links are passed over: they lead to a layer's base, or to what is seen anyway.
     """
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    for folder, folders, names in os.walk(root, onerror=fail):
-        for name in (*folders, *names):
-            if name.endswith(METADATA_SUFFIXES) and not os.path.islink(f"{folder}/{name}"):
-                yield os.path.relpath(f"{folder}/{name}", root)
-        folders[:] = [f for f in folders if not f.endswith((STATE_DIRECTORY, *METADATA_SUFFIXES))]
+    pending = [""]
+    while pending:
+        folder = pending.pop()
+        with os.scandir(f"{root}/{folder}") as entries:
+            for entry in entries:
+                if entry.name.endswith(METADATA_SUFFIXES):
+                    if not entry.is_symlink():
+                        yield folder + entry.name
+                elif entry.is_dir(follow_symlinks=False) and not entry.name.endswith(
+                    STATE_DIRECTORY
+                ):
+                    pending.append(f"{folder}{entry.name}/")
 
 
 def _from_metadata(path: str, package: Package | None, root: Path | None = None) -> Distribution:

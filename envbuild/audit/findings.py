@@ -2,18 +2,16 @@
 
 import shlex
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
-from envbuild.audit.contents import Distribution, StackContents, installation_of
+from envbuild.audit.contents import Distribution, Installation, StackContents
 from envbuild.audit.database import Database
 from envbuild.audit.osv import Advisory, Verdict, latest_fix
 from envbuild.lock.model import Package
 from envbuild.lock.stored import StoredLock
 from envbuild.model.checks import AuditSettings
-from envbuild.prefix import Prefix
 
 NOT_PYTHON = "it ships no Python distribution, and OSV has no records for conda packages"
 UNREAD = "its files were not seen, so a distribution that it bundles is not judged"
@@ -72,7 +70,7 @@ def audit_lock(
     audited: AuditedLock, contents: StackContents, database: Database
 ) -> Iterator[Finding | NotCovered]:
     """Yield a stack's vulnerabilities, and each part of it that could not be judged."""
-    stored = audited.stored
+    stored, place = audited.stored, contents.installation
 
     def gap(named: Package | Distribution, reason: str) -> NotCovered:
         return NotCovered(stored.stack.name, stored.variant.text, named.name, named.version, reason)
@@ -94,7 +92,7 @@ def audit_lock(
         not_cleared = [pair for pair in verdicts if pair[1].is_affected is not False]
         for vulnerability in _group_by_alias(not_cleared):
             if any(verdict.is_affected for _, verdict in vulnerability.records):
-                yield _finding(audited, each, version, vulnerability)
+                yield _finding(audited, place, each, version, vulnerability)
             else:
                 advisory, _ = vulnerability.records[0]
                 yield gap(named, f"{advisory.id} names no versions that can be compared")
@@ -121,20 +119,26 @@ def _judge(advisory: Advisory, distribution: str, version: Version) -> Verdict:
 
 def _group_by_alias(records: list[tuple[Advisory, Verdict]]) -> list[_Vulnerability]:
     """Join the records that share a name, directly or through another record."""
-    groups: list[_Vulnerability] = []
-    for advisory, verdict in records:
+    groups: dict[int, _Vulnerability] = {}
+    group_of: dict[str, int] = {}
+    for number, (advisory, verdict) in enumerate(records):
         joined = _Vulnerability(advisory.names, [])
-        for group in [group for group in groups if group.names & advisory.names]:
-            groups.remove(group)
+        for earlier in sorted({group_of[name] for name in advisory.names if name in group_of}):
+            group = groups.pop(earlier)
             joined.names.update(group.names)
             joined.records.extend(group.records)
         joined.records.append((advisory, verdict))
-        groups.append(joined)
-    return groups
+        groups[number] = joined
+        group_of |= dict.fromkeys(joined.names, number)
+    return list(groups.values())
 
 
 def _finding(
-    audited: AuditedLock, held: Distribution, version: Version, vulnerability: _Vulnerability
+    audited: AuditedLock,
+    place: Installation,
+    held: Distribution,
+    version: Version,
+    vulnerability: _Vulnerability,
 ) -> Finding:
     hits = [
         (advisory, verdict) for advisory, verdict in vulnerability.records if verdict.is_affected
@@ -142,7 +146,7 @@ def _finding(
     fixes: list[str | None] = [verdict.fixed for _, verdict in hits if verdict.fixed]
     fixed, first = latest_fix(fixes) if fixes else None, hits[0][0]
     names = {name.upper() for name in vulnerability.names}
-    package, prefix = held.package or held, installation_of(audited.stored)
+    package, prefix = held.package or held, place.prefix
     return Finding(
         recipe=audited.stored.stack.name,
         variant=audited.stored.variant.text,
@@ -153,7 +157,7 @@ def _finding(
         distribution=held.name,
         aliases=sorted(vulnerability.names - {first.id}),
         summary=first.summary,
-        remedy=_remedy(audited.stored, held, version, fixed) if fixed else "",
+        remedy=_remedy(audited.stored, place, held, version, fixed) if fixed else "",
         waived=next((w.reason for w in audited.settings.waive if w.id.upper() in names), ""),
         path=held.path,
         prefix=str(prefix.path) if prefix else None,
@@ -161,7 +165,9 @@ def _finding(
     )
 
 
-def _remedy(stored: StoredLock, held: Distribution, version: Version, fixed: str) -> str:
+def _remedy(
+    stored: StoredLock, place: Installation, held: Distribution, version: Version, fixed: str
+) -> str:
     """Return the command that brings in a fixed version."""
     if (package := held.package) is None:
         return shlex.join(["pip", "install", f"{held.name}>={fixed}"])
@@ -169,10 +175,10 @@ def _remedy(stored: StoredLock, held: Distribution, version: Version, fixed: str
         package.manager == "pip" or _release(package.version, package.version) == version
     )
     wanted = package.name + (f">={fixed}" if is_same_version else "")
-    if not ((prefix := installation_of(stored)) and prefix.record.base):
+    if not (place.prefix and place.base):
         return _update_command(stored, wanted)
-    layer = ["envbuild", "extend", str(prefix.path.parent)]
-    if package.key in {p.key for p in Prefix(Path(prefix.record.base)).stored_lock.lock.packages}:
+    layer = ["envbuild", "extend", str(place.prefix.path.parent)]
+    if package.key in {p.key for p in place.base.stored_lock.lock.packages}:
         return shlex.join([*layer, "--rebase"])
     newer = wanted if is_same_version else f"{package.name}>{package.version}"
     return shlex.join([*layer, f"--{package.manager}", newer])

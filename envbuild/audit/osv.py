@@ -1,6 +1,7 @@
 """An OSV record, and the schema's rules for which versions it affects."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from packaging.version import Version
@@ -11,6 +12,8 @@ from envbuild.solve.pip.provided import as_version
 # At one version, a range starts before it ends.
 _EVENTS = ("fixed", "introduced", "last_affected", "limit")
 _BEGINNING = Version("0.dev0")
+# A project's records list the same versions, and every stack is judged by all of them.
+_as_version = lru_cache(maxsize=1 << 14)(as_version)
 
 
 class Verdict(NamedTuple):
@@ -34,7 +37,7 @@ class Affected(NamedTuple):
         verdicts = [_judge_range(events, version) for events in self.ranges]
         if hits := [verdict for verdict in verdicts if verdict.is_affected]:
             return Verdict(True, latest_fix([verdict.fixed for verdict in hits]))
-        if version in map(as_version, self.versions):
+        if version in map(_as_version, self.versions):
             return Verdict(True)
         is_known = bool(self.versions or verdicts) and Verdict(None) not in verdicts
         return Verdict(False if is_known else None)
@@ -101,7 +104,7 @@ def _events(stated: dict[str, Any]) -> tuple[tuple[str, str], ...]:
 
 def _list(holder: dict[str, Any], key: str, kind: type) -> list[Any]:
     items = holder.get(key) or []
-    if not isinstance(items, list) or not all(isinstance(item, kind) for item in items):
+    if not isinstance(items, list) or not set(map(type, items)) <= {kind}:
         raise ValueError(f"'{key}' is not a list of {'text' if kind is str else 'objects'}")
     return items
 
@@ -112,7 +115,7 @@ def _judge_range(events: tuple[tuple[str, str], ...], version: Version) -> Verdi
     for kind, text in events:
         if (kind, text) == ("limit", "*"):
             continue
-        if (at := _BEGINNING if (kind, text) == ("introduced", "0") else as_version(text)) is None:
+        if (at := _BEGINNING if (kind, text) == ("introduced", "0") else _as_version(text)) is None:
             return Verdict(None)
         points.append((at, _EVENTS.index(kind), kind, text))
     limits = [at for at, _, kind, _ in points if kind == "limit"]

@@ -129,3 +129,24 @@ def test_a_published_stack_is_audited_with_no_cache_and_no_network(site):
     options = ["--published", "--offline", "--advisories", site.records]
     empty = {"ENVBUILD_CACHE_DIR": str(site.path / "empty")}
     assert len(site.json("audit", *options, env=empty, code=1)["findings"]) == 1
+
+
+def test_more_findings_read_an_environments_record_no_more_often(site, monkeypatch):
+    site.api.create("demo", verify=False)
+    reads, read = [], envbuild.prefix.read_versioned_json
+    monkeypatch.setattr(
+        "envbuild.prefix.read_versioned_json", lambda *a: reads.append(a) or read(*a)
+    )
+    assert len(findings(site, published=True).findings) == 1
+    for_one = len(reads)
+    for number in range(10):
+        site.write(f"osv/more{number}.json", json.dumps(record(f"X-{number}", "blaze", "2")))
+    assert len(findings(site, published=True).findings) == 11
+    assert len(reads) == 2 * for_one > 0
+
+
+def test_a_record_joins_all_the_vulnerabilities_that_it_names(site):
+    for id, aliases in (("X-1", ["A"]), ("X-2", []), ("X-3", ["B"]), ("X-4", ["B", "A"])):
+        site.write(f"osv/{id}.json", json.dumps(record(id, "helper", "3", aliases=aliases)))
+    found = {each.id: each.aliases for each in findings(site).findings if each.package == "helper"}
+    assert found == {"X-2": [], "X-1": ["A", "B", "X-3", "X-4"]}
