@@ -11,13 +11,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from envbuild.errors import InstallFailed, last_lines
+from envbuild.image.parallel_gzip import gzip_writer
+from envbuild.util import host
 from envbuild.util.files import walk
 from envbuild.util.processes import find_program, run_program
+from envbuild.util.text import MIB
 
 UNDATED = 1_704_067_200  # 2024-01-01, for what has no time of its own.
+_MOST_THREADS = 16  # A login node has many more cores, and other users.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,14 +134,14 @@ def write_squashfs(entries: Iterable[ArchiveEntry], file: Path, mtime: int) -> N
 
 
 def _compressor(raw: Any, name: str) -> AbstractContextManager[Any]:
+    threads = min(host.cores(), _MOST_THREADS)
     if name.endswith((".gz", ".tgz")):
-        import gzip
-
-        return gzip.GzipFile(filename="", mode="wb", fileobj=raw, compresslevel=6, mtime=0)
+        return gzip_writer(raw, threads)
     if name.endswith(".zst"):
         import zstandard
 
-        return zstandard.ZstdCompressor().stream_writer(raw, closefd=False)
+        # Any number of threads but 0 gives the same bytes.
+        return zstandard.ZstdCompressor(threads=threads).stream_writer(raw, closefd=False)
     if name.endswith(".xz"):
         import lzma
 
@@ -149,7 +154,12 @@ def _compressor(raw: Any, name: str) -> AbstractContextManager[Any]:
 
 
 def _stream(entries: Iterable[ArchiveEntry], stream: Any) -> None:
-    with tarfile.open(fileobj=stream, mode="w|", format=tarfile.GNU_FORMAT) as tar:
+    """Write a tar archive to a stream that need not seek.
+
+    tarfile's own mode for streams cuts all data into writes of 10 kB, and copies it on the way.
+    """
+    sink: Any = SimpleNamespace(write=stream.write, tell=lambda: 0)
+    with tarfile.TarFile(fileobj=sink, mode="w", format=tarfile.GNU_FORMAT, copybufsize=MIB) as tar:
         for member, content in entries:
             with (
                 content.open("rb")
