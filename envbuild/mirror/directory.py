@@ -76,7 +76,10 @@ def opened_mirror(directory: Path, reporter: Reporter) -> Iterator["Mirror"]:
 
 
 class Mirror:
-    """A mirror that is open for changes. Clients see them once `publish` has run."""
+    """A mirror that is open for changes. Clients see them once `publish` has run.
+
+    Threads may call `holds`, `copy_in` and `enter`, each for another file.
+    """
 
     def __init__(self, directory: Path, claim: DirectoryLock) -> None:
         self.directory = directory
@@ -173,8 +176,8 @@ class Mirror:
         if package.manager == "conda" or package.sha256 != self._files.get(path, {}).get("sha256"):
             self._files.pop(path, None)
 
-    def enter(self, package: Package, depends: list[str]) -> None:
-        """Add a file that the mirror holds to the ledger."""
+    def enter(self, package: Package) -> None:
+        """Add a file that the mirror holds to the ledger, unless it is there."""
         path = path_in_mirror(package)
         file = self.directory / path
         if path not in self._files:
@@ -191,11 +194,14 @@ class Mirror:
                     "size": file.stat().st_size,
                 }
             self._files[path] = entry
-        if package.manager == "conda":
-            self._subdirs.add(path.rpartition("/")[0])
-            self._files[path]["record"] |= _as_locked(package, depends)
-            if package.index_subdir:
-                self._files[path]["origin"] = Location(package.url.rpartition("/")[0]).recorded
+
+    def patch_record(self, package: Package, depends: list[str]) -> None:
+        """Make the record of a conda package in the ledger say what its lock says."""
+        path = path_in_mirror(package)
+        self._subdirs.add(path.rpartition("/")[0])
+        self._files[path]["record"] |= _as_locked(package, depends)
+        if package.index_subdir:
+            self._files[path]["origin"] = Location(package.url.rpartition("/")[0]).recorded
 
     def list_on_indexes(self, lock: Lock) -> None:
         """Put each pip package on the index, and within the date, that a new solve will ask for."""

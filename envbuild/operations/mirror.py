@@ -1,15 +1,22 @@
 """`envbuild mirror`: every file that some locks need, as channels that work offline."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from envbuild.errors import BadInput
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.packages import fetch_packages
-from envbuild.lock.model import Lock
+from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
 from envbuild.mirror.directory import CHANNELS_FILE, Mirror, opened_mirror, path_in_mirror
+from envbuild.report import Reporter
 from envbuild.solve.conda.records import locked_dependencies
+from envbuild.util import host
+
+T = TypeVar("T")
+_MOST_THREADS = 8
 
 
 class Mirrored(NamedTuple):
@@ -57,19 +64,34 @@ def _add(fetcher: Fetcher, target: Mirror, lock: Lock, was_added: dict[str, bool
     """Add one lock's files, and note in `was_added` whether each had to be copied."""
     target.add_channels(lock, fetcher.channels)
     unseen = [package for package in lock.downloads if path_in_mirror(package) not in was_added]
-    missing = []
-    with fetcher.reporter.progress("Checking the mirror", len(unseen)) as advance:
-        for package in unseen:
-            was_added[path_in_mirror(package)] = is_missing = not target.holds(package)
-            if is_missing:
-                missing.append(package)
-            advance(1)
+    held = _in_threads(fetcher.reporter, "Checking the mirror", target.holds, unseen)
+    missing = [package for package, is_held in zip(unseen, held, strict=True) if not is_held]
+    was_added |= {path_in_mirror(package): False for package in unseen}
+    was_added |= {path_in_mirror(package): True for package in missing}
     fetched = fetch_packages(fetcher, lock, missing) if missing else {}
-    with fetcher.reporter.progress("Copying to the mirror", len(missing)) as advance:
-        for package in missing:
-            target.copy_in(package, fetched[package.key])
-            advance(1)
+
+    def copy_in(package: Package) -> None:
+        target.copy_in(package, fetched[package.key])
+        target.enter(package)
+
+    _in_threads(fetcher.reporter, "Copying to the mirror", copy_in, missing)
     for package in lock.downloads:
-        depends = locked_dependencies(package) if package.manager == "conda" else []
-        target.enter(package, [spec.text for spec in depends])
+        target.enter(package)
+        if package.manager == "conda":
+            target.patch_record(package, [spec.text for spec in locked_dependencies(package)])
     target.list_on_indexes(lock)
+
+
+def _in_threads(
+    reporter: Reporter, label: str, work: Callable[[Package], T], packages: list[Package]
+) -> list[T]:
+    """Return `work` for each package. Hashing and copying let other threads run."""
+    results = []
+    with (
+        reporter.progress(label, len(packages)) as advance,
+        ThreadPoolExecutor(min(host.cores(), _MOST_THREADS)) as pool,
+    ):
+        for result in pool.map(work, packages):
+            results.append(result)
+            advance(1)
+    return results
