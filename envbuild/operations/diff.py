@@ -93,6 +93,9 @@ def _identity(stored: StoredLock) -> tuple[str, ...]:
 def _compared(old: StoredLock | None, new: StoredLock | None) -> LockDiff:
     either = new or old
     assert either is not None
+    if old and new and (old.text, old.document) == (new.text, new.document):
+        # Most locks are untouched, and parsing their packages would be most of the work.
+        return LockDiff(new.stack.name, str(new.variant), DiffStatus.UNCHANGED, [])
     empty = replace(either.lock, packages=())
     found = changes(old.lock if old else empty, new.lock if new else empty)
     if old and new:
