@@ -17,7 +17,7 @@ start = time.perf_counter()
 pid = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=to_stderr)
 _, status, usage = os.wait4(pid, 0)
 print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
-sys.exit(bool(status))
+sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
@@ -26,12 +26,13 @@ class CommandFailed(Exception):
 
 
 class Command(NamedTuple):
-    """`before` runs untimed, ahead of each round."""
+    """`before` runs untimed, ahead of each round. Any exit but `status` is a failure."""
 
     argv: Sequence[str | Path]
     cwd: Path
     env: dict[str, str]
     before: Callable[[], object] = lambda: None
+    status: int = 0
 
 
 class Timing(NamedTuple):
@@ -50,7 +51,7 @@ def run(command: Command, *, by_cpu: bool = False) -> Timing:
     command.before()
     argv = [sys.executable, "-S", "-c", _STOPWATCH, *map(str, command.argv)]
     done = subprocess.run(argv, cwd=command.cwd, env=command.env, capture_output=True, text=True)
-    if done.returncode:
+    if done.returncode != command.status:
         raise CommandFailed(f"{command.argv} failed:\n{done.stderr}")
     wall, cpu, kibibytes = done.stdout.split()
     return Timing(float(cpu if by_cpu else wall), int(kibibytes) / 1024)
