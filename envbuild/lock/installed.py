@@ -16,20 +16,16 @@ def _is_text(value: object) -> bool:
 
 
 def _is_texts(value: object) -> bool:
-    return isinstance(value, list) and all(map(_is_text, value))
-
-
-def _is_path_entry(entry: object) -> bool:
-    return (
-        isinstance(entry, dict)
-        and _is_text(entry.get("_path"))
-        and all(isinstance(entry.get(key), str | None) for key in _ENTRY_TEXTS)
-    )
+    # These lists are long, so no Python runs for each item.
+    return isinstance(value, list) and {*map(type, value)} <= {str} and _is_text("".join(value))
 
 
 def _is_paths_data(value: object) -> bool:
     entries = value.get("paths", []) if isinstance(value, dict) else None
-    return isinstance(entries, list) and all(map(_is_path_entry, entries))
+    if not (isinstance(entries, list) and {*map(type, entries)} <= {dict}):
+        return False
+    others = {type(entry.get(key)) for key in _ENTRY_TEXTS for entry in entries}
+    return others <= {str, type(None)} and _is_texts([entry.get("_path") for entry in entries])
 
 
 _FORMS: dict[str, Callable[[object], bool]] = {

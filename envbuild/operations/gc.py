@@ -231,7 +231,7 @@ class _Collector:
                 f"you may not remove {abridge(map(str, closed), 2)}: to share them, their "
                 f"owner runs `find {cache.root} -type d -exec chmod g+rwxs {{}} +`"
             )
-        entries = [path for path in survey.unused if path not in closed]
+        entries = sorted(set(survey.unused).difference(closed))
         for path in entries:
             self.space.count(_files_in(path))
             if not self._dry_run:
