@@ -26,6 +26,7 @@ from envbuild.prefix import CHECK_SCRIPT, FINISH_SCRIPT, Prefix
 from envbuild.util.files import remove, scratch_beside, sweep
 from envbuild.verify import runtime
 from envbuild.verify.checks import run_checks
+from envbuild.verify.facts import Known
 from envbuild.verify.results import Result, Status
 
 _ABANDONED_SECONDS = 24 * 3600
@@ -100,7 +101,8 @@ class ImageInstall:
         deferred = Installer(fetcher, plan, prefix).run()
         results = []
         if self.verify:
-            results = run_checks(prefix, fetcher.reporter, runtime=False, is_new=True)
+            known = Known([fetcher.cache])
+            results = run_checks(prefix, fetcher.reporter, runtime=False, is_new=True, known=known)
             self.refuse_failures(results)
         if self.precompile and not self.finish and InstallStep.COMPILE_BYTECODE in plan.deferred:
             deferred = self._precompile(prefix, deferred)
