@@ -11,7 +11,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import TYPE_CHECKING, Any, TextIO, cast
 
 from envbuild.report import Advance, Reporter
-from envbuild.util.text import visible
+from envbuild.util.text import format_size, visible
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -150,15 +150,6 @@ class Console(Reporter):
                 return False
             seen.append(text)
             return True
-
-
-def format_size(count: float) -> str:
-    """Return a number of bytes with its unit."""
-    for unit in ("B", "kB", "MB"):
-        if count < 1000:
-            return f"{count:.0f} {unit}"
-        count /= 1000
-    return f"{count:.1f} GB"
 
 
 def _start_bars() -> "Progress":

@@ -115,6 +115,7 @@ def get(
             raise Failure("it is not a valid URL") from None
         with response:
             if (status := response.status_code) >= 400:
+                _keep_connection(response)
                 raise refusal(status, response.reason, _retry_after(response))
             yield response
     except TooSlow:
@@ -187,6 +188,13 @@ def retrying(attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) 
             sleep(min(pause, 0.25))
             pause -= 0.25
             progress()
+
+
+def _keep_connection(response: "requests.Response") -> None:
+    """Read a short 404's body, since closing it unread would cost the next request a handshake."""
+    length = response.headers.get("Content-Length", "")
+    if response.status_code == 404 and length.isdecimal() and int(length) < 4096:
+        response.raw.drain_conn()
 
 
 def _retry_after(response: "requests.Response") -> float | None:

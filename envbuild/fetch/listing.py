@@ -24,7 +24,9 @@ from envbuild.fetch.cache import Cache
 from envbuild.fetch.download import download
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import Failure
+from envbuild.fetch.notices import announce_downloads, download_notice
 from envbuild.fetch.packages import package_locations
+from envbuild.fetch.ranges import NoRanges, open_remote, remote_size
 from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import canonical_name
 from envbuild.util.files import json_text, read_cached_json, write_file
@@ -119,11 +121,17 @@ def distributions_among(paths: Iterable[str]) -> dict[str, str]:
 
 def note_distributions(cache: Cache, package: Package, paths: Iterable[str]) -> dict[str, str]:
     """Return the distributions among a package's `paths`, and cache them if possible."""
-    note, paths = cache.listing(package), list(paths)
+    paths = list(paths)
     found = distributions_among(paths)
-    if cache.is_writable(note.parent):
-        write_file(note, json_text({"distributions": found, "metadata": metadata_among(paths)}))
+    add_to_listing(cache, package, {"distributions": found, "metadata": metadata_among(paths)})
     return found
+
+
+def add_to_listing(cache: Cache, package: Package, facts: Mapping[str, object]) -> None:
+    """Keep facts about a package's content in the cache, if that can be written."""
+    note = cache.listing(package)
+    if cache.is_writable(note.parent):
+        write_file(note, json_text({**read_cached_json(note), **facts}))
 
 
 def _paths(fetcher: Fetcher, package: Package, locations: Iterable[Location]) -> list[str] | None:
@@ -147,26 +155,36 @@ def _paths(fetcher: Fetcher, package: Package, locations: Iterable[Location]) ->
 
 
 def _read_remote(fetcher: Fetcher, package: Package, location: Location) -> list[str]:
-    if package.manager == "pip":
-        with http.get(location, {"Range": "bytes=0-0"}) as response:
-            size = response.headers.get("Content-Range", "").rpartition("/")[2]
-        if response.status_code == 206 and size.isdecimal():
-            with suppress(_NoRanges):
-                return _wheel_paths(io.BufferedReader(_RemoteFile(location, int(size)), 1 << 16))
-        return _read_local(download(fetcher, package, [location]))
-    if not package.filename.endswith(".conda"):
+    is_wheel = package.manager == "pip"
+    if not (is_wheel or package.filename.endswith(".conda")):
         with http.get(location, {"Accept-Encoding": "identity"}) as response:
-            return _conda_paths(cast(IO[bytes], response.raw), package)
-    if package.size and package.size > WHOLE_BELOW:
-        try:
-            return _conda_paths(
-                io.BufferedReader(_RemoteFile(location, package.size), 1 << 16), package
-            )
-        except _NoRanges:
-            pass
-    with http.get(location, {"Range": "bytes=0-0"}):  # An absent file must not count as an outage.
-        pass
+            stream = _Stream(fetcher, package, cast(IO[bytes], response.raw))
+            return _conda_paths(cast(IO[bytes], stream), package)
+    is_small = not is_wheel and package.size and package.size <= WHOLE_BELOW
+    if is_small:
+        remote_size(location)  # An absent file must not count as an outage.
+    else:
+        with suppress(NoRanges):
+            file = open_remote(location, package.size)
+            return _wheel_paths(file) if is_wheel else _conda_paths(file, package)
+        purpose = "for the list of its files, as the server gives no range"
+        announce_downloads(fetcher, [(package, [location])], purpose)
     return _read_local(download(fetcher, package, [location]))
+
+
+class _Stream:
+    """A `.tar.bz2` as it arrives, which is announced if its list of files is not near the start."""
+
+    def __init__(self, fetcher: Fetcher, package: Package, source: IO[bytes]) -> None:
+        self._fetcher, self._package, self._source = fetcher, package, source
+        self._received = 0
+
+    def read(self, size: int) -> bytes:
+        if self._received <= WHOLE_BELOW < self._received + size:
+            purpose = "as far as the list of its files"
+            self._fetcher.reporter.notice(download_notice([self._package], purpose))
+        self._received += size
+        return self._source.read(size)
 
 
 def _wheel_paths(file: IO[bytes] | Path) -> list[str]:
@@ -225,35 +243,3 @@ def _paths_in_info(archive: tarfile.TarFile) -> list[str]:
                     return text.splitlines()
                 return [entry["_path"] for entry in json.loads(text)["paths"]]
     return []
-
-
-class _NoRanges(Exception):
-    """The server ignores `Range` headers."""
-
-
-class _RemoteFile(io.RawIOBase):
-    """A remote file that `zipfile` can seek in."""
-
-    def __init__(self, location: Location, size: int) -> None:
-        self._location, self._size, self._position = location, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    seekable = readable
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        last = min(self._position + len(buffer), self._size) - 1
-        if last < self._position:
-            return 0
-        with http.get(self._location, {"Range": f"bytes={self._position}-{last}"}) as response:
-            if response.status_code != 206:
-                raise _NoRanges
-            data = response.content[: len(buffer)]
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)

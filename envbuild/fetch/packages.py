@@ -16,6 +16,7 @@ from envbuild.errors import BadInput, DownloadFailed, Place, abridge, counted
 from envbuild.fetch.download import download
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.git import fetch_commit
+from envbuild.fetch.notices import announce_downloads
 from envbuild.fetch.python_indexes import StackIndexes
 from envbuild.fetch.trust import trusted_hosts
 from envbuild.lock.model import PYPI_FILES, Lock, Package
@@ -91,6 +92,13 @@ def fetch_and_then(
         if error and not isinstance(error, _Abandoned):
             raise error
     return {key: future.result() for key, future in futures.items()}
+
+
+def announce(fetcher: Fetcher, lock: Lock, packages: Iterable[Package], purpose: str) -> None:
+    """Report the size of the packages that a solve is about to download, and what for."""
+    files = [(package, package_locations(fetcher, lock, package)) for package in packages]
+    is_pip = all(package.manager == "pip" for package, _ in files)
+    announce_downloads(fetcher, files, purpose, trusted_hosts(lock.stack.pip) if is_pip else ())
 
 
 def with_hashes(fetcher: Fetcher, lock: Lock, package: Package) -> tuple[Package, Path]:

@@ -31,6 +31,7 @@ class RoutedIndex:
     ) -> Finished:
         """Run uv in `folder` until the pages that it saw are the right ones."""
         place = f"index-{digest_of([str(index) for index in self._router.indexes.usual])[:16]}"
+        place += "-filled" if self._router.fills_hashes else ""
         pages = folder / place
         pages.mkdir(exist_ok=True)
         # uv files what it caches under the index's URL, so that must be the same in every folder.
@@ -52,7 +53,7 @@ class RoutedIndex:
             unmet = [name for name in trace.unmet if self._offline or name in written]
             # Only the first is widened. The later ones arose as uv fell back on older releases.
             if not any(self._router.widen(name) for name in unmet):
-                return done._replace(stderr=uv_messages.without_trace(done.stderr))
+                return done
             self._refresh(pages)
 
     def _add(self, pages: Path, names: Iterable[str]) -> bool:

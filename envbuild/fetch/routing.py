@@ -8,7 +8,7 @@ import re
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
@@ -21,6 +21,7 @@ from envbuild.errors import Unsatisfiable
 from envbuild.fetch.download import download
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.metadata import readable_requirements
+from envbuild.fetch.notices import announce_downloads
 from envbuild.fetch.project_pages import ListedFile, ProjectPages
 from envbuild.fetch.python_indexes import PythonIndex, StackIndexes
 from envbuild.fetch.trust import trusted_hosts
@@ -73,6 +74,7 @@ class Router:
         self.too_new: set[str] = set()
         self.refused_on_pypi: dict[str, NameClash] = {}
         self.merges_all = False
+        self.fills_hashes = False
         self._serving: dict[str, list[IndexProject]] = {}
         self._extra_indexes = Counter[str]()
         self._unmet: set[str] = set()
@@ -85,7 +87,22 @@ class Router:
     @property
     def is_needed(self) -> bool:
         """Whether there is anything to decide. With one index and no date, uv reads it itself."""
-        return bool(self._stack.indexes or self._stack.exclude_newer or self.indexes.usual[1:])
+        stack = self._stack
+        return self.fills_hashes or bool(
+            stack.indexes or stack.exclude_newer or self.indexes.usual[1:]
+        )
+
+    @contextmanager
+    def standing_in_for_hashes(self) -> Iterator[None]:
+        """Within the block, the router is needed, and offers a made-up MD5 for a file with no hash.
+
+        A lock records no MD5 of a pip package, and uv must download nothing in the block.
+        """
+        self.fills_hashes = True
+        try:
+            yield
+        finally:
+            self.fills_hashes = False
 
     @property
     def routed(self) -> set[str]:
@@ -109,6 +126,8 @@ class Router:
         files: dict[str, ListedFile] = {}
         for project in serving:
             for file in self._in_time(name, project.files):
+                if self.fills_hashes and not (file.hashes or Location(file.url).is_local):
+                    file = file._replace(hashes={"md5": "0" * 32})
                 files.setdefault(file.filename, file)
         return list(files.values())
 
@@ -310,7 +329,12 @@ def _sha256(
         return hash_file(Location(file.url).path)
     url = urls.with_placeholders(file.url, [index.location.text])
     place = Location(url).with_login([index.location.text])
-    copy = download(fetcher, Package("", "", "pip", url, {}), [place], trusted_hosts=trusted_hosts)
+    package = Package("", "", "pip", url, {})
+    purpose = f"to tell whether {index} has the same project as another index"
+    announce_downloads(
+        fetcher, [(package._replace(size=file.size), [place])], purpose, trusted_hosts
+    )
+    copy = download(fetcher, package, [place], trusted_hosts=trusted_hosts)
     try:
         return hash_file(copy)
     finally:

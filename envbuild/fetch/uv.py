@@ -6,27 +6,31 @@ import re
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import parse_qs, unquote
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from envbuild.errors import DownloadFailed, Unsatisfiable, last_lines
 from envbuild.fetch import git, http, trust, uv_messages
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import OFFLINE_HINT, WAYS_ON
 from envbuild.fetch.metadata import ReleaseMetadata, parse_toml
+from envbuild.fetch.notices import download_notice, expected_size
 from envbuild.fetch.pace import ProgramPace
 from envbuild.fetch.project_pages import has_secret_path
 from envbuild.fetch.python_indexes import concealed
 from envbuild.fetch.routed_index import RoutedIndex
 from envbuild.fetch.routing import Router
 from envbuild.fetch.target_python import is_free_threaded, target_markers
-from envbuild.fetch.uv_messages import UvRefusal
+from envbuild.fetch.uv_messages import UnreadWheels, UvRefusal
 from envbuild.lock.model import Lock, Package
 from envbuild.model.build import all_build_settings, built_from_source, variable_values
-from envbuild.model.requirements import setting_variables
+from envbuild.model.requirements import canonical_name, setting_variables
 from envbuild.util import urls
 from envbuild.util.credentials import credentials_in
 from envbuild.util.processes import Finished, run_program
@@ -35,6 +39,13 @@ from envbuild.util.versions import numbers
 
 _FINDING = threading.Lock()
 _MANYLINUX_MINORS = (17, 28, *range(31, 41))
+_AS_LIST = ("--no-deps", "--format=pylock.toml")
+_WHEEL_LINE = re.compile(
+    r"[\w.-]+(\[.*\])? ?@ ?(?P<url>(http|\$)[^\s?#]*/(?P<file>[^\s?#/]+\.whl)(\?[^\s#]*)?)"
+    r"(#(?P<fragment>\S*))?"
+)
+# uv's own downloads are announced from this size on. Smaller ones end before a notice would help.
+_ANNOUNCED_BYTES = 1 << 20
 # uv may run an sdist's build backend, so it gets only what it needs to reach an index or git.
 _INHERITED = re.compile(
     r"PATH|HOME|USER|TMPDIR|LANG|LD_LIBRARY_PATH|NETRC|KRB5\w+|(GIT|SSH|SSL|XDG)_\w+|(?i:\w+_proxy)"
@@ -88,7 +99,8 @@ class Uv:
     """uv, set up for a lock's target and indexes. `python` replaces the lock's version.
 
     Its methods write their files to `folder`. They raise `UvRefusal` if there is no solution, and
-    `DownloadFailed` if an index cannot be read.
+    `DownloadFailed` if an index cannot be read. `compile` raises `UnreadWheels` rather than
+    download a wheel for its metadata.
     """
 
     def __init__(self, fetcher: Fetcher, lock: Lock, python: str | None = None) -> None:
@@ -103,6 +115,25 @@ class Uv:
         self.from_source = built_from_source(lock.stack.build, lock.stack.pip)
         # What to believe of these releases, in place of what uv would read or build.
         self.metadata: dict[str, ReleaseMetadata] = {}
+        self._without_needs: Collection[str] = ()
+        self._may_stream = False
+        # The names whose pages uv has just fetched.
+        self._refreshed: set[str] = set()
+
+    @contextmanager
+    def assuming_no_needs(self, names: Collection[str]) -> Iterator[None]:
+        """Within the block, uv reads no metadata of these names but what `metadata` has."""
+        self._without_needs = names
+        try:
+            yield
+        finally:
+            self._without_needs = ()
+
+    def let_stream(self, stop: UnreadWheels) -> None:
+        """Let uv download wheels for their metadata from now on. Raise `stop` if that is no way."""
+        if self._may_stream or self._fetcher.offline:
+            raise stop
+        self._may_stream = True
 
     def compile(
         self,
@@ -118,10 +149,15 @@ class Uv:
         `first_index` is asked before the stack's own. The pins in `preferred` are kept where they
         fit.
         """
-        command = ["compile", "requirements.in", "--no-header", *self._target_options()]
-        command += ["-o", "pins.txt"] if preferred else []
-        command += ["--only-binary=:all:"] if wheels_only else self._binary_options()
-        return self._run(folder, list(requirements), [*command, *options], first_index, preferred)
+        command = [
+            *self._compiling(wheels_only),
+            *(["-o", "pins.txt"] if preferred else []),
+            *options,
+        ]
+        answer = self._run(folder, list(requirements), command, first_index, preferred)
+        if not first_index:
+            self._refreshed.update(re.findall(r"(?m)^([\w-]+)(?:\[.*\])?==", answer.output))
+        return answer
 
     def install_here(self, folder: Path, requirements: Iterable[str], target: Path) -> None:
         """Install wheels for envbuild's own Python, in the directory `target`."""
@@ -132,15 +168,56 @@ class Uv:
         self, folder: Path, lines: Iterable[str], *, wheels_only: bool = False
     ) -> list[ChosenRelease]:
         """Choose a release for each line, without its dependencies, and list its files."""
-        options = ("--no-deps", "--format=pylock.toml")
-        answer = self.compile(folder, lines, *options, wheels_only=wheels_only)
-        reasons = uv_messages.yanked(answer.messages)
-        entries = parse_toml(answer.output).get("packages", [])
-        return [self._release(entry, folder, reasons.get(entry["name"])) for entry in entries]
+        found, direct, indexed = list[ChosenRelease](), list[str](), list[str]()
+        for line in lines:
+            if release := self._remote_wheel(line):
+                found.append(release)
+            else:
+                (direct if re.search("[@/]", line) else indexed).append(line)
+        answers = (
+            [self.compile(folder, direct, *_AS_LIST, wheels_only=wheels_only)] if direct else []
+        )
+        answers += [self._list_files(folder, indexed, wheels_only)] if indexed else []
+        for answer in answers:
+            reasons = uv_messages.yanked(answer.messages)
+            entries = parse_toml(answer.output).get("packages", [])
+            found += [self._release(entry, folder, reasons.get(entry["name"])) for entry in entries]
+        return sorted(found, key=lambda release: release.name)
 
     def placeholders_in(self, url: str) -> str:
         """Return a file's URL with `${VAR}` wherever it has a variable's value."""
         return concealed(urls.with_placeholders(url, self._stated_urls), self._stated_urls)
+
+    def _list_files(self, folder: Path, lines: list[str], wheels_only: bool) -> UvOutput:
+        """Have uv list the files of the releases that it chooses from the indexes.
+
+        It would download every file whose index states no hash. So it lists them from its cache,
+        where it cannot, or else from the router's pages, which state a stand-in for each such hash.
+        """
+        command = self._compiling(wheels_only)
+        if not self.router.is_needed:
+            names = {canonical_name(re.split(r"[^\w.-]", line)[0]) for line in lines}
+            if not (self._fetcher.offline or names <= self._refreshed):
+                self.compile(folder, lines, "--no-deps", wheels_only=wheels_only)
+            with suppress(UvRefusal, DownloadFailed):
+                return self._run(folder, lines, [*command, *_AS_LIST, "--offline"], None)
+        with self.router.standing_in_for_hashes():
+            return self._run(folder, lines, [*command, *_AS_LIST], None)
+
+    def _remote_wheel(self, line: str) -> ChosenRelease | None:
+        """Return the release of a line that names a wheel by URL. uv would download it to hash."""
+        found = _WHEEL_LINE.fullmatch(line)
+        if not found or Location(found["url"]).resolved(self._fetcher.base).is_local:
+            return None
+        try:
+            name, version = parse_wheel_filename(unquote(found["file"]))[:2]
+        except InvalidWheelFilename:
+            return None
+        sha256 = parse_qs((found["fragment"] or "").lower()).get("sha256", [None])[0]
+        file = OfferedFile(Location(self.placeholders_in(found["url"])).recorded, sha256, None)
+        return ChosenRelease(
+            name, str(version), [file], has_wheels=False, is_direct=True, git_url=None, yanked=None
+        )
 
     def _release(self, entry: dict[str, Any], folder: Path, yanked: str | None) -> ChosenRelease:
         """Read one package of a pylock.toml, whose paths start at `folder`."""
@@ -180,14 +257,19 @@ class Uv:
         requirements, logins = git.logins_as_variables("".join(f"{line}\n" for line in filled))
         _write_private(folder / "requirements.in", requirements)
         env = self._environment(first_index) | self._configure(folder) | logins
+        if command[0] == "compile" and not self._may_stream:
+            env["UV_REQUIRE_METADATA_RANGE_REQUESTS"] = "1"
         argv = [_program(), "pip", command[0], *self._options(folder), *command[1:]]
+        if "--offline" not in argv:
+            argv.append("--offline" if self._fetcher.offline else "--refresh")
 
         def uv(env: dict[str, str]) -> Finished:
             (folder / "pins.txt").write_text("\n".join(preferred))  # uv writes its answer there.
-            return _run_patiently(argv, folder, env | _kept_from_backends(folder, env))
+            return _run_patiently(argv, folder, env | _kept_from_backends(folder, env), self._relay)
 
         done = self._routed.run(folder, env, uv) if self.router.is_needed else uv(env)
-        said = urls.redact(done.stderr, self._stated_urls).replace(str(folder), ".")
+        said = uv_messages.without_trace(done.stderr)
+        said = urls.redact(said, self._stated_urls).replace(str(folder), ".")
         if done.succeeded:
             self._fetcher.reporter.detail("\n".join(re.findall(r"(?m)^warning: .*", said)))
             return UvOutput(urls.with_placeholders(done.stdout, self._stated_urls), said)
@@ -199,6 +281,17 @@ class Uv:
                 return self._run(folder, lines, [*command, option], first_index, preferred)
         raise self._failure(refusal, lines)
 
+    def _relay(self, log: str) -> None:
+        """Report the size of each large file that uv starts on: an sdist, or a tool to build it."""
+        for url in uv_messages.requested_files(log):
+            stated = self.placeholders_in(url)
+            location = self.router.indexes.with_login(Location(stated))
+            with suppress(http.Failure):  # uv meets it too, and reports it.
+                size = expected_size(location, trust.trusted_hosts(self._stack.pip))
+                if size is None or size > _ANNOUNCED_BYTES:
+                    file = Package("", "", "pip", stated, {}, size=size)
+                    self._fetcher.reporter.notice(download_notice([file], "for uv to read or run"))
+
     def _failure(self, refusal: UvRefusal, lines: list[str]) -> Exception:
         """Return the error for a failed run: the refusal itself, unless it has another cause."""
         said = str(refusal)
@@ -207,12 +300,19 @@ class Uv:
                 f"this uv cannot resolve for {self._stack.target.arch}",
                 hint="install uv 0.13 or later beside envbuild",
             )
-        if not uv_messages.is_network_fault(said):
+        unread = uv_messages.unread_wheels(said)
+        if not (unread or uv_messages.is_network_fault(said)):
             return refusal
         hint = OFFLINE_HINT if self._fetcher.offline else WAYS_ON
         if self._fetcher.channels.python_mirror and re.search(r"https?://|git\+", " ".join(lines)):
             hint = "a pip line that names a URL or git can be locked only where that is reached"
-        return DownloadFailed(f"cannot read a Python index:\n{last_lines(said)}", hint=hint)
+        text = f"cannot read a Python index:\n{last_lines(said)}"
+        return UnreadWheels(text, unread, hint) if unread else DownloadFailed(text, hint=hint)
+
+    def _compiling(self, wheels_only: bool) -> list[str]:
+        """Return the start of a command that resolves for the target."""
+        binary = ["--only-binary=:all:"] if wheels_only else self._binary_options()
+        return ["compile", "requirements.in", "--no-header", *self._target_options(), *binary]
 
     def _target_options(self) -> list[str]:
         """Return the options that name the target's Python and platform.
@@ -244,7 +344,6 @@ class Uv:
             *(() if self.is_free_threaded else ["--config-file=uv.toml"]),
             *("--color=never", "--no-progress", "--system-certs"),
             f"--cache-dir={folder / 'uv' if is_private else cache.uv}",
-            "--offline" if self._fetcher.offline else "--refresh",
             *(["--prerelease=allow"] if self._stack.pip.has("--pre") else []),
             *(["--no-index"] if self._stack.pip.has("--no-index") and not is_routed else []),
             *(f"--trusted-host={host}" for host in trust.trusted_hosts(self._stack.pip)),
@@ -282,7 +381,8 @@ class Uv:
                 {"name": m.name, "version": m.version}
                 | {"requires-dist": m.requires, "provides-extra": m.extras}
                 for m in self.metadata.values()
-            ],
+            ]
+            + [{"name": name} for name in sorted(self._without_needs)],
             "extra-build-dependencies": {name: each.requires for name, each in builds},
             # A value that refers to the environment has no meaning before it exists.
             "extra-build-variables": {
@@ -299,6 +399,7 @@ class Uv:
         """Return uv's variables. Index URLs travel here, where other users cannot read them."""
         env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
         env |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1", "UV_HTTP_RETRIES": "2"}
+        env |= uv_messages.LOGGING
         for index in () if self.router.is_needed else self.router.indexes.usual:
             env["UV_FIND_LINKS" if index.is_flat else "UV_INDEX_URL"] = index.location.expanded()
         return env | ({"UV_INDEX": first_index} if first_index else {})
@@ -343,14 +444,18 @@ def unseen_wheels(lock: Lock) -> str:
     return f"uv cannot choose a wheel that needs a glibc newer than 2.{newest}"
 
 
-def _run_patiently(argv: list[str], folder: Path, env: dict[str, str]) -> Finished:
+def _run_patiently(
+    argv: list[str], folder: Path, env: dict[str, str], follow: Callable[[str], None]
+) -> Finished:
     """Run uv again while an index is busy or failing. By itself, it gives up within seconds."""
     runs: list[Finished] = []
 
     def attempt() -> None:
         with trust.child_environment(env) as trusting:
-            runs.append(run_program(argv, cwd=folder, env=trusting, watch=ProgramPace().watch))
-        if not runs[-1].succeeded and (status := uv_messages.passing_status(runs[-1].stderr)):
+            watch = ProgramPace().watch
+            runs.append(run_program(argv, cwd=folder, env=trusting, watch=watch, follow=follow))
+        said = "" if runs[-1].succeeded else uv_messages.without_trace(runs[-1].stderr)
+        if status := uv_messages.passing_status(said):
             raise http.refusal(status)
 
     with suppress(http.Failure):  # The last run's own message says more.

@@ -2,7 +2,9 @@
 
 import re
 from typing import NamedTuple
+from urllib.parse import unquote
 
+from envbuild.errors import DownloadFailed
 from envbuild.model.requirements import canonical_name
 
 _NETWORK_FAULT = re.compile(
@@ -10,7 +12,13 @@ _NETWORK_FAULT = re.compile(
     "|[Nn]etwork (connectivity is|was) disabled|could not be queried"
 )
 _STUB_IN_BUILD = re.compile("Failed to install requirements from .* Missing `RECORD` file")
-TRACING = {"RUST_LOG": "uv_resolver::resolver=debug"}
+_WITH_EXTRAS = re.compile(r"(?m)^([\w.-]+)\[([^]]*)\]")
+# With these, uv logs each request that its cache cannot answer, and each step of its solver.
+LOGGING = {"RUST_LOG": "uv_client::cached_client=debug"}
+TRACING = {"RUST_LOG": f"{LOGGING['RUST_LOG']},uv_resolver::resolver=debug"}
+_FILE_REQUEST = re.compile(
+    r"(?m)^DEBUG Sending fresh GET request for: ([^\s?#]+\.(?:whl|zip|tgz|tar[.\w]*)(?:\?\S*)?)$"
+)
 _STEP = re.compile(
     r"""^DEBUG\ (
         (?P<adds>Adding\ (direct\ dependency|transitive\ dependency\ for\ (?P<user>[\w.-]+).*?):)
@@ -48,6 +56,30 @@ class UvRefusal(Exception):
     def limits(self, name: str) -> bool:
         """Return whether a version of this distribution is part of the conflict."""
         return bool(re.search(rf"(?<![\w-]){re.escape(name)}[<>=!~\[]", str(self)))
+
+
+class UnreadWheels(DownloadFailed):
+    """uv lacks the metadata of the releases `pins`, and may not download their wheels."""
+
+    def __init__(self, message: str, pins: list[str], hint: str) -> None:
+        super().__init__(message, hint=hint)
+        self.pins = pins
+
+
+def unread_wheels(said: str) -> list[str]:
+    """Return the pins of the wheels that uv would have had to stream, or lacks offline."""
+    if direct := re.search(r"Failed to download `(\S+ @ \S+\.whl(?:[?#][^`]*)?)`", said):
+        is_unread = "range requests are required" in said or "connectivity is disabled" in said
+        return [direct[1]] if is_unread else []
+    if found := re.search(r"range requests are required.*: \S*/([^/\s?#]+\.whl)", said):
+        name, version = unquote(found[1]).split("-")[:2]
+        return [f"{canonical_name(name)}=={version}"]
+    return re.findall(r"([\w.-]+==\S+) needs to be downloaded", said)
+
+
+def requested_files(log: str) -> list[str]:
+    """Return the URL of each wheel or sdist that uv is about to download, by its log."""
+    return _FILE_REQUEST.findall(log)
 
 
 def is_network_fault(said: str) -> bool:
@@ -105,6 +137,27 @@ def trace(said: str) -> SolverTrace:
 
 def without_trace(said: str) -> str:
     return re.sub(r"(?m)^(DEBUG|INFO|WARN) .*\n", "", said)
+
+
+def parse_pins(output: str) -> tuple[dict[str, str], dict[str, list[str]]]:
+    """Read uv's output. Return the pins by name, and the names that each one needs."""
+    pins: dict[str, str] = {}
+    needs: dict[str, list[str]] = {}
+    name = ""
+    for line in output.partition("# The following packages were excluded")[0].splitlines():
+        if note := re.fullmatch(r"\s+#\s+(?:via\s*)?(.*)", line):
+            if note[1] and not note[1].startswith(("-c ", "--")):
+                user = "" if note[1].startswith("-r ") else note[1].split()[0]
+                needs.setdefault(user, []).append(name)
+        elif line.strip() and not line.startswith("#"):
+            name = canonical_name(re.split(r"[\s=@\[]", line)[0])
+            pins[name] = _WITH_EXTRAS.sub(r"\1", line.partition(" ; ")[0].strip())
+    return pins, needs
+
+
+def chosen_extras(output: str) -> dict[str, list[str]]:
+    """Return the extras with which uv's output has each name."""
+    return {name: extras.split(",") for name, extras in _WITH_EXTRAS.findall(output)}
 
 
 def yanked(said: str) -> dict[str, str]:

@@ -47,8 +47,10 @@ def with_all_hashes(indexes: Indexes, lock: Lock) -> Lock:
     }
     if not lacking:
         return lock
-    from envbuild.fetch.packages import with_hashes
+    from envbuild.fetch.packages import announce, with_hashes
 
+    unhashed = [package for package in lock.conda.values() if package.url in lacking]
+    announce(indexes.fetcher, lock, unhashed, "to hash, as the channel's index lacks a hash")
     packages = (
         with_hashes(indexes.fetcher, lock, p)[0] if p.url in lacking else p for p in lock.packages
     )

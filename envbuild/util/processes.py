@@ -7,6 +7,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -52,12 +53,14 @@ def run_program(
     errors: str = "replace",
     last_bytes: int | None = None,
     watch: Callable[[int], None] | None = None,
+    follow: Callable[[str], None] | None = None,
 ) -> Finished:
     """Run a program to its end, and keep its output. Nothing of it outlives an interruption.
 
     `stdin` is its input, or a function that writes it. With `own_session`, whatever the program
     leaves behind is ended too. `errors` is for decoding, as in `bytes.decode`. Every two
-    seconds, `watch` gets the program's id, and may end it by raising.
+    seconds, `watch` gets the program's id, and may end it by raising. With `watch`, `follow` gets
+    the lines on stderr as they come.
     """
     # Files, since a pipe stays open for as long as any daemon that the program starts.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
@@ -76,10 +79,10 @@ def run_program(
             # A wait with a time limit would poll, and notice the end up to 50 ms late.
             waiter = threading.Thread(target=child.wait, daemon=True)
             waiter.start()
-            waiter.join(2 if watch else timeout)
-            while watch and waiter.is_alive():
-                watch(child.pid)
-                waiter.join(2)
+            if watch:
+                _accompany(waiter, partial(watch, child.pid), stderr, follow)
+            else:
+                waiter.join(timeout)
             returncode = child.returncode
         finally:
             _end(child, own_session)
@@ -130,6 +133,28 @@ def _fork(work: Callable[[], None]) -> int:
         work()
     finally:
         os._exit(0)
+
+
+def _accompany(
+    waiter: threading.Thread,
+    watch: Callable[[], None],
+    stderr: IO[bytes],
+    follow: Callable[[str], None] | None,
+) -> None:
+    """Until `waiter` ends, call `watch` every two seconds, and `follow` with stderr's new lines."""
+    offset, watched, is_running = 0, time.monotonic(), True
+    while is_running:
+        waiter.join(0.02 if follow else 2)
+        is_running = waiter.is_alive()
+        if follow:
+            size = os.fstat(stderr.fileno()).st_size
+            data = os.pread(stderr.fileno(), size - offset, offset)
+            if lines := data[: data.rfind(b"\n") + 1]:
+                offset += len(lines)
+                follow(lines.decode(errors="replace"))
+        if is_running and time.monotonic() - watched >= 2:
+            watch()
+            watched = time.monotonic()
 
 
 def _feed(child: subprocess.Popen[bytes], stdin: str | Callable[[IO[bytes]], None]) -> None:

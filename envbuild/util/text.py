@@ -64,3 +64,12 @@ def bash_word(text: str) -> str:
         for byte in os.fsencode(text)
     )
     return f"$'{''.join(escaped)}'"
+
+
+def format_size(count: float) -> str:
+    """Return a number of bytes with its unit."""
+    for unit in ("B", "kB", "MB"):
+        if count < 1000:
+            return f"{count:.0f} {unit}"
+        count /= 1000
+    return f"{count:.1f} GB"

@@ -5,6 +5,7 @@ import hashlib
 import io
 import ssl
 import threading
+from collections import Counter
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -42,6 +43,9 @@ class Server:
     (429, "10") is a status with that Retry-After, "endless" a body that never ends, and
     (302, URL) a redirect. A `Drip` sends the answer slowly, and "crumb" cuts it after one byte.
     With `certificate`, a PEM file that also holds the key, it speaks TLS.
+    `ranges` is "taken", "absent", or "ignored" although they are promised. `sent` counts the bytes
+    of each path's bodies, also of those that the client then drops. `downloads` are the paths
+    that were sent whole to a GET with no range.
     """
 
     def __init__(self, root, certificate=None):
@@ -49,6 +53,10 @@ class Server:
         self.faults = {}
         self.requests = []
         self.credentials = None
+        self.ranges = "taken"
+        self.refuses_head = False
+        self.sent = Counter()
+        self.downloads = []
         self.stopping = threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.owner = self
@@ -82,11 +90,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _serve(self, server):
         file = server.root / unquote(self.path.partition("?")[0]).lstrip("/")
-        file = file / "index.html" if file.is_dir() else file
+        if file.is_dir():
+            file /= "index.json" if (file / "index.json").exists() else "index.html"
         if server.credentials:
             expected = "Basic " + base64.b64encode(server.credentials.encode()).decode()
             if self.headers["Authorization"] != expected:
                 return self._answer(401)
+        if server.refuses_head and self.command == "HEAD":
+            return self._answer(405)
         if not file.is_file():
             return self._answer(404)
         fault = server.next_fault(self.path)
@@ -102,12 +113,15 @@ class _Handler(BaseHTTPRequestHandler):
             while not server.stopping.is_set():
                 self.wfile.write(bytes(1 << 16))
         data = file.read_bytes()
-        headers = {"ETag": f'"{hashlib.md5(data).hexdigest()}"', "Accept-Ranges": "bytes"}
+        headers = {"ETag": f'"{hashlib.md5(data).hexdigest()}"'}
+        headers["Accept-Ranges"] = "none" if server.ranges == "absent" else "bytes"
         headers["Content-Type"] = "text/html" if file.suffix == ".html" else "binary/octet-stream"
+        if file.name == "index.json":
+            headers["Content-Type"] = "application/vnd.pypi.simple.v1+json"
         if self.headers["If-None-Match"] == headers["ETag"]:
             return self._answer(304, headers)
         status = 200
-        if wanted := self.headers["Range"]:
+        if (wanted := self.headers["Range"]) and server.ranges == "taken":
             first, _, last = wanted.removeprefix("bytes=").partition("-")
             start = int(first) if first else max(0, len(data) - int(last))
             end = min(int(last) + 1, len(data)) if first and last else len(data)
@@ -128,4 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile = stream if drip and drip.headers else self.wfile
         self.end_headers()
         if self.command == "GET":
+            self.server.owner.sent[self.path] += len(body)
+            if status == 200 and not self.headers["Range"]:
+                self.server.owner.downloads.append(self.path)
             stream.write(body)

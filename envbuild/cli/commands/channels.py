@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from envbuild.cli import arguments
 from envbuild.cli.arguments import Parser
-from envbuild.cli.console import format_size
 from envbuild.cli.invocation import Invocation
 from envbuild.cli.views import print_table
 from envbuild.knowledge.gpus import CPU
+from envbuild.util.text import format_size
 
 if TYPE_CHECKING:
     from envbuild.opence.releases import Release

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from envbuild.cli import arguments
 from envbuild.cli.arguments import Parser
-from envbuild.cli.console import format_size
 from envbuild.cli.invocation import Invocation
 from envbuild.cli.views import short_path, show_failed_checks, show_failures
+from envbuild.util.text import format_size
 
 if TYPE_CHECKING:
     from envbuild.operations.gc import Collected, Held

@@ -14,8 +14,8 @@ from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.metadata import readable_requirements
 from envbuild.fetch.packages import fetch_package
 from envbuild.fetch.sources import BuildSystem, build_system, unpack_source
-from envbuild.fetch.uv import Uv
-from envbuild.fetch.uv_messages import UvRefusal
+from envbuild.fetch.uv import Uv, UvOutput
+from envbuild.fetch.uv_messages import UvRefusal, parse_pins
 from envbuild.lock.model import Lock, Package
 from envbuild.model.build import BuildSettings, all_build_settings, variable_values, without_values
 from envbuild.model.requirements import canonical_name
@@ -23,7 +23,7 @@ from envbuild.solve.pip.explain import index_hints, refuse_undated
 from envbuild.solve.pip.files import KeptPackages
 from envbuild.solve.pip.request import PipRequest
 from envbuild.solve.pip.resolver import PipSolution
-from envbuild.solve.pip.versions import MAX_ROUNDS, VersionChooser, parse_pins
+from envbuild.solve.pip.versions import MAX_ROUNDS, VersionChooser
 from envbuild.util.pep517 import TOOLS, Backend, BackendHook
 from envbuild.util.processes import run_program
 
@@ -191,11 +191,14 @@ def _choose(
     """Choose the wheels of some build tools and their dependencies."""
     preferred = [f"{p.name}=={p.version}" for p in kept.packages.values()]
     options = ("-c", "constraints.txt")
+
+    def run() -> UvOutput:
+        return chooser.uv.compile(folder, lines, *options, wheels_only=True, preferred=preferred)
+
     for _ in range(MAX_ROUNDS):
         unfit = [pin.replace("==", "!=") for pin in chooser.files.unfit]
         (folder / "constraints.txt").write_text("\n".join(unfit))
-        answer = chooser.uv.compile(folder, lines, *options, wheels_only=True, preferred=preferred)
-        pins = parse_pins(answer.output)[0]
+        pins = parse_pins(chooser.wheel_reader.resolve(run, lines, kept).output)[0]
         found = chooser.files.choose(list(pins.values()), kept, wheels_only=True)
         if found is not None:
             return {name: item.package for name, item in found.items()}

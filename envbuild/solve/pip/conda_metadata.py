@@ -12,10 +12,15 @@ from envbuild.errors import DownloadFailed, InstallFailed
 from envbuild.fetch.cache import UNPACKED_FILES
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import Failure
-from envbuild.fetch.listing import WHOLE_BELOW, requirements_under, shipped_requirements
-from envbuild.fetch.packages import PARALLEL_DOWNLOADS, fetch_package
+from envbuild.fetch.listing import (
+    WHOLE_BELOW,
+    add_to_listing,
+    requirements_under,
+    shipped_requirements,
+)
+from envbuild.fetch.packages import PARALLEL_DOWNLOADS, announce, fetch_package
 from envbuild.lock.model import Lock, Package
-from envbuild.util.files import json_text, read_cached_json, write_file
+from envbuild.util.files import read_cached_json
 
 # How much may be fetched of the larger archives that the recipe names. `create` then has them.
 _NAMED_BYTES = 16 << 20
@@ -73,8 +78,10 @@ def _requirements(
     elif may_fetch:
         # `create` reads the metadata in any case, and says what the lock breaks.
         with suppress(DownloadFailed, InstallFailed, Failure, UnicodeError):
+            if (package.size or 0) > WHOLE_BELOW:
+                announce(fetcher, lock, [package], "to read what its metadata requires")
             archive = fetch_package(fetcher, lock, package)
             found = {name: shipped_requirements(archive, name) for name in names}
-    if found is not None and cache.is_writable(cache.listing(package).parent):
-        write_file(cache.listing(package), json_text(note | {"requirements": found}))
+    if found is not None:
+        add_to_listing(cache, package, {"requirements": found})
     return found or {}

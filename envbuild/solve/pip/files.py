@@ -1,10 +1,6 @@
 """Choosing each pip package's file for the target, and reading its metadata."""
 
-import re
-import tarfile
-import zipfile
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from email.message import Message
 from email.parser import HeaderParser
@@ -16,17 +12,15 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from envbuild.errors import DownloadFailed
-from envbuild.fetch import http, trust
+from envbuild.fetch.core_metadata import Described, describe_files
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.packages import with_hashes
 from envbuild.fetch.uv import ChosenRelease, Uv
 from envbuild.lock import condalock
-from envbuild.lock.model import Lock, Package
+from envbuild.lock.model import Package
 from envbuild.model.indexes import pinned_index
 from envbuild.model.requirements import LOCATION_OPTIONS
 from envbuild.model.stack import Stack
 from envbuild.solve.pip.request import PipRequest, is_barred_from_wheels
-from envbuild.util.urls import Location
 
 
 class KeptPackages(NamedTuple):
@@ -55,7 +49,7 @@ class FileChooser:
 
     def __init__(self, fetcher: Fetcher, request: PipRequest, uv: Uv, folder: Path) -> None:
         self._fetcher, self._request, self._uv, self._folder = fetcher, request, uv, folder
-        self._inspected: dict[str, InspectedFile] = {}
+        self._described: dict[tuple[str, str | None], Described] = {}
         self.unfit: dict[str, str | None] = {}
         self.yanked: dict[str, str] = {}
 
@@ -90,23 +84,40 @@ class FileChooser:
         self.unfit |= unfit
         return None if unfit else found
 
-    def _inspect(self, chosen: list[Package], kept: KeptPackages) -> dict[str, InspectedFile]:
-        new = [package for package in chosen if package.url not in self._inspected]
-        with ThreadPoolExecutor(8) as pool:
-            results = pool.map(
-                lambda package: _inspect_file(self._fetcher, self._request, package), new
-            )
-            self._inspected.update(zip((package.url for package in new), results, strict=True))
-        return {p.name: self._as_locked(p, kept.packages.get(p.name)) for p in chosen}
+    def wheels(self, pins: Sequence[str], kept: KeptPackages) -> dict[str, InspectedFile]:
+        """Return the wheel of each pin that has one for the target, by name.
 
-    def _as_locked(self, chosen: Package, old: Package | None) -> InspectedFile:
+        The pins need not end up in the lock, so nothing is ruled out.
+        """
+        releases = self._uv.releases(self._folder, pins) if pins else []
+        chosen = (self._kept_file(release, kept) for release in releases)
+        wheels = [package for package in chosen if package and not package.needs_build]
+        described = self._describe(wheels)
+        return {item.package.name: _parsed(item) for item in described}
+
+    def _describe(self, chosen: list[Package]) -> list[Described]:
+        """Return the files' metadata. Each is read once."""
+        new = [package for package in chosen if _identity(package) not in self._described]
+        found = describe_files(self._fetcher, self._request.lock, new)
+        self._described.update(zip(map(_identity, new), found, strict=True))
+        return [self._described[_identity(package)] for package in chosen]
+
+    def _inspect(self, chosen: list[Package], kept: KeptPackages) -> dict[str, InspectedFile]:
+        found = {}
+        for package, described in zip(chosen, self._describe(chosen), strict=True):
+            _check_hash(self._request, described.package)
+            locked = self._as_locked(described.package, kept.packages.get(package.name))
+            locked = locked._replace(version=package.version)
+            found[package.name] = _parsed(described._replace(package=locked))
+        return found
+
+    def _as_locked(self, package: Package, old: Package | None) -> Package:
         """Return the file as the lock records it. One from a mirror keeps its earlier address."""
-        item, mirror = self._inspected[chosen.url], self._fetcher.channels.python_mirror
-        package = item.package._replace(version=chosen.version)
+        mirror = self._fetcher.channels.python_mirror
         is_mirrored = mirror and package.url.startswith(f"{mirror.text}/")
         if is_mirrored and old and old.sha256 == package.sha256 and old.url.startswith("http"):
-            package = package._replace(url=old.url)
-        return item._replace(package=package)
+            return package._replace(url=old.url)
+        return package
 
     def _kept_file(self, release: ChosenRelease, kept: KeptPackages) -> Package | None:
         """Return the file of the earlier lock if the version stays, or else the best file.
@@ -131,7 +142,7 @@ class FileChooser:
             return offered  # The recipe now asks another place.
         if offered.sha256 not in (None, old.sha256):
             return old
-        return offered._replace(sha256=old.sha256)
+        return offered._replace(sha256=old.sha256, size=offered.size or old.size)
 
     def _best_file(self, release: ChosenRelease) -> Package | None:
         """Return the release's best wheel, or else its sdist or its commit."""
@@ -145,8 +156,14 @@ class FileChooser:
         fitting = [(rank, p) for p in offered if (rank := self._rank(p)) is not None]
         ranked = [p for _, p in sorted(fitting, key=lambda pair: (pair[0], pair[1].filename))]
         allowed = self._request.allowed_hashes(release.name)
-        preferred = [p for p in ranked if f"sha256:{p.sha256}" in allowed] or ranked
-        return condalock.check_package(preferred[0]) if preferred else None
+        # Only a download tells whether `--hash` allows a file whose index states no hash.
+        hashed = (
+            p if p.sha256 else self._describe([condalock.check_package(p)])[0].package
+            for p in ranked
+            if allowed
+        )
+        best = next((p for p in hashed if f"sha256:{p.sha256}" in allowed), None)
+        return condalock.check_package(best or ranked[0]) if ranked else None
 
     def _rank(self, package: Package) -> int | None:
         """Return how well a file suits the target, 0 being best, or None if it does not."""
@@ -167,15 +184,12 @@ def _places(stack: Stack, name: str) -> list[str]:
     return [line.text for line in stack.pip.options(*LOCATION_OPTIONS)]
 
 
-def _inspect_file(fetcher: Fetcher, request: PipRequest, package: Package) -> InspectedFile:
-    """Read a file's metadata and licence, and check it against the recipe's `--hash` options."""
-    text = _served_metadata(fetcher, request.lock, package)
-    if text is None:
-        package, file = with_hashes(fetcher, request.lock, package)
-        try:
-            text = "" if package.commit else _metadata_in(package, file)
-        except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
-            raise DownloadFailed(f"{package.filename} is not a readable archive: {error}") from None
+def _identity(package: Package) -> tuple[str, str | None]:
+    return package.url, package.sha256
+
+
+def _check_hash(request: PipRequest, package: Package) -> None:
+    """Refuse a file that the recipe's `--hash` options do not allow."""
     allowed = request.allowed_hashes(package.name)
     if allowed and f"sha256:{package.sha256}" not in allowed:
         line = next(w.line for w in request.wanted if w.name == package.name and w.line.hashes)
@@ -183,41 +197,14 @@ def _inspect_file(fetcher: Fetcher, request: PipRequest, package: Package) -> In
             f"{package.filename} has sha256 {package.sha256}, which no --hash allows",
             place=line.place,
         )
-    metadata = HeaderParser().parsestr(text)
+
+
+def _parsed(described: Described) -> InspectedFile:
+    """Parse a file's metadata, and give the package its licence."""
+    package, text = described
+    # The description is most of the text, and of no use here.
+    metadata = HeaderParser().parsestr(text.partition("\n\n")[0])
     licence = metadata["License-Expression"] or metadata["License"] or ""
     is_short = len(licence) < 80 and "\n" not in licence and licence not in ("", "UNKNOWN")
     package = package._replace(license=licence if is_short else None)
     return InspectedFile(package, metadata)
-
-
-def _served_metadata(fetcher: Fetcher, lock: Lock, package: Package) -> str | None:
-    """Return a large wheel's metadata if the index serves it apart, which spares a download."""
-    worth_it = package.sha256 and (package.size or 0) > 1 << 20 and not package.needs_build
-    if (
-        not worth_it
-        or fetcher.offline
-        or Location(package.url).is_local
-        or fetcher.cache.archive(package).exists()
-    ):
-        return None
-    trusted = trust.trusted_hosts(lock.stack.pip)
-    try:
-        with http.get(Location(f"{package.url}.metadata"), trusted_hosts=trusted) as response:
-            text = response.content.decode(errors="replace")
-    except http.Failure:
-        return None
-    return text if text.startswith("Metadata-Version") else None
-
-
-def _metadata_in(package: Package, file: Path) -> str:
-    """Return the core metadata in a wheel or sdist. An sdist may have none."""
-    name = r"(\./)?[^/]+/PKG-INFO" if package.needs_build else r"[^/]+\.dist-info/METADATA"
-    if zipfile.is_zipfile(file):
-        with zipfile.ZipFile(file) as zipped:
-            found = (zipped.read(path) for path in zipped.namelist() if re.fullmatch(name, path))
-            return next(found, b"").decode(errors="replace")
-    with tarfile.open(file) as archive:
-        for member in archive:
-            if re.fullmatch(name, member.name) and (data := archive.extractfile(member)):
-                return data.read().decode(errors="replace")
-    return ""

@@ -8,7 +8,7 @@ from envbuild.errors import abridge
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.listing import lock_distributions, shipped_requirements
 from envbuild.fetch.metadata import readable_requirements
-from envbuild.fetch.packages import fetch_package
+from envbuild.fetch.packages import announce, fetch_package
 from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import canonical_name
 
@@ -53,6 +53,7 @@ def conda_distributions(
 
 def extra_requirements(fetcher: Fetcher, lock: Lock, supplier: str, name: str) -> tuple[str, ...]:
     """Return what the extras of a distribution need. conda has seen to the rest."""
+    announce(fetcher, lock, [lock.conda[supplier]], f"to read the extras of {name}")
     archive = fetch_package(fetcher, lock, lock.conda[supplier])
     requirements = readable_requirements(shipped_requirements(archive, name))
     return tuple(str(each) for each in requirements if "extra" in str(each.marker))

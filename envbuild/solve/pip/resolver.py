@@ -67,6 +67,7 @@ class PipResolver:
         old = previous.pip if previous else {}
         staying = {name: package for name, package in old.items() if name not in self._moving}
         self._kept = KeptPackages(staying, previous.stack if previous else None)
+        self.chooser.kept = self._kept
         if previous:
             self.chooser.uv.router.locked = {package.filename for package in previous.downloads}
         self._lines = [self._line(wanted) for wanted in self._request.wanted]

@@ -29,13 +29,13 @@ from envbuild.lock.model import Lock
 from envbuild.model.build import all_build_settings
 from envbuild.model.requirements import PipLine, canonical_name
 from envbuild.solve.pip import driver
-from envbuild.solve.pip.files import FileChooser, InspectedFile
+from envbuild.solve.pip.files import NOTHING_KEPT, FileChooser, InspectedFile
 from envbuild.solve.pip.provided import as_version, conda_distributions, extra_requirements
 from envbuild.solve.pip.request import PipRequest
+from envbuild.solve.pip.unread_wheels import UnreadWheelReader
 from envbuild.util.files import remove
 
 MAX_ROUNDS = 60
-_WITH_EXTRAS = re.compile(r"(?m)^([\w.-]+)\[([^]]*)\]")
 # For a distribution that conda supplies, the versions that it could supply instead.
 Offers = Mapping[str, Collection[Version]]
 
@@ -60,7 +60,8 @@ class ChosenVersions(NamedTuple):
 class VersionChooser:
     """Runs uv until its choice suits the target.
 
-    What the request's lock already holds, from conda or from pip, is `given`.
+    What the request's lock already holds, from conda or from pip, is `given`. The caller sets
+    `kept` to the files of an earlier lock.
     """
 
     def __init__(self, fetcher: Fetcher, request: PipRequest, folder: Path) -> None:
@@ -74,6 +75,8 @@ class VersionChooser:
             name: ReleaseMetadata(name, p.version) for name, p in request.lock.pip.items()
         }
         self.uv.from_source -= self.given.keys()
+        self.wheel_reader = UnreadWheelReader(self.uv, self.files, self.given)
+        self.kept = NOTHING_KEPT
         self.beyond_driver: dict[str, CudaUse] = {}
         self._extras_read: set[str] = set()
 
@@ -130,14 +133,19 @@ class VersionChooser:
         index = _write_stub_index(self._folder / "offers", stubs) if stubs else None
         if index and self._lock.stack.pip.has("--no-index"):
             options.append("--find-links=offers/files")
-        answer = self.uv.compile(
-            self._folder, lines, *options, first_index=index, preferred=[*preferred, *staying]
+        pins = [*preferred, *staying]
+        answer = self.wheel_reader.resolve(
+            lambda: self.uv.compile(
+                self._folder, lines, *options, first_index=index, preferred=pins
+            ),
+            lines,
+            self.kept,
         )
         return ChosenVersions(
-            *parse_pins(answer.output),
+            *uv_messages.parse_pins(answer.output),
             uv_messages.absent_extras(answer.messages),
             uv_messages.yanked(answer.messages),
-            {name: extras.split(",") for name, extras in _WITH_EXTRAS.findall(answer.output)},
+            uv_messages.chosen_extras(answer.output),
         )
 
     def _learn_from(self, refusal: UvRefusal, lines: Sequence[str], *, among_stubs: bool) -> bool:
@@ -190,22 +198,6 @@ class VersionChooser:
 
 def _version_in(pin: str) -> str:
     return pin.partition("@")[0].partition("==")[2] or "0"
-
-
-def parse_pins(output: str) -> tuple[dict[str, str], dict[str, list[str]]]:
-    """Read uv's output. Return the pins by name, and the names that each one needs."""
-    pins: dict[str, str] = {}
-    needs: dict[str, list[str]] = {}
-    name = ""
-    for line in output.partition("# The following packages were excluded")[0].splitlines():
-        if note := re.fullmatch(r"\s+#\s+(?:via\s*)?(.*)", line):
-            if note[1] and not note[1].startswith(("-c ", "--")):
-                user = "" if note[1].startswith("-r ") else note[1].split()[0]
-                needs.setdefault(user, []).append(name)
-        elif line.strip() and not line.startswith("#"):
-            name = canonical_name(re.split(r"[\s=@\[]", line)[0])
-            pins[name] = _WITH_EXTRAS.sub(r"\1", line.partition(" ; ")[0].strip())
-    return pins, needs
 
 
 def _stated_metadata(
