@@ -1,13 +1,16 @@
 """`lock` against pixi and conda-lock, on the same specs and the same channel."""
 
 import json
+import os
 from functools import partial
 from itertools import product
+from pathlib import Path
 
 from benchmarks.bench import BIN, TOOLS, Bench, Row, pixi_table
 from benchmarks.server import SHARDED, WHOLE
 from benchmarks.stacks import LIBRARIES, NOTEBOOK
 from benchmarks.timing import Command, removing
+from envbuild.fetch import trust
 from envbuild.util.files import write_file
 
 _PYTHONS = ("3.9", "3.10", "3.11", "3.12")
@@ -16,11 +19,20 @@ TWELVE = {
     f"s{number}": [f"python {python}.*", *frameworks, *LIBRARIES]
     for number, (python, frameworks) in enumerate(product(_PYTHONS, _FRAMEWORKS))
 }
+WHEELS = [
+    *("scikit-learn", "pandas", "matplotlib", "pyarrow"),
+    *("transformers", "jupyterlab", "numba", "sympy"),
+]
 
 
 def _pair(bench: Bench, channel: str, is_cold: bool) -> tuple[Command, Command]:
-    name, cache = f"notebook-{channel}", bench.work / "cold" if is_cold else None
-    project = bench.stack(name, NOTEBOOK, channel)
+    name = f"notebook-{channel}"
+    return _locking(bench, name, bench.stack(name, NOTEBOOK, channel), is_cold)
+
+
+def _locking(bench: Bench, name: str, project: Path, is_cold: bool) -> tuple[Command, Command]:
+    """Return the commands that lock the recipe `name` and pixi's `project`, each from no lock."""
+    cache = bench.work / "cold" if is_cold else None
     gone = [cache] if cache else []
     return (
         bench.envbuild(f"lock {name}", bench.work / "locks" / name, *gone, cache=cache),
@@ -42,6 +54,21 @@ def _twelve(bench: Bench) -> list[str]:
     ours = bench.envbuild(f"lock {' '.join(TWELVE)}", *(bench.work / "locks" / n for n in TWELVE))
     theirs = bench.pixi("lock --no-install", project, project / "pixi.lock")
     return bench.contest(ours, "pixi", theirs, 0.5)
+
+
+def _wheels(target: float, bench: Bench, *, is_cold: bool = False) -> list[str]:
+    """Lock WHEELS from PyPI, which takes the caller's certificates and proxies."""
+    python = ["python 3.11.*"]
+    bench.recipe("wheels", python, pip=WHEELS)
+    tables = pixi_table("dependencies", python) + pixi_table("pypi-dependencies", WHEELS)
+    network = {
+        name: value
+        for name, value in os.environ.items()
+        if name in trust.VARIABLES or name.lower().endswith("_proxy")
+    }
+    pair = _locking(bench, "wheels", bench.pixi_project("wheels", tables), is_cold)
+    ours, theirs = (command._replace(env=command.env | network) for command in pair)
+    return bench.contest(ours, "pixi", theirs, target)
 
 
 def _against_conda_lock(bench: Bench) -> list[str]:
@@ -68,6 +95,12 @@ ROWS = [
         "lock-whole-cold",
         "Lock one stack, cold, with no shards",
         partial(_one, WHOLE, 1.0, is_cold=True),
+    ),
+    Row("lock-wheels", "Lock a stack of wheels from PyPI, warm", partial(_wheels, 0.8)),
+    Row(
+        "lock-wheels-cold",
+        "Lock a stack of wheels from PyPI, cold cache",
+        partial(_wheels, 1.0, is_cold=True),
     ),
     Row("lock-conda-lock", "Lock one stack, cold cache, beside conda-lock", _against_conda_lock),
 ]
