@@ -58,9 +58,8 @@ def _twelve(bench: Bench) -> list[str]:
 
 def _wheels(target: float, bench: Bench, *, is_cold: bool = False) -> list[str]:
     """Lock WHEELS from PyPI, which takes the caller's certificates and proxies."""
-    python = ["python 3.11.*"]
-    bench.recipe("wheels", python, pip=WHEELS)
-    tables = pixi_table("dependencies", python) + pixi_table("pypi-dependencies", WHEELS)
+    bench.recipe("wheels", [], python="3.11", pip=WHEELS)
+    tables = pixi_table("dependencies", ["python 3.11.*"]) + pixi_table("pypi-dependencies", WHEELS)
     network = {
         name: value
         for name, value in os.environ.items()

@@ -28,6 +28,8 @@ from envbuild.util.files import read_cached_json
 from envbuild.util.urls import Location
 
 _LIMIT = 64 << 20
+# The answers are small, so the wait for each is all that counts.
+_PARALLEL_READS = 32
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError)
 
 
@@ -40,18 +42,19 @@ class Described(NamedTuple):
 
 def describe_files(fetcher: Fetcher, lock: Lock, packages: Sequence[Package]) -> list[Described]:
     """Return each pip package's metadata. What must be downloaded for it is announced first."""
-    with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
+    with ThreadPoolExecutor(_PARALLEL_READS) as pool:
         peeked = list(pool.map(partial(_without_download, fetcher, lock), packages))
-        by_purpose: dict[str, list[Package]] = {}
-        for package, described in zip(packages, peeked, strict=True):
-            if not (described or package.commit):
-                by_purpose.setdefault(_purpose(package), []).append(package)
-        for purpose, group in by_purpose.items():
-            announce(fetcher, lock, group, purpose)
+    by_purpose: dict[str, list[Package]] = {}
+    for package, described in zip(packages, peeked, strict=True):
+        if not (described or package.commit):
+            by_purpose.setdefault(_purpose(package), []).append(package)
+    for purpose, group in by_purpose.items():
+        announce(fetcher, lock, group, purpose)
 
-        def finish(package: Package, described: Described | None) -> Described:
-            return described or _from_download(fetcher, lock, package)
+    def finish(package: Package, described: Described | None) -> Described:
+        return described or _from_download(fetcher, lock, package)
 
+    with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
         return list(pool.map(finish, packages, peeked))
 
 

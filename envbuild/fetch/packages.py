@@ -96,16 +96,19 @@ def fetch_and_then(
 
 def announce(fetcher: Fetcher, lock: Lock, packages: Iterable[Package], purpose: str) -> None:
     """Report the size of the packages that a solve is about to download, and what for."""
-    files = [(package, package_locations(fetcher, lock, package)) for package in packages]
+    files = [(package, _solving_locations(fetcher, lock, package)) for package in packages]
     is_pip = all(package.manager == "pip" for package, _ in files)
     announce_downloads(fetcher, files, purpose, trusted_hosts(lock.stack.pip) if is_pip else ())
 
 
 def with_hashes(fetcher: Fetcher, lock: Lock, package: Package) -> tuple[Package, Path]:
     """Fetch a package, and add the hashes and size that its index did not state."""
-    file = fetch_package(fetcher, lock, package)
     if package.commit:
-        return package, file
+        return package, fetch_package(fetcher, lock, package)
+    hosts = trusted_hosts(lock.stack.pip) if package.manager == "pip" else ()
+    file = download(
+        fetcher, package, _solving_locations(fetcher, lock, package), trusted_hosts=hosts
+    )
     hashed = package._replace(
         sha256=package.sha256 or hash_file(file),
         md5=package.md5 or (hash_file(file, "md5") if package.manager == "conda" else None),
@@ -117,6 +120,13 @@ def with_hashes(fetcher: Fetcher, lock: Lock, package: Package) -> tuple[Package
         file.replace(target)
         discard(file.parent)
     return hashed, target
+
+
+def _solving_locations(fetcher: Fetcher, lock: Lock, package: Package) -> Iterable[Location]:
+    """Return where a solve may fetch a file. With no hash, nothing could check a mirror's copy."""
+    if package.manager == "pip" and not package.sha256:
+        return [StackIndexes(fetcher, lock).with_login(Location(package.url))]
+    return package_locations(fetcher, lock, package)
 
 
 def package_locations(fetcher: Fetcher, lock: Lock, package: Package) -> Iterator[Location]:

@@ -35,7 +35,7 @@ class RoutedIndex:
         pages = folder / place
         pages.mkdir(exist_ok=True)
         # uv files what it caches under the index's URL, so that must be the same in every folder.
-        env = env | uv_messages.TRACING | {"UV_INDEX_URL": f"file:///proc/self/cwd/{place}"}
+        env = env | {"UV_INDEX_URL": f"file:///proc/self/cwd/{place}"}
         written = self._written.setdefault(pages, {})
         self._refresh(pages)
         while True:

@@ -61,10 +61,15 @@ if "VIRTUAL_ENV" in os.environ:
 
 
 class UvOutput(NamedTuple):
-    """What a run of uv printed, with secrets taken out."""
+    """What a run of uv printed, with secrets taken out.
+
+    `wanted` are the names that its solver met. `made_requests` is false if its cache had all.
+    """
 
     output: str
     messages: str
+    wanted: set[str]
+    made_requests: bool
 
 
 class OfferedFile(NamedTuple):
@@ -108,6 +113,7 @@ class Uv:
         self._stack = lock.stack
         self.python = ".".join(map(str, numbers(python or lock.conda["python"].version)[:3]))
         self.is_free_threaded = is_free_threaded(lock)
+        self.is_offline = fetcher.offline
         self.router = Router(fetcher, lock)
         self._routed = RoutedIndex(self.router, offline=fetcher.offline)
         self._stated_urls = self.router.indexes.stated_urls
@@ -154,7 +160,16 @@ class Uv:
             *(["-o", "pins.txt"] if preferred else []),
             *options,
         ]
-        answer = self._run(folder, list(requirements), command, first_index, preferred)
+        lines = list(requirements)
+        if self._refreshed and not (first_index or self.router.is_needed or self.is_offline):
+            # uv would fetch every page again. Its cache will do if it needs only fresh ones.
+            with suppress(UvRefusal, DownloadFailed):
+                answer = self._run(folder, lines, [*command, "--offline"], None, preferred)
+                pins = uv_messages.parse_pins(answer.output)[0]
+                local = {name for name, pin in pins.items() if " @ file:" in pin}
+                if not answer.made_requests and answer.wanted <= self._refreshed | local:
+                    return answer
+        answer = self._run(folder, lines, command, first_index, preferred)
         if not first_index:
             self._refreshed.update(re.findall(r"(?m)^([\w-]+)(?:\[.*\])?==", answer.output))
         return answer
@@ -175,7 +190,9 @@ class Uv:
             else:
                 (direct if re.search("[@/]", line) else indexed).append(line)
         answers = (
-            [self.compile(folder, direct, *_AS_LIST, wheels_only=wheels_only)] if direct else []
+            [self._run(folder, direct, [*self._compiling(wheels_only), *_AS_LIST], None)]
+            if direct
+            else []
         )
         answers += [self._list_files(folder, indexed, wheels_only)] if indexed else []
         for answer in answers:
@@ -263,16 +280,20 @@ class Uv:
         if "--offline" not in argv:
             argv.append("--offline" if self._fetcher.offline else "--refresh")
 
+        relay = None if "--offline" in argv else self._relay
+
         def uv(env: dict[str, str]) -> Finished:
             (folder / "pins.txt").write_text("\n".join(preferred))  # uv writes its answer there.
-            return _run_patiently(argv, folder, env | _kept_from_backends(folder, env), self._relay)
+            return _run_patiently(argv, folder, env | _kept_from_backends(folder, env), relay)
 
         done = self._routed.run(folder, env, uv) if self.router.is_needed else uv(env)
         said = uv_messages.without_trace(done.stderr)
         said = urls.redact(said, self._stated_urls).replace(str(folder), ".")
         if done.succeeded:
             self._fetcher.reporter.detail("\n".join(re.findall(r"(?m)^warning: .*", said)))
-            return UvOutput(urls.with_placeholders(done.stdout, self._stated_urls), said)
+            output = urls.with_placeholders(done.stdout, self._stated_urls)
+            wanted = uv_messages.trace(done.stderr).wanted
+            return UvOutput(output, said, wanted, uv_messages.made_requests(done.stderr))
         refusal = UvRefusal(re.sub(r"(?m)^warning: .*\n| for split \(markers: .*\)", "", said))
         if self._fetcher.channels.python_mirror and refusal.lacks_build_tools and refusal.unbuilt:
             # A mirror lacks the build tools that conda supplies. envbuild's setuptools stands in.
@@ -399,7 +420,7 @@ class Uv:
         """Return uv's variables. Index URLs travel here, where other users cannot read them."""
         env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
         env |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1", "UV_HTTP_RETRIES": "2"}
-        env |= uv_messages.LOGGING
+        env |= uv_messages.TRACING
         for index in () if self.router.is_needed else self.router.indexes.usual:
             env["UV_FIND_LINKS" if index.is_flat else "UV_INDEX_URL"] = index.location.expanded()
         return env | ({"UV_INDEX": first_index} if first_index else {})
@@ -445,7 +466,7 @@ def unseen_wheels(lock: Lock) -> str:
 
 
 def _run_patiently(
-    argv: list[str], folder: Path, env: dict[str, str], follow: Callable[[str], None]
+    argv: list[str], folder: Path, env: dict[str, str], follow: Callable[[str], None] | None
 ) -> Finished:
     """Run uv again while an index is busy or failing. By itself, it gives up within seconds."""
     runs: list[Finished] = []

@@ -14,8 +14,7 @@ _NETWORK_FAULT = re.compile(
 _STUB_IN_BUILD = re.compile("Failed to install requirements from .* Missing `RECORD` file")
 _WITH_EXTRAS = re.compile(r"(?m)^([\w.-]+)\[([^]]*)\]")
 # With these, uv logs each request that its cache cannot answer, and each step of its solver.
-LOGGING = {"RUST_LOG": "uv_client::cached_client=debug"}
-TRACING = {"RUST_LOG": f"{LOGGING['RUST_LOG']},uv_resolver::resolver=debug"}
+TRACING = {"RUST_LOG": "uv_client::cached_client=debug,uv_resolver::resolver=debug"}
 _FILE_REQUEST = re.compile(
     r"(?m)^DEBUG Sending fresh GET request for: ([^\s?#]+\.(?:whl|zip|tgz|tar[.\w]*)(?:\?\S*)?)$"
 )
@@ -80,6 +79,11 @@ def unread_wheels(said: str) -> list[str]:
 def requested_files(log: str) -> list[str]:
     """Return the URL of each wheel or sdist that uv is about to download, by its log."""
     return _FILE_REQUEST.findall(log)
+
+
+def made_requests(log: str) -> bool:
+    """Return whether uv sent a request, or offline would have sent one, by its log."""
+    return bool(re.search(r"(?m)^DEBUG Sending ", log))
 
 
 def is_network_fault(said: str) -> bool:

@@ -11,6 +11,7 @@ holds once every release in it has been read.
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 
+from envbuild.errors import DownloadFailed
 from envbuild.fetch.metadata import ReleaseMetadata, readable_requirements
 from envbuild.fetch.uv import Uv, UvOutput
 from envbuild.fetch.uv_messages import UnreadWheels, UvRefusal, parse_pins
@@ -23,7 +24,7 @@ class UnreadWheelReader:
 
     def __init__(self, uv: Uv, files: FileChooser, given: Collection[str]) -> None:
         self._uv, self._files, self._given = uv, files, given
-        self._has_stopped = False
+        self._stop: UnreadWheels | None = None
         self._may_assume = True
         self._left_to_uv: set[str] = set()
         self._needed: set[str] = set()
@@ -38,9 +39,9 @@ class UnreadWheelReader:
                 with self._uv.assuming_no_needs(assumed):
                     answer = run()
             except UnreadWheels as stop:
-                if self._has_stopped and not self._read(stop.pins, kept):
+                if self._stop and not self._read(stop.pins, kept):
                     self._uv.let_stream(stop)
-                self._has_stopped = True
+                self._stop = stop
                 continue
             except UvRefusal as refusal:
                 if not (assumed and refusal.unbuilt):
@@ -55,7 +56,7 @@ class UnreadWheelReader:
 
     def _assumed(self, lines: Sequence[str]) -> set[str]:
         """Return the names whose unread releases uv is to take as needing nothing."""
-        if not (self._has_stopped and self._may_assume):
+        if not (self._stop and self._may_assume):
             return set()
         names = self._needed | {canonical_name(each.name) for each in readable_requirements(lines)}
         return names.difference(self._given, self._left_to_uv)
@@ -67,6 +68,9 @@ class UnreadWheelReader:
             found = self._files.wheels(sorted(new.values()), kept)
         except UvRefusal:  # A tool that builds on this host may have no file for the target.
             return set()
+        except DownloadFailed as error:
+            # Offline, uv's own message names the cause and what to do.
+            raise (self._stop if self._stop and self._uv.is_offline else error) from None
         for name, (package, metadata) in found.items():
             needs = readable_requirements(metadata.get_all("Requires-Dist", []))
             pin = new[name]

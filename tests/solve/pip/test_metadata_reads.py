@@ -11,7 +11,7 @@ import pytest
 
 from envbuild.cli.console import Console
 from envbuild.fetch import uv
-from tests.support.channel import Index, source_tree, wheel
+from tests.support.channel import Index, site_packages, source_tree, wheel
 
 pytestmark = pytest.mark.thorough
 
@@ -335,3 +335,41 @@ def test_each_page_is_fetched_once(box, wheels):
     box.run("lock", "demo")
     pages = [request.path for request in box.server.requests if "/simple/" in request.path]
     assert sorted(pages) == ["/pypi/simple/alpha/", "/pypi/simple/beta/"]
+
+
+@pytest.fixture
+def held_back(box):
+    """conda supplies low 2.0 and could supply 1.0, so a lock asks uv what the other would allow."""
+    for version in ("1.0", "2.0"):
+        files = {f"{site_packages()}/low-{version}.dist-info/METADATA": ""}
+        box.channel.add("low", version, ["python"], files=files)
+    box.channel.add("user", depends=["low"])
+    box.index.add("alpha", "1.0", ["low"])
+    box.recipe(python="3.11", dependencies=["user"], pip=["alpha"])
+    return box
+
+
+def test_a_second_run_of_uv_fetches_no_page_again(held_back):
+    held_back.run("lock", "demo")
+    assert [r.path for r in held_back.server.requests if "/simple/" in r.path] == [
+        "/pypi/simple/alpha/"
+    ]
+
+
+def test_a_second_run_of_uv_does_not_trust_an_earlier_command_s_page(held_back):
+    box = held_back
+    box.index.add("alpha", "2.0", ["low<2", "extra"])
+    box.index.add("extra", "1.0")
+    box.run("lock", "demo")
+    box.index.add("extra", "2.0")
+    lock_anew(box)
+    assert (box.versions()["low"], box.versions()["extra"]) == ("1.0", "2.0")
+
+
+def test_a_mirror_does_not_stand_in_for_a_url_with_no_hash(box, wheels):
+    box.recipe(python="3.11", pip=[f"beta @ {box.server.url}/pypi/files/{wheels[1].name}"])
+    box.run("lock", "demo")
+    box.run("mirror", "demo", "-o", box.path / "mirror")
+    wheels[1].write_bytes(wheel("beta")[1])
+    lock_anew(box, "--channels", box.path / "mirror/channels.yaml")
+    assert box.locked()["beta"]["hash"]["sha256"] == sha256(wheels[1])
