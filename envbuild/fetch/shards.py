@@ -1,11 +1,11 @@
-"""Sharded indexes (CEP 16), read by py-rattler's Gateway.
+"""Sharded indexes (CEP 16), decoded by py-rattler's Gateway.
 
-The Gateway decodes the shards, but never meets the network. It asks a loopback server, which
-fetches them as any other download. So credentials, certificates, proxies, retries, size limits,
-`--offline` and `file:` URLs work for shards as they do for all else.
+The Gateway never meets the network. Shards are fetched as any other download, so credentials,
+certificates, proxies, retries, size limits, `--offline` and `file:` URLs work for them too.
 
 The Gateway's cache needs flock and write access, and has no checksums. So it gets a temporary
-one, in which each intact shard of envbuild's own cache has a link.
+one, in which each shard has a link by the time that the Gateway is asked for it. The list of
+shards has no such place there, and comes from a loopback server.
 """
 
 import fcntl
@@ -17,7 +17,9 @@ import tempfile
 import weakref
 import zlib
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import urljoin
 
@@ -28,7 +30,7 @@ from envbuild.fetch import http
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.http import Failure, Outage
 from envbuild.fetch.index_files import ALIAS_ORIGIN, IndexFormat, NameListing
-from envbuild.util.files import make_directories, open_to_read, share_like_parent
+from envbuild.util.files import make_directories, open_to_read, scratch_beside, share_like_parent
 from envbuild.util.loopback import LoopbackServer
 from envbuild.util.rattler_async import plain_client, run_coroutine
 from envbuild.util.urls import Location
@@ -39,11 +41,15 @@ _INDEX_NAME = "repodata_shards.msgpack.zst"
 SHARDED = IndexFormat((_INDEX_NAME,), "shards.json", ".msgpack", SHARD_LIMIT)
 # Where the Gateway caches a shard. py-rattler does not promise this, so a test guards it.
 _GATEWAY_SHARD = "shards-v1/{digest}.msgpack"
-_SHARD_FILE = re.compile(r"([0-9a-f]{64})\.msgpack\.zst")
 _CACHED_SHARD = re.compile(r"([0-9a-f]{64})(\.[0-9a-f]{8})?")
 _NAME = re.compile(r"[a-z0-9_.-]+")
 # In MessagePack: the key "version", and a small number other than 1.
 _LATER_VERSION = re.compile(rb"\xa7version[\x02-\x7f]")
+# In MessagePack: the key "shards" and the start of its map; a hash as bytes, text or numbers.
+_SHARDS_MAP = re.compile(rb"\xa6shards(?:[\x80-\x8f]|\xde..|\xdf....)", re.S)
+_PACKED_HASH = re.compile(
+    rb"(\xc4\x20.{32}|\xd9\x40[0-9a-fA-F]{64}|\xdc\x00\x20(?:[\x00-\x7f]|\xcc.){32})", re.S
+)
 # In MessagePack: "info": {"subdir": "", "base_url": "", "shards_base_url": ""}
 _PLAIN_INFO = b"\xa4info\x83\xa6subdir\xa0\xa8base_url\xa0\xafshards_base_url\xa0"
 
@@ -57,37 +63,36 @@ class ShardFailure(Exception):
 
 
 class ShardGateway:
-    """One command's Gateway, with its temporary cache and its loopback server."""
+    """One command's Gateway, with its temporary cache, its loopback server and its downloads."""
 
     def __init__(self) -> None:
-        self._directories: dict[str, _ShardFiles] = {}
-        directories = self._directories  # The server must not keep `self` alive.
+        # Each directory's list of shards by its URL, and the URLs that the Gateway has asked for.
+        self.lists: dict[str, bytes] = {}
+        self.asked: set[str] = set()
+        lists, asked = self.lists, self.asked  # The server must not keep `self` alive.
 
         def answer(path: str) -> tuple[int, bytes]:
-            folder, _, name = path.replace("/shards/", "/").rpartition("/")
-            return directories[ALIAS_ORIGIN + folder].answer(name)
+            folder, _, name = (ALIAS_ORIGIN + path).rpartition("/")
+            if name != _INDEX_NAME:  # A 404 would pass for an empty shard.
+                return 400, b""
+            asked.add(folder)
+            return 200, zstandard.compress(lists[folder], -20)
 
         self._server = LoopbackServer(answer)
-        self._cache = _directory_with_flock()
+        self._cache = _scratch_directory()
         (self._cache / _GATEWAY_SHARD).parent.mkdir()
-        self.close = weakref.finalize(self, _close, self._server, self._cache)
+        self.downloads = ThreadPoolExecutor(PARALLEL_REQUESTS)
+        self.close = weakref.finalize(self, _close, self._server, self.downloads, self._cache)
         # The server is the mirror of every alias. As the proxy too, it keeps the user's proxy out.
         settings = (
             f'mirrors = {{"{ALIAS_ORIGIN}" = ["{self._server.url}/"]}}\n'
             f'proxy-config = {{http = "{self._server.origin}", https = "{self._server.origin}"}}'
         )
-        self.gateway = rattler.Gateway(
-            cache_dir=self._cache,
-            client=plain_client(settings),
-            max_concurrent_requests=PARALLEL_REQUESTS,
-        )
+        self.gateway = rattler.Gateway(cache_dir=self._cache, client=plain_client(settings))
 
-    def serve(self, url: str, files: "_ShardFiles") -> None:
-        """Offer a directory's files to the Gateway, which knows the directory as `url`."""
-        for digest, file in files.cached().items():
-            with suppress(FileExistsError):  # Two directories may list the same shard.
-                os.symlink(file, f"{self._cache}/{_GATEWAY_SHARD.format(digest=digest)}")
-        self._directories[url] = files
+    def place_of(self, digest: str) -> str:
+        """Return the path at which the Gateway looks for a shard."""
+        return f"{self._cache}/{_GATEWAY_SHARD.format(digest=digest)}"
 
 
 class ShardedIndex:
@@ -105,11 +110,11 @@ class ShardedIndex:
         index = file.read_bytes()
         self.base_url = _text_under(index, "base_url", default="")
         shards_url = _text_under(index, "shards_base_url", default="shards")
-        self._files = _ShardFiles(fetcher, folder, _with_plain_info(index), shards_url)
-        gateway.serve(f"{alias}/{subdir}", self._files)
+        self._files = _ShardFiles(fetcher, folder, index, shards_url, gateway)
+        gateway.lists[f"{alias}/{subdir}"] = _with_plain_info(index)
         # Asking for no name would not make the Gateway read the index.
-        is_refused = isinstance(self._query(["_"]), str)
-        if not self._files.was_asked:
+        is_refused = self._query(["_"]) is None
+        if f"{alias}/{subdir}" not in gateway.asked:
             raise Failure("shards are read over the loopback interface, which does not answer")
         if is_refused or _LATER_VERSION.search(index):
             raise Failure("it is not a shard index of version 1")
@@ -132,23 +137,25 @@ class ShardedIndex:
         Raises `ShardFailure` if a shard is missing or damaged, or has a malformed record.
         """
         wanted = sorted(filter(_NAME.fullmatch, names))  # A malformed dependency may have no name.
+        self._files.provide(wanted)
         found = self._query(wanted) if wanted else {}
-        if not isinstance(found, str):
+        if found is not None:
             return found
         if len(wanted) == 1:
-            raise ShardFailure(f"the shard of {wanted[0]}", self._files.failure_in(found))
+            reason = "it is damaged, or has a malformed record"
+            raise ShardFailure(f"the shard of {wanted[0]}", reason)
         # The Gateway does not say whose shard failed, so find that out name by name.
         return {name: listing for each in wanted for name, listing in self.read([each]).items()}
 
-    def _query(self, names: list[str]) -> dict[str, NameListing] | str:
-        """Return the listings, or the Gateway's message if it fails."""
+    def _query(self, names: list[str]) -> dict[str, NameListing] | None:
+        """Return the listings, or None if the Gateway fails."""
         query = self._gateway.gateway.query(
             self._channels, self._subdirs, names, recursive=False, channel_relations="disabled"
         )
         try:
             result = run_coroutine(query, writes=False)
-        except Exception as error:  # py-rattler's errors share no base class.
-            return str(error)
+        except Exception:  # py-rattler's errors share no base class.
+            return None
         listings = {name: NameListing([], []) for name in names}
         for records, removed in zip(result, result.removed, strict=True):
             for record in records:
@@ -161,76 +168,100 @@ class ShardedIndex:
 
 
 class _ShardFiles:
-    """The files of one directory, as the loopback server gives them to the Gateway.
+    """The shards of one directory. Each is cached unpacked, under its hash and a CRC."""
 
-    A shard is cached unpacked, under its hash and the CRC of its content.
-    """
-
-    def __init__(self, fetcher: Fetcher, folder: Location, index: bytes, shards_url: str) -> None:
-        self._fetcher, self._folder, self._index = fetcher, folder, index
+    def __init__(
+        self,
+        fetcher: Fetcher,
+        folder: Location,
+        index: bytes,
+        shards_url: str,
+        gateway: ShardGateway,
+    ) -> None:
+        self._fetcher, self._folder, self._gateway = fetcher, folder, gateway
+        self._hashes = gateway.downloads.submit(
+            _packed_hashes, index
+        )  # While the Gateway reads it.
         self._shards = _shards_location(folder, shards_url)
-        self._cache = fetcher.cache.shards(folder)
-        self._failures: dict[str, Exception] = {}
-        self.was_asked = False
+        self._cache = fetcher.cache.shards(folder).absolute()
+        self._outage: Outage | None = None
 
-    def answer(self, name: str) -> tuple[int, bytes]:
-        """Return the status and body for a file. A 404 would pass for an empty directory."""
-        self.was_asked = True
-        if name == _INDEX_NAME:
-            return 200, zstandard.compress(self._index, -20)
-        if (shard := _SHARD_FILE.fullmatch(name)) and shard[1] not in self._failures:
-            try:
-                for earlier in list(self._failures.values()):
-                    if isinstance(earlier, Outage):  # It is not waited for once for each shard.
-                        raise earlier
-                return 200, self._fetch(shard[1])
-            except Exception as failure:  # The thread that asked the Gateway reports it.
-                self._failures[shard[1]] = failure
-        return 400, b""
-
-    def failure_in(self, message: str) -> Failure:
-        """Return why the shard failed that a message of the Gateway is about."""
-        shard = _SHARD_FILE.search(message)
-        failure = self._failures.get(shard[1]) if shard else None
-        if failure is None:
-            return Failure("it is damaged, or has a malformed record")
-        if not isinstance(failure, Failure):
-            raise failure
-        return failure
-
-    def cached(self) -> dict[str, str]:
-        """Return the path of each intact cached shard, by its hash."""
-        intact = {}
-        for name in self._cached_names():
-            digest, path = name.partition(".")[0], f"{self._cache}/{name}"
-            with suppress(OSError), open(path, "rb", buffering=0) as file:
-                if name == _cached_name(digest, file.read()):
-                    intact[digest] = os.path.abspath(path)
-        return intact
+    def provide(self, names: Iterable[str]) -> None:
+        """Put the names' shards where the Gateway looks, or raise `ShardFailure`."""
+        hashes, fetching = self._hashes.result(), {}
+        for name in names:
+            if packed := hashes.get(_packed_text(name)):
+                digest = _unpacked_hash(packed)
+                if not self._link_cached(digest):
+                    fetching[name] = self._gateway.downloads.submit(self._fetch, digest)
+        try:
+            for name, future in fetching.items():
+                if isinstance(failure := future.exception(), Failure):
+                    raise ShardFailure(f"the shard of {name}", failure)
+                future.result()
+        finally:
+            for future in fetching.values():
+                future.cancel()
 
     def prune(self) -> None:
         """Remove the cached shards whose hashes the index no longer has."""
-        for name in self._cached_names():
-            if bytes.fromhex(name.partition(".")[0]) not in self._index:
-                with suppress(OSError):
-                    (self._cache / name).unlink()
+        listed = map(_unpacked_hash, self._hashes.result().values()) if self._cached else ()
+        for digest in set(self._cached).difference(listed):
+            with suppress(OSError):
+                (self._cache / self._cached[digest]).unlink()
 
-    def _cached_names(self) -> list[str]:
+    @cached_property
+    def _cached(self) -> dict[str, str]:
+        """The file name of each shard that earlier commands cached, by its hash."""
         with suppress(OSError):
-            return list(filter(_CACHED_SHARD.fullmatch, os.listdir(self._cache)))
-        return []
+            names = sorted(filter(_CACHED_SHARD.fullmatch, os.listdir(self._cache)))
+            return {name.partition(".")[0]: name for name in names}
+        return {}
 
-    def _fetch(self, digest: str) -> bytes:
-        packed = http.retrying(lambda: self._receive(digest))
+    def _link_cached(self, digest: str) -> bool:
+        """Link the cached shard for the Gateway, and return whether it is there and intact."""
+        if name := self._cached.get(digest):
+            with suppress(OSError), open(f"{self._cache}/{name}", "rb", buffering=0) as file:
+                if name == _cached_name(digest, file.read()):
+                    self._link(digest, name)
+                    return True
+        return False
+
+    def _link(self, digest: str, name: str) -> None:
+        with suppress(FileExistsError):  # Two directories may list the same shard.
+            os.symlink(f"{self._cache}/{name}", self._gateway.place_of(digest))
+
+    def _fetch(self, digest: str) -> None:
+        if self._outage:  # It is not waited for once for each shard.
+            raise self._outage
+        try:
+            packed = http.retrying(lambda: self._receive(digest))
+        except Outage as outage:
+            self._outage = outage
+            raise
         content = b"".join(http.limited(http.decompressed([packed]), SHARD_LIMIT))
-        # Written in place, which is quick: half a file fails its CRC.
-        with suppress(OSError):  # A read-only cache only costs time.
-            make_directories(self._cache)
-            file = self._cache / _cached_name(digest, content)
-            file.unlink(missing_ok=True)  # It may be another user's.
-            file.write_bytes(content)
-            share_like_parent(file)
-        return packed
+        try:
+            self._link(digest, self._keep(digest, content))
+        except OSError:  # A read-only cache only costs time.
+            with suppress(FileExistsError), open(self._gateway.place_of(digest), "xb") as file:
+                file.write(content)
+
+    def _keep(self, digest: str, content: bytes) -> str:
+        """Cache a shard, and return its file's name.
+
+        It takes that name only when whole, since another command may have just linked to it.
+        """
+        name = _cached_name(digest, content)
+        make_directories(self._cache)
+        scratch = scratch_beside(self._cache / name)
+        try:
+            scratch.write_bytes(content)
+            share_like_parent(scratch)
+            scratch.replace(self._cache / name)
+        except OSError:
+            scratch.unlink(missing_ok=True)
+            raise
+        return name
 
     def _receive(self, digest: str) -> bytes:
         location = self._shards / f"{digest}.msgpack.zst"
@@ -245,7 +276,6 @@ class _ShardFiles:
         else:
             with http.get(location, seconds=http.INDEX_SECONDS) as response:
                 packed = b"".join(http.limited(http.body(response, decode=True), SHARD_LIMIT))
-        # The Gateway checks this too, but a shard that was cut short is worth asking for again.
         if (found := hashlib.sha256(packed).hexdigest()) != digest:
             raise Failure(f"hash mismatch: its sha256 is {found}, and the index has {digest}", 3)
         return packed
@@ -253,6 +283,28 @@ class _ShardFiles:
 
 def _cached_name(digest: str, content: bytes) -> str:
     return f"{digest}.{zlib.crc32(content):08x}"
+
+
+def _packed_hashes(index: bytes) -> dict[bytes, bytes]:
+    """Return each shard's hash by its name, both as the index has them in MessagePack."""
+    start = _SHARDS_MAP.search(index)
+    parts = _PACKED_HASH.split(index[start.end() :]) if start else []
+    return dict(zip(parts[::2], parts[1::2], strict=False))
+
+
+def _packed_text(text: str) -> bytes:
+    """Return a package's name in MessagePack."""
+    data = text.encode()[:255]
+    return bytes([0xA0 + len(data)] if len(data) < 32 else [0xD9, len(data)]) + data
+
+
+def _unpacked_hash(packed: bytes) -> str:
+    """Return a match of `_PACKED_HASH` in hex digits."""
+    if packed[0] == 0xC4:
+        return packed[2:].hex()
+    if packed[0] == 0xD9:
+        return packed[2:].decode().lower()
+    return re.sub(rb"\xcc(.)", rb"\1", packed[3:], flags=re.S).hex()
 
 
 def _text_under(index: bytes, key: str, default: str) -> str:
@@ -291,17 +343,20 @@ def _shards_location(folder: Location, stated: str) -> Location:
     return Location(Location(url).with_login([start]).text.removesuffix("/"))
 
 
-def _directory_with_flock() -> Path:
-    """Make a temporary directory, in memory if the usual one lies on a filesystem without flock."""
-    try:
-        with tempfile.TemporaryFile() as file:
+def _scratch_directory() -> Path:
+    """Make the Gateway's cache: in memory, unless TMPDIR names a filesystem that has flock.
+
+    On a busy disk, removing its hundreds of links can take longer than the solve.
+    """
+    parent = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    if os.environ.get("TMPDIR"):
+        with suppress(OSError), tempfile.TemporaryFile() as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-        parent = None
-    except OSError:
-        parent = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+            parent = None
     return Path(tempfile.mkdtemp(prefix="envbuild-shards-", dir=parent))
 
 
-def _close(server: LoopbackServer, cache: Path) -> None:
+def _close(server: LoopbackServer, downloads: ThreadPoolExecutor, cache: Path) -> None:
+    downloads.shutdown(wait=False, cancel_futures=True)
     shutil.rmtree(cache, ignore_errors=True)
     server.close()

@@ -235,3 +235,17 @@ def test_a_search_by_pattern_asks_for_its_shards_together(box, workspace, monkey
     monkeypatch.setattr(ShardedIndex, "read", lambda *both: asked.append(both[1]) or read(*both))
     assert len(workspace().search("alpha*", recipe="demo")) == 7
     assert [len(names) for names in asked if names] == [6, 6]  # linux-64 and noarch
+
+
+@pytest.mark.parametrize("form", [bytes, bytes.hex, list])
+def test_a_shard_is_found_whatever_the_form_of_its_hash_and_the_length_of_its_name(box, form):
+    long_name = "a-name-of-more-than-thirty-one-letters"
+    box.channel.add(long_name)
+    box.recipe(dependencies=["alpha", long_name])
+    write_shards(box.channel)
+    drop_whole_indexes(box)
+    rewrite_shard_index(
+        box, lambda d: d.update(shards={n: form(h) for n, h in d["shards"].items()})
+    )
+    box.run("lock", "demo")
+    assert box.versions() == {"alpha": "2.0", "beta": "2.0", long_name: "1.0"}
