@@ -21,7 +21,7 @@ class _Interrupted(EnvbuildError):
 
 def entry_point() -> NoReturn:
     """Run the `envbuild` program. Settings that affect the whole process are made only here."""
-    gc.set_threshold(100_000)  # A command makes many objects and few cycles, and is soon over.
+    gc.set_threshold(1_000_000)  # A command makes many objects and few cycles, and is soon over.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # nohup has it ignored.
         signal.signal(signal.SIGHUP, signal.default_int_handler)

@@ -99,7 +99,7 @@ class StoredLock:
         stored.lock = lock
         return stored
 
-    @property
+    @cached_property
     def files(self) -> dict[str, str]:
         """The text of each file, by its name."""
         return {PACKAGES_FILE: self.text, STACK_FILE: json_text(self.document)}

@@ -50,6 +50,13 @@ class CondaSpec(TextValue):
         """
         return CondaSpec(text)
 
+    @staticmethod
+    @lru_cache(maxsize=1 << 16)
+    def name_in(text: str) -> str:
+        """Return the name in a record's dependency, which is quicker than making its spec."""
+        found = None if "::" in text else _NAME.match(text)
+        return found[0].lower() if found else CondaSpec(text).name
+
     @cached_property
     def name(self) -> str:
         """The package's name in lower case, or "" if the text starts with none."""

@@ -41,7 +41,7 @@ def relock(
     indexes = Indexes(context.fetcher)
     jobs = [_Relock(context, indexes, t, options, _updates_for(t, tasks, options)) for t in tasks]
 
-    def attempt(job: _Relock) -> Lock | EnvbuildError:
+    def attempt(job: _Relock) -> StoredLock | EnvbuildError:
         try:
             return job.solve(suggests_variants=len(jobs) == 1)
         except EnvbuildError as error:
@@ -61,23 +61,23 @@ def relock(
 
 
 def _write_all(
-    context: Context, outcomes: "dict[_Relock, Lock | EnvbuildError]"
+    context: Context, outcomes: "dict[_Relock, StoredLock | EnvbuildError]"
 ) -> list[Locked | EnvbuildError]:
     """Write the locks, once all are solved: a name under `build` may be in one variant only."""
-    solved = {job: lock for job, lock in outcomes.items() if isinstance(lock, Lock)}
+    solved = {job: new.lock for job, new in outcomes.items() if isinstance(new, StoredLock)}
     replaced = {job.task.previous.directory for job in solved if job.task.previous}
 
-    def write(job: _Relock, lock: Lock) -> Locked | EnvbuildError:
+    def write(job: _Relock, new: StoredLock) -> Locked | EnvbuildError:
         recipe = job.task.variant.recipe
         siblings = [other for other in solved.values() if other.stack.name == recipe.name]
         variants = chain(siblings, other_locks(context.files, recipe.name, replaced))
         try:
-            check_build_names(recipe, lock, variants, context.reporter)
-            return job.write(lock)
+            check_build_names(recipe, new.lock, variants, context.reporter)
+            return job.write(new)
         except EnvbuildError as error:
             return error
 
-    return [write(job, each) if isinstance(each, Lock) else each for job, each in outcomes.items()]
+    return [write(job, x) if isinstance(x, StoredLock) else x for job, x in outcomes.items()]
 
 
 def _updates_for(task: LockTask, tasks: list[LockTask], options: LockOptions) -> list[CondaSpec]:
@@ -113,7 +113,7 @@ class _Relock:
         source = options.source or (self._old and self._old.source)
         self._sources = (source,) if source in self._stack.sources else self._stack.sources
 
-    def solve(self, *, suggests_variants: bool) -> Lock:
+    def solve(self, *, suggests_variants: bool) -> StoredLock:
         """Return the new lock, after reporting what an admin should know of it."""
         try:
             check_specs(self._stack)
@@ -131,7 +131,16 @@ class _Relock:
         pool = stack_pool(self._indexes, stack, self._supply(stack, lock.source))
         for warning in warnings_about(pool, lock, self._updates):
             reporter.warning(warning)
-        return replace(lock, stack=with_site_nvcc(stack, self._variant.site_cuda, lambda: lock))
+        stack = with_site_nvcc(stack, self._variant.site_cuda, lambda: lock)
+        return self._rendered(replace(lock, stack=stack))
+
+    def _rendered(self, lock: Lock) -> StoredLock:
+        """Return the stored form. Its text is made now, while other solves keep the cores busy."""
+        if self._options.portable or (self._start and self._start.portable):
+            lock = make_portable(lock, self._context.files.channels)
+        stored = StoredLock.of(lock)
+        _ = stored.files
+        return stored
 
     def _must_choose(self) -> bool:
         """Return whether Open-CE's channels are to decide the source and the open versions."""
@@ -184,12 +193,9 @@ class _Relock:
     def _supply(self, stack: Stack, source: str | None) -> Supply | None:
         return open_supply(self._indexes, stack, source) if source else None
 
-    def write(self, lock: Lock) -> Locked:
+    def write(self, stored: StoredLock) -> Locked:
         """Write the lock's directory, and remove the old one if the variant's name has changed."""
-        files, old, start = self._context.files, self._old, self._start
-        if self._options.portable or (start and start.portable):
-            lock = make_portable(lock, files.channels)
-        stored = StoredLock.of(lock)
+        files, old, start, lock = self._context.files, self._old, self._start, stored.lock
         directory = write_lock(files, stored)
         is_chosen = self._variant.is_open or (old and old.stack.python is None)
         if old and old.directory and old.directory != directory and is_chosen:

@@ -9,7 +9,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ def needed_names(records: Iterable[rattler.RepoDataRecord]) -> set[str]:
     specs: set[str] = set()
     for record in records:
         specs.update(record.depends, *record.extra_depends.values())
-    return {CondaSpec.of(spec).name for spec in specs}
+    return set(map(CondaSpec.name_in, specs))
 
 
 class _Matches(NamedTuple):
@@ -89,7 +89,8 @@ class Indexes:
         if key not in self._matches:
             records = index.records(name)
             if specs and all(spec.text != name for spec in specs):
-                records = [r for r in records if any(s.match_spec.matches(r) for s in specs)]
+                verdicts = zip(*(map(s.match_spec.matches, records) for s in specs), strict=True)
+                records = list(compress(records, map(any, verdicts)))
             self._matches[key] = _Matches(records, needed_names(records))
         return self._matches[key]
 
@@ -152,6 +153,11 @@ class Pool:
     def records(self, name: str) -> Records:
         found = (directory.records(name.lower()) for directory in self._directories.values())
         return [record for records in found for record in records]
+
+    def matching(self, spec: CondaSpec) -> Records:
+        """Return the records that meet a spec, whatever channel it names."""
+        found = (self._indexes.matches(d, spec.name, (spec,)) for d in self._directories.values())
+        return [record for matches in found for record in matches.records]
 
     def removed(self, name: str) -> set[str]:
         """Return the file names of this package that a channel has withdrawn."""

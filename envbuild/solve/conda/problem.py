@@ -167,9 +167,9 @@ class Problem(NamedTuple):
 
     def matching(self, specs: Iterable[CondaSpec]) -> dict[str, list[RepoDataRecord]]:
         """Return the records of many specs, by name."""
-        wanted = {spec.name: spec.match_spec for spec in specs}
+        wanted = {spec.name: spec for spec in specs}
         self.pool.prefetch(wanted)
-        return {n: list(filter(spec.matches, self.pool.records(n))) for n, spec in wanted.items()}
+        return {name: self.pool.matching(spec) for name, spec in wanted.items()}
 
     def _exempt_records(self) -> list[RepoDataRecord]:
         names = self.stack.exclude_newer_except if self.cutoff else ()

@@ -24,7 +24,7 @@ def dependencies_of(record: PackageRecord) -> list[CondaSpec]:
 
 
 def dependency_names(record: PackageRecord) -> list[str]:
-    return [CondaSpec.of(text).name for text in record.depends]
+    return list(map(CondaSpec.name_in, record.depends))
 
 
 def locked_dependencies(package: Package) -> list[CondaSpec]:

@@ -35,7 +35,7 @@ def warnings_about(pool: Pool, lock: Lock, updates: Sequence[CondaSpec]) -> Iter
             "`envbuild lock --update NAME` moves on"
         )
     moving = {spec.name for spec in updates}
-    later = problem.matching(CondaSpec(f"{p.name} >{p.version}") for p in lock.conda.values())
+    later = problem.matching(CondaSpec.of(f"{p.name} >{p.version}") for p in lock.conda.values())
     for name, newer in sorted(later.items()):
         yield from _unreadable(lock, newer)
         if name in moving:
@@ -53,7 +53,9 @@ def _foreign_frameworks(lock: Lock) -> Iterator[str]:
 
 def _is_listed(package: Package, pool: Pool) -> bool:
     """Return whether a channel still lists the build, in either archive format."""
-    records = reversed(pool.records(package.name))  # The locked one is most often among the last.
+    records, filename = pool.records(package.name), package.filename
+    if any(record.file_name == filename for record in reversed(records)):  # This is quicker.
+        return True
     return any(str(r.build) == package.build and str(r.version) == package.version for r in records)
 
 
