@@ -1,10 +1,12 @@
 """`lock` reads wheels' metadata and not the wheels, and announces what it must download."""
 
 import hashlib
+import io
 import json
 import random
 import re
 import shutil
+import tarfile
 import zipfile
 
 import pytest
@@ -373,3 +375,24 @@ def test_a_mirror_does_not_stand_in_for_a_url_with_no_hash(box, wheels):
     wheels[1].write_bytes(wheel("beta")[1])
     lock_anew(box, "--channels", box.path / "mirror/channels.yaml")
     assert box.locked()["beta"]["hash"]["sha256"] == sha256(wheels[1])
+
+
+def test_a_tar_bz2_whose_list_of_files_comes_late_is_announced(box):
+    archive = box.channel.add("large", info={"about.json": PADDING.hex()})
+    with tarfile.open(archive) as old:
+        members = [(member, old.extractfile(member).read()) for member in old]
+    with tarfile.open(archive, "w:bz2") as new:
+        for member, data in reversed(members):
+            new.addfile(member, io.BytesIO(data))
+    box.index.add("alpha")
+    box.recipe(python="3.11", dependencies=["large"], pip=["alpha"])
+    assert f"{archive.name} (3 MB) as far as the list" in box.run("lock", "demo").stderr
+
+
+def test_an_sdist_that_a_url_names_is_announced(box):
+    source = box.index.add_sdist("gamma", tree=source_tree("gamma") | {"data": PADDING})
+    box.recipe(python="3.11", pip=[f"gamma @ {box.server.url}/pypi/files/{source.name}"])
+    said = box.run("lock", "demo").stderr
+    assert box.locked()["gamma"]["hash"]["sha256"] == sha256(source)
+    fetched = [path for path in box.server.downloads if path.endswith(source.name)]
+    assert len(fetched) == said.count(f"downloading {source.name} (3 MB)") == 2
