@@ -6,10 +6,12 @@ It is apart from `http` because requests is slow to import, and many commands se
 import base64
 import http.client
 import io
+import socket
 import threading
 import time
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
@@ -17,7 +19,9 @@ from urllib.parse import unquote_to_bytes, urlsplit
 import requests
 from requests.adapters import HTTPAdapter
 from requests.utils import get_environ_proxies, get_netrc_auth
-from urllib3.exceptions import InsecureRequestWarning
+from urllib3.connection import HTTPConnection
+from urllib3.exceptions import ConnectTimeoutError, InsecureRequestWarning, NameResolutionError
+from urllib3.util.connection import allowed_gai_family
 
 from envbuild.fetch import trust
 from envbuild.fetch.pace import Pace, TooSlow
@@ -25,6 +29,8 @@ from envbuild.version import VERSION
 
 _per_thread = threading.local()
 _looking_up = threading.Lock()
+_lookups: dict[str, threading.Lock] = {}
+_LOOKUP_SECONDS = 10
 # The user asked for it, with --trusted-host.
 warnings.filterwarnings("ignore", category=InsecureRequestWarning)
 
@@ -128,9 +134,47 @@ class _PacedResponse(http.client.HTTPResponse):
         self.fp = io.BufferedReader(_PacedSocket(self.fp.detach()))
 
 
+class _SharedLookup(HTTPConnection):
+    """Connects by the host's last lookup.
+
+    Resolvers drop some of a burst of lookups, and each then costs five seconds.
+    """
+
+    def _new_conn(self) -> socket.socket:
+        name = self._dns_host
+        with _lookups.setdefault(name, threading.Lock()):
+            found = _addresses(name, int(time.monotonic() / _LOOKUP_SECONDS))
+        if isinstance(found, socket.gaierror):
+            raise NameResolutionError(self.host, self, found)
+        try:
+            for address in found[:-1]:
+                self._dns_host = address
+                with suppress(ConnectTimeoutError):  # That includes a refusal.
+                    return super()._new_conn()
+            self._dns_host = found[-1]
+            return super()._new_conn()
+        finally:
+            self._dns_host = name
+
+
+@lru_cache(maxsize=16)
+def _addresses(host: str, period: int) -> list[str] | socket.gaierror:
+    """Return a host's addresses, or why it has none. `period` says how long that holds."""
+    try:
+        found = socket.getaddrinfo(host, None, allowed_gai_family(), socket.SOCK_STREAM)
+    except UnicodeError:  # urllib3 has its own error for such a name.
+        return [host]
+    except socket.gaierror as error:
+        return error
+    return [str(entry[4][0]) for entry in found]
+
+
 @cache
-def _paced(connection: type) -> type:
-    return type(connection.__name__, (connection,), {"response_class": _PacedResponse})
+def _own_kind(connection: type[HTTPConnection]) -> type:
+    """Return the class of connection with envbuild's least speed and lookups."""
+    is_direct = connection._new_conn is HTTPConnection._new_conn  # A SOCKS proxy looks up names.
+    bases = (_SharedLookup, connection) if is_direct else (connection,)
+    return type(connection.__name__, bases, {"response_class": _PacedResponse})
 
 
 class _Adapter(HTTPAdapter):
@@ -149,7 +193,7 @@ class _Adapter(HTTPAdapter):
 
     def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> Any:
         pool: Any = super().get_connection_with_tls_context(*arguments, **options)
-        pool.ConnectionCls = _paced(type(pool).ConnectionCls)
+        pool.ConnectionCls = _own_kind(type(pool).ConnectionCls)
         return pool
 
     def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
