@@ -18,8 +18,6 @@ from envbuild.util.records import Schema, decode, reading
 FORMAT = 1
 STATE_DIRECTORY = ".envbuild"
 BUILD_DIRECTORY = f"{STATE_DIRECTORY}/build"
-# During an install: each wheel's file that another wheel overwrote, under its sha256.
-DISPLACED_FILES = f"{STATE_DIRECTORY}/displaced"
 FINISH_SCRIPT = f"{STATE_DIRECTORY}/finish.sh"
 # That script finishes a foreign install, and leaves these at its start and at its end.
 FINISH_MARKS = ("finish-started", "finish-ended")

@@ -70,7 +70,11 @@ class Cache:
         return self.root / "archives" / package.key / package.filename
 
     def unpacked(self, package: Package) -> Path:
-        return self.root / "packages" / package.key
+        return self.entry(package.key)
+
+    def entry(self, key: str) -> Path:
+        """Return the place of an unpacked package or built wheel."""
+        return self.root / "packages" / key
 
     def listing(self, package: Package) -> Path:
         return self.root / "listings" / f"{package.key}.json"
@@ -106,6 +110,12 @@ class Cache:
     def usage_notes(self) -> list[Path]:
         return sorted(self.root.glob("users/*.json"))
 
+    def last_change_of_usage(self) -> int:
+        """Return a value that differs once a usage note has been written or removed."""
+        with suppress(OSError):
+            return (self.root / "users").stat().st_mtime_ns
+        return 0
+
     def package_entries(self) -> list[Path]:
         """Return all that is kept under a package's key. The key is each path's stem."""
         kinds = ("packages", "archives", "listings", "builds")
@@ -123,21 +133,21 @@ class Cache:
     def scratch_folders(self) -> list[Path]:
         """Return the directories in which a killed command may have left scratch files."""
         return [
+            self.root,
             *self.root.glob("*/"),
             *self.root.glob("packages/*/"),
-            *self.root.glob("packages/*/built-*/"),
+            *self.root.glob("packages/*/bytecode-*/"),
             *self.root.glob("indexes/*/"),
             *self.root.glob("indexes/*/shards/"),
         ]
 
 
-def root_store(root: Path, gid: int | None, mode: int) -> Cache:
+def root_store(root: Path, gid: int, mode: int) -> Cache:
     """Return a root's store for this user's files of one group and mode.
 
     It is laid out as a cache is, and holds only unpacked packages.
     """
-    group = "" if gid is None else f"-{gid}"
-    return Cache(root / f"{_ROOT_STORE}{os.geteuid()}{group}-{mode:03o}")
+    return Cache(root / f"{_ROOT_STORE}{os.geteuid()}-{gid}-{mode:03o}")
 
 
 def root_stores(root: Path) -> list[Cache]:

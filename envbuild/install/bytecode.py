@@ -3,7 +3,7 @@
 Compiling takes most of an install's time, so each package's results are kept in the store.
 """
 
-import json
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -16,18 +16,10 @@ from envbuild.install.commands import TargetCommand, run_command
 from envbuild.install.hard_links import copy_file, in_parallel, link_or_copy
 from envbuild.install.layout import Layout, PlacedPackage
 from envbuild.install.link import Linker
-from envbuild.install.permissions import Modes
-from envbuild.install.store import StoreEntry
+from envbuild.install.store import Intake, Note, StoreEntry
+from envbuild.install.stores import Stores
 from envbuild.lock.model import Package
 from envbuild.report import Reporter
-from envbuild.util.files import (
-    discard,
-    make_directories,
-    read_cached_json,
-    replacing,
-    stamp_files,
-    write_file,
-)
 from envbuild.util.versions import minor_version
 
 _COMPILED = re.compile(r"(.+?)\.[\w-]+(\.opt-\d)?\.pyc", re.S)
@@ -78,16 +70,15 @@ def bytecode_command(python: Package, layout: Layout) -> TargetCommand:
 
 
 class Sources(NamedTuple):
-    """The files of an entry that a prefix has unchanged, and the modes of the entry's store."""
+    """The files of an entry that a prefix has unchanged: each path there, to that in the entry."""
 
     entry: StoreEntry
-    # Each path in the prefix, to its path in the entry.
     verbatim: Mapping[str, str]
-    modes: Modes
 
 
 def compile_bytecode(
     reporter: Reporter,
+    stores: Stores,
     linker: Linker,
     python: Package,
     layout: Layout,
@@ -98,15 +89,25 @@ def compile_bytecode(
 
     `edited` are the paths that scripts changed, whose bytecode belongs to this prefix alone.
     """
+    name = f"bytecode-{python.key[:16]}"
+
+    def keep(bytecode: _Bytecode) -> None:
+        with suppress(OSError):  # This only saves time.
+            stores.keep_derived(bytecode.sources.entry, name, bytecode.unpack)
+
     with reporter.progress("Compiling .pyc files", 1) as advance:
-        kept = (_KeptBytecode(sources, python, linker, edited) for sources in packages)
-        lacking = [each for each in kept if each.wanted and not each.restore()]
+        found = (_Bytecode(sources, python, linker, edited) for sources in packages)
+        wanted = [bytecode for bytecode in found if bytecode.names]
+        kept = stores.derived([bytecode.sources.entry for bytecode in wanted], name)
+        lacking = [
+            each for each, entry in zip(wanted, kept, strict=True) if not each.restore(entry)
+        ]
         try:
             run_command(bytecode_command(python, layout), linker.prefix)
         except InstallFailed as error:  # The checks judge whether Python works at all.
             reporter.warning(error.message)
         else:
-            in_parallel(_KeptBytecode.keep, lacking)
+            in_parallel(keep, lacking)
         advance(1)
 
 
@@ -143,63 +144,61 @@ def _tag(python: Package) -> str:
     return "cpython-" + minor_version(python.version).replace(".", "")
 
 
-class _KeptBytecode:
-    """One package's `.pyc` files for one Python, in the store.
+class _Bytecode:
+    """One package's `.pyc` files for one Python. The store keeps them as an entry of their own.
 
     The compiler still checks each of them before it is used.
     """
 
     def __init__(self, sources: Sources, python: Package, linker: Linker, edited: set[str]) -> None:
-        self._sources, self._linker, self._prefix = sources, linker, linker.prefix
-        self._folder = sources.entry.directory.with_name(f"bytecode-{python.key[:16]}")
+        self.sources, self._linker, self._prefix = sources, linker, linker.prefix
+        self._kept: StoreEntry | None = None
         tag = _tag(python)
-        # Each `.pyc` file whose source is the store's own, and so holds no prefix.
-        self.wanted: set[str] = set()
+        # Each `.pyc` file whose source is the store's own, and so holds no prefix, to its name in
+        # the store. Those lie in one directory, which spares inodes.
+        self.names: dict[str, str] = {}
         for path in sources.verbatim:
             if path.endswith(".py") and path not in edited:
                 folder, _, name = path.rpartition("/")
-                self.wanted.add(f"{folder}/__pycache__/{name[:-3]}.{tag}.pyc")
-        self.wanted -= edited
+                if (compiled := f"{folder}/__pycache__/{name[:-3]}.{tag}.pyc") not in edited:
+                    self.names[compiled] = hashlib.sha256(os.fsencode(compiled)).hexdigest()[:24]
 
-    def restore(self) -> bool:
-        """Put the kept files in the prefix. Return False if the store has no intact set."""
-        note = read_cached_json(self._folder / "note.json")
-        paths: list[str] = note.get("paths", [])
-        numbers = list(map(str, range(len(paths))))
-        stamps = stamp_files(self._folder, numbers, with_modes=True), self._stamp_of_sources
-        if stamps != (note.get("stamp"), note.get("sources")):
+    def restore(self, kept: StoreEntry | None) -> bool:
+        """Put the kept files in the prefix. Return whether the store lacks none."""
+        # Bytecode holds its source's time, which changes when an entry is unpacked again.
+        if kept is None or kept.note["sources"] != self.sources.entry.note["stamp"]:
             return False
-        files = {p: number for p, number in zip(paths, numbers, strict=True) if p in self.wanted}
+        self._kept, held = kept, set(kept.note["stamped"])
+        files = {path: name for path, name in self.names.items() if name in held}
         try:
             self._linker.make_directories({path.rpartition("/")[0] for path in files})
-            for path in files.keys() & self._sources.verbatim.keys():  # An outdated one is shipped.
+            for path in files.keys() & self.sources.verbatim.keys():  # An outdated one is shipped.
                 os.unlink(f"{self._prefix}/{path}")
-            self._linker.place_all([(StoreEntry(self._folder, {"copied": ()}), files)])
+            self._linker.place_all([(kept, files)])
         except (OSError, ValueError):
             return False
-        return True
+        return held.union(kept.note["needless"]).issuperset(self.names.values())
 
-    def keep(self) -> None:
-        """Put the prefix's new files in the store.
+    def unpack(self, intake: Intake) -> Note:
+        """Give the store the prefix's new files, with those that it had.
 
-        This only saves time, so a failure is ignored.
+        One is needless if its source does not compile, or its package ships a valid one.
         """
+        intake.directory.mkdir()
+        kept, needless = self._kept, set()
+        if kept:
+            needless.update(kept.note["needless"])
+            for name in kept.note["stamped"]:
+                link_or_copy(f"{kept.directory}/{name}", f"{intake.directory}/{name}")
         place = copy_file if self._linker.copy else link_or_copy
-        with suppress(OSError), replacing(self._folder) as scratch:
-            make_directories(scratch)
-            paths = sorted(filter(self._is_new, self.wanted))
-            for number, path in enumerate(paths):
-                place(f"{self._prefix}/{path}", kept := f"{scratch}/{number}")
-                self._sources.modes.protect(kept, is_executable=False)
-            stamp = stamp_files(scratch, list(map(str, range(len(paths)))), with_modes=True)
-            note = {"paths": paths, "stamp": stamp, "sources": self._stamp_of_sources}
-            write_file(scratch / "note.json", json.dumps(note))
-            discard(self._folder)
-
-    @property
-    def _stamp_of_sources(self) -> str:
-        """Bytecode holds its source's time, which changes when an entry is unpacked again."""
-        return str(self._sources.entry.note["stamp"])
+        for path, name in self.names.items():
+            if not self._is_new(path):
+                needless.add(name)
+            elif not os.path.exists(file := f"{intake.directory}/{name}"):
+                place(f"{self._prefix}/{path}", file)
+        intake.take_in(sorted(intake.protect_tree()))
+        intake.copied.clear()
+        return {"sources": self.sources.entry.note["stamp"], "needless": sorted(needless)}
 
     def _is_new(self, path: str) -> bool:
         """Whether the install made this file, as against the package shipping it."""
@@ -207,5 +206,5 @@ class _KeptBytecode:
             made = os.stat(f"{self._prefix}/{path}").st_mtime_ns
         except FileNotFoundError:
             return False
-        shipped, store = self._sources.verbatim.get(path), self._sources.entry.directory
+        shipped, store = self.sources.verbatim.get(path), self.sources.entry.directory
         return not shipped or os.stat(store / shipped).st_mtime_ns != made

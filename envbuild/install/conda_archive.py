@@ -47,7 +47,9 @@ class UnpackedPackage(NamedTuple):
 def read_package(package: Package, entry: StoreEntry) -> UnpackedPackage:
     stated = {"md5": package.md5, "size": package.size, "sha256": package.sha256}
     archive = {key: found for key in stated if (found := stated[key] or entry.note.get(key))}
-    return UnpackedPackage(package, entry, archive, read_contents(entry.directory))
+    contents = read_contents(entry.directory)
+    entry.note["copied"] += [each["_path"] for each in contents.entries if each.get("no_link")]
+    return UnpackedPackage(package, entry, archive, contents)
 
 
 def unpack_package(package: Package, archive: Path, intake: Intake) -> Note:
@@ -70,13 +72,11 @@ def unpack_package(package: Package, archive: Path, intake: Intake) -> Note:
     metadata = [f"info/{name}" for name in _METADATA]
     if any((folder / path).is_symlink() for path in ("info", *metadata)):
         raise _refused(package, "its metadata is a link")
-    entries = _declared_entries(package, folder)
-    paths = [entry["_path"] for entry in entries]
+    paths = _declared_paths(package, folder)
     for path in paths:
         if path not in present and not (folder / path).resolve().is_relative_to(folder.resolve()):
             raise _refused(package, f"'{path}' leads outside the package")
     intake.take_in(path for path in (*paths, *metadata) if path in present)
-    intake.copied += [entry["_path"] for entry in entries if entry.get("no_link")]
     return {
         "sha256": package.sha256 or hash_file(archive),
         "md5": package.md5 or hash_file(archive, "md5"),
@@ -98,7 +98,7 @@ def _cannot_unpack(package: Package, error: Exception, where: Path) -> InstallFa
     return InstallFailed(f"{what}: {reason}")
 
 
-def _declared_entries(package: Package, folder: Path) -> list[PathEntry]:
+def _declared_paths(package: Package, folder: Path) -> list[str]:
     """Return the paths that a package lists, and refuse it if it would write outside a prefix."""
     try:
         contents = read_contents(folder)
@@ -114,7 +114,7 @@ def _declared_entries(package: Package, folder: Path) -> list[PathEntry]:
         raise _refused(package, f"its metadata is unreadable ({error})") from None
     if outside:
         raise _refused(package, f"'{outside[0]}' leads outside the environment")
-    return contents.entries
+    return paths
 
 
 def _refused(package: Package, reason: str) -> InstallFailed:

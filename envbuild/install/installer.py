@@ -23,8 +23,8 @@ from envbuild.install.stores import Stores
 from envbuild.install.wheels import PlacedWheel, WheelInstaller
 from envbuild.lock.adopted import unmet_by_archives, unmet_needs
 from envbuild.lock.model import Package
-from envbuild.prefix import DISPLACED_FILES, SITE_INDEX, InstallRecord, Prefix
-from envbuild.util.files import remove, write_file
+from envbuild.prefix import SITE_INDEX, InstallRecord, Prefix
+from envbuild.util.files import write_file
 
 
 class Installer:
@@ -97,11 +97,13 @@ class Installer:
 
     def _link_conda(self) -> None:
         plan, options = self.plan, self.plan.options
-        self._unpack(to_link=not (options.copy or options.foreign))
+        self._entries = self.stores.unpack_all([*plan.conda, *plan.wheels])
+        located = with_channel_urls(self.fetcher, plan.lock).conda
+        unpacked = [read_package(located[p.name], self._entries[p.key]) for p in plan.conda]
+        self.layout = lay_out(unpacked, self._site_packages(unpacked))
         # Deferred scripts run with no guard, so they must find no hard link to the store.
-        copy = options.copy or (options.foreign and has_scripts(self.layout))
-        if options.foreign and options.root and not copy:
-            self._unpack(to_link=True)
+        wheels = (self._entries[wheel.key] for wheel in plan.wheels)
+        copy = options.copy or (options.foreign and has_scripts(self.layout, wheels))
         self._linker = Linker(self.prefix.path, copy=copy)
         link_packages(self.reporter, self._linker, self.layout, options.runtime_prefix)
         self._conda_meta = CondaMeta(self.prefix.path, plan.lock, is_copy=copy)
@@ -110,14 +112,6 @@ class Installer:
         self.wheels = WheelInstaller(self.reporter, self._linker, self.prefix.record)
         if not (plan.lock.stack.is_from_recipe or plan.base):
             self._note_unmet_needs()
-
-    def _unpack(self, *, to_link: bool) -> None:
-        """Get the conda packages and the wheels into a store, and lay out the former."""
-        plan = self.plan
-        self._entries = self.stores.unpack_all([*plan.conda, *plan.wheels], to_link=to_link)
-        located = with_channel_urls(self.fetcher, plan.lock).conda
-        unpacked = [read_package(located[p.name], self._entries[p.key]) for p in plan.conda]
-        self.layout = lay_out(unpacked, self._site_packages(unpacked))
 
     def _site_packages(self, unpacked: list[UnpackedPackage]) -> str | None:
         base, python = self.plan.base, self.plan.lock.conda.get("python")
@@ -181,7 +175,7 @@ class Installer:
     def _settle_overlaps(self) -> None:
         from envbuild.install.rival_wheels import settle_overlaps
 
-        settle_overlaps(self.reporter, self.plan, self.prefix)
+        settle_overlaps(self.reporter, self.plan, self.prefix, self.wheels)
 
     def _write_activation(self) -> None:
         with self.guard.recording():
@@ -190,7 +184,7 @@ class Installer:
     def _build_sources(self) -> None:
         from envbuild.install.source_builds import build_sources
 
-        build_sources(self.fetcher, self.plan, self.prefix, self.stores, self.wheels)
+        build_sources(self.fetcher, self.plan, self.prefix, self.stores, self.wheels, self.guard)
         self._settle_overlaps()
 
     def _defer_builds(self) -> list[TargetCommand]:
@@ -206,14 +200,18 @@ class Installer:
         python, edited = self.plan.lock.conda["python"], self.guard.changed
         if self.prefix.python.exists():
             sources = self._unchanged_sources()
-            compile_bytecode(self.reporter, self._linker, python, self.layout, sources, edited)
+            compile_bytecode(
+                self.reporter, self.stores, self._linker, python, self.layout, sources, edited
+            )
         self._list_bytecode(planned_by=None)
 
     def _unchanged_sources(self) -> list[Sources]:
         """Return each package's files that are as the store has them."""
-        found = [(placed.unpacked.entry, placed.verbatim) for placed in self.layout.packages]
-        found += [(wheel.entry, self.wheels.kept_by(wheel)) for wheel in self.wheels.installed]
-        return [Sources(entry, files, self.stores.modes_of(entry)) for entry, files in found]
+        conda, wheels = self.layout.packages, self.wheels.installed.values()
+        return [
+            *(Sources(placed.unpacked.entry, placed.verbatim) for placed in conda),
+            *(Sources(wheel.entry, self.wheels.kept_by(wheel)) for wheel in wheels),
+        ]
 
     def _defer_bytecode(self) -> list[TargetCommand]:
         python = self.plan.lock.conda["python"]
@@ -244,7 +242,6 @@ class Installer:
     def _end(self, deferred: list[TargetCommand]) -> None:
         """Tidy up, warn of what was not done, and save the record."""
         self.stores.tidy()
-        remove(self.prefix.path / DISPLACED_FILES)
         record, with_pre_link = self.prefix.record, []
         for placed in self.layout.packages:
             name = placed.unpacked.package.name

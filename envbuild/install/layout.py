@@ -17,8 +17,11 @@ from envbuild.util.files import stays_inside
 from envbuild.util.versions import minor_version, numbers
 
 ENTRY_POINT = "unix_python_entry_point"
-# The directories of an unpacked wheel whose place depends on Python. Its other files keep theirs.
-WHEEL_LIBRARY, WHEEL_SCRIPTS, WHEEL_HEADERS = "wheel-library/", "wheel-scripts/", "wheel-headers/"
+# The directories of an unpacked wheel whose place depends on Python. Its other files keep theirs,
+# and can have none of these names.
+WHEEL_LIBRARY = f"{STATE_DIRECTORY}/library/"
+WHEEL_SCRIPTS = f"{STATE_DIRECTORY}/scripts/"
+WHEEL_HEADERS = f"{STATE_DIRECTORY}/headers/"
 _MAX_LINK_HOPS = 40
 _OURS = "envbuild"
 

@@ -23,7 +23,7 @@ class InstallOptions(NamedTuple):
     pyc: bool = True
     # Share no file with the store.
     copy: bool = False
-    # The root of a generation, which keeps a store if the cache cannot be linked to.
+    # The root of a generation that is to link, which keeps a store if the cache will not do.
     root: Path | None = None
     # Compare the store's files with their hashes, and not only their sizes and times.
     by_content: bool = False

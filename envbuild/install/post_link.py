@@ -1,6 +1,7 @@
 """Packages' post-link scripts. An activated bash sources each one, as it does under conda."""
 
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 
 from envbuild.activation.steps import Value
@@ -11,6 +12,7 @@ from envbuild.install.frozen import OVERRIDES
 from envbuild.install.layout import Layout
 from envbuild.install.options import WMLCE_VARIABLE
 from envbuild.install.sharing.guard import ScriptGuard
+from envbuild.install.store import StoreEntry
 from envbuild.lock.model import Package
 from envbuild.model.variables import is_settable
 from envbuild.prefix import Prefix
@@ -32,16 +34,19 @@ set +o pipefail --
 PREFIX=$_eb_prefix
 . "$_eb_script"
 """
+_HOOKS = "etc/conda/activate.d"
 _NOT_THE_RECIPES = {
     *("PREFIX", "ROOT_PREFIX", "CONDA_PREFIX", "PKG_NAME", "PKG_VERSION", "PKG_BUILDNUM"),
     *("PYTHONDONTWRITEBYTECODE", WMLCE_VARIABLE),
 }
 
 
-def has_scripts(layout: Layout) -> bool:
+def has_scripts(layout: Layout, wheels: Iterable[StoreEntry]) -> bool:
     """Whether any package's own code will run in the prefix, to install or to activate it."""
-    return "etc/conda/activate.d" in layout.directories or any(
-        _script(placed.unpacked.package) in placed.declared for placed in layout.packages
+    return (
+        _HOOKS in layout.directories
+        or any(_script(placed.unpacked.package) in placed.declared for placed in layout.packages)
+        or any((wheel.directory / _HOOKS).is_dir() for wheel in wheels)
     )
 
 

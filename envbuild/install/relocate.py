@@ -59,7 +59,7 @@ def relocated_binary(source: str, placeholder: bytes, prefix: bytes) -> Iterator
     Each C string keeps its length, so that no offset in the file moves.
     """
     spellings = _spellings(placeholder, prefix)
-    for piece in _whole_strings(source):
+    for piece in whole_strings(source):
         for spelling in spellings:
             piece = _padded(piece, *spelling)
         yield piece
@@ -72,7 +72,7 @@ def _spellings(placeholder: bytes, prefix: bytes) -> list[tuple[bytes, ...]]:
     return [(placeholder, prefix, b"\0"), *wide]
 
 
-def _whole_strings(source: str) -> Iterator[bytes]:
+def whole_strings(source: str) -> Iterator[bytes]:
     """Yield a file in pieces, with no string cut in two."""
     with open(source, "rb", buffering=0) as file:
         held: list[bytes] = []

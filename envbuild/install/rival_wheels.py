@@ -9,7 +9,6 @@ import csv
 import io
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -19,9 +18,10 @@ from packaging.version import InvalidVersion, Version
 from envbuild.errors import abridge
 from envbuild.install.layout import python_layout
 from envbuild.install.plan import InstallPlan
-from envbuild.prefix import DISPLACED_FILES, Prefix
+from envbuild.install.wheels import WheelInstaller
+from envbuild.prefix import Prefix
 from envbuild.report import Reporter
-from envbuild.util.files import hash_file, replacing, write_file
+from envbuild.util.files import hash_file, write_file
 from envbuild.util.overlaps import (
     PackageFiles,
     differing_files,
@@ -34,20 +34,26 @@ from envbuild.util.overlaps import (
 _MODULE_FILE = re.compile(r"\.(pyi?|(abi3|cpython-[^./]+)\.so)$")
 
 
-def settle_overlaps(reporter: Reporter, plan: InstallPlan, prefix: Prefix) -> None:
+def settle_overlaps(
+    reporter: Reporter, plan: InstallPlan, prefix: Prefix, wheels: WheelInstaller
+) -> None:
     """Give each file that wheels share to one of them. All of them must be installed."""
-    if plan.base or (prefix.path / DISPLACED_FILES).exists():
-        _Overlaps(reporter, plan, prefix).settle()
+    if plan.base or wheels.have_differed:
+        _Overlaps(reporter, plan, prefix, wheels).settle()
 
 
 class _Overlaps:
     """The wheels of a prefix. For a layer, the distributions of its base take part and stay."""
 
-    def __init__(self, reporter: Reporter, plan: InstallPlan, prefix: Prefix) -> None:
+    def __init__(
+        self, reporter: Reporter, plan: InstallPlan, prefix: Prefix, wheels: WheelInstaller
+    ) -> None:
+        self._wheels = wheels
         self._reporter, self._lock, self._prefix = reporter, plan.lock, prefix
         self._library = library = python_layout(plan.lock, prefix).library
-        displaced = str(prefix.path / DISPLACED_FILES)
-        self._own = recorded_files(str(prefix.path), library, plan.lock.pip, displaced)
+        self._own = recorded_files(str(prefix.path), library, wheels.installed)
+        for wheel in self._own:
+            wheel.originals = wheels.originals(wheel.name)
         self._base = recorded_files(str(plan.base.path), library) if plan.base else []
         names = {line.name for line in plan.lock.stack.pip.requirements}
         self._named = [wheel for wheel in self._own if wheel.name in names]
@@ -179,10 +185,8 @@ class _Overlaps:
                 if is_library_file(path):
                     os.removedirs(file.parent)
             return
-        if pip_files[path][1] != keeper.files[path]:
-            with replacing(file) as scratch:
-                shutil.copy(keeper.copy_of(path), scratch)
-        pip_files[path] = (keeper.name, keeper.files[path])
+        if pip_files[path][0] != keeper.name:
+            self._wheels.give(keeper.name, [path])
 
     def _strike_from_record(self, wheel: PackageFiles, paths: set[str]) -> None:
         file, kept = self._prefix.path / wheel.record, io.StringIO()

@@ -25,6 +25,7 @@ from envbuild.fetch.sources import build_system, unpack_source
 from envbuild.install.commands import TargetCommand, exit_reason
 from envbuild.install.layout import python_layout
 from envbuild.install.plan import InstallPlan, borrowed_packages
+from envbuild.install.sharing.guard import ScriptGuard
 from envbuild.install.stores import Stores
 from envbuild.install.wheel_archive import unpack_build_tool, unpack_wheel
 from envbuild.install.wheel_cache import BuildPlace, BuiltWheel, CachedBuild
@@ -60,21 +61,26 @@ _MODULE_VARIABLES = ("MODULEPATH", "MODULESHOME", "MODULES_CMD", "LMOD_CMD")
 
 
 def build_sources(
-    fetcher: Fetcher, plan: InstallPlan, prefix: Prefix, stores: Stores, wheels: WheelInstaller
+    fetcher: Fetcher,
+    plan: InstallPlan,
+    prefix: Prefix,
+    stores: Stores,
+    wheels: WheelInstaller,
+    guard: ScriptGuard,
 ) -> None:
     """Build and install the plan's sources. The prefix must have its activation scripts."""
     digests: dict[str, str] = {}
     for package in plan.sources:
         inputs = BuildInputs(plan.lock, package, prefix)
         digest = inputs.digest(digests)
-        with _wheel_of(fetcher, inputs, digest, reuse=plan.options.reuse_wheels) as wheel:
+        with _wheel_of(fetcher, inputs, digest, guard, reuse=plan.options.reuse_wheels) as wheel:
             difference, is_refused = inputs.expected.judge(wheel.file)
             if is_refused:
                 raise InstallFailed(difference, hint=inputs.expected.hint)
             if difference:
                 fetcher.reporter.warning(difference)
             unpack = partial(unpack_wheel, wheel.file, with_holes=wheel.holes.files)
-            entry = stores.unpack_built(package, wheel.sha256, unpack)
+            entry = stores.unpack_built(wheel.sha256, unpack)
         fill = partial(wheel.holes.fill, prefix.record.runtime_prefix)
         wheels.install([PlacedWheel(package.name, entry, inputs.layout, fill_holes=fill)])
         digests[package.name] = digest
@@ -224,7 +230,7 @@ class BuildInputs:
 
 @contextmanager
 def _wheel_of(
-    fetcher: Fetcher, inputs: BuildInputs, digest: str, *, reuse: bool
+    fetcher: Fetcher, inputs: BuildInputs, digest: str, guard: ScriptGuard, *, reuse: bool
 ) -> Iterator[BuiltWheel]:
     """Yield a source's wheel, from the cache or newly built.
 
@@ -250,6 +256,7 @@ def _wheel_of(
     with directory_lock(cached.directory / ".claim", lambda owner: reporter.notice(waiting)):
         if (wheel := reused()) is None:
             with reporter.progress(f"Building {package}", 1) as advance:
+                guard.use_copies()
                 _build(fetcher, inputs, cached)
                 advance(1)
             wheel = cached.wheel_for(prefix)

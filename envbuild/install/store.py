@@ -25,6 +25,7 @@ from envbuild.install.permissions import Modes
 from envbuild.prefix import STATE_DIRECTORY
 from envbuild.util.directory_lock import directory_lock
 from envbuild.util.files import (
+    READ_BLOCK,
     SCRATCH_PREFIX,
     discard,
     is_shared,
@@ -44,10 +45,10 @@ from envbuild.util.path_probe import PathProbe
 FORMAT = 2
 NOTE = "note.json"
 _CLAIM = ".claim"
-_BLOCK = 120 << 10
 
 # `stamped` lists the files, and `hashes` goes with it. `links` maps each symbolic link to
-# its target, and `copied` has the files that no two environments may share. Unpacking adds others.
+# its target, and `copied` has the files that no two environments may share. `gid` is the group
+# of them all, where the store has one. Unpacking adds other keys.
 Note = dict[str, Any]
 
 
@@ -69,12 +70,12 @@ class StoreEntry(NamedTuple):
 
 
 def read_entry(place: Path) -> StoreEntry | None:
-    """Return the entry at a path, unless a file's size, time or mode is not what its note says."""
+    """Return the entry at a path, unless a file's size, time, mode or group has changed."""
     note, files = read_cached_json(place / NOTE), place / UNPACKED_FILES
     if not note.keys() >= {"stamp", "stamped"}:
         return None
-    is_intact = stamp_files(files, note["stamped"], with_modes=True) == note["stamp"]
-    return StoreEntry(files, note) if is_intact else None
+    found = stamp_files(files, note["stamped"], with_modes=True, gid=note.get("gid"))
+    return StoreEntry(files, note) if found == note["stamp"] else None
 
 
 class Intake:
@@ -95,7 +96,7 @@ class Intake:
     def write(self, path: str, content: IO[bytes], *, is_executable: bool = False) -> None:
         """Add a new file."""
         self._make_folder(path.rpartition("/")[0])
-        with open(f"{self.directory}/{path}", "xb", buffering=_BLOCK) as file:
+        with open(f"{self.directory}/{path}", "xb", buffering=READ_BLOCK) as file:
             self._hash(path, content, is_executable, file.write)
             self._modes.protect(file.fileno(), is_executable=is_executable)
 
@@ -136,7 +137,6 @@ class Intake:
         shutil.copytree(other.directory, self.directory, symlinks=True)
         self.protect_tree()
         self.take_in(other.note["stamped"])
-        self.copied += other.note.get("copied", []) if not self._modes.is_read_only else []
         return other.note
 
     def note(self) -> Note:
@@ -149,6 +149,7 @@ class Intake:
             "links": self._links,
             "copied": self.copied,
             "stamp": stamp_files(self.directory, paths, with_modes=True),
+            "gid": self._modes.gid,
         }
 
     def _make_folder(self, folder: str) -> None:
@@ -168,12 +169,12 @@ class Intake:
     ) -> None:
         """Note a file's hash, its size, and whether environments may share it."""
         digest, size = hashlib.sha256(), 0
-        start = block = content.read(_BLOCK)
+        start = block = content.read(READ_BLOCK)
         while block:
             digest.update(block)
             pass_on(block)
             size += len(block)
-            block = content.read(_BLOCK)
+            block = content.read(READ_BLOCK)
         self.files[path] = digest.hexdigest(), size
         may_be_edited = not self._modes.is_read_only
         if is_setting(path) or (may_be_edited and is_editable(path, size, start, is_executable)):
@@ -232,7 +233,11 @@ def _replace_files(place: Path, fresh: Path) -> None:
 def note_usage(store: Cache, prefix: Path, keys: Iterable[str]) -> None:
     """Record in a store that a prefix uses some packages, so that `gc` keeps them."""
     note, file = {"prefix": str(prefix), "keys": list(keys)}, store.usage_note(prefix)
-    if store.is_writable() and store.is_writable(file.parent) and read_cached_json(file) != note:
+    if not (store.is_writable() and store.is_writable(file.parent)):
+        return
+    if read_cached_json(file) == note:  # Replacing it would wait for the disk.
+        os.utime(file.parent)
+    else:
         write_file(file, json_text(note))
 
 

@@ -6,13 +6,16 @@ set of modes, because Linux refuses a link to another user's file, and links sha
 
 import os
 import stat
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
+from envbuild.errors import InstallFailed
 from envbuild.fetch.cache import Cache, root_store
 from envbuild.fetch.fetcher import Fetcher
+from envbuild.fetch.packages import fetch_and_then
 from envbuild.install.conda_archive import unpack_package
 from envbuild.install.hard_links import can_link, in_batches, in_parallel
 from envbuild.install.permissions import Modes
@@ -34,7 +37,7 @@ from envbuild.util.files import FileVersion, file_version, hash_file, remove
 
 
 class Stores:
-    """Supplies the unpacked packages of one install.
+    """Supplies the unpacked packages of one install, and what was made of them.
 
     `hashes` has the sha256 of each file that was read on the way, so that no check reads it again.
     """
@@ -42,76 +45,81 @@ class Stores:
     def __init__(self, fetcher: Fetcher, plan: InstallPlan, prefix: Prefix) -> None:
         self._fetcher, self._plan, self._prefix = fetcher, plan, prefix
         self._cache = fetcher.cache
-        # For this install alone: what no other could use, or this user may not add to the cache.
+        # For this install alone, and only for what this user may not add to the cache.
         self._private = Cache(prefix.state / ".unpacked")
-        self._usual_modes = Modes(InstallSettings())
-        self._root_store: Cache | None = None
+        # The modes of each store that is in use.
+        self._modes = {self._cache: Modes(InstallSettings())}
+        self._keys = [package.key for package in plan.downloads]
         self.hashes: dict[FileVersion, str] = {}
-        self._note_usage(self._cache)
+        self._note_usage()
 
-    def unpack_all(self, packages: Sequence[Package], *, to_link: bool) -> dict[str, StoreEntry]:
+    def unpack_all(self, packages: Sequence[Package]) -> dict[str, StoreEntry]:
         """Return each package's entry by its key. One that is lacking is unpacked as it arrives."""
-        homes = {package.key: self._home(package, to_link) for package in packages}
-        entries = self._find_all({p.key: homes[p.key].unpacked(p) for p in packages})
-
-        def add(package: Package, unpack: Unpack) -> StoreEntry:
-            return self._add(homes[package.key], lambda store: store.unpacked(package), unpack)
+        places = {package.key: self._place(package.key) for package in packages}
+        entries = self._find_all(places)
 
         def from_archive(package: Package, archive: Path) -> StoreEntry:
-            return add(package, partial(_unpack, package, archive))
+            return self._add(places[package.key], partial(_unpack, package, archive))
 
         for package in packages:
             if package.key not in entries and (kept := self._without_archive(package)):
-                entries[package.key] = add(package, partial(Intake.copy, other=kept))
+                entries[package.key] = self._add(
+                    places[package.key], partial(Intake.copy, other=kept)
+                )
         if lacking := [package for package in packages if package.key not in entries]:
-            from envbuild.fetch.packages import fetch_and_then
-
             entries |= fetch_and_then(self._fetcher, self._plan.lock, lacking, from_archive)
         return entries
 
-    def unpack_built(self, source: Package, sha256: str, unpack: Unpack) -> StoreEntry:
-        """Return the entry of a wheel that was built. It lies in its source's, and goes with it."""
+    def unpack_built(self, sha256: str, unpack: Unpack) -> StoreEntry:
+        """Return the entry of a wheel that was built, whose key is its own hash."""
+        self._keys.append(sha256)
+        self._note_usage()
+        place = self._place(sha256)
+        return self._find(place) or self._add(place, unpack)
 
-        def place(store: Cache) -> Path:
-            return store.unpacked(source) / f"built-{sha256[:32]}"
+    def derived(self, entries: Sequence[StoreEntry], name: str) -> list[StoreEntry | None]:
+        """Return what is kept under a name with each entry, where that is whole."""
+        found = self._find_all(
+            {str(at): e.directory.with_name(name) for at, e in enumerate(entries)}
+        )
+        return [found.get(str(at)) for at in range(len(entries))]
 
-        home = self._home(source, to_link=not self._plan.options.copy, place=place)
-        return self._find(place(home)) or self._add(home, place, unpack)
+    def keep_derived(self, entry: StoreEntry, name: str, unpack: Unpack) -> None:
+        """Keep something with an entry, unless that is another user's, who could not link to it."""
+        if (entry.directory.with_name(NOTE)).stat().st_uid == os.geteuid():
+            place = entry.directory.with_name(name)
+            make_entry(place, self._modes_at(place), unpack, lambda: None)
 
     def tidy(self) -> None:
         """Remove what was unpacked for this install alone."""
         remove(self._private.root)
 
-    def modes_of(self, entry: StoreEntry) -> Modes:
-        """Return the modes of the store that an entry lies in."""
-        is_the_roots = self._root_store and self._root_store.holds(entry.directory)
-        return self._modes if is_the_roots else self._usual_modes
-
-    def _home(
-        self, package: Package, to_link: bool, place: Callable[[Cache], Path] | None = None
-    ) -> Cache:
-        """Choose the store for a package. With none that can be linked to, it is copied."""
-        if not (to_link and self._plan.options.root):
-            return self._cache
-        in_cache = place(self._cache) if place else self._cache.unpacked(package)
+    def _place(self, key: str) -> Path:
+        """Choose where a package lies. With no store to link to, it is copied from the cache."""
+        in_cache = self._cache.entry(key)
+        if self._plan.options.root is None:
+            return in_cache
         if self._cache_suits and _is_ours_to_link(self._cache, in_cache):
-            return self._cache
-        return self._store_of_root or self._cache
-
-    @cached_property
-    def _modes(self) -> Modes:
-        return Modes(self._plan.lock.stack.target.install)
+            return in_cache
+        return self._root_store.entry(key) if self._root_store else in_cache
 
     @cached_property
     def _cache_suits(self) -> bool:
         """Whether the cache has the target's modes, and lies where the prefix can link to it."""
-        return self._modes.are_default and can_link(self._prefix.state, self._cache.root)
+        modes = Modes(self._plan.lock.stack.target.install)
+        return modes.are_default and can_link(self._prefix.state, self._cache.root)
 
     @cached_property
-    def _store_of_root(self) -> Cache | None:
-        """The root's store for this user and these modes, which is made on first use."""
-        modes, root = self._modes, self._plan.options.root
-        assert root
+    def _root_store(self) -> Cache | None:
+        """The root's store for this user and the generation's modes, which is made on first use."""
+        root, install = self._plan.options.root, self._plan.lock.stack.target.install
+        # With no group of the target's, files get that of the directory above them, or the user's.
+        group = install.group or str(self._prefix.state.stat().st_gid)
+        try:
+            modes = Modes(replace(install, group=group))
+        except InstallFailed:  # This user could give no file of a store that group.
+            return None
+        assert root and modes.gid is not None
         store = root_store(root, modes.gid, modes.executable)
         if not can_link(self._prefix.state, store.root if store.root.is_dir() else root):
             return None
@@ -120,12 +128,18 @@ class Stores:
             modes.share(store.root)
             # Then all below it stays open to a group that may write here, for its `gc`.
             store.root.chmod(store.root.stat().st_mode | stat.S_ISGID)
-        self._note_usage(store)
-        self._root_store = store
+        self._modes[store] = modes
+        self._note_usage()
         return store
 
-    def _note_usage(self, store: Cache) -> None:
-        note_usage(store, self._prefix.path, (each.key for each in self._plan.downloads))
+    def _modes_at(self, place: Path) -> Modes:
+        # The root may lie in the cache, so its store is asked first.
+        holders = (modes for store, modes in reversed(self._modes.items()) if store.holds(place))
+        return next(holders, self._modes[self._cache])
+
+    def _note_usage(self) -> None:
+        for store in self._modes:
+            note_usage(store, self._prefix.path, self._keys)
 
     def _find_all(self, places: Mapping[str, Path]) -> dict[str, StoreEntry]:
         """Return those of the entries at some paths that are whole, and can be used as they are."""
@@ -166,19 +180,18 @@ class Stores:
         if self._plan.options.rebuild or self._cache.archive(package).exists():
             return None
         entry = read_entry(self._cache.unpacked(package))
-        return (
-            entry
-            if entry is None or entry.is_outdated
-            else self._with_their_hashes({"": entry}).get("")
-        )
+        if entry is None or entry.is_outdated:
+            return entry
+        return self._with_their_hashes({"": entry}).get("")
 
-    def _add(self, home: Cache, place: Callable[[Cache], Path], unpack: Unpack) -> StoreEntry:
-        """Make an entry at its `place` in a store, or in the private one if that is closed."""
-        path = place(home if home.is_writable(place(home)) else self._private)
-        if (path / NOTE).exists() and not self._plan.options.rebuild:
-            self._fetcher.reporter.detail(f"{path} was changed, or is outdated: unpacking it again")
-        modes = self._modes if home is self._root_store else self._usual_modes
-        entry = make_entry(path, modes, unpack, partial(self._find, path))
+    def _add(self, place: Path, unpack: Unpack) -> StoreEntry:
+        """Make the entry at a place, or in the private store if this user may not write there."""
+        modes = self._modes_at(place)
+        if not self._cache.is_writable(place):
+            place = self._private.entry(place.name)
+        if (place / NOTE).exists() and not self._plan.options.rebuild:
+            self._fetcher.reporter.detail(f"{place} is changed or outdated: unpacking it again")
+        entry = make_entry(place, modes, unpack, partial(self._find, place))
         if self._plan.options.by_content:
             for name, sha256 in entry.hashes:
                 self.hashes[file_version(os.lstat(f"{entry.directory}/{name}"))] = sha256

@@ -29,7 +29,7 @@ from envbuild.model.requirements import canonical_name
 from envbuild.model.target import InstallSettings
 from envbuild.prefix import InstallRecord, may_be_installed
 from envbuild.report import Reporter
-from envbuild.util.files import make_directories
+from envbuild.util.files import SCRATCH_PREFIX, make_directories
 
 _UNREADABLE = (
     zipfile.BadZipFile,
@@ -72,7 +72,7 @@ def install_unstored(
     metadata: Mapping[str, bytes] | None = None,
 ) -> None:
     """Install a wheel that no store is to keep. The installer's linker must make copies."""
-    with tempfile.TemporaryDirectory(prefix="envbuild-wheel-") as scratch:
+    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=installer.root) as scratch:
         intake = Intake(Path(scratch, "files"), Modes(InstallSettings()))
         entry = StoreEntry(intake.directory, unpack_wheel(wheel, intake) | intake.note())
         installer.install([PlacedWheel(name, entry, layout, metadata=metadata)])
@@ -101,6 +101,8 @@ def _unpack(
     members.pop(installer := f"{WHEEL_LIBRARY}{dist_info}/INSTALLER", None)
     intake.write(installer, io.BytesIO(b"envbuild\n"))
     python_scripts = []
+    if both := members.keys() & {path.rpartition("/")[0] for path in members}:
+        raise ValueError(f"'{members[min(both)].filename}' is both a file and a directory")
     for path, member in members.items():
         mode, is_script = member.external_attr >> 16, path.startswith(WHEEL_SCRIPTS)
         with archive.open(member) as content:

@@ -13,17 +13,25 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from envbuild.errors import InstallFailed, counted
 from envbuild.install.conda_archive import EntryPoint
-from envbuild.install.hard_links import copy_file
 from envbuild.install.layout import WHEEL_HEADERS, WHEEL_LIBRARY, WHEEL_SCRIPTS, PythonLayout
 from envbuild.install.link import Linker
-from envbuild.install.relocate import MAX_SHEBANG, entry_point_script, write_hashed
+from envbuild.install.relocate import MAX_SHEBANG, entry_point_script, whole_strings, write_hashed
 from envbuild.install.store import StoreEntry
-from envbuild.prefix import DISPLACED_FILES, InstallRecord
+from envbuild.prefix import InstallRecord
 from envbuild.report import Reporter
-from envbuild.util.files import hash_file, make_directories
+from envbuild.util.files import hash_file
+
+
+class _WrittenFile(NamedTuple):
+    """A file that belongs to one prefix. `content` yields it in pieces, since it may be large."""
+
+    content: Callable[[], Iterable[bytes]]
+    size: int
+    mode: int
 
 
 class PlacedWheel:
@@ -55,8 +63,7 @@ class PlacedWheel:
         # The files that are installed unchanged, to their paths in the entry.
         self.verbatim: dict[str, str] = dict(zip(paths, note["stamped"], strict=True))
         self.hashes: dict[str, str] = dict(zip(paths, note["hashes"], strict=True))
-        # The others, to their content and mode.
-        self.written: dict[str, tuple[bytes, int]] = {}
+        self.written: dict[str, _WrittenFile] = {}
         self._write_scripts()
         for filename, content in (metadata or {}).items():
             self._add(f"{self._dist_info}/{filename}", content)
@@ -74,20 +81,25 @@ class PlacedWheel:
     def _write_scripts(self) -> None:
         """Make the files that name the prefix."""
         note, python = self.entry.note, self._layout.interpreter
-        with_holes, scripts = set(note["with_holes"]), set(note["python_scripts"])
-        for path, source in list(self.verbatim.items()) if with_holes or scripts else ():
-            if source in with_holes or source in scripts:
-                content = (file := self.entry.directory / source).read_bytes()
-                content = self._fill_holes(content) if source in with_holes else content
-                content = _with_interpreter(content, python) if source in scripts else content
-                self._add(path, content, is_executable=bool(file.stat().st_mode & 0o111))
+        named = {*note["with_holes"], *note["python_scripts"]}
+        for path, source in [pair for pair in self.verbatim.items() if pair[1] in named]:
+            is_executable = bool((self.entry.directory / source).stat().st_mode & 0o111)
+            self._add_pieces(path, partial(self._with_prefix, source), is_executable)
         for point in map(EntryPoint._make, note["entry_points"]):
             script = b"".join(entry_point_script(point, os.fsencode(python)))
             self._add(f"bin/{point.command}", script, is_executable=True)
 
+    def _with_prefix(self, source: str) -> Iterable[bytes]:
+        pieces: Iterable[bytes] = whole_strings(f"{self.entry.directory}/{source}")
+        if source in self.entry.note["with_holes"]:
+            pieces = map(self._fill_holes, pieces)
+        if source in self.entry.note["python_scripts"]:
+            return [_with_interpreter(b"".join(pieces), self._layout.interpreter)]
+        return pieces
+
     def _complete_record(self) -> None:
         """Add to RECORD the files that are written, or that lie outside site-packages."""
-        sizes = {path: len(content) for path, (content, _) in self.written.items()}
+        sizes = {path: file.size for path, file in self.written.items()}
         for path, source in self.verbatim.items():
             if not source.startswith(WHEEL_LIBRARY):
                 sizes[path] = os.stat(f"{self.entry.directory}/{source}").st_size
@@ -100,23 +112,34 @@ class PlacedWheel:
             self._add(record, rows + (self.entry.directory / self.verbatim[record]).read_bytes())
 
     def _add(self, path: str, content: bytes, *, is_executable: bool = False) -> None:
+        self._add_pieces(path, lambda: [content], is_executable)
+
+    def _add_pieces(
+        self, path: str, content: Callable[[], Iterable[bytes]], is_executable: bool
+    ) -> None:
+        digest, size = hashlib.sha256(), 0
+        for piece in content():
+            digest.update(piece)
+            size += len(piece)
         self.verbatim.pop(path, None)
-        self.written[path] = content, 0o755 if is_executable else 0o644
-        self.hashes[path] = hashlib.sha256(content).hexdigest()
+        self.written[path] = _WrittenFile(content, size, 0o755 if is_executable else 0o644)
+        self.hashes[path] = digest.hexdigest()
 
 
 class WheelInstaller:
     """Installs wheels through a linker, and notes their files in the prefix's record.
 
     A file of conda's is kept, and recorded as a clash if the wheel's differs. Another wheel's is
-    set aside for `settle_overlaps`.
+    replaced, until `settle_overlaps` decides whose stays.
     """
 
     def __init__(self, reporter: Reporter, linker: Linker, record: InstallRecord) -> None:
         self._reporter, self._linker, self._record = reporter, linker, record
-        self._root = linker.prefix
+        self.root = linker.prefix
         self._folders = {""}
-        self.installed: list[PlacedWheel] = []
+        self.installed: dict[str, PlacedWheel] = {}
+        # Whether one wheel has replaced a file of another with other content.
+        self.have_differed = False
 
     def install(self, wheels: Sequence[PlacedWheel]) -> None:
         """Install wheels as if in their order. Paths that only one has are linked side by side."""
@@ -133,39 +156,51 @@ class WheelInstaller:
         for wheel, files in zip(wheels, free, strict=True):
             contested = wheel.verbatim.keys() - (files.keys() - in_the_way)
             pip_files |= {p: (wheel.name, wheel.hashes[p]) for p in files if p not in contested}
-            for path in sorted(contested):
-                source = f"{wheel.entry.directory}/{wheel.verbatim.pop(path)}"
-                self._admit(wheel, path, partial(copy_file, source))
-            for path, (content, mode) in wheel.written.items():
-                self._admit(wheel, path, partial(write_hashed, pieces=[content], mode=mode))
+            self.installed[wheel.name] = wheel
+            late = sorted([*contested, *wheel.written])
+            self.give(wheel.name, [path for path in late if self._may_have(wheel, path)])
             if not wheel.entry.note["has_sound_record"]:
                 self._reporter.warning(
                     f"{wheel.entry.note['filename']} has a malformed RECORD, so its files were "
                     "taken as they are"
                 )
-        self.installed += wheels
+
+    def give(self, name: str, paths: Sequence[str]) -> None:
+        """Put an installed wheel's files at some paths, in place of any that are there."""
+        wheel = self.installed[name]
+        for path in paths:
+            # Writing into a file would write through its hard link into the store.
+            (file := self.root / path).unlink(missing_ok=True)
+            if written := wheel.written.get(path):
+                write_hashed(str(file), written.content(), written.mode)
+            self._record.pip_files[path] = (name, wheel.hashes[path])
+        linked = {path: wheel.verbatim[path] for path in paths if path in wheel.verbatim}
+        if linked:
+            self._linker.place_all([(wheel.entry, linked)])
+
+    def originals(self, name: str) -> dict[str, str]:
+        """Map an installed wheel's paths to its own files in the store."""
+        wheel = self.installed[name]
+        return {
+            path: f"{wheel.entry.directory}/{source}" for path, source in wheel.verbatim.items()
+        }
 
     def kept_by(self, wheel: PlacedWheel) -> dict[str, str]:
         """Return those of a wheel's `verbatim` files that no other wheel has since replaced."""
         pip_files, verbatim = self._record.pip_files, wheel.verbatim.items()
         return {p: source for p, source in verbatim if pip_files.get(p, ("",))[0] == wheel.name}
 
-    def _admit(self, wheel: PlacedWheel, path: str, write: Callable[[str], object]) -> None:
-        """Write one file, where there may be one already."""
-        record, file, sha256 = self._record, self._root / path, wheel.hashes[path]
+    def _may_have(self, wheel: PlacedWheel, path: str) -> bool:
+        """Whether a wheel may take a path, which it may unless conda has it. Note what differs."""
+        record, file, sha256 = self._record, self.root / path, wheel.hashes[path]
         if path in record.pip_files:
             other, earlier = record.pip_files[path]
-            if earlier != sha256 and other != wheel.name:
-                make_directories(self._root / DISPLACED_FILES)
-                if not (aside := self._root / DISPLACED_FILES / earlier).exists():
-                    copy_file(str(file), str(aside))
-            file.unlink()  # Writing into it would write through its hard link into the store.
+            self.have_differed |= earlier != sha256 and other != wheel.name
         elif os.path.lexists(file):
             if not file.is_file() or hash_file(file) != sha256:
                 record.pip_clashes[path] = wheel.name
-            return
-        write(str(file))
-        record.pip_files[path] = (wheel.name, sha256)
+            return False
+        return True
 
     def _make_folders(self, wheel: PlacedWheel) -> None:
         """Make a wheel's directories, and refuse one that a package's link takes elsewhere."""

@@ -37,7 +37,13 @@ class LayerInstaller(Installer):
     """Fills `prefix`, which is to replace the layer's generation `old`, if it has one."""
 
     def __init__(
-        self, fetcher: Fetcher, contents: LayerContents, prefix: Prefix, old: Prefix | None
+        self,
+        fetcher: Fetcher,
+        contents: LayerContents,
+        prefix: Prefix,
+        old: Prefix | None,
+        *,
+        verify: bool,
     ) -> None:
         base = contents.base
         options = InstallOptions(
@@ -45,6 +51,7 @@ class LayerInstaller(Installer):
             pyc=False,
             # Its owner may edit a layer or change its modes, which must reach nothing else.
             copy=True,
+            by_content=verify,
             # A cached wheel may name another generation of the base.
             reuse_wheels=old is not None and old.record.base == str(base.path),
             frozen=True,

@@ -265,7 +265,7 @@ def _install(fetcher: Fetcher, layer: Layer, contents: LayerContents, *, verify:
     digest = digest_of(contents.stored.sha256, contents.request.base)
     with layer.new_generation(digest, contents.base.path) as prefix:
         contents.request.save(prefix)
-        installer = LayerInstaller(fetcher, contents, prefix, layer.current)
+        installer = LayerInstaller(fetcher, contents, prefix, layer.current, verify=verify)
         installer.run()
         if verify:
             hint = "the layer is as it was; to take the packages anyway, add --no-verify"

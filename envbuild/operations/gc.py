@@ -56,9 +56,9 @@ _KEY = "[0-9a-f]{32}|[0-9a-f]{40}|[0-9a-f]{64}"
 _ARCHIVE = r".*\.(conda|whl|zip|tgz|bundle|tar(\.\w+)?)(\.part\w*)?"
 # The names that envbuild gives to what lies directly in an entry, by the kind of entry.
 _CONTENTS = {
-    "packages": r"files|note\.json|pyc.*|bytecode.*|spare-.*|built-.*|facts.*",
+    "packages": r"files|note\.json|pyc.*|bytecode.*|spare-.*|facts.*",
     "archives": _ARCHIVE,
-    "builds": rf"[0-9a-f]{{12,64}}(\.\w+)?|.*\.log|{_ARCHIVE}",
+    "builds": rf"[0-9a-f]{{12,64}}(\.\w+)?|.*\.log|facts.*|{_ARCHIVE}",
     "indexes": rf"(note|shards)\.json|shards|({_KEY})\.\w+",
 }
 
@@ -93,6 +93,7 @@ def gc(context: Context, *, keep: int | None, dry_run: bool) -> Collected:
         entries += collector.collect_store(store, ())
     if not dry_run:
         collector.users.records.remove_outdated()
+        sweep(context.root, older_than=_SCRATCH_SECONDS)
     removed, kept = list(map(str, collector.removed)), list(map(str, collector.kept))
     return Collected(dry_run, removed, entries, collector.space.freed, collector.spared, kept)
 
@@ -223,7 +224,9 @@ class _Collector:
 
         `locked` are more keys to keep.
         """
-        survey = _survey_cache(self._context, cache, locked, set(self.removed))
+        leaving = set(self.removed if self._dry_run else ())  # A removed one may be built again.
+        changed_at = cache.last_change_of_usage()
+        survey = _survey_cache(self._context, cache, locked, leaving)
         self.kept += survey.strangers
         closed = [path for path in survey.unused if first_unremovable(path)]
         if closed:
@@ -231,13 +234,18 @@ class _Collector:
                 f"you may not remove {abridge(map(str, closed), 2)}: to share them, their "
                 f"owner runs `find {cache.root} -type d -exec chmod g+rwxs {{}} +`"
             )
-        entries = sorted(set(survey.unused).difference(closed))
-        for path in entries:
-            self.space.count(_files_in(path))
-            if not self._dry_run:
-                discard(path)
+        entries, used, outdated = [], set[str](), survey.outdated_notes
+        for path in sorted(set(survey.unused).difference(closed)):
+            files = _files_in(path)
+            if changed_at != (now := cache.last_change_of_usage()):  # An install has begun.
+                changed_at, (used, outdated) = now, keys_in_use(cache, leaving)
+            if path.stem not in used:
+                entries.append(path)
+                self.space.count(files)
+                if not self._dry_run:
+                    discard(path)
         if not self._dry_run:
-            for note in survey.outdated_notes:
+            for note in outdated:
                 with suppress(OSError):
                     remove(note)
             for folder in cache.scratch_folders():

@@ -76,6 +76,7 @@ def image(
         foreign=True,
         pyc=pyc,
         copy=finish,
+        by_content=verify,
         accept_license=tuple(accept_license),
     )
     if local := [p.name for p in stored.lock.downloads if Location(p.url).is_local]:

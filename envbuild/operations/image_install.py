@@ -98,10 +98,11 @@ class ImageInstall:
         fetcher, prefix, began = self.context.fetcher, Prefix(work / "prefix"), time.time()
         prefix.path.mkdir()
         plan = make_plan(self.stored, self.settings)
-        deferred = Installer(fetcher, plan, prefix).run()
+        installer = Installer(fetcher, plan, prefix)
+        deferred = installer.run()
         results = []
         if self.verify:
-            known = Known([fetcher.cache])
+            known = Known([fetcher.cache], installer.stores.hashes)
             results = run_checks(prefix, fetcher.reporter, runtime=False, is_new=True, known=known)
             self.refuse_failures(results)
         if self.precompile and not self.finish and InstallStep.COMPILE_BYTECODE in plan.deferred:

@@ -24,7 +24,7 @@ FileVersion = tuple[int, int, int, int]
 
 SCRATCH_PREFIX = ".envbuild-tmp-"
 # malloc takes a larger buffer from the kernel each time, which costs more than a small file.
-_HASHED_BLOCK = 120 << 10
+READ_BLOCK = 120 << 10
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,127}")
 _SPECIAL_FILES = {
     stat.S_IFIFO: "a named pipe",
@@ -196,7 +196,7 @@ def digest_of(*values: object) -> str:
 def hash_file(path: Path | str, algorithm: str = "sha256") -> str:
     digest = hashlib.new(algorithm, usedforsecurity=False)
     with open_to_read(path) as file:
-        while block := file.read(_HASHED_BLOCK):
+        while block := file.read(READ_BLOCK):
             digest.update(block)
     return digest.hexdigest()
 
@@ -220,14 +220,22 @@ def walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
                 pending.append(relative + "/")
 
 
-def stamp_files(root: Path, paths: list[str], *, with_modes: bool = False) -> str:
-    """Return the `stamp` of files below `root`, or "" if one is missing."""
+def stamp_files(
+    root: Path, paths: list[str], *, with_modes: bool = False, gid: int | None = None
+) -> str:
+    """Return the `stamp` of files below `root`, or "" if one is missing.
+
+    With a `gid`, a file in another group changes it too.
+    """
     try:
         folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     except OSError:
         return ""
     try:
-        return stamp(map(partial(os.lstat, dir_fd=folder), paths), with_modes=with_modes)
+        files: Iterable[os.stat_result] = map(partial(os.lstat, dir_fd=folder), paths)
+        if gid is not None:  # Leaving one out changes the stamp.
+            files = (facts for facts in files if facts.st_gid == gid)
+        return stamp(files, with_modes=with_modes)
     except OSError:
         return ""
     finally:

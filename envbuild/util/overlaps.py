@@ -30,19 +30,15 @@ _EMPTY = hashlib.sha256().hexdigest()
 class PackageFiles:
     """The files that one package ships: each path from `root`, to its sha256 where that is known.
 
-    The directory `displaced` may hold copies that were overwritten, each under its sha256.
+    `originals` may map its paths to its own copies, which other packages cannot have replaced.
     """
 
-    def __init__(self, name: str, root: str, files: "dict[str, str]", displaced: str = "") -> None:
-        self.name, self.root, self.files, self._displaced = name, root, files, displaced
+    def __init__(self, name: str, root: str, files: "dict[str, str]") -> None:
+        self.name, self.root, self.files = name, root, files
+        self.originals: dict[str, str] = {}
         # A Python distribution has these. `record` is the path of its RECORD.
         self.version = self.record = ""
         self._used: dict[str, bool] = {}
-
-    def copy_of(self, path: str) -> str:
-        """Return the file with its own copy of a path, or else with the copy that was kept."""
-        aside = os.path.join(self._displaced, self.files.get(path, ""))
-        return aside if self._displaced and os.path.isfile(aside) else f"{self.root}/{path}"
 
     def needs(self, path: str) -> bool:
         """Return whether it runs one of its files, so that another package's copy would not do.
@@ -88,7 +84,8 @@ class PackageFiles:
         )
 
     def _read(self, path: str) -> bytes:
-        with suppress(OSError), open(self.copy_of(path), "rb") as file:
+        own = self.originals.get(path, f"{self.root}/{path}")
+        with suppress(OSError), open(own, "rb") as file:
             return file.read()
         return b""
 
@@ -106,7 +103,7 @@ def is_library_file(path: str) -> bool:
 
 
 def recorded_files(
-    root: str, library: str, names: "Container[str] | None" = None, displaced: str = ""
+    root: str, library: str, names: "Container[str] | None" = None
 ) -> "list[PackageFiles]":
     """Return the distributions in the site-packages `library`, as each one's RECORD lists it.
 
@@ -117,7 +114,7 @@ def recorded_files(
         folder = os.path.basename(os.path.dirname(record))
         name, _, version = folder[: -len(".dist-info")].partition("-")
         if names is None or _canonical(name) in names:
-            package = PackageFiles(_canonical(name), root, _hashes_in(record, library), displaced)
+            package = PackageFiles(_canonical(name), root, _hashes_in(record, library))
             package.version, package.record = version, f"{library}/{folder}/RECORD"
             found.append(package)
     return found

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from envbuild.fetch.cache import Cache
-from envbuild.util.files import FileVersion, write_file
+from envbuild.util.files import FileVersion, file_version, write_file
 from envbuild.verify.inventory import Inventory
 from envbuild.verify.subject import Subject
 from envbuild.version import VERSION
@@ -58,7 +58,11 @@ class Facts:
             return read()
         facts, key = self._kept[file], f"{sha256} {question}"
         if key not in facts:
-            facts[key] = read()
+            fact = read()
+            # A checked import may have rewritten the file since it was hashed.
+            if self._version_of(path) != file_version(self._inventory.files[path]):
+                return fact
+            facts[key] = fact
             self._grown.add(file)
         return facts[key]
 
@@ -70,12 +74,19 @@ class Facts:
                 file.unlink(missing_ok=True)  # Replacing it would wait for the disk.
                 write_file(file, hashlib.sha256(text).digest() + text)
 
+    def _version_of(self, path: str) -> FileVersion | None:
+        with suppress(OSError):
+            return file_version(os.lstat(f"{self._subject.path}/{path}"))
+        return None
+
     def _file_of(self, owner: str, path: str) -> Path | None:
         """Return the file with a package's facts, and read it. None if no store has the package."""
         lock, is_pip = self._subject.lock, path in self._subject.record.pip_files
         if (owner, is_pip) not in self._files:
             package = (lock.pip if is_pip else lock.conda).get(owner) if lock else None
-            entries = (store.unpacked(package) for store in self._stores) if package else ()
+            # The lock does not say which wheel a source gave, so its facts lie with its builds.
+            place = Cache.builds if package and package.needs_build else Cache.unpacked
+            entries = (place(store, package) for store in self._stores) if package else ()
             file = next((entry / _FILE for entry in entries if os.path.isdir(entry)), None)
             self._files[owner, is_pip] = file
             if file:

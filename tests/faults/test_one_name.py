@@ -82,7 +82,6 @@ def test_of_one_release_the_named_or_the_fuller_build_stays_whole(rivals, pip, k
     assert f"each ship cv: only {kept} is installed" in warning
     assert builds_in(rivals.current()) == {kept}
     assert (rivals.current() / site_packages() / "cv/qt").exists() == (kept == "gui")
-    assert not (rivals.current() / ".envbuild/displaced").exists()
     results = rivals.json("verify", "demo")["results"]
     assert {result["status"] for result in results} == {"passed"}
     versions = "from importlib.metadata import version as v; print(v('gui'), v('headless'))"

@@ -2,6 +2,8 @@
 
 import os
 import random
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from envbuild.operations import gc
 from envbuild.util.files import remove
 from tests.faults.test_kills import KILLER
 from tests.support.channel import site_packages
@@ -69,11 +72,9 @@ def overwrite(file, content, *, keeping_its_time=False):
         os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-def spoil_bytecode(file):
-    (compiled,) = entry_of(file).glob("bytecode-*/0")
-    overwrite(
-        compiled, compiled.read_bytes().replace(b"conda", b"wrong").replace(b"wheel", b"wrong")
-    )
+def spoil_bytecode(file, **how):
+    (compiled,) = entry_of(file).glob("bytecode-*/files/*")
+    overwrite(compiled, re.sub(b"\x05(conda|wheel)", b"\x05wrong", compiled.read_bytes()), **how)
 
 
 DAMAGE = {
@@ -109,6 +110,77 @@ def test_an_edit_that_keeps_size_and_time_is_noticed(box, options):
     box.run("verify", first, "--static", code=1)
 
 
+def test_such_an_edit_of_bytecode_is_noticed_too(box):
+    create(box, "first")
+    for name in MODULES:
+        spoil_bytecode(stored(box, name), keeping_its_time=True)
+    assert_whole(box, create(box, "second"))
+
+
+def test_such_an_edit_reaches_no_layer_and_no_image(box):
+    box.recipe("bare", python=PYTHON)
+    box.run("create", "bare", "--target", "nodes")
+    for command in (
+        ["extend", "bare", "layer", "--pip", "beta"],
+        ["image", "first", "--target", "nodes", "--format", "tar", "-o", "env.tar"],
+    ):
+        box.run("create", "first", "--target", "nodes", "--prefix", f"for-{command[0]}")
+        (file,) = box.cache.glob("packages/*/files/**/from_wheel.py")
+        overwrite(file, file.read_bytes().upper(), keeping_its_time=True)
+        box.run(*command)
+        assert file.read_text() == MODULES["from_wheel"]
+
+
+WRITERS = {
+    "a checked import": lambda box, code: box.index.add("writer", files={"writer.py": code}),
+    "a build": lambda box, code: box.index.add_sdist("writer", on_build=code),
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_what_runs_during_a_create_changes_no_other_generation(box, writer):
+    first = create(box, "first")
+    files = f"[os.environ['CONDA_PREFIX'] + '/{LIBRARY}/%s.py' % name for name in {list(MODULES)}]"
+    edit = "(os.chmod(file, 0o644), open(file, 'a').write('#'))"
+    WRITERS[writer](box, f"import os; [{edit} for file in {files}]")
+    waivers = [{"check": "files", "reason": "it edits them"}]
+    keys = {"dependencies": ["alpha"], "pip": ["beta", "writer"], "checks": {"waive": waivers}}
+    box.recipe("third", python=PYTHON, **keys)
+    third = create(box, "third")
+    assert all((third / LIBRARY / f"{name}.py").read_text().endswith("#") for name in MODULES)
+    assert_whole(box, first)
+    assert not any(stored(box, name).stat().st_mode & 0o222 for name in MODULES)
+
+
+def test_a_foreign_generation_whose_wheel_has_a_hook_shares_nothing(box):
+    box.index.add("hook", files={"hook-1.0.data/data/etc/conda/activate.d/a.sh": "true"})
+    box.targets(future={"arch": "x86_64", "glibc": "2.99"})
+    box.recipe("third", python=PYTHON, pip=["beta", "hook"])
+    box.run("create", "third", "--target", "future", "--foreign")
+    assert (box.current("third") / LIBRARY / "from_wheel.py").stat().st_nlink == 1
+
+
+@pytest.mark.parametrize("name", ["first", "second"])
+def test_gc_leaves_the_entries_that_an_install_has_just_taken(box, monkeypatch, name):
+    file = create(box, "first") / LIBRARY / "from_wheel.py"
+    inode = file.stat().st_ino
+    box.run("retire", "first", "--target", "nodes")
+    shutil.rmtree(box.workspace / "locks")
+    survey = gc._survey_cache
+
+    def survey_and_install(*arguments):
+        found = survey(*arguments)
+        if any(entry.parent.name == "packages" for entry in found.unused):
+            box.run("create", name, "--target", "nodes", spawn=True)
+        return found
+
+    monkeypatch.setattr(gc, "_survey_cache", survey_and_install)
+    box.run("gc", "--keep", "0")
+    assert file.exists() is (name == "first")
+    assert stored(box, "from_wheel").stat().st_ino == inode
+    assert_whole(box, box.current(name))
+
+
 def test_installs_that_fill_one_store_at_once_share_it(box):
     def install(name):
         box.run("create", name, "--target", "nodes", spawn=True)
@@ -124,7 +196,7 @@ def test_installs_that_fill_one_store_at_once_share_it(box):
 @pytest.mark.parametrize("points", [5, pytest.param(40, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("options", [(), ("--rebuild",)], ids=["filling", "refilling"])
 def test_a_kill_at_any_point_leaves_no_half_entry_in_use(box, monkeypatch, options, points):
-    monkeypatch.setattr("envbuild.operations.gc._SCRATCH_SECONDS", 0)
+    monkeypatch.setattr(gc, "_SCRATCH_SECONDS", 0)
     command = ["create", "second", "--target", "nodes", "--no-verify", *options]
 
     def run_until(point):

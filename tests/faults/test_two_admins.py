@@ -210,4 +210,4 @@ def test_each_admins_generations_share_files_and_either_frees_them(users, box):
         users.run(FIRST_ADMIN, box, "retire", f"nodes{number}", "--target", "nodes")
     users.run(FIRST_ADMIN, box, "gc", "--keep", "0")
     left = [entry.parts[-3] for entry in box.workspace.glob("envs/.store-*/packages/*")]
-    assert left == [f".store-{SECOND_ADMIN}-755"]
+    assert left == [f".store-{SECOND_ADMIN}-{ADMINS}-755"]

@@ -4,18 +4,23 @@ import base64
 import csv
 import hashlib
 import os
+import shutil
 import stat
 import subprocess
 import sys
 import tempfile
+import tracemalloc
 from pathlib import Path
 
 import pytest
 
 from envbuild.install import wheel_archive
+from envbuild.install.installer import Installer
 from envbuild.verify import binaries, python_imports
 from tests.support.channel import File, site_packages, source_tree
-from tests.support.tools import require
+from tests.support.tools import missing, require
+
+pytestmark = pytest.mark.thorough
 
 PYTHON = "{}.{}".format(*sys.version_info)
 LIBRARY = site_packages(PYTHON)
@@ -109,23 +114,104 @@ def test_a_roots_store_is_filled_from_a_cache_that_has_lost_its_archives(sandbox
     assert (file.read_text(), file.stat().st_nlink) == ("y = 7", 2)
 
 
-def test_a_built_wheel_is_shared_but_for_the_files_that_name_the_prefix(sandbox, create):
+def add_built(sandbox, member, content):
+    """Publish the sdist `built`, whose wheel has one more member. `content` is an expression."""
     tree = source_tree("built")
     tree["backend.py"] += (
         "build = build_wheel\n"
         "def build_wheel(directory, config_settings=None, metadata_directory=None):\n"
         "    import os, zipfile\n"
-        "    name = build(directory)\n"
+        "    name, home = build(directory), os.environ['CONDA_PREFIX']\n"
         "    with zipfile.ZipFile(os.path.join(directory, name), 'a') as wheel:\n"
-        "        wheel.writestr('built_home.py', 'HOME = %r' % os.environ['CONDA_PREFIX'])\n"
+        f"        wheel.writestr({member!r}, {content})\n"
         "    return name\n"
     )
     sandbox.index.add_sdist("built", tree=tree)
+
+
+def test_a_built_wheel_is_shared_but_for_the_files_that_name_the_prefix(sandbox, create):
+    add_built(sandbox, "built_home.py", "'HOME = %r' % home")
     first, second = (create(name, pip=["built"]) for name in ("first", "second"))
     assert (first / LIBRARY / "built.py").samefile(second / LIBRARY / "built.py")
     for prefix in (first, second):
         assert (prefix / LIBRARY / "built_home.py").read_text() == f"HOME = '{prefix}'"
         assert_record_is_true(prefix, "built")
+
+
+def test_memory_does_not_grow_with_a_wheels_size(sandbox, create, monkeypatch):
+    size = 40 << 20
+    add_built(sandbox, "built.bin", f"home.encode() + bytes({size})")
+    sandbox.index.add("large", files={"large.bin": bytes(size)})
+    create("first", pip=["built", "large"])
+    shutil.rmtree(sandbox.cache / "packages")
+    peaks, run = [], Installer.run
+
+    def measured(installer):
+        tracemalloc.start()
+        try:
+            return run(installer)
+        finally:
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+
+    monkeypatch.setattr(Installer, "run", measured)
+    prefix = create("again", pip=["built", "large"])
+    assert (prefix / LIBRARY / "built.bin").read_bytes().startswith(bytes(prefix))
+    assert max(peaks) < size / 3
+
+
+def test_gc_frees_a_wheel_that_was_built_again(sandbox, workspace, create):
+    add_built(sandbox, "when.py", "'WHEN = %r' % os.urandom(8)")
+    create("demo", pip=["built"])
+    newest = Path(workspace().create("demo", target="usual", rebuild=True).prefix)
+    workspace().gc(keep=1)
+    (kept,) = sandbox.cache.glob("packages/*/files/**/when.py")
+    assert kept.samefile(newest / LIBRARY / "when.py")
+
+
+def test_a_build_finds_writable_files_and_leaves_shared_ones(sandbox, create):
+    files = f"[os.environ['CONDA_PREFIX'] + end for end in ('/share/data', '/{LIBRARY}/big/m1.py')]"
+    sandbox.index.add_sdist(
+        "built", on_build=f"assert all(os.stat(f).st_mode & 0o200 for f in {files})"
+    )
+    first = create("first", target="read-only")
+    second = create("second", target="read-only", pip=["wheel", "built"])
+    for path in ("share/data", f"{LIBRARY}/big/m1.py", f"{LIBRARY}/wheel/m1.py"):
+        assert (first / path).samefile(second / path)
+
+
+def test_the_wheel_that_serves_for_a_rival_is_shared_with_its_bytecode(sandbox, create):
+    for name in ("cv", "cv-headless"):
+        files = {f"cv/m{n}.py": f"x = {n}" for n in range(5)} | {"cv/__init__.py": f"v = {name!r}"}
+        sandbox.index.add(name, files=files)
+    sandbox.index.add("user", requires=["cv-headless"])
+    first, alone = create("first", pip=["cv", "user"]), create("alone", pip=["cv"])
+    files = [file.relative_to(first) for file in (first / LIBRARY / "cv").rglob("*.py*")]
+    assert len(files) == 12 and all((first / file).samefile(alone / file) for file in files)
+
+
+def test_bytecode_that_one_install_could_not_keep_is_kept_by_the_next(sandbox, create):
+    hook = f'echo "x = 0" > "$PREFIX/{LIBRARY}/big/m1.py"'
+    sandbox.channel.add("editor", depends=["big"], files={"bin/.editor-post-link.sh": hook})
+    edited, second, third = create("first", "editor"), create("second"), create("third", "small")
+    compiled = f"{LIBRARY}/big/__pycache__/m%d.{sys.implementation.cache_tag}.pyc"
+    assert (second / (compiled % 1)).samefile(third / (compiled % 1))
+    assert not (edited / (compiled % 1)).samefile(third / (compiled % 1))
+    assert (edited / (compiled % 2)).samefile(third / (compiled % 2))
+
+
+def test_files_get_the_group_of_their_own_directory(sandbox, create):
+    if os.geteuid():
+        missing("root")
+    (team := sandbox.workspace / "envs/team").mkdir(parents=True)
+    os.chown(team, -1, 61000)
+    team.chmod(0o2750)
+    first = create("first", target="umask")
+    subprocess.run(["chgrp", "-R", "61001", first], check=True)
+    for name, gid in (("team", 61000), ("later", os.getegid())):
+        prefix = create(name, target="umask")
+        assert {path.lstat().st_gid for path in prefix.rglob("*")} == {gid}
+        assert (prefix / LIBRARY / "wheel/m1.py").stat().st_nlink == 2
 
 
 def assert_record_is_true(prefix, name):

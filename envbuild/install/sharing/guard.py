@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from envbuild.install.hard_links import copy_file, in_parallel, link_or_copy
-from envbuild.install.link import Batch, Linker
+from envbuild.install.link import Linker
 from envbuild.install.sharing import overlay, supervisor
 from envbuild.prefix import STATE_DIRECTORY, Prefix
 from envbuild.report import Reporter
@@ -50,14 +50,20 @@ class ScriptGuard:
 
     def run(self, argv: Sequence[str], **options: Any) -> Finished:
         """Run a script as `run_program` does. Call it inside `recording`."""
-        if self._copies is None:
-            if done := self._run_over_overlay(argv, options):
-                return done
-            self._copies = _Copies(self._linker)
-        self._copies.replace_links()
+        if self._copies is None and (done := self._run_over_overlay(argv, options)):
+            return done
+        self.use_copies()
         if self._before is None:
             self._before = self._snapshot()
         return self._supervised(argv, "", **options)
+
+    def use_copies(self) -> None:
+        """Put a writable copy in place of each link, until `release`.
+
+        A build needs that even where an overlay works, since it may copy any file with its mode.
+        """
+        self._copies = self._copies or _Copies(self._linker)
+        self._copies.replace_links()
 
     def count_writes(self) -> int:
         """Return a number that grows whenever a script has changed more than bytecode."""
@@ -128,20 +134,21 @@ class _Copies:
 
     def replace_links(self) -> None:
         """Replace by a copy each link that was made since the last call."""
-        in_parallel(self._replace, self._linker.linked[self._batches_done :])
+        # Of rival wheels' links at one path, the last is there.
+        sources: dict[str, str] = {}
+        for folder, files in self._linker.linked[self._batches_done :]:
+            sources |= {f"{self._linker.prefix}/{path}": f"{folder}/{name}" for path, name in files}
         self._batches_done = len(self._linker.linked)
+        in_parallel(lambda file: self._replace(file, sources[file]), list(sources))
 
     def restore_links(self) -> None:
         """Put a link in place of each copy that nothing has touched."""
         in_parallel(self._restore, list(self._made))
 
-    def _replace(self, batch: Batch) -> None:
-        for path, name in batch.files:
-            file, source = f"{self._linker.prefix}/{path}", f"{batch.directory}/{name}"
-            with suppress(FileNotFoundError, NotADirectoryError):  # A rival wheel has removed it.
-                facts = os.lstat(file)
-                if facts.st_nlink == 1 or not stat.S_ISREG(facts.st_mode):
-                    continue
+    def _replace(self, file: str, source: str) -> None:
+        with suppress(FileNotFoundError, NotADirectoryError):  # A rival wheel has removed it.
+            facts = os.lstat(file)
+            if stat.S_ISREG(facts.st_mode) and facts.st_nlink > 1:
                 # Renaming a copy over the link would make ext4 write the copy out at once.
                 os.rename(file, aside := str(scratch_beside(Path(file))))
                 copy_file(aside, file)

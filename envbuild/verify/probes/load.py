@@ -9,11 +9,11 @@ import os
 import sys
 
 prefix, probes, progress, maps, unmet_extras = sys.argv[1:6]
-if sys.version_info >= (3, 8) and not os.path.exists(progress + ".denied"):
+if hasattr(sys, "addaudithook"):  # Python 3.8 added it.
     import runpy
 
     guard = runpy.run_path(os.path.join(probes, "read_only.py"))
-    guard["deny_writes"](prefix, progress + ".denied")
+    guard["watch_writes"](prefix, progress + ".denied")
 for loadable in sys.argv[6:]:
     rank, name = loadable.split("\t")[:2]
     is_program = "/" in name
