@@ -1,6 +1,7 @@
 """Carrying out an install plan: filling a prefix with exactly what a lock names."""
 
 from collections.abc import Callable
+from contextlib import closing
 
 from envbuild.activation.scripts import write_activation
 from envbuild.errors import abridge
@@ -51,11 +52,12 @@ class Installer:
         self._begin()
         actions, deferrals = self.actions(), self._deferrals()
         deferred: list[TargetCommand] = []
-        for step in self.plan.steps:
-            if step in self.plan.deferred:
-                deferred += deferrals[step]()
-            else:
-                actions[step]()
+        with closing(self.stores):
+            for step in self.plan.steps:
+                if step in self.plan.deferred:
+                    deferred += deferrals[step]()
+                else:
+                    actions[step]()
         self._end(deferred)
         return deferred
 
@@ -240,8 +242,7 @@ class Installer:
             mark_externally_managed(self.prefix)
 
     def _end(self, deferred: list[TargetCommand]) -> None:
-        """Tidy up, warn of what was not done, and save the record."""
-        self.stores.tidy()
+        """Warn of what was not done, and save the record."""
         record, with_pre_link = self.prefix.record, []
         for placed in self.layout.packages:
             name = placed.unpacked.package.name

@@ -9,15 +9,13 @@ import pwd
 import shlex
 import shutil
 import stat
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from envbuild.errors import InstallFailed
-from envbuild.install.hard_links import in_batches, in_parallel
 from envbuild.model.target import InstallSettings
-from envbuild.util.files import is_shared, replacing, walk
+from envbuild.util.files import is_shared, replacing
 
 
 class Modes:
@@ -36,14 +34,19 @@ class Modes:
         self._plain = (stat.S_IFREG | self.file, stat.S_IFREG | self.executable)
         self._protected = tuple(mode & ~0o222 for mode in self._plain)
 
+    def are_met_by(self, facts: os.stat_result) -> bool:
+        """Whether a regular file has the group and mode. A shared one has no write bit."""
+        mode = facts.st_mode
+        is_right = (mode in self._protected and facts.st_nlink > 1) or mode in self._plain
+        return is_right and (self.gid is None or self.gid == facts.st_gid)
+
     def apply(self, path: Path | str) -> os.stat_result:
         """Set the group and mode of one path in a generation, and return its new status.
 
         A hard-linked file that needs a change gets a copy of its own first.
         """
         facts = os.lstat(path)
-        is_from_store = facts.st_nlink > 1 and facts.st_mode in self._protected
-        if (is_from_store or facts.st_mode in self._plain) and self.gid in (None, facts.st_gid):
+        if self.are_met_by(facts):
             return facts
         mode = facts.st_mode
         wanted = self.executable if stat.S_ISDIR(mode) or mode & 0o111 else self.file
@@ -127,16 +130,22 @@ def apply_permissions(path: Path, settings: InstallSettings) -> dict[str, os.sta
     Return the status of its files and links.
     """
     modes = Modes(settings)
-    names, folders = list[str](), list[str]()
-    for relative, entry in walk(path):
-        (folders if entry.is_dir(follow_symlinks=False) else names).append(relative)
-    files: dict[str, os.stat_result] = {}
-
-    def apply_to(batch: Sequence[str]) -> None:
-        files.update({name: modes.apply(f"{path}/{name}") for name in batch})
-
-    in_parallel(apply_to, in_batches(names))
-    for folder in (*reversed(folders), ""):
+    files, folders = {}, [""]
+    for folder in folders:
+        # Looking from the directory itself spares the kernel a walk down each file's path.
+        descriptor = os.open(f"{path}/{folder}", os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for entry in list(os.scandir(descriptor)):
+                name = folder + entry.name
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(f"{name}/")
+                elif modes.are_met_by(facts := entry.stat(follow_symlinks=False)):
+                    files[name] = facts
+                else:
+                    files[name] = modes.apply(f"{path}/{name}")
+        finally:
+            os.close(descriptor)
+    for folder in reversed(folders):
         modes.apply(f"{path}/{folder}")
     return files
 

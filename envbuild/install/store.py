@@ -185,8 +185,16 @@ class Intake:
 Unpack = Callable[[Intake], Note]
 
 
+def fill(directory: Path, modes: Modes, unpack: Unpack) -> Note:
+    """Put an entry's files in a new directory, and return their note."""
+    intake = Intake(directory, modes)
+    return unpack(intake) | intake.note()
+
+
 def make_entry(
-    place: Path, modes: Modes, unpack: Unpack, made_meanwhile: Callable[[], StoreEntry | None]
+    place: Path,
+    fill_directory: Callable[[Path], Note],
+    made_meanwhile: Callable[[], StoreEntry | None] = lambda: None,
 ) -> StoreEntry:
     """Make or replace the entry at a path, unless another process does so first."""
     try:
@@ -196,8 +204,7 @@ def make_entry(
             sweep(place)
             fresh = scratch_beside(place / UNPACKED_FILES)
             try:
-                intake = Intake(fresh, modes)
-                note = unpack(intake) | intake.note()
+                note = fill_directory(fresh)
                 _replace_files(place, fresh)
             except OSError as error:
                 error.filename = error.filename or str(place)  # A failed write names no file.

@@ -15,7 +15,7 @@ from pathlib import Path
 from envbuild.errors import InstallFailed
 from envbuild.fetch.cache import Cache, root_store
 from envbuild.fetch.fetcher import Fetcher
-from envbuild.fetch.packages import fetch_and_then
+from envbuild.fetch.packages import PARALLEL_DOWNLOADS, fetch_and_then
 from envbuild.install.conda_archive import unpack_package
 from envbuild.install.hard_links import can_link, in_batches, in_parallel
 from envbuild.install.permissions import Modes
@@ -26,6 +26,7 @@ from envbuild.install.store import (
     Note,
     StoreEntry,
     Unpack,
+    fill,
     make_entry,
     note_usage,
     read_entry,
@@ -33,7 +34,13 @@ from envbuild.install.store import (
 from envbuild.lock.model import Package
 from envbuild.model.target import InstallSettings
 from envbuild.prefix import Prefix
-from envbuild.util.files import FileVersion, file_version, hash_file, remove
+from envbuild.util import host
+from envbuild.util.files import FileVersion, file_version, hash_files, remove
+from envbuild.util.processes import Workers
+
+# Above these, unpacking archives and hashing files take longer than other processes take to start.
+_BYTES_FOR_WORKERS, _BATCHES_FOR_WORKERS = 20 << 20, 100
+_NO_WORKERS = Workers(0)
 
 
 class Stores:
@@ -51,6 +58,8 @@ class Stores:
         self._modes = {self._cache: Modes(InstallSettings())}
         self._keys = [package.key for package in plan.downloads]
         self.hashes: dict[FileVersion, str] = {}
+        most = min(host.cores(), PARALLEL_DOWNLOADS)
+        self._workers = Workers(most if most > 1 else 0)
         self._note_usage()
 
     def unpack_all(self, packages: Sequence[Package]) -> dict[str, StoreEntry]:
@@ -58,17 +67,26 @@ class Stores:
         places = {package.key: self._place(package.key) for package in packages}
         entries = self._find_all(places)
 
-        def from_archive(package: Package, archive: Path) -> StoreEntry:
-            return self._add(places[package.key], partial(_unpack, package, archive))
-
         for package in packages:
             if package.key not in entries and (kept := self._without_archive(package)):
                 entries[package.key] = self._add(
                     places[package.key], partial(Intake.copy, other=kept)
                 )
         if lacking := [package for package in packages if package.key not in entries]:
-            entries |= fetch_and_then(self._fetcher, self._plan.lock, lacking, from_archive)
+            entries |= self._fetch(lacking, places)
         return entries
+
+    def _fetch(
+        self, packages: Sequence[Package], places: Mapping[str, Path]
+    ) -> dict[str, StoreEntry]:
+        """Download packages and unpack them, in other processes if there is enough to do."""
+        size = sum(package.size or 1 << 20 for package in packages)
+        workers = self._workers if size > _BYTES_FOR_WORKERS else _NO_WORKERS
+
+        def unpack(package: Package, archive: Path) -> StoreEntry:
+            return self._add(places[package.key], partial(_unpack, package, archive), workers)
+
+        return fetch_and_then(self._fetcher, self._plan.lock, packages, unpack)
 
     def unpack_built(self, sha256: str, unpack: Unpack) -> StoreEntry:
         """Return the entry of a wheel that was built, whose key is its own hash."""
@@ -88,10 +106,11 @@ class Stores:
         """Keep something with an entry, unless that is another user's, who could not link to it."""
         if (entry.directory.with_name(NOTE)).stat().st_uid == os.geteuid():
             place = entry.directory.with_name(name)
-            make_entry(place, self._modes_at(place), unpack, lambda: None)
+            make_entry(place, partial(fill, modes=self._modes_at(place), unpack=unpack))
 
-    def tidy(self) -> None:
-        """Remove what was unpacked for this install alone."""
+    def close(self) -> None:
+        """End its processes, and remove what was unpacked for this install alone."""
+        self._workers.close()
         remove(self._private.root)
 
     def _place(self, key: str) -> Path:
@@ -158,21 +177,23 @@ class Stores:
     def _with_their_hashes(self, entries: dict[str, StoreEntry]) -> dict[str, StoreEntry]:
         """Return the entries whose files all have their hashes. An edit can keep size and time."""
         changed: set[str] = set()
+        batches = []
+        for key, entry in entries.items():
+            batches += [(key, batch) for batch in in_batches(entry.hashes)]
+        workers = self._workers if len(batches) > _BATCHES_FOR_WORKERS else _NO_WORKERS
 
         def compare(work: tuple[str, Sequence[tuple[str, str]]]) -> None:
-            key, files = work
+            key, batch = work
+            files = [f"{entries[key].directory}/{path}" for path, _ in batch]
             try:
-                for path, sha256 in files:
-                    version = file_version(os.lstat(file := f"{entries[key].directory}/{path}"))
-                    if self.hashes.get(version) == sha256 or hash_file(file) == sha256:
-                        self.hashes[version] = sha256
-                    else:
-                        changed.add(key)
+                found = workers.call(partial(hash_files, files))
             except OSError:
+                found = []
+            self.hashes.update(found)
+            if [sha256 for _, sha256 in found] != [sha256 for _, sha256 in batch]:
                 changed.add(key)
 
-        batches = ((key, in_batches(entry.hashes)) for key, entry in entries.items())
-        in_parallel(compare, [(key, batch) for key, some in batches for batch in some])
+        in_parallel(compare, batches)
         return {key: entry for key, entry in entries.items() if key not in changed}
 
     def _without_archive(self, package: Package) -> StoreEntry | None:
@@ -184,14 +205,18 @@ class Stores:
             return entry
         return self._with_their_hashes({"": entry}).get("")
 
-    def _add(self, place: Path, unpack: Unpack) -> StoreEntry:
+    def _add(self, place: Path, unpack: Unpack, workers: Workers = _NO_WORKERS) -> StoreEntry:
         """Make the entry at a place, or in the private store if this user may not write there."""
         modes = self._modes_at(place)
         if not self._cache.is_writable(place):
             place = self._private.entry(place.name)
         if (place / NOTE).exists() and not self._plan.options.rebuild:
             self._fetcher.reporter.detail(f"{place} is changed or outdated: unpacking it again")
-        entry = make_entry(place, modes, unpack, partial(self._find, place))
+        entry = make_entry(
+            place,
+            lambda fresh: workers.call(partial(fill, fresh, modes, unpack)),
+            partial(self._find, place),
+        )
         if self._plan.options.by_content:
             for name, sha256 in entry.hashes:
                 self.hashes[file_version(os.lstat(f"{entry.directory}/{name}"))] = sha256

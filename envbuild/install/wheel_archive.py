@@ -14,6 +14,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Mapping
 from email.parser import BytesHeaderParser
+from functools import partial
 from importlib.metadata import Distribution
 from pathlib import Path
 from typing import Any, cast
@@ -23,7 +24,7 @@ from envbuild.install.conda_archive import EntryPoint
 from envbuild.install.layout import WHEEL_HEADERS, WHEEL_LIBRARY, WHEEL_SCRIPTS, PythonLayout
 from envbuild.install.link import Linker
 from envbuild.install.permissions import Modes
-from envbuild.install.store import Intake, Note, StoreEntry
+from envbuild.install.store import Intake, Note, StoreEntry, fill
 from envbuild.install.wheels import PlacedWheel, WheelInstaller, record_rows
 from envbuild.model.requirements import canonical_name
 from envbuild.model.target import InstallSettings
@@ -73,8 +74,9 @@ def install_unstored(
 ) -> None:
     """Install a wheel that no store is to keep. The installer's linker must make copies."""
     with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=installer.root) as scratch:
-        intake = Intake(Path(scratch, "files"), Modes(InstallSettings()))
-        entry = StoreEntry(intake.directory, unpack_wheel(wheel, intake) | intake.note())
+        files = Path(scratch, "files")
+        note = fill(files, Modes(InstallSettings()), partial(unpack_wheel, wheel))
+        entry = StoreEntry(files, note)
         installer.install([PlacedWheel(name, entry, layout, metadata=metadata)])
 
 

@@ -206,6 +206,11 @@ def file_version(facts: os.stat_result) -> FileVersion:
     return facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns
 
 
+def hash_files(paths: Iterable[str]) -> list[tuple[FileVersion, str]]:
+    """Return the version and the sha256 of each file."""
+    return [(file_version(os.lstat(path)), hash_file(path)) for path in paths]
+
+
 def walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Yield every entry below `root` with its relative path, parents first. No link is followed."""
     pending = [""]

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -13,11 +14,25 @@ from contextlib import suppress
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, NamedTuple, TypeVar, cast
 
-from envbuild.errors import Unsatisfiable
+from envbuild.errors import InstallFailed, Unsatisfiable
 
 T = TypeVar("T")
+# It ends when its input does, which is also when envbuild has been killed.
+_WORKER = """\
+import sys
+sys.path[:] = sys.argv[1:]
+import pickle
+while True:
+    work = pickle.load(sys.stdin.buffer)
+    try:
+        outcome = work(), None
+    except Exception as error:
+        outcome = None, error
+    sys.stdout.buffer.write(pickle.dumps(outcome))
+    sys.stdout.buffer.flush()
+"""
 
 
 class Finished(NamedTuple):
@@ -124,6 +139,61 @@ def filter_in_parallel(test: Callable[[T], bool], items: Sequence[T], copies: in
                 with suppress(ChildProcessError):  # The caller ignores SIGCHLD.
                     os.waitpid(pid, 0)
         return set(compress(items, passed[:]))
+
+
+class Workers:
+    """Python processes that work for this one's threads, which would contend for one interpreter.
+
+    They start as they are needed, up to `most`. With none, each thread does its own work.
+    """
+
+    def __init__(self, most: int) -> None:
+        self._most, self._turns = most, threading.Semaphore(most)
+        self._started: list[subprocess.Popen[bytes]] = []
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._changing, self._is_closed = threading.Lock(), False
+
+    def call(self, work: Callable[[], T]) -> T:
+        """Return what `work` returns, or raise what it raises. pickle must be able to hold both."""
+        import pickle
+
+        if not self._most:
+            return work()
+        with self._turns:
+            worker = self._take()
+            assert worker.stdin and worker.stdout
+            try:
+                worker.stdin.write(pickle.dumps(work))
+                worker.stdin.flush()
+                result, error = pickle.load(worker.stdout)
+            except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+                raise InstallFailed(f"a worker process ended with status {worker.wait()}") from None
+            self._idle.append(worker)
+        if error:
+            raise error
+        return cast(T, result)
+
+    def close(self) -> None:
+        """End the processes, whatever they are doing."""
+        with self._changing:
+            self._is_closed = True
+        for worker in self._started:
+            worker.kill()
+            worker.wait()
+        for worker in self._idle:
+            worker.communicate()  # This closes its pipes.
+
+    def _take(self) -> subprocess.Popen[bytes]:
+        with self._changing:
+            if self._is_closed:
+                raise InstallFailed("the work was abandoned")
+            if self._idle:
+                return self._idle.pop()
+            # multiprocessing would either fork a process with threads, or run the caller's script.
+            argv = [sys.executable, "-c", _WORKER, *map(os.path.abspath, sys.path)]
+            pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
+            self._started.append(subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=nowhere))
+            return self._started[-1]
 
 
 def _fork(work: Callable[[], None]) -> int:

@@ -12,7 +12,9 @@ from pathlib import Path
 
 import pytest
 
+from envbuild.install import stores, wheel_archive
 from envbuild.operations import gc
+from envbuild.util import host, processes
 from envbuild.util.files import remove
 from tests.faults.test_kills import KILLER
 from tests.support.channel import site_packages
@@ -179,6 +181,31 @@ def test_gc_leaves_the_entries_that_an_install_has_just_taken(box, monkeypatch, 
     assert file.exists() is (name == "first")
     assert stored(box, "from_wheel").stat().st_ino == inode
     assert_whole(box, box.current(name))
+
+
+@pytest.fixture
+def with_workers(monkeypatch):
+    monkeypatch.setattr(stores, "_BYTES_FOR_WORKERS", 0)
+    monkeypatch.setattr(stores, "_BATCHES_FOR_WORKERS", 0)
+    monkeypatch.setattr(host, "cores", lambda: 2)
+
+
+def test_other_processes_unpack_and_hash_as_this_one_does(box, with_workers, monkeypatch):
+    monkeypatch.setattr(wheel_archive, "_unpack", None)  # Only another process can do it now.
+    first = create(box, "first")
+    overwrite(first / LIBRARY / "from_wheel.py", b"x = 'wrong'\n", keeping_its_time=True)
+    assert_whole(box, create(box, "second"))
+    box.index.add("bad", files={"bad-1.0.data/elsewhere/x": ""})
+    box.recipe("third", python=PYTHON, pip=["bad"])
+    said = box.run("create", "third", "--target", "nodes", code=5).stderr
+    assert "cannot install bad-1.0-py3-none-any.whl" in said
+
+
+def test_a_worker_that_dies_fails_the_install_and_loses_nothing(box, with_workers, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(processes, "_WORKER", "import os; os.kill(os.getpid(), 9)")
+        assert "status -9" in box.run("create", "first", "--target", "nodes", code=5).stderr
+    assert_whole(box, create(box, "first"))
 
 
 def test_installs_that_fill_one_store_at_once_share_it(box):
