@@ -76,14 +76,9 @@ def _without_download(fetcher: Fetcher, lock: Lock, package: Package) -> Describ
     if fetcher.offline or fetcher.cache.archive(package).exists():
         return None
     reasons: dict[Location, http.Failure] = {}
-    for stated in package_locations(fetcher, lock, package):
-        if stated.unset_variables:
-            continue
-        location = stated.resolved(fetcher.base)
+    for location in fetcher.usable(package_locations(fetcher, lock, package)):
         if location.is_local:
-            if location.path.is_file():
-                return None
-            continue
+            return None
         read = partial(_from_server, package, location, trusted_hosts(lock.stack.pip))
         try:
             described = http.retrying(read)

@@ -62,14 +62,9 @@ def _sized(
     """Return the package with its size, or None if it would be copied from a local file."""
     # The download meets any fault again, and reports it with all that it tried.
     with suppress(EnvbuildError):
-        for stated in locations:
-            if stated.unset_variables:
-                continue
-            location = stated.resolved(fetcher.base)
+        for location in fetcher.usable(locations):
             if location.is_local:
-                if location.path.is_file():
-                    return None
-                continue
+                return None
             with suppress(http.Failure):
                 return package._replace(size=package.size or expected_size(location, trusted))
     return package

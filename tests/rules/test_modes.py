@@ -54,7 +54,7 @@ def test_the_target_decides_the_modes_and_never_lets_others_write(
     create, install, plain, executable
 ):
     prefix = create(**install)
-    program = executable if install else 0o555  # By default, it is shared with the cache.
+    program = executable & ~0o222  # It is shared with a store.
     expected = {name: program if name.startswith("bin/") else plain for name in FILES}
     assert {name: mode(prefix / name) for name in FILES} == expected
     assert {mode(prefix), mode(prefix / "share")} == {executable}
@@ -79,7 +79,10 @@ def test_files_that_a_group_may_edit_are_shared_with_no_other_environment(create
     usual = create("usual")
     before = file_modes(usual)
     writable = create(umask="002")
-    assert {(writable / name).stat().st_nlink for name in FILES} == {1}
+    editable = [file for file, bits in file_modes(writable).items() if bits & 0o222]
+    assert writable / "share/plain" in editable
+    assert {file.stat().st_nlink for file in editable} == {1}
+    assert not any((writable / name).samefile(usual / name) for name in FILES)
     assert file_modes(usual) == before
 
 

@@ -20,7 +20,8 @@ def watch_writes(prefix: str, mark: str) -> None:
         import shutil
 
         if os.path.isfile(file) and os.stat(file).st_nlink > 1:
-            shutil.copy2(file, copy := f"{file}.{os.getpid()}")
+            copy = f"{file}.{os.getpid()}"
+            shutil.copy2(file, copy)
             os.chmod(copy, os.stat(copy).st_mode | 0o200)
             os.rename(copy, file)
 
