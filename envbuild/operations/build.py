@@ -144,7 +144,8 @@ class EnvironmentBuild:
                 "inside, add --no-verify --prefix DIR"
             )
             known = known_to(self._context, installer.stores.hashes)
-            self.results = check(reporter, prefix, hint=hint, known=known)
+            with installer.guard.for_checks() as run:
+                self.results = check(reporter, prefix, hint=hint, known=known, run=run)
             doubts = _doubts_after(prefix, self.results)
         needs_a_node = any(doubt.is_for_a_node for doubt in doubts)
         if needs_a_node and not (self.is_foreign or self._install.is_packed):

@@ -9,9 +9,11 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from envbuild.activation.capture import RunProgram
 from envbuild.errors import CheckFailed, EnvbuildError, InstallFailed, last_lines
 from envbuild.fetch.cache import Cache, root_stores
 from envbuild.install.manifest import Manifest, is_ours
@@ -49,11 +51,12 @@ def check(
     target: Target | None = None,
     hint: str = "",
     known: Known = NOTHING_KNOWN,
+    run: RunProgram = run_program,
 ) -> list[Result]:
     """Run the checks that this host can run. Raises `CheckFailed`, with `hint`, if one fails."""
     runs_here = not prefix.record_file.exists() or can_run(prefix.stored_lock.stack.target)
-    run = _run_packed_checks if prefix.is_packed else run_checks
-    results = lost_base(prefix) or run(
+    checks = _run_packed_checks if prefix.is_packed else partial(run_checks, run=run)
+    results = lost_base(prefix) or checks(
         prefix,
         reporter,
         static=static,

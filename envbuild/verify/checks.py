@@ -4,10 +4,12 @@ import os
 from collections import Counter
 from collections.abc import Callable
 
+from envbuild.activation.capture import RunProgram
 from envbuild.model.target import Target
 from envbuild.prefix import Prefix
 from envbuild.report import Reporter
 from envbuild.util import host
+from envbuild.util.processes import run_program
 from envbuild.verify.binary_checks import check_cuda, check_libraries, check_machine, check_symbols
 from envbuild.verify.dependency_checks import check_built, check_nvcc
 from envbuild.verify.facts import NOTHING_KNOWN, Known
@@ -45,15 +47,16 @@ def run_checks(
     target: Target | None = None,
     is_new: bool = False,
     known: Known = NOTHING_KNOWN,
+    run: RunProgram = run_program,
 ) -> list[Result]:
     """Run the checks, and return their results with the recipe's waivers applied.
 
     `can_run` says whether this host can run the environment. `target` and `is_new` are as for
-    `Subject`.
+    `Subject`, and `run` as for `HostRunner`.
     """
     subject = Subject(prefix, target, is_new=is_new)
     can_run = can_run and subject.target.arch == host.arch()
-    runner = HostRunner(subject) if runtime and can_run and subject.is_in_place else None
+    runner = HostRunner(subject, run) if runtime and can_run and subject.is_in_place else None
     inspection = Inspection(subject, reporter, runner, known)
     results = _run_static(inspection) if static else []
     if runner:

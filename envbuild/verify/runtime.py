@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from envbuild.activation.capture import find_bash
+from envbuild.activation.capture import RunProgram, find_bash
 from envbuild.activation.environment import without_stack
 from envbuild.activation.oneapi import required_oneapi
 from envbuild.errors import last_lines
@@ -139,10 +139,13 @@ def runtime_check_names(prefix: Prefix) -> list[str]:
 
 
 class HostRunner:
-    """Runs an environment's runtime checks on this host, each of them once."""
+    """Runs an environment's runtime checks on this host, each of them once.
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
+    `run` starts their script.
+    """
+
+    def __init__(self, subject: Subject, run: RunProgram = run_program) -> None:
+        self._subject, self._run = subject, run
         self._results: dict[str, list[Result]] = {}
         self._loaded: dict[str, set[str]] = {}
 
@@ -173,7 +176,7 @@ class HostRunner:
                 "is_carried": "",
             }
             script.write_bytes(_script(variables, RUNTIME_CHECKS[check](subject)))
-            done = run_program([bash, str(script)], env=env, merge_output=True, own_session=True)
+            done = self._run([bash, str(script)], env=env, merge_output=True, own_session=True)
             for memory_map in loaded_files.iterdir():
                 paths = re.findall(r" (/.*)", os.fsdecode(memory_map.read_bytes()))
                 self._loaded[memory_map.name.replace(":", "/")] = set(paths)

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from envbuild.install import stores, wheel_archive
+from envbuild.install.sharing import overlay
 from envbuild.operations import gc
 from envbuild.util import host, processes
 from envbuild.util.files import remove
@@ -152,6 +153,19 @@ def test_what_runs_during_a_create_changes_no_other_generation(box, writer):
     assert all((third / LIBRARY / f"{name}.py").read_text().endswith("#") for name in MODULES)
     assert_whole(box, first)
     assert not any(stored(box, name).stat().st_mode & 0o222 for name in MODULES)
+
+
+@pytest.mark.parametrize("has_overlay", [True, False])
+def test_a_checked_command_changes_no_other_generation(box, monkeypatch, has_overlay):
+    if not has_overlay:
+        monkeypatch.setattr(overlay, "can_copy_up", lambda directories: False)
+    first = create(box, "first")
+    command = f'echo "x = 0" >> "$CONDA_PREFIX/{LIBRARY}/from_wheel.py" || true'
+    keys = {"dependencies": ["alpha"], "pip": ["beta"], "checks": {"commands": [command]}}
+    box.recipe("third", python=PYTHON, **keys)
+    third = create(box, "third")
+    assert_whole(box, first)
+    assert (third / LIBRARY / "from_conda.py").samefile(first / LIBRARY / "from_conda.py")
 
 
 def test_a_foreign_generation_whose_wheel_has_a_hook_shares_nothing(box):

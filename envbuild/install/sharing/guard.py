@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from envbuild.activation.capture import RunProgram
 from envbuild.install.hard_links import copy_file, in_parallel, link_or_copy
 from envbuild.install.link import Linker
 from envbuild.install.sharing import overlay, supervisor
@@ -49,13 +50,30 @@ class ScriptGuard:
         self._before, self._unrecorded = None, set()
 
     def run(self, argv: Sequence[str], **options: Any) -> Finished:
-        """Run a script as `run_program` does. Call it inside `recording`."""
+        """Run a script as `run_program` does. `recording` notes what it changes."""
         if self._copies is None and (done := self._run_over_overlay(argv, options)):
             return done
         self.use_copies()
         if self._before is None:
             self._before = self._snapshot()
         return self._supervised(argv, "", **options)
+
+    @contextmanager
+    def for_checks(self) -> Iterator[RunProgram]:
+        """Yield what is to start the runtime checks. Only root needs a guard for those.
+
+        For any other user, the missing write bit keeps them from a shared file.
+        """
+        may_reach = self._linker.linked and not (
+            self._prefix.record.foreign or self._prefix.is_packed
+        )
+        if os.geteuid() or not may_reach:
+            yield run_program
+            return
+        # Any copies are made now, since the static checks read files while the others run.
+        self.run(["/bin/sh", "-c", ":"])
+        yield self.run
+        self.release()
 
     def use_copies(self) -> None:
         """Put a writable copy in place of each link, until `release`.
@@ -77,6 +95,7 @@ class ScriptGuard:
         """
         if self._copies:
             self._copies.restore_links()
+        self._copies = self._before = None
 
     def _note_changes_to_copies(self) -> None:
         if (before := self._before) is not None:
