@@ -52,8 +52,8 @@ StrPath = str | Path
 class Workspace:
     """A directory of recipes and locks, with one method for each command.
 
-    `**variant` stands for the options `arch`, `target`, `python` and `cuda`. A `lock` or an `env`
-    is a recipe's name or a path, as on the command line.
+    `**variant` stands for the options `arch`, `target`, `python`, `cuda`, `rocm` and `xpu`. A
+    `lock` or an `env` is a recipe's name or a path, as on the command line.
     """
 
     def __init__(

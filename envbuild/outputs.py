@@ -10,6 +10,7 @@ from pathlib import Path
 from envbuild.config.workspace import WorkspaceFiles, bundled_directory
 from envbuild.errors import NO_SPACE, BadInput, InstallFailed, abridge
 from envbuild.lock.stored import LOCK_FILES, STACK_FILE, StoredLock
+from envbuild.model.conditions import split_entry
 from envbuild.model.requirements import logical_lines
 from envbuild.util import nodes
 from envbuild.util.files import SCRATCH_PREFIX
@@ -89,7 +90,7 @@ def _requirements_files(files: WorkspaceFiles) -> set[Path]:
     for recipe in files.directory.glob("recipes/*.y*ml"):
         with suppress(BadInput, OSError, KeyError):
             items = nodes.load(recipe).mapping()["pip"].items()
-            follow((item.text() for item in items), recipe.parent)
+            follow((split_entry(item, "")[0].text() for item in items), recipe.parent)
     return found
 
 

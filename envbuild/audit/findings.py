@@ -189,4 +189,4 @@ def _update_command(stored: StoredLock, wanted: str) -> str:
     words = ["envbuild", "lock", stack.name]
     words += ["--target", target.name] if target.name else ["--arch", target.arch]
     words += ["--python", stack.python] if stack.python else []
-    return shlex.join([*words, "--cuda", stack.cuda, "--update", wanted])
+    return shlex.join([*words, *stack.accelerator.option.split(), "--update", wanted])

@@ -77,8 +77,10 @@ def add_variant_options(parser: Parser) -> None:
         ("--target", "NAME", "an entry of targets.yaml"),
         ("--python", "VERSION", "default: the recipe's first"),
         ("--cuda", "VERSION", "`none` for CPU (default: the first that fits)"),
+        ("--rocm", "VERSION", "default: the recipe's first, for AMD GPUs"),
     ):
         parser.add_argument(flag, metavar=metavar, action="append", help=help)
+    parser.add_argument("--xpu", action="store_true", help="the variant for Intel GPUs")
 
 
 def add_source(parser: Parser, help: str = "take Open-CE from this supplier only") -> None:

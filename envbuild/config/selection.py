@@ -1,4 +1,4 @@
-"""From `--arch`, `--target`, `--python` and `--cuda` to variants of a recipe."""
+"""From `--arch`, `--target`, `--python` and an accelerator's option to variants of a recipe."""
 
 import re
 from collections.abc import Sequence
@@ -9,9 +9,10 @@ from typing import NamedTuple
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, Unsatisfiable
 from envbuild.knowledge import opence
+from envbuild.knowledge.accelerators import CPU_ONLY, XPU, Accelerator, Vendor, maker_of
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.platforms import parse_arch
-from envbuild.model.fit import incompatibility
+from envbuild.model.fit import incompatibility, is_for_other_gpus
 from envbuild.model.recipe import Recipe
 from envbuild.model.stack import with_used_externals
 from envbuild.model.target import Target
@@ -21,16 +22,26 @@ from envbuild.util import host
 
 MAX_VARIANTS = 256
 
-Option = str | Sequence[str] | None
+Option = str | Sequence[str] | bool | None
 
 
 class Selection(NamedTuple):
-    """Each option takes one value or several."""
+    """Each option takes one value or several, and `xpu` is a flag."""
 
     arch: Option = None
     target: Option = None
     python: Option = None
     cuda: Option = None
+    rocm: Option = None
+    xpu: Option = None
+
+    @property
+    def accelerators(self) -> list[Accelerator]:
+        return [
+            *(Accelerator.of_cuda(_version(text, "cuda")) for text in self.values("cuda")),
+            *(Accelerator(Vendor.AMD, _version(text, "rocm")) for text in self.values("rocm")),
+            *[XPU] * bool(self.xpu),
+        ]
 
     @property
     def names_a_target(self) -> bool:
@@ -70,29 +81,35 @@ def select(
     hears of variants that do not fit.
     """
     pythons = [_listed(recipe, "python", _version(v, "python")) for v in selection.values("python")]
-    cudas = [_listed(recipe, "cuda", _version(v, "cuda")) for v in selection.values("cuda")]
+    asked = selection.accelerators
     chosen_pythons: Sequence[str | None] = pythons or (
         recipe.python if every else recipe.python[:1]
     )
     targets = named_targets(files, selection) if targets is None else targets
     is_optional = not targets and every and bool(recipe.opence) and not recipe.arch
     targets = targets or [Target(arch=arch) for arch in _usual_arches(recipe, every)]
-    most_cudas = len(cudas) or (len(recipe.cuda) if every else 1)
-    require_few(recipe, len(targets) * (len(chosen_pythons) or 1) * (most_cudas or 1))
+    most = len(asked) or (len(recipe.accelerators()) if every else 1)
+    require_few(recipe, len(targets) * (len(chosen_pythons) or 1) * (most or 1))
     variants = []
     for whole in targets:
         _listed(recipe, "arch", whole.arch)
         target = with_used_externals(recipe, whole)
-        for cuda in cudas or ([] if recipe.cuda else [CPU]):
-            _require_fit(recipe, cuda, target)
-        chosen: Sequence[str | None] = cudas
-        if recipe.cuda and not cudas:
-            fitting = _fitting(recipe, target, reporter if every else None)
+        for accelerator in asked:
+            _require_listed(recipe, accelerator, target)
+        is_open = recipe.follows_wheels or not recipe.accelerators()
+        for accelerator in asked or [CPU_ONLY] * is_open:
+            _require_fit(recipe, accelerator, target)
+        chosen: Sequence[Accelerator | None] = asked
+        if not (asked or is_open):
+            fitting = _fitting(recipe, target, reporter, every=every)
             chosen = fitting if every else fitting[:1]
-        variants += [
-            Variant.of(recipe, whole, python, cuda)._replace(is_optional=is_optional)
-            for python, cuda in product(chosen_pythons or [None], chosen or [None])
-        ]
+        elif reporter and recipe.follows_wheels:
+            _warn_of_idle_conditions(recipe, target, reporter)
+        for python, each in product(chosen_pythons or [None], chosen or [None]):
+            variant = Variant.of(recipe, whole, python, each)
+            variants.append(
+                variant._replace(is_optional=is_optional, is_named_by_wheels=recipe.follows_wheels)
+            )
     return variants
 
 
@@ -100,7 +117,7 @@ def require_few(recipe: Recipe, count: int) -> None:
     if count > MAX_VARIANTS:
         raise BadInput(
             f"that is {count:,} variants of {recipe.name}, and the limit is {MAX_VARIANTS}",
-            hint="narrow them with --target, --arch, --python or --cuda",
+            hint="narrow them with --target, --arch, --python, --cuda or --rocm",
         )
 
 
@@ -139,31 +156,71 @@ def _listed(recipe: Recipe, key: str, value: str) -> str:
     return value
 
 
-def _fitting(recipe: Recipe, target: Target, reporter: Reporter | None) -> list[str]:
+def _require_listed(recipe: Recipe, accelerator: Accelerator, target: Target) -> None:
+    listed = recipe.accelerators(target.vendor)
+    if accelerator in listed or (recipe.follows_wheels and recipe.pip):
+        return
+    if listed or (recipe.opence and accelerator.is_gpu and accelerator.cuda == CPU):
+        options = ", ".join(each.option for each in listed)
+        raise BadInput(
+            f"{recipe.name} has no variant with {accelerator.option.lstrip('-')}",
+            hint=f"choose from: {options}" if listed else "Open-CE is built for CUDA and for CPUs",
+        )
+
+
+def _fitting(
+    recipe: Recipe, target: Target, reporter: Reporter | None, *, every: bool
+) -> list[Accelerator]:
+    """Return those of the recipe's accelerators that the target can run, the usual one first."""
+    listed = recipe.accelerators(target.vendor)
+    own = [each for each in listed if not is_for_other_gpus(each, target)]
     fitting = []
-    for cuda in recipe.cuda:
-        if (reason := incompatibility(recipe.opence, cuda, target)) is None:
-            fitting.append(cuda)
-        elif reporter is not None:
+    for accelerator in own:
+        if (reason := incompatibility(recipe.opence, accelerator, target)) is None:
+            fitting.append(accelerator)
+        elif reporter and every:
             reporter.notice(f"skipped: {reason}")
     if not fitting:
-        _require_fit(recipe, recipe.cuda[0], target)
-    return sorted(fitting, key=lambda cuda: cuda != CPU) if target.gpus == () else fitting
+        _require_fit(recipe, (own or listed)[0], target)
+    if reporter and own == [CPU_ONLY] and listed[0].is_gpu:
+        reporter.warning(f"on {target.label}, {recipe.name} uses no GPU: {_way_to_gpus(target)}")
+    return sorted(fitting, key=lambda each: each.is_gpu) if target.gpus == () else fitting
 
 
-def _require_fit(recipe: Recipe, cuda: str, target: Target) -> None:
-    if reason := incompatibility(recipe.opence, cuda, target):
+def _require_fit(recipe: Recipe, accelerator: Accelerator, target: Target) -> None:
+    if reason := incompatibility(recipe.opence, accelerator, target):
         release = opence.find(recipe.opence or "")
-        known = recipe.cuda or (release.cuda_choices if release else ())
-        others = [c for c in known if incompatibility(recipe.opence, c, target) is None]
-        hint = "these fit: " + ", ".join(f"--cuda {other}" for other in others)
-        raise Unsatisfiable(reason, hint=hint if others else _other_release(recipe, target))
+        known = recipe.accelerators(target.vendor) or [
+            Accelerator.of_cuda(cuda) for cuda in (release.cuda_choices if release else ())
+        ]
+        if others := [x.option for x in known if not incompatibility(recipe.opence, x, target)]:
+            hint = "these fit: " + ", ".join(others)
+        elif is_for_other_gpus(accelerator, target) and not recipe.opence:
+            hint = _way_to_gpus(target)
+        else:
+            hint = _other_release(recipe, target)
+        raise Unsatisfiable(reason, hint=hint)
+
+
+def _way_to_gpus(target: Target) -> str:
+    vendor = target.vendor or Vendor.NVIDIA
+    return f"for {maker_of(vendor)} GPUs, add `{Accelerator(vendor).setting}` to the recipe"
+
+
+def _warn_of_idle_conditions(recipe: Recipe, target: Target, reporter: Reporter) -> None:
+    """Warn of a `when` for the target's GPUs, in a recipe that states no accelerator."""
+    if target.gpus and any(target.vendor in when.get("gpu", ()) for when in recipe.conditions):
+        reporter.warning(
+            f"`when: {{gpu: {target.vendor}}}` holds in no variant of {recipe.name}: "
+            + _way_to_gpus(target)
+        )
 
 
 def _other_release(recipe: Recipe, target: Target) -> str:
     hint = f"no variant of {recipe.name} fits {target.label}"
     for release in reversed(opence.table().values()) if recipe.opence else ():
         for cuda in release.cuda_choices:
-            if cuda != CPU and incompatibility(release.version, cuda, target) is None:
+            accelerator = Accelerator.of_cuda(cuda)
+            if accelerator.is_gpu and not incompatibility(release.version, accelerator, target):
                 return f"{hint}; opence-{release.version} --cuda {cuda} does"
     return hint

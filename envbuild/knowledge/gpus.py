@@ -1,14 +1,19 @@
-"""NVIDIA GPUs and CUDA: the code that each GPU runs, and the CUDA that a wheel is built for."""
+"""GPU models and their architectures, and the code that each runs.
+
+An architecture is written as NVIDIA's compute capability ("7.0"), AMD's LLVM target ("gfx90a"), or
+Intel's device name ("pvc").
+"""
 
 import re
-from typing import NamedTuple
 
+from envbuild.knowledge.accelerators import Vendor
 from envbuild.util.versions import numbers
 
-# The `cuda` of a variant that uses no GPU.
+# The `cuda` of a variant that does not use CUDA.
 CPU = "none"
 
-GPU_CAPABILITIES = {
+# Messages call an architecture after its first model.
+GPU_ARCHITECTURES = {
     "k80": "3.7",
     "p100": "6.0",
     "p40": "6.1",
@@ -25,7 +30,29 @@ GPU_CAPABILITIES = {
     "h200": "9.0",
     "gh200": "9.0",
     "b200": "10.0",
+    "gb200": "10.0",
+    "b300": "10.3",
+    "gb300": "10.3",
+    "mi50": "gfx906",
+    "mi60": "gfx906",
+    "mi100": "gfx908",
+    "mi250x": "gfx90a",
+    "mi250": "gfx90a",
+    "mi210": "gfx90a",
+    "mi300": "gfx942",
+    "mi300a": "gfx942",
+    "mi300x": "gfx942",
+    "mi325x": "gfx942",
+    "mi350x": "gfx950",
+    "mi355x": "gfx950",
+    "max1550": "pvc",
+    "max1350": "pvc",
+    "max1100": "pvc",
 }
+# Other GPUs are given by their architecture. Intel's are the device names of its compiler, ocloc.
+_NVIDIA_ARCHITECTURE = re.compile(r"(?:sm_?)?([1-9]\d?)\.?(\d)")
+_AMD_ARCHITECTURE = re.compile(r"gfx(?:[6-9]|1\d)\d[\da-f]")
+_INTEL_ARCHITECTURES = ("pvc", "dg2", "bmg")
 # The oldest capability that each major version of CUDA supports.
 _OLDEST_CAPABILITY = {9: "3.0", 11: "3.5", 12: "5.0", 13: "7.5"}
 # Elsewhere PTX x.y came with CUDA (x + 4).y.
@@ -41,25 +68,27 @@ _CUDA_OF_PTX = {
     (8, 8): "12.9",
 }
 
-# How a wheel shows its CUDA release.
-# As in nvidia-cudnn-cu12, cupy-cuda12x, cupy-cuda102 and jax-cuda12-plugin.
-_IN_NAME = re.compile(r"-cu(?:da)?(1\d)[\dx]?(?:-|$)")
-# As in torch 2.5.1+cu124 and jaxlib 0.4.7+cuda11.cudnn86.
-_IN_LOCAL_VERSION = re.compile(r"\+(?:.*\.)?(?:\w*?)cu(?:da)?(1\d)")
-# From CUDA 13 on, NVIDIA's wheels have no suffix. These are numbered as the toolkit is.
-_NUMBERED_AS_TOOLKIT = re.compile(
-    r"nvidia-(cuda-[a-z-]+|cublas|npp|nvfatbin|nvjitlink|nvjpeg|nvml-dev|nvptxcompiler|nvtx|nvvm)"
-    r"|cuda-(toolkit|bindings|python)"
-)
 
-
-def capability(gpu: str) -> str | None:
-    """Return the compute capability, such as "7.0", of "v100", "sm_70" or "Tesla V100-SXM2"."""
+def architecture_of(gpu: str) -> str | None:
+    """Return the architecture of a GPU, as of "v100", "sm_70", "Tesla V100-SXM2" or "gfx90a"."""
     gpu = gpu.lower()
-    if number := re.fullmatch(r"(?:sm_?)?([1-9]\d?)\.?(\d)", gpu):
+    if number := _NVIDIA_ARCHITECTURE.fullmatch(gpu):
         return f"{number[1]}.{number[2]}"
-    words = re.findall(r"[a-z]+\d+s?", gpu)
-    return next((GPU_CAPABILITIES[word] for word in words if word in GPU_CAPABILITIES), None)
+    if _AMD_ARCHITECTURE.fullmatch(gpu) or gpu in _INTEL_ARCHITECTURES:
+        return gpu
+    words = re.findall(r"[a-z]+\d+[sax]?", joined_model_numbers(gpu))
+    return next((GPU_ARCHITECTURES[word] for word in words if word in GPU_ARCHITECTURES), None)
+
+
+def joined_model_numbers(text: str) -> str:
+    """Write "max 1550" and "mi-250x" each as one word."""
+    return re.sub(r"\b(max|mi)[ _-](?=\d)", r"\1", text)
+
+
+def vendor_of(architecture: str) -> Vendor:
+    if architecture in _INTEL_ARCHITECTURES:
+        return Vendor.INTEL
+    return Vendor.AMD if architecture.startswith("gfx") else Vendor.NVIDIA
 
 
 def runs_natively(built_for: str, gpu: str) -> bool:
@@ -70,10 +99,13 @@ def runs_natively(built_for: str, gpu: str) -> bool:
     return numbers(built_for)[0] == numbers(gpu)[0] and numbers(built_for) <= numbers(gpu)
 
 
-def describe_gpu(capability: str) -> str:
-    """Return a capability as messages show it, such as "V100 (sm_70)"."""
-    name = next((name for name, level in GPU_CAPABILITIES.items() if level == capability), "GPU")
-    return f"{name.upper()} (sm_{capability.replace('.', '')})"
+def describe_gpu(architecture: str) -> str:
+    """Return an architecture as messages show it, such as "V100 (sm_70)" or "MI300 (gfx942)"."""
+    name = next((name for name, own in GPU_ARCHITECTURES.items() if own == architecture), "GPU")
+    is_nvidia = vendor_of(architecture) is Vendor.NVIDIA
+    return (
+        f"{name.upper()} ({'sm_' + architecture.replace('.', '') if is_nvidia else architecture})"
+    )
 
 
 def cuda_has_dropped(cuda: str, gpu: str) -> bool:
@@ -85,24 +117,3 @@ def cuda_has_dropped(cuda: str, gpu: str) -> bool:
 def driver_for_ptx(isa: tuple[int, int]) -> str:
     """Return the CUDA version of the oldest driver that compiles this version of PTX."""
     return _CUDA_OF_PTX.get(isa, f"{isa[0] + 4}.{isa[1]}" if isa[0] > 6 else "8.0")
-
-
-class CudaUse(NamedTuple):
-    """The major CUDA release that a wheel is built for.
-
-    `otherwise` is a pip constraint that rules out this wheel and those like it.
-    """
-
-    major: int
-    otherwise: str
-
-
-def cuda_use(name: str, version: str) -> CudaUse | None:
-    """Return the CUDA release that a wheel's name or version shows, if it shows one."""
-    if found := _IN_NAME.search(name):
-        return CudaUse(int(found[1]), f"{name}<0")
-    if found := _IN_LOCAL_VERSION.search(version):
-        return CudaUse(int(found[1]), f"{name}!={version}")
-    if _NUMBERED_AS_TOOLKIT.fullmatch(name) and (found := re.match(r"(1\d)\.", version)):
-        return CudaUse(int(found[1]), f"{name}<{found[1]}")
-    return None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, framework_of
+from envbuild.knowledge.gpus import CPU
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.schema import stored_form
 from envbuild.model.keys import keys_of
@@ -47,9 +48,10 @@ def changes(old: Lock, new: Lock, *, with_settings: bool = True) -> list[Change]
     """Return what differs between two locks, the most urgent first."""
     found = list(_channel_changes(old, new))
     if with_settings:
-        if old.stack.cuda != new.stack.cuda:
-            cudas = old.stack.cuda, new.stack.cuda
-            found.append(Change("cuda", "variant", ChangeKind.CHANGED, *cudas, "cuda"))
+        if old.stack.accelerator != new.stack.accelerator:
+            both = old.stack.accelerator, new.stack.accelerator
+            was, now = (x.name if x.is_gpu and x.cuda == CPU else x.cuda for x in both)
+            found.append(Change("cuda", "variant", ChangeKind.CHANGED, was, now, "cuda"))
         found += _setting_changes(_settings(old), _settings(new))
     for before, after in ((old.conda, new.conda), (old.pip, new.pip)):
         for name in before.keys() | after.keys():

@@ -8,7 +8,7 @@ import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.gpus import CPU, architecture_of
 from envbuild.knowledge.platforms import SUBDIRS
 from envbuild.lock.model import Lock, Package
 from envbuild.model.activation import ActivationSettings, OneApi
@@ -143,7 +143,9 @@ def _require_versions(stack: Stack) -> None:
         ("python", stack.python),
         ("cuda", None if stack.cuda == CPU else stack.cuda),
     ]
-    stated += [("gpus", gpu) for gpu in target.gpus or ()]
+    stated.append(("wheel_accelerator", stack.accelerator.version or None))
+    if not all(architecture_of(gpu) == gpu for gpu in target.gpus or ()):
+        raise ValueError("'gpus' is not a list of architectures")
     for key, value in stated:
         if value is not None and not re.fullmatch(r"\d+(\.\d+)*", value, re.A):
             raise ValueError(f"'{key}' is not a version")

@@ -23,10 +23,10 @@ def with_site_nvcc(stack: Stack, cuda: External | None, lock: Callable[[], Lock]
         return stack
     lending = replace(stack.target, externals=(*used, cuda))
     is_lent = (
-        stack.cuda != CPU
+        stack.accelerator.cuda != CPU
         and stack.target.gpus != ()
         and "CUDA_HOME" not in dict(stack.activation.env)
-        and not incompatibility(stack.opence, stack.cuda, lending)
+        and not incompatibility(stack.opence, stack.accelerator, lending)
         and _lacks_nvcc(lock())
     )
     return replace(stack, target=lending if is_lent else replace(lending, externals=used))

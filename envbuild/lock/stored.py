@@ -94,7 +94,7 @@ class StoredLock:
         python = lock.stack.python
         if python is None and "python" in lock.conda:
             python = minor_version(lock.conda["python"].version)
-        variant = VariantName(lock.stack.target.label, python, lock.stack.cuda)
+        variant = VariantName(lock.stack.target.label, python, lock.stack.accelerator)
         stored = cls(text, schema.write_document(lock, variant, _sha256(text)), directory)
         stored.lock = lock
         return stored

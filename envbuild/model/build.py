@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from envbuild.errors import BadInput
+from envbuild.model.conditions import When, read_when
 from envbuild.model.requirements import PipRequirements, canonical_name
 from envbuild.model.variables import read_variables
 from envbuild.util.nodes import Node
@@ -37,6 +38,14 @@ class BuildSettings(NamedTuple):
 
         pairs = tuple((fill(key), fill(value)) for key, value in self.config_settings)
         return self._replace(config_settings=pairs)
+
+
+class ConditionalBuild(NamedTuple):
+    """A package's settings for some variants. Of several, the first that holds is taken."""
+
+    name: str
+    settings: BuildSettings
+    when: When
 
 
 def all_build_settings(
@@ -91,18 +100,34 @@ def without_values(output: str, values: Mapping[str, str]) -> str:
 
 
 def read_builds(node: Node) -> dict[str, BuildSettings]:
-    builds = {}
-    for name, entry in node.mapping().items():
-        if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name, re.A):
-            raise entry.error(f"'{name}' is not the name of a pip package", "give the name alone")
-        if canonical_name(name) in builds:
-            raise entry.error(f"'{name}' has build settings twice")
-        builds[canonical_name(name)] = _build(entry)
-    return builds
+    """Read the entries that have no `when`."""
+    return {each.name: each.settings for each in _entries(node) if not each.when}
 
 
-def _build(node: Node) -> BuildSettings:
-    stated = node.fields(BuildSettings._fields)
+def read_conditional_builds(node: Node) -> tuple[ConditionalBuild, ...]:
+    return tuple(each for each in _entries(node) if each.when)
+
+
+def _entries(node: Node) -> list[ConditionalBuild]:
+    entries: list[ConditionalBuild] = []
+    for stated, entry in node.mapping().items():
+        if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", stated, re.A):
+            raise entry.error(f"'{stated}' is not the name of a pip package", "give the name alone")
+        name = canonical_name(stated)
+        if any(each.name == name for each in entries):
+            raise entry.error(f"'{stated}' has build settings twice")
+        for item in entry.value if isinstance(entry.value, list) else [entry]:
+            if entries and entries[-1].name == name and not entries[-1].when:
+                raise item.error(
+                    f"these settings of {stated} never apply, since those before them always do",
+                    "give a `when` to each but the last",
+                )
+            fields = item.fields([*BuildSettings._fields, "when"])
+            entries.append(ConditionalBuild(name, _build(fields), read_when(fields.get("when"))))
+    return entries
+
+
+def _build(stated: dict[str, Node]) -> BuildSettings:
     requires = stated["requires"].items() if "requires" in stated else []
     settings = []
     if "config_settings" in stated:

@@ -1,6 +1,7 @@
 """Whether a variant can work on a target, judged before any solve."""
 
 from envbuild.knowledge import opence
+from envbuild.knowledge.accelerators import Accelerator, Vendor, maker_of
 from envbuild.knowledge.gpus import CPU, cuda_has_dropped, describe_gpu, runs_natively
 from envbuild.model.externals import external_cuda
 from envbuild.model.target import Target
@@ -9,13 +10,18 @@ from envbuild.util.versions import agree, minor_version, numbers
 _RHEL8_GLIBC = (2, 28)
 
 
-def incompatibility(release: str | None, cuda: str, target: Target) -> str | None:
+def incompatibility(release: str | None, accelerator: Accelerator, target: Target) -> str | None:
     """Return why a variant cannot run on the target, or None if it can."""
     old_system = numbers(target.glibc) < _RHEL8_GLIBC
     has_glibc = f"{target.label} has glibc {target.glibc}"
     if release and old_system and opence.is_at_least(release, 1, 11):
         return f"Open-CE {release} needs RHEL 8 (glibc 2.28), and {has_glibc}"
-    if cuda == CPU:
+    if is_for_other_gpus(accelerator, target):
+        has = ", ".join(map(describe_gpu, target.gpus or ()))
+        return (
+            f"{accelerator} needs {maker_of(accelerator.vendor)} GPUs, and {target.label} has {has}"
+        )
+    if (cuda := accelerator.cuda) == CPU:
         return None
     if _is_beyond_driver(cuda, target) and not _is_compatible(cuda, str(target.cuda_driver)):
         return f"CUDA {cuda} is beyond the driver of {target.label} (CUDA {target.cuda_driver})"
@@ -39,12 +45,18 @@ def incompatibility(release: str | None, cuda: str, target: Target) -> str | Non
     return None
 
 
-def caution(cuda: str, target: Target) -> str | None:
+def is_for_other_gpus(accelerator: Accelerator, target: Target) -> bool:
+    """Return whether the target has GPUs, and they are another vendor's."""
+    return accelerator.is_gpu and target.vendor not in (None, Vendor.NONE, accelerator.vendor)
+
+
+def caution(accelerator: Accelerator, target: Target) -> str | None:
     """Return what may go wrong with a variant that does fit."""
-    if cuda == CPU:
+    if accelerator.is_gpu and target.gpus == ():
+        maker = maker_of(accelerator.vendor)
+        return f"{target.label} has no {maker} GPU, so {accelerator} will go unused"
+    if (cuda := accelerator.cuda) == CPU:
         return None
-    if target.gpus == ():
-        return f"{target.label} has no NVIDIA GPU, so CUDA {cuda} will go unused"
     doubts = []
     if _is_beyond_driver(cuda, target):
         doubts.append(

@@ -1,4 +1,4 @@
-"""A recipe: one stack, for any number of architectures, Pythons and CUDA versions.
+"""A recipe: one stack, for any number of architectures, Pythons and accelerators.
 
 The readers come first, since `StackSettings` and `Recipe`, at the end, name them in their keys.
 """
@@ -9,12 +9,16 @@ from operator import add, or_
 from typing import NamedTuple
 
 from envbuild.errors import Place
+from envbuild.knowledge.accelerators import CPU_ONLY, XPU, Accelerator, Vendor
 from envbuild.knowledge.frameworks import FRAMEWORKS
-from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.opence import SOURCES
-from envbuild.knowledge.platforms import parse_arch
 from envbuild.model.activation import ActivationSettings, read_activation
-from envbuild.model.build import BuildSettings, read_builds
+from envbuild.model.build import (
+    BuildSettings,
+    ConditionalBuild,
+    read_builds,
+    read_conditional_builds,
+)
 from envbuild.model.checks import (
     AuditSettings,
     Checks,
@@ -22,6 +26,14 @@ from envbuild.model.checks import (
     merge_checks,
     read_audit,
     read_checks,
+)
+from envbuild.model.conditions import (
+    When,
+    read_arches,
+    read_cudas,
+    read_pythons,
+    read_rocms,
+    split_entry,
 )
 from envbuild.model.externals import read_uses
 from envbuild.model.image import ImageSettings, merge_image, read_image
@@ -34,14 +46,20 @@ from envbuild.model.specs import CondaSpec
 from envbuild.util import urls
 from envbuild.util.files import safe_name
 from envbuild.util.nodes import Node
-from envbuild.util.versions import numbers
 
 
 class Dependency(NamedTuple):
-    """A conda spec. `when` limits it to the listed values of `arch`, `python` or `cuda`."""
+    """An entry of `dependencies`."""
 
     spec: CondaSpec
-    when: dict[str, tuple[str, ...]]
+    when: When
+
+
+class PipEntry(NamedTuple):
+    """An entry of `pip`. One that includes a file has that file's lines."""
+
+    lines: PipRequirements
+    when: When
 
 
 def _read_release(node: Node) -> str:
@@ -56,13 +74,13 @@ def _read_channels(node: Node, origin: Origin) -> tuple[str, ...]:
     return tuple(_read_channel_places(node, origin))
 
 
-def _read_pip(node: Node, origin: Origin) -> PipRequirements:
-    lines = (Line(item.text(), item.place) for item in node.items())
-    return parse_pip_lines(lines, origin.folder, origin.workspace)
-
-
-def _join_pip(old: PipRequirements, new: PipRequirements) -> PipRequirements:
-    return PipRequirements(old + new)
+def _read_pip(node: Node, origin: Origin) -> tuple[PipEntry, ...]:
+    entries = []
+    for item in node.items():
+        spec, when = split_entry(item, '{spec: "jax[cuda12]", when: {gpu: nvidia}}')
+        lines = parse_pip_lines([Line(spec.text(), spec.place)], origin.folder, origin.workspace)
+        entries.append(PipEntry(lines, when))
+    return tuple(entries)
 
 
 def _read_dependencies(node: Node) -> tuple[Dependency, ...]:
@@ -70,17 +88,9 @@ def _read_dependencies(node: Node) -> tuple[Dependency, ...]:
 
 
 def _dependency(node: Node) -> Dependency:
-    when: dict[str, tuple[str, ...]] = {}
-    if isinstance(node.value, dict):
-        if "pip" in node.value:
-            raise node.error("pip packages do not go here", "list them under a top-level `pip:`")
-        fields = node.fields(["spec", "when"])
-        if "spec" not in fields:
-            raise node.error("the entry has no 'spec'", "write {spec: mkl, when: {arch: x86_64}}")
-        readers = {"arch": _read_arches, "python": _read_pythons, "cuda": _read_cudas}
-        conditions = fields["when"].fields(readers) if "when" in fields else {}
-        when = {key: readers[key](value) for key, value in conditions.items()}
-        node = fields["spec"]
+    if isinstance(node.value, dict) and "pip" in node.value:
+        raise node.error("pip packages do not go here", "list them under a top-level `pip:`")
+    node, when = split_entry(node, "{spec: mkl, when: {arch: x86_64}}")
     urls.refuse_secrets(node.text(), node.place)
     return Dependency(CondaSpec.parse(node.text(), node.place), when)
 
@@ -89,43 +99,6 @@ def _read_sources(node: Node) -> tuple[str, ...]:
     if not node.items():
         raise node.error("the list is empty", f"name {' or '.join(SOURCES)}, or leave the key out")
     return unique(item.choice(SOURCES, "source") for item in node.words())
-
-
-def _read_arches(node: Node) -> tuple[str, ...]:
-    return unique(parse_arch(item.text(), item.place) for item in node.words())
-
-
-def _read_pythons(node: Node) -> tuple[str, ...]:
-    return unique(map(_python, node.words()))
-
-
-def _python(node: Node) -> str:
-    if found := re.fullmatch(r"([23])(\d+)", version := node.version("3.10")):
-        raise node.error(f"there is no Python {version}", f"did you mean {found[1]}.{found[2]}?")
-    return version
-
-
-def _read_cudas(node: Node) -> tuple[str, ...]:
-    return unique(map(_cuda, node.words())) or (CPU,)
-
-
-def _cuda(node: Node) -> str:
-    if node.word() in (CPU, "cpu"):
-        return CPU
-    return read_cuda_version(node, "11.8, or none")
-
-
-def read_cuda_version(node: Node, example: str) -> str:
-    """Read a CUDA version, and refuse a wheel's tag or a driver's version, as 118 or 535.104."""
-    version = node.version(example)
-    if found := re.fullmatch(r"(1\d|[789])(\d)0?", version):
-        raise node.error(f"there is no CUDA {version}", f"did you mean {found[1]}.{found[2]}?")
-    if numbers(version)[0] > 99:
-        raise node.error(
-            f"{version} is the driver's own version",
-            "give the 'CUDA Version' that nvidia-smi prints, such as 12.2",
-        )
-    return version
 
 
 def _frameworks_by_name(node: Node) -> Node:
@@ -212,21 +185,55 @@ class StackSettings:
 class Recipe(StackSettings):
     """A recipe, joined with those that it extends.
 
-    An empty `arch`, `python` or `cuda` allows any, and so does "" as a framework's version.
+    An empty `arch`, `python` or `cuda` allows any, and so does "" as a framework's version. `cuda`
+    is None where the recipe does not state it. `build` has only the entries with no `when`.
     """
 
     name: str
     sources: tuple[str, ...] = key((), _read_sources)
-    arch: tuple[str, ...] = key((), _read_arches)
-    python: tuple[str, ...] = key((), _read_pythons)
-    cuda: tuple[str, ...] = key((CPU,), _read_cudas)
+    arch: tuple[str, ...] = key((), read_arches)
+    python: tuple[str, ...] = key((), read_pythons)
+    cuda: tuple[str, ...] | None = key(None, read_cudas)
+    rocm: tuple[str, ...] = key((), read_rocms)
+    xpu: bool = key(False, Node.flag)
     frameworks: dict[str, str] = key({}, _read_frameworks, as_mapping=_frameworks_by_name)
     names_frameworks: bool = True  # Else they are an Open-CE release's, as far as it has them.
     channels: tuple[str, ...] = key(("conda-forge",), read_paths=_read_channels)
     channel_places: dict[str, Place] = key({}, read_paths=_read_channel_places, name="channels")
     dependencies: tuple[Dependency, ...] = key((), _read_dependencies, merge=add)
-    pip: PipRequirements = key(
-        PipRequirements(),
-        read_paths=_read_pip,
-        merge=_join_pip,
+    pip_entries: tuple[PipEntry, ...] = key((), read_paths=_read_pip, name="pip", merge=add)
+    conditional_builds: tuple[ConditionalBuild, ...] = key(
+        (), read_conditional_builds, name="build", as_mapping=_by_pip_name
     )
+
+    @property
+    def pip(self) -> PipRequirements:
+        """The pip lines of all its variants."""
+        return PipRequirements(line for entry in self.pip_entries for line in entry.lines)
+
+    @property
+    def conditions(self) -> list[When]:
+        """Every `when` that it has."""
+        stated = [when for _, when in (*self.dependencies, *self.pip_entries) if when]
+        return stated + [each.when for each in self.conditional_builds]
+
+    @property
+    def follows_wheels(self) -> bool:
+        """Whether it states no accelerator, so that its wheels give a lock its name."""
+        return self.cuda is None and not (self.rocm or self.xpu)
+
+    def accelerators(self, vendor: Vendor | None = None) -> tuple[Accelerator, ...]:
+        """Return the accelerators that it lists, in order. With none, it allows any.
+
+        A target with no GPU, whose `vendor` is NONE, always has the CPU among them.
+        """
+        listed = [
+            *map(Accelerator.of_cuda, self.cuda or ()),
+            *(Accelerator(Vendor.AMD, version) for version in self.rocm),
+            *[XPU] * self.xpu,
+        ]
+        if self.follows_wheels or (listed and vendor is Vendor.NONE):
+            listed.append(CPU_ONLY)
+        if self.rocm or self.xpu:  # `cuda: none` must not come before another vendor's GPUs.
+            listed.sort(key=lambda accelerator: not accelerator.is_gpu)
+        return unique(listed)

@@ -9,13 +9,19 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from envbuild.errors import suggest
-from envbuild.knowledge.gpus import GPU_CAPABILITIES, capability
+from envbuild.knowledge.accelerators import Vendor, maker_of
+from envbuild.knowledge.gpus import (
+    GPU_ARCHITECTURES,
+    architecture_of,
+    joined_model_numbers,
+    vendor_of,
+)
 from envbuild.knowledge.platforms import LARGE_PAGE, SUBDIRS, arch_of
+from envbuild.model.conditions import read_cuda_version
 from envbuild.model.externals import External, read_externals
 from envbuild.model.image import ImageSettings, read_image
 from envbuild.model.keys import Effect, key
 from envbuild.model.locations import read_absolute_path
-from envbuild.model.recipe import read_cuda_version
 from envbuild.util.nodes import Node
 from envbuild.util.urls import VARIABLE
 from envbuild.util.versions import numbers
@@ -31,8 +37,10 @@ _SYSTEMS = {
     "22.04": ("Ubuntu", "2.35"),
     "24.04": ("Ubuntu", "2.39"),
 }
-# A model or a capability. A board's number, as in A100-PG509, and a memory size are neither.
-_GPU = re.compile(r"(?<![a-z\d.])(?:sm_?\d+|(?!pg)[a-z]{1,3}\d\d+s?|[tl]4|\d\d?\.\d(?![\w.]))")
+# A model or an architecture. A board's number, as in A100-PG509, and a memory size are neither.
+_GPU = re.compile(
+    r"(?<![a-z\d.])(?:sm_?\d+|gfx\w+|mi\d+[ax]?|(?!pg)[a-z]{1,3}\d\d+s?|[tl]4|\d\d?\.\d(?![\w.]))"
+)
 
 _INSTALL_FORMATS = ("directory", "squashfs")
 NO_USAGE = "none"
@@ -101,19 +109,26 @@ def _read_page_size(node: Node) -> int:
 
 
 def _read_gpus(node: Node) -> tuple[str, ...]:
-    levels: set[str] = set()
+    found: set[str] = set()
     for entry in node.words():
-        levels.update(_capabilities(entry))
-    return tuple(sorted(levels, key=numbers))
+        found.update(_architectures(entry))
+    if len(makers := sorted({maker_of(vendor_of(gpu)) for gpu in found})) > 1:
+        raise node.error(
+            f"it has GPUs of {' and '.join(makers)}, and no build serves both",
+            "give each kind of node a target of its own",
+        )
+    return tuple(sorted(found, key=lambda gpu: (numbers(gpu), gpu)))
 
 
-def _capabilities(node: Node) -> Iterator[str]:
-    """Yield the compute capability of each GPU in an entry such as `Tesla V100/A100`."""
-    for name in _GPU.findall(node.word()) or [node.word()]:
-        if (level := capability(name)) is None:
-            hint = suggest(name, GPU_CAPABILITIES)
-            raise node.error(f"unknown GPU '{name}'", f"{hint} (or a capability, as in 8.0)")
-        yield level
+def _architectures(node: Node) -> Iterator[str]:
+    """Yield the architecture of each GPU in an entry such as `Tesla V100/A100`."""
+    for name in _GPU.findall(joined_model_numbers(node.word())) or [node.word()]:
+        if (architecture := architecture_of(name)) is None:
+            hint = suggest(name, GPU_ARCHITECTURES)
+            raise node.error(
+                f"unknown GPU '{name}'", f"{hint} (or an architecture, as in 8.0, gfx90a or pvc)"
+            )
+        yield architecture
 
 
 def _read_scratch(node: Node) -> str:
@@ -204,7 +219,7 @@ def _read_slurm(node: Node) -> SlurmDefaults:
 class Target:
     """An entry of targets.yaml. One with no `name` stands for any host of its architecture.
 
-    `gpus` holds compute capabilities. It is empty for no NVIDIA GPU, and None if not stated.
+    `gpus` holds architectures, all of one vendor. It is empty for no GPU, and None if not stated.
     """
 
     arch: str
@@ -226,6 +241,13 @@ class Target:
     @property
     def subdir(self) -> str:
         return SUBDIRS[self.arch]
+
+    @property
+    def vendor(self) -> Vendor | None:
+        """Whose GPUs it has, or None if it does not say."""
+        if self.gpus is None:
+            return None
+        return vendor_of(self.gpus[0]) if self.gpus else Vendor.NONE
 
     @property
     def label(self) -> str:

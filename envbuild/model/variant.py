@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from envbuild.knowledge import opence
+from envbuild.knowledge.accelerators import CPU_ONLY, Accelerator
 from envbuild.knowledge.gpus import CPU
 from envbuild.model.externals import External, external_cuda
 from envbuild.model.fit import incompatibility, is_disputed
@@ -19,25 +20,39 @@ from envbuild.util.versions import agree
 
 
 class Variant(NamedTuple):
-    """A recipe for one target. With None, the solver or Open-CE's channel chooses a version.
+    """A recipe for one target. With None, the solver, the wheels or Open-CE's channel choose.
 
     `offered` is what the channel has just answered. A target that `is_optional` was not asked for
-    by name, and is dropped if the channel has nothing for it.
+    by name, and is dropped if the channel has nothing for it. One that `is_named_by_wheels` has an
+    accelerator that its recipe does not state.
     """
 
     recipe: Recipe
     target: Target
     python: str | None
-    cuda: str | None
+    accelerator: Accelerator | None
     offered: Offered | None = None
     is_optional: bool = False
     site_cuda: External | None = None
+    is_named_by_wheels: bool = False
 
     @classmethod
-    def of(cls, recipe: Recipe, target: Target, python: str | None, cuda: str | None) -> "Variant":
+    def of(
+        cls, recipe: Recipe, target: Target, python: str | None, accelerator: Accelerator | None
+    ) -> "Variant":
         """Return the variant, whose target keeps only the externals that the recipe uses."""
         used = with_used_externals(recipe, target, must_have=False)
-        return cls(recipe, used, python, cuda, site_cuda=external_cuda(target.externals))
+        return cls(recipe, used, python, accelerator, site_cuda=external_cuda(target.externals))
+
+    @property
+    def cuda(self) -> str | None:
+        """Its CUDA version, `CPU` for any other accelerator, or None if that is left open."""
+        return self.accelerator.cuda if self.accelerator else None
+
+    def having(self, python: str | None, cuda: str | None) -> "Variant":
+        """Return it with a choice of Open-CE's. An accelerator that it has already stays."""
+        chosen = self.accelerator if cuda == self.cuda else cuda and Accelerator.of_cuda(cuda)
+        return self._replace(python=python, accelerator=chosen or None)
 
     @property
     def is_open(self) -> bool:
@@ -46,10 +61,16 @@ class Variant(NamedTuple):
 
     def stack(self, locked: Stack | None = None) -> Stack:
         """Return its stack. What is left open stays as in `locked`, or is the table's guess."""
-        guess = locked or next(iter(self.table_choices()), VariantChoice(None, CPU))
+        if locked:
+            python, accelerator = locked.python, locked.accelerator
+        else:
+            python, cuda = next(iter(self.table_choices()), VariantChoice(None, CPU))
+            accelerator = Accelerator.of_cuda(cuda)
         stack = resolve(
-            self.recipe, self.target, self.python or guess.python, self.cuda or guess.cuda
+            self.recipe, self.target, self.python or python, self.accelerator or accelerator
         )
+        if self.accelerator == CPU_ONLY and not locked:  # `--cuda none` was given.
+            stack = replace(stack, follows_wheels=False)
         if not stack.opence:
             return stack
         stack = replace(stack, offered=self.offered or {})
@@ -65,7 +86,7 @@ class Variant(NamedTuple):
             for python, cuda in offered
             if agree(self.python, python)
             and agree(self.cuda, cuda)
-            and not incompatibility(release, cuda, target)
+            and not incompatibility(release, Accelerator.of_cuda(cuda), target)
         )
         return sorted(fitting, key=lambda choice: target.gpus == () and choice.cuda != CPU)
 
@@ -83,6 +104,8 @@ class Variant(NamedTuple):
 
     def among(self, locked: Sequence[Stack]) -> list[Stack]:
         """Return those of the matching locks that the options left open stand for."""
+        if self.recipe.follows_wheels and self.accelerator is None:
+            return [stack for stack in locked if stack.cuda == CPU]
         if not self.is_open:
             return list(locked)
         chosen = [stack for stack in locked if self._would_choose(stack)]
@@ -99,11 +122,11 @@ class Variant(NamedTuple):
         return choices[:1] == [(locked.python, locked.cuda)]
 
     def _is_default(self, stack: Stack, locked: Stack | None) -> bool:
-        python, cuda = (next(iter(each), None) for each in (self.recipe.python, self.recipe.cuda))
+        python, cuda = (next(iter(x or ()), None) for x in (self.recipe.python, self.recipe.cuda))
         if python and cuda:
             return stack.is_default
         if stack.offered:
-            return self._replace(python=python, cuda=cuda)._would_choose(stack)
+            return self.having(python, cuda)._would_choose(stack)
         return locked.is_default if locked else stack.is_default
 
 

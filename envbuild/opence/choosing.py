@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from envbuild.knowledge import opence
+from envbuild.knowledge.accelerators import CPU_ONLY, Accelerator
 from envbuild.knowledge.gpus import CPU
 from envbuild.model.fit import incompatibility
 from envbuild.model.names import VariantName
@@ -70,7 +71,8 @@ class Chooser:
         """Return why the target rules out CUDA versions that the channels have."""
         release, target = self._variant.recipe.opence, self._variant.target
         cudas = dict.fromkeys(offer.choice.cuda for offer in self._offers)
-        return [reason for cuda in cudas if (reason := incompatibility(release, cuda, target))]
+        reasons = (incompatibility(release, Accelerator.of_cuda(cuda), target) for cuda in cudas)
+        return list(filter(None, reasons))
 
     def _ask(self, source: str, asked: Stack) -> list[_Offer]:
         """Return the offers of one source that are worth a solve, best first."""
@@ -99,8 +101,7 @@ class Chooser:
         variant = self._variant
         ranked = sorted(self._offers, key=self._comes_last)
         offered = {variant.target.arch: tuple(dict.fromkeys(each.choice for each in ranked))}
-        python, cuda = offer.choice
-        closed = variant._replace(python=python, cuda=cuda, offered=variant.offered or offered)
+        closed = variant.having(*offer.choice)._replace(offered=variant.offered or offered)
         self._has_tried = True
         try:
             solved = self._solve(replace(closed.stack(), twin=offer.twin), offer.source)
@@ -157,5 +158,5 @@ def _is_plain_cpu_build(variant: Variant, offer: _Offer) -> bool:
 
 
 def _name_as_stated(variant: Variant) -> str:
-    name = VariantName(variant.target.label, variant.python, variant.cuda or CPU).text
+    name = VariantName(variant.target.label, variant.python, variant.accelerator or CPU_ONLY).text
     return name if variant.cuda else name.removesuffix("-cpu")

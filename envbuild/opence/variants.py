@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from envbuild.errors import DownloadFailed
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.knowledge import opence
+from envbuild.knowledge.accelerators import Accelerator
 from envbuild.model.fit import incompatibility
 from envbuild.model.stack import Offered, Stack, VariantChoice
 from envbuild.model.variant import Variant
@@ -74,7 +75,9 @@ def _as_offered_now(
     expanded = []
     for variant, offered in offers:
         for cuda in dict.fromkeys(c.cuda for c in offered if agree(variant.cuda, c.cuda)):
-            if reason := incompatibility(variant.recipe.opence, cuda, variant.target):
+            if reason := incompatibility(
+                variant.recipe.opence, Accelerator.of_cuda(cuda), variant.target
+            ):
                 fetcher.reporter.notice(f"skipped: {reason}")
         # A lock of an unlisted release may leave its Python open, and stands for its CUDA version.
         own = _locked_choices(variant, locked)
@@ -107,4 +110,4 @@ def _ask(indexes: "Indexes", variant: Variant, only: str | None) -> list[Variant
 
 
 def _with_choices(variant: Variant, choices: list[VariantChoice]) -> list[Variant]:
-    return [variant._replace(python=python, cuda=cuda) for python, cuda in dict.fromkeys(choices)]
+    return [variant.having(*choice) for choice in dict.fromkeys(choices)]

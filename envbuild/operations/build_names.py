@@ -44,11 +44,15 @@ def check_build_names(
             )
         if supplier and name in shaped:
             text = f"{name} comes from conda ({supplier}), so its build settings cannot apply"
-            if name not in elsewhere and not any(each.when for each in recipe.dependencies):
+            if name not in elsewhere and not recipe.conditions:
                 raise BadInput(text, hint="remove them, or remove what brings that conda package")
             reporter.warning(f"in {stack.variant}, {text}")
 
 
 def _is_conditional(recipe: Recipe, name: str) -> bool:
-    """Return whether a pip line asks for it under a marker, perhaps for an unlocked variant."""
-    return any(line.name == name and ";" in line.text for line in recipe.pip)
+    """Return whether a pip line asks for it under a condition, perhaps for an unlocked variant."""
+    return any(
+        line.name == name and (when or ";" in line.text)
+        for lines, when in recipe.pip_entries
+        for line in lines
+    )

@@ -87,7 +87,7 @@ def _identity(stored: StoredLock) -> tuple[str, ...]:
     That is not its name, which changes when the solver chooses another Python.
     """
     stack = stored.stack
-    return stack.name, stack.target.label, stack.python or "", stack.cuda
+    return stack.name, stack.target.label, stack.python or "", stack.accelerator.name
 
 
 def _compared(old: StoredLock | None, new: StoredLock | None) -> LockDiff:

@@ -183,7 +183,8 @@ def _recipe_of_environment(context: Context, name: str) -> Recipe:
 
 
 def _describe(variant: Variant) -> str:
-    return str(variant.stack().variant) if variant.cuda else variant.target.label
+    is_named = variant.accelerator or variant.recipe.follows_wheels
+    return str(variant.stack().variant) if is_named else variant.target.label
 
 
 def _is_environment_path(context: Context, reference: str | Path) -> bool:

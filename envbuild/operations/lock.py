@@ -107,7 +107,8 @@ def _variants_of(
             variants = _with_all_of_the_release(context, variants, options)
             variants = [each for v in variants for each in as_locked(files, v, previous.read)]
         for each in variants:
-            distinct.setdefault((each.recipe.name, each.target.label, each.python, each.cuda), each)
+            name = (each.recipe.name, each.target.label, each.python, each.accelerator)
+            distinct.setdefault(name, each)
         meant.unlisted.update(unlisted)
         meant.targetless.update(targetless)
     return meant._replace(variants=list(distinct.values()))
@@ -197,7 +198,9 @@ def _keep_if_unchanged(context: Context, task: LockTask, options: LockOptions) -
         or staleness(stored, stack)
     ):
         return None
-    if not task.variant.recipe.cuda:  # The channel chose the default, and is not asked again.
+    if (
+        not task.variant.recipe.accelerators()
+    ):  # The channel chose the default, and is not asked again.
         stack = replace(stack, is_default=stored.stack.is_default)
     if stored.stack == stack and is_written(stored, stored.directory):
         return Locked.of(stored, LockStatus.UNCHANGED, stored.directory)

@@ -31,11 +31,15 @@ Reader = Callable[[Path], StoredLock]
 
 
 def matching_directories(parent: Path, variant: Variant) -> list[Path]:
-    """Return the directories named for a variant, with any Python or CUDA that it leaves open."""
+    """Return the directories named for a variant, with anything for what it leaves open."""
     found = []
     for path in sorted(parent.glob("*")):
         name = VariantName.parse(path.name, variant.target.label)
-        if name and variant.python in (None, name.python) and variant.cuda in (None, name.cuda):
+        if (
+            name
+            and variant.python in (None, name.python)
+            and variant.accelerator in (None, name.accelerator)
+        ):
             found.append(path)
     return found
 
@@ -51,7 +55,7 @@ def pick(variant: Variant, found: dict[Path, StoredLock]) -> Path | None:
         raise BadInput(
             f"several variants of {variant.recipe.name} fit: "
             f"{', '.join(path.name for path in found)}",
-            hint="choose one with --python or --cuda",
+            hint="choose one with --python, --cuda or --rocm",
         )
     return next(iter(found), None)
 
@@ -66,15 +70,17 @@ def find_lock(
 
 
 def as_locked(files: WorkspaceFiles, variant: Variant, read: Reader) -> list[Variant]:
-    """Return a variant for each lock that fits one which leaves Python or CUDA open."""
-    if variant.python and variant.cuda:
+    """Return a variant for each lock that fits one which leaves something open."""
+    if variant.python and variant.accelerator:
         return [variant]
     try:
         stacks = [stored.stack for stored in _matching_locks(files, variant, read).values()]
     except BadInput:  # Whoever uses the lock reports or replaces it.
         return [variant]
-    choices = dict.fromkeys((variant.python or s.python, variant.cuda or s.cuda) for s in stacks)
-    return [variant._replace(python=python, cuda=cuda) for python, cuda in choices] or [variant]
+    if variant.recipe.follows_wheels:
+        stacks = variant.among(stacks)
+    choices = dict.fromkeys((variant.python or s.python, s.accelerator) for s in stacks)
+    return [variant._replace(python=python, accelerator=a) for python, a in choices] or [variant]
 
 
 def _matching_locks(

@@ -60,7 +60,7 @@ class PreviousLocks:
                 stack = stored.stack
                 target = files.targets.get(stack.target.name or "", stack.target)
                 recipe = files.recipes.load(stack.name)
-                variants.append(Variant.of(recipe, target, stack.python, stack.cuda))
+                variants.append(Variant.of(recipe, target, stack.python, stack.accelerator))
         return variants
 
     def find(self, variant: Variant) -> StoredLock | None:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from envbuild.config.selection import Purpose, Selection, named_targets, select
 from envbuild.config.workspace import WorkspaceFiles
-from envbuild.errors import BadInput, Unsatisfiable, abridge
+from envbuild.errors import BadInput, Unsatisfiable, abridge, suggest
 from envbuild.install.options import can_run
-from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.accelerators import CPU_ONLY
 from envbuild.knowledge.platforms import SUBDIRS, parse_arch
 from envbuild.lock.stored import StoredLock
 from envbuild.model.names import VariantName
@@ -41,6 +41,8 @@ def meant_variants(
     """Return what a recipe's name stands for. `every` adds the variants that have no lock."""
     files = context.files
     reporter = context.reporter if purpose is Purpose.LOCK else None
+    if reporter:
+        _warn_of_unknown_targets(context, recipe)
     locked = _locked_variants(files, recipe)
     labelled = {each.target.label: each.target for each in locked.variants}
     known = [files.targets.get(label, target) for label, target in labelled.items()]
@@ -57,11 +59,11 @@ def meant_variants(
         targets = usual_targets(files, recipe.name, known, purpose)
         asked = select(files, recipe, selection, every=every, reporter=reporter, targets=targets)
         return locked._replace(variants=asked)
-    if every or selection.python or selection.cuda:
+    if every or selection.python or selection.accelerators:
         asked = _within(context, recipe, selection, known, locked, every=every)
     else:
         asked = []
-    if selection.python or selection.cuda:
+    if selection.python or selection.accelerators:
         return MeantVariants(asked, {}, {})
     kept = [each for target in known for each in _as_locked(files, recipe, target, locked)]
     return locked._replace(variants=[*asked, *kept])
@@ -116,18 +118,13 @@ def usual_targets(
 def is_selected(stored: StoredLock, selection: Selection) -> bool:
     """Return whether an existing lock is among those that the variant options choose."""
     stack = stored.stack
-    facts = {"target": stack.target.name, "python": stored.python, "cuda": stack.cuda}
-    wanted = {
-        key: [
-            value.lower().replace("cpu", "none") if key == "cuda" else value
-            for value in selection.values(key)
-        ]
-        for key in facts
-    }
-    arches = [parse_arch(name) for name in selection.values("arch")]
-    return (not arches or stack.target.arch in arches) and all(
-        not wanted[key] or facts[key] in wanted[key] for key in facts
-    )
+    facts: list[tuple[object, Sequence[object]]] = [
+        (stack.target.arch, [parse_arch(name) for name in selection.values("arch")]),
+        (stack.target.name, selection.values("target")),
+        (stored.python, selection.values("python")),
+        (stack.accelerator, selection.accelerators),
+    ]
+    return all(not wanted or fact in wanted for fact, wanted in facts)
 
 
 def lost_target(directory: Path, name: str) -> BadInput:
@@ -152,8 +149,7 @@ def _locked_variants(files: WorkspaceFiles, recipe: Recipe) -> MeantVariants:
         if target is None:
             found.targetless[directory] = name.label
             continue
-        is_stated = stored.stack.python is not None if stored else bool(recipe.opence)
-        variant = locked_variant(recipe, target, name, is_python_stated=is_stated)
+        variant = locked_variant(recipe, target, name, stored.stack if stored else None)
         if reason := why_unlisted(variant):
             found.unlisted[directory] = reason
         if not recipe.arch or target.arch in recipe.arch:
@@ -181,8 +177,8 @@ def _as_locked(
 
 
 def _successor(dropped: Variant, usual: Variant) -> Variant:
-    """Keep the Python or the CUDA version of a dropped variant, if the recipe still has it."""
-    alike = (dropped._replace(python=usual.python), dropped._replace(cuda=usual.cuda))
+    """Keep the Python or the accelerator of a dropped variant, if the recipe still has it."""
+    alike = (dropped._replace(python=usual.python), dropped._replace(accelerator=usual.accelerator))
     return next((each for each in alike if not why_unlisted(each)), usual)
 
 
@@ -195,7 +191,7 @@ def _within(
     *,
     every: bool,
 ) -> list[Variant]:
-    """Apply --python, --cuda and --all to each locked target that they fit."""
+    """Apply --python, --all and the accelerator's options to each locked target that they fit."""
     files, variants, misfits = context.files, [], []
     groups = [[target] for target in known]
     if every and (files.default_target or not any(target.name for target in known)):
@@ -215,7 +211,7 @@ def _within(
         return variants
     chosen = []
     for each in variants:
-        is_usable = each.target.gpus != () or each.cuda in (None, CPU)
+        is_usable = each.target.gpus != () or each.accelerator in (None, CPU_ONLY)
         chosen += _locked_alike(files, each, selection, locked) or [each] * is_usable
     return chosen or variants
 
@@ -229,13 +225,21 @@ def _locked_alike(
         for each in locked.variants
         if each.target.label == asked.target.label
         and (not selection.python or each.python == asked.python)
-        and (not selection.cuda or each.cuda == asked.cuda)
+        and (not selection.accelerators or each.accelerator == asked.accelerator)
         and not why_unlisted(each)
     ]
     with suppress(BadInput):  # What was left open stays open.
         if len(alike) == 1 and asked.is_open and find_lock(files, asked):
             return [asked]
     return alike
+
+
+def _warn_of_unknown_targets(context: Context, recipe: Recipe) -> None:
+    named = {name for when in recipe.conditions for name in when.get("target", ())}
+    for name in sorted(named - set(SUBDIRS.values())):
+        if name not in context.files.targets:
+            hint = suggest(name, context.files.targets)
+            context.reporter.warning(f"`when` names {name}, which is no target: {hint}")
 
 
 def _warn_of_generic_lock(context: Context, recipe: Recipe, known: list[Target]) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from envbuild.config.selection import Selection, require_few, select
 from envbuild.errors import DownloadFailed, Unsatisfiable
+from envbuild.knowledge.accelerators import CPU_ONLY, Accelerator
 from envbuild.knowledge.gpus import CPU
 from envbuild.model.fit import incompatibility
 from envbuild.model.stack import Stack, VariantChoice
@@ -41,6 +42,7 @@ class Cell(NamedTuple):
     source: str | None
     status: CellStatus
     reason: str
+    accelerator: str | None = None  # As a variant's name ends.
 
 
 def matrix(context: Context, name: str, selection: Selection, source: str | None) -> list[Cell]:
@@ -86,21 +88,27 @@ def _grid(
     pythons = {variant.python or choice.python for choice in offered}
     cudas = {variant.cuda or choice.cuda for choice in offered if agree(variant.cuda, choice.cuda)}
     for cuda in sorted(cudas):
-        if reason := incompatibility(variant.recipe.opence, cuda, variant.target):
+        if reason := incompatibility(
+            variant.recipe.opence, Accelerator.of_cuda(cuda), variant.target
+        ):
             reporter.notice(f"skipped: {reason}")
             cudas.remove(cuda)
     pairs = product(
         sorted(pythons, key=lambda python: numbers(python or ""), reverse=True),
         sorted(cudas or filter(None, [variant.cuda]), key=lambda c: (c == CPU, numbers(c))),
     )
-    return [variant._replace(python=python, cuda=cuda) for python, cuda in pairs] or [variant]
+    return [variant.having(*pair) for pair in pairs] or [variant]
 
 
 def _attempt(
     indexes: Indexes, variant: Variant, source: str | None
 ) -> tuple[Cell, DownloadFailed | None]:
+    if variant.recipe.follows_wheels:  # Only conda's half is solved.
+        variant = variant._replace(accelerator=CPU_ONLY)
+
     def cell(status: CellStatus, reason: str) -> Cell:
-        return Cell(variant.target.label, variant.python, variant.cuda, source, status, reason)
+        label, name = variant.target.label, variant.accelerator and variant.accelerator.name
+        return Cell(label, variant.python, variant.cuda, source, status, reason, name or None)
 
     def solve(stack: Stack, source: str | None) -> Solved:
         supply = open_supply(indexes, stack, source) if source else None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from envbuild.activation.oneapi import find_oneapi_root
-from envbuild.knowledge.gpus import GPU_CAPABILITIES, capability
+from envbuild.knowledge.gpus import GPU_ARCHITECTURES, architecture_of
 from envbuild.knowledge.mpi import implementation_named
 from envbuild.report import Reporter
 from envbuild.util import host
@@ -65,10 +65,10 @@ def _yaml(mapping: dict[str, Any], indent: str) -> Iterator[str]:
 
 def _gpus(reporter: Reporter) -> list[str] | None:
     """Return the GPUs' models. If none of them is known, return None: [] asks for CPU builds."""
-    models = {level: model for model, level in reversed(GPU_CAPABILITIES.items())}
+    models = {level: model for model, level in reversed(GPU_ARCHITECTURES.items())}
     gpus, found = [], dict.fromkeys(host.gpus())
     for gpu in found:
-        if level := capability(gpu):
+        if level := architecture_of(gpu):
             gpus.append(models.get(level, level))
         else:
             reporter.warning(f"add the compute capability of '{gpu}' to `gpus` by hand")

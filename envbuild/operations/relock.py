@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import chain, product
 
 from envbuild.errors import EnvbuildError, Unsatisfiable, counted
+from envbuild.knowledge.accelerators import Accelerator
 from envbuild.knowledge.frameworks import framework_of
 from envbuild.lock.diff import changes
 from envbuild.lock.model import Lock
@@ -163,7 +164,7 @@ class _Relock:
 
     def _solve_chosen(self, stack: Stack, source: str) -> Solved:
         """Solve a candidate of the chooser's, starting from the lock that it has, if any."""
-        chosen = self._variant._replace(python=stack.python, cuda=stack.cuda)
+        chosen = self._variant.having(stack.python, stack.cuda)
         old = self._start = self._old
         may_have_a_lock = self._variant.is_open and not self._options.moves_everything
         if old and old.stack.variant == stack.variant:
@@ -224,7 +225,7 @@ class _Relock:
         options = []
         others, sources = self._other_variants()
         for python, cuda in others[:_MOST_VARIANTS_TRIED]:
-            other = replace(stack, python=python, cuda=cuda)
+            other = replace(stack, python=python, cuda=cuda, wheel_accelerator=None)
             if other.variant != stack.variant and self._solves(other, sources):
                 options.append(f"--python {python} --cuda {cuda}" if python else f"--cuda {cuda}")
         return f"these variants do solve: {', '.join(options)}" if options else ""
@@ -248,9 +249,11 @@ class _Relock:
         if not recipe.opence:
             pairs = product(recipe.python or [failed.python], recipe.cuda or [failed.cuda])
             return [
-                VariantChoice(p, c) for p, c in pairs if not incompatibility(None, c, target)
+                VariantChoice(python, cuda)
+                for python, cuda in pairs
+                if not incompatibility(None, Accelerator.of_cuda(cuda), target)
             ], []
-        any_variant = self._variant._replace(python=None, cuda=None)
+        any_variant = self._variant.having(None, None)
         with suppress(EnvbuildError):
             for source in self._sources:
                 if offered := any_variant.choices(offered_by(self._indexes, any_variant, source)):

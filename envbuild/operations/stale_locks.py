@@ -2,6 +2,7 @@
 
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import CheckFailed, Unsatisfiable, abridge
+from envbuild.knowledge.accelerators import CPU_ONLY
 from envbuild.lock.site_nvcc import with_site_nvcc
 from envbuild.lock.stored import StoredLock
 from envbuild.model.fit import incompatibility
@@ -26,8 +27,8 @@ def stale_reasons(
     target = files.targets.get(name) if name else Target(arch=locked.target.arch)
     if target is None:
         return [f"the target {name} no longer exists"]
-    named = VariantName(target.label, stored.python, locked.cuda)
-    variant = locked_variant(recipe, target, named, is_python_stated=locked.python is not None)
+    named = VariantName(target.label, stored.python, locked.accelerator)
+    variant = locked_variant(recipe, target, named, locked)
     if reason := _why_dropped(variant):
         return [reason]
     try:
@@ -69,25 +70,35 @@ def stale_error(stale: list[tuple[StoredLock, list[str]]]) -> CheckFailed:
 
 
 def locked_variant(
-    recipe: Recipe, target: Target, name: VariantName, *, is_python_stated: bool
+    recipe: Recipe, target: Target, name: VariantName, locked: Stack | None
 ) -> Variant:
-    """Return the variant that a lock's name stands for under today's recipe."""
+    """Return the variant that a lock's name stands for under today's recipe.
+
+    `locked` is the lock's stack, if that can be read.
+    """
+    is_python_stated = locked.python is not None if locked else bool(recipe.opence)
     python = name.python if is_python_stated or recipe.python else None
-    return Variant.of(recipe, target, python, name.cuda)
+    by_wheels = recipe.follows_wheels and (locked is None or locked.wheel_accelerator is not None)
+    return Variant.of(recipe, target, python, name.accelerator)._replace(
+        is_named_by_wheels=by_wheels
+    )
 
 
 def why_unlisted(variant: Variant) -> str | None:
     """Return why a variant that was locked would not be locked today."""
     if reason := _why_dropped(variant):
         return reason
-    return variant.cuda and incompatibility(variant.recipe.opence, variant.cuda, variant.target)
+    accelerator = variant.accelerator or CPU_ONLY
+    return incompatibility(variant.recipe.opence, accelerator, variant.target)
 
 
 def _why_dropped(variant: Variant) -> str | None:
-    values = {"arch": variant.target.arch, "python": variant.python, "cuda": variant.cuda}
-    for key, value in values.items():
+    for key, value in (("arch", variant.target.arch), ("python", variant.python)):
         if (listed := getattr(variant.recipe, key)) and value not in listed:
             if value is None:
                 return f"the recipe now lists {key} {', '.join(listed)}"
             return f"the recipe no longer lists {key} {value}"
+    accelerator, listed = variant.accelerator, variant.recipe.accelerators(variant.target.vendor)
+    if accelerator and listed and accelerator not in listed and not variant.is_named_by_wheels:
+        return f"the recipe no longer lists {accelerator.option.lstrip('-')}"
     return None

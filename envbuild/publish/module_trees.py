@@ -210,7 +210,8 @@ def _refuse(faults: list[str]) -> None:
     if faults:
         raise BadInput(
             "\n".join(faults),
-            hint="change `module` in one recipe ({python} and {cuda} tell variants apart) and run "
+            hint="change `module` in one recipe ({python} and {accelerator} tell variants apart) "
+            "and run "
             "`envbuild sync`, or `envbuild retire` the one that should go",
         )
 

@@ -59,7 +59,8 @@ def _changed_settings(locked: Stack, stack: Stack) -> list[str]:
     is_same_target = (old.name, old.arch) == (new.name, new.arch)
     return [
         *([] if is_same_target and not changed_keys(Target, old, new) else ["target"]),
-        *(k for k in ("cuda", "frameworks", "channels") if getattr(locked, k) != getattr(stack, k)),
+        *(["cuda"] if (locked.cuda, locked.accelerator) != (stack.cuda, stack.accelerator) else []),
+        *(k for k in ("frameworks", "channels") if getattr(locked, k) != getattr(stack, k)),
         *changed_keys(StackSettings, locked, stack),
     ]
 

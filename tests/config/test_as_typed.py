@@ -7,6 +7,7 @@ import pytest
 
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput
+from envbuild.knowledge.accelerators import CPU_ONLY
 from envbuild.lock.model import Lock
 from envbuild.lock.stored import StoredLock
 from envbuild.model.stack import Stack, resolve
@@ -170,7 +171,7 @@ checks:
       true  # [ppc64le]
 """
     recipe = load(tmp_path, "extends: base", base=base)
-    on = {a: resolve(recipe, Target(arch=a), None, "none") for a in ("x86_64", "ppc64le")}
+    on = {a: resolve(recipe, Target(arch=a), None, CPU_ONLY) for a in ("x86_64", "ppc64le")}
     assert [spec.text for spec in on["x86_64"].dependencies] == ["cited", "mkl", "plain"]
     assert [spec.text for spec in on["ppc64le"].dependencies] == ["both", "cited", "essl", "plain"]
 

@@ -4,6 +4,7 @@ import pytest
 
 from envbuild.config.workspace import read_targets
 from envbuild.errors import BadInput
+from envbuild.knowledge.accelerators import Accelerator
 from envbuild.model.fit import caution, incompatibility
 from envbuild.model.target import Target
 from envbuild.util import host
@@ -21,22 +22,24 @@ from envbuild.util import host
     ],
 )
 def test_misfits(opence, cuda, target, words):
-    assert words in incompatibility(opence, cuda, Target(arch="ppc64le", **target))
-    assert incompatibility(opence, cuda, Target(arch="ppc64le")) is None
+    assert words in incompatibility(
+        opence, Accelerator.of_cuda(cuda), Target(arch="ppc64le", **target)
+    )
+    assert incompatibility(opence, Accelerator.of_cuda(cuda), Target(arch="ppc64le")) is None
 
 
 def test_cuda_11_on_rhel_7_for_power_is_only_a_caution():
     target = Target(arch="ppc64le", glibc="2.17")
-    assert incompatibility("1.7.2", "11.4", target) is None
-    assert "RHEL 8" in caution("11.4", target)
-    assert caution("10.2", target) is None
+    assert incompatibility("1.7.2", Accelerator.of_cuda("11.4"), target) is None
+    assert "RHEL 8" in caution(Accelerator.of_cuda("11.4"), target)
+    assert caution(Accelerator.of_cuda("10.2"), target) is None
 
 
 def test_a_newer_minor_cuda_is_only_a_caution():
     target = Target(arch="x86_64", cuda_driver="11.2")
-    assert incompatibility(None, "11.8", target) is None
-    assert "newer than the driver" in caution("11.8", target)
-    assert caution("11.2", target) is None
+    assert incompatibility(None, Accelerator.of_cuda("11.8"), target) is None
+    assert "newer than the driver" in caution(Accelerator.of_cuda("11.8"), target)
+    assert caution(Accelerator.of_cuda("11.2"), target) is None
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def test_a_wheel_cannot_stand_for_a_package_with_build_settings():
 )
 def test_cuda_11_on_an_old_power_system_is_taken_only_if_asked_for(glibc, asked, cudas):
     recipe, target = Recipe(name="a", opence="1.2.2"), Target(arch="ppc64le", glibc=glibc)
-    choices = Variant.of(recipe, target, None, asked).table_choices()
+    choices = Variant.of(recipe, target, None, None).having(None, asked).table_choices()
     assert {choice.cuda for choice in choices} == cudas
 
 

@@ -8,7 +8,7 @@ from envbuild.cli import arguments
 from envbuild.cli.arguments import Parser
 from envbuild.cli.invocation import Invocation
 from envbuild.cli.views import print_table
-from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.accelerators import Accelerator
 from envbuild.util.text import format_size
 
 if TYPE_CHECKING:
@@ -110,14 +110,14 @@ def _show_matrix(cells: list[Cell]) -> None:
 
 
 def _print_grid(cells: list[Cell], footnotes: dict[str, int]) -> None:
-    """Print Python against CUDA. A reason that is new gets the next number in `footnotes`."""
+    """Print Python against the accelerator. A new reason gets the next number in `footnotes`."""
     by_python: dict[str | None, dict[str | None, str]] = {}
     for cell in cells:
         text = str(cell.status)
         if cell.reason:
             text += f" [{footnotes.setdefault(cell.reason, len(footnotes) + 1)}]"
-        by_python.setdefault(cell.python, {})[cell.cuda] = text
-    cudas = list(dict.fromkeys(cell.cuda for cell in cells))
-    headers = ["CPU" if cuda == CPU else f"CUDA {cuda or 'any'}" for cuda in cudas]
-    rows = [[python or "any", *map(texts.get, cudas)] for python, texts in by_python.items()]
+        by_python.setdefault(cell.python, {})[cell.accelerator] = text
+    names = list(dict.fromkeys(cell.accelerator for cell in cells))
+    headers = [str(Accelerator.parse(name)) if name else "CUDA any" for name in names]
+    rows = [[python or "any", *map(texts.get, names)] for python, texts in by_python.items()]
     print_table(["Python", *headers], rows)

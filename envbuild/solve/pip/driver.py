@@ -1,10 +1,24 @@
 """AvailableBuild wheels to the CUDA driver of the target."""
 
+from typing import NamedTuple
+
 from envbuild.errors import abridge
-from envbuild.knowledge.gpus import CPU, CudaUse, cuda_use
+from envbuild.knowledge.gpu_wheels import named_for, ruling_out
+from envbuild.knowledge.gpus import CPU
 from envbuild.lock.model import Lock
 from envbuild.model.stack import Stack
 from envbuild.util.versions import numbers
+
+
+class CudaUse(NamedTuple):
+    major: int
+    otherwise: str
+
+
+def cuda_use(name: str, version: str) -> CudaUse | None:
+    shown = named_for(name, version)
+    is_cuda = shown and shown.cuda != CPU
+    return CudaUse(shown.major or 0, ruling_out(name, version)) if shown and is_cuda else None
 
 
 def is_enforced(stack: Stack) -> bool:

@@ -24,11 +24,11 @@ from envbuild.fetch.packages import fetch_package
 from envbuild.fetch.sources import unpack_source
 from envbuild.fetch.uv import Uv
 from envbuild.fetch.uv_messages import UvRefusal
-from envbuild.knowledge.gpus import CudaUse
 from envbuild.lock.model import Lock
 from envbuild.model.build import all_build_settings
 from envbuild.model.requirements import PipLine, canonical_name
 from envbuild.solve.pip import driver
+from envbuild.solve.pip.driver import CudaUse
 from envbuild.solve.pip.files import NOTHING_KEPT, FileChooser, InspectedFile
 from envbuild.solve.pip.provided import as_version, conda_distributions, extra_requirements
 from envbuild.solve.pip.request import PipRequest
