@@ -15,3 +15,9 @@ channels:
   conda-forge: {}
   nvidia: {}
   pytorch: {}
+pypi:
+  indexes:
+    pytorch:
+      url: https://download.pytorch.org/whl/{accelerator}
+    ibm-power:
+      url: https://wheels.developerfirst.ibm.com/ppc64le/linux

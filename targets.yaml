@@ -29,10 +29,37 @@ targets:
     cuda_driver: "12.6"
     gpus: [p100]
     scratch: /local/${SLURM_JOB_ID}
+  x86-h100:
+    arch: x86_64
+    cpu: icelake-server
+    glibc: "2.34"
+    cuda_driver: "12.8"
+    gpus: [h100]
+    scratch: /local/${SLURM_JOB_ID}
+  grace-gh200:
+    arch: aarch64
+    cpu: neoverse-v2
+    glibc: "2.34"
+    page_size: 65536
+    cuda_driver: "12.8"
+    gpus: [gh200]
+    scratch: /local/${SLURM_JOB_ID}
+  amd-mi250x:
+    arch: x86_64
+    cpu: znver3
+    glibc: "2.31"
+    gpus: [mi250x]
+    scratch: /local/${SLURM_JOB_ID}
+  amd-mi300:
+    arch: x86_64
+    cpu: znver4
+    glibc: "2.34"
+    gpus: [mi300x]
+    scratch: /local/${SLURM_JOB_ID}
   intel-max:
     arch: x86_64
     cpu: icelake-server
     glibc: "2.31"
-    gpus: []
+    gpus: [max1550]
     oneapi_root: /opt/intel/oneapi
     scratch: /local/${SLURM_JOB_ID}

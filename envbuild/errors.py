@@ -68,6 +68,10 @@ class Unsatisfiable(EnvbuildError):
     exit_code = 3
 
 
+class NoFittingBuild(Unsatisfiable):
+    """No index has a build of a wheel for the variant's accelerator and its target's GPUs."""
+
+
 class DownloadFailed(EnvbuildError):
     """A download failed, or did not match its hash."""
 

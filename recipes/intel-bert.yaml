@@ -1,6 +1,7 @@
 description: Intel's BERT Large training on Max GPUs, with IPEX XPU. It needs oneAPI 2023.1.
 arch: x86_64
 python: "3.9"
+xpu: true
 pip:
   - --find-links https://developer.intel.com/ipex-whl-stable-xpu
   - torch==1.13.0a0+git6c9b55e

@@ -71,6 +71,8 @@ class Channels:
     entries: dict[str, ChannelEntry]
     stated_python_index: Location | None = None
     python_indexes: dict[str, Location] = field(default_factory=dict)
+    # Those of `python_indexes` that only the bundled file names.
+    bundled_indexes: frozenset[str] = frozenset()
     # For a layer: the site's index, which serves in place of PyPI where nothing names another.
     inherited_python_index: Location | None = None
 
@@ -192,9 +194,10 @@ def index_entry(reference: str) -> str:
 
 
 def load_channels(paths: list[Path]) -> Channels:
-    """Read the files in order. An entry replaces an earlier one of the same name."""
+    """Read the files in order, the bundled one first. An entry replaces one of the same name."""
     entries: dict[str, ChannelEntry] = {}
     index, indexes = None, dict[str, Location]()
+    bundled: set[str] = set()
     for path in paths:
         top = nodes.load(path).document(["channels", "pypi"])
         for name, node in top["channels"].mapping().items() if "channels" in top else ():
@@ -206,7 +209,13 @@ def load_channels(paths: list[Path]) -> Channels:
                 index = read_location(stated["index"], path.parent) if "index" in stated else None
             for name, node in stated["indexes"].mapping().items() if "indexes" in stated else ():
                 indexes[safe_name(name, "Python index", node.place)] = _index_url(node, path.parent)
-    return Channels(entries=entries, stated_python_index=index, python_indexes=indexes)
+                bundled = bundled | {name} if path == paths[0] else bundled - {name}
+    return Channels(
+        entries=entries,
+        stated_python_index=index,
+        python_indexes=indexes,
+        bundled_indexes=frozenset(bundled),
+    )
 
 
 def _refuse_blank(node: Node, key: str, public: str) -> None:

@@ -1,4 +1,4 @@
-"""Reading a wheel's or sdist's core metadata, with as little of the file as will do.
+"""Reading a wheel's or sdist's core metadata and small files, with as little of it as will do.
 
 A wheel's is read from the file that its index serves beside it (PEP 658), or else by range
 requests. It is kept in the cache under the wheel's hash.
@@ -9,10 +9,11 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -56,6 +57,60 @@ def describe_files(fetcher: Fetcher, lock: Lock, packages: Sequence[Package]) ->
 
     with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
         return list(pool.map(finish, packages, peeked))
+
+
+def describe_if_quick(fetcher: Fetcher, lock: Lock, package: Package) -> Described | None:
+    """Return a wheel's metadata, or None if that would take its download."""
+    if Location(package.url).is_local or fetcher.cache.archive(package).exists():
+        return _from_download(fetcher, lock, package)
+    return _without_download(fetcher, lock, package)
+
+
+def look_into_wheel(
+    fetcher: Fetcher,
+    lock: Lock,
+    package: Package,
+    question: str,
+    read: Callable[[zipfile.ZipFile], list[str]],
+) -> list[str] | None:
+    """Return what `read` finds in a wheel, or None if that would take its download.
+
+    The answer is kept in the cache, under the `question`.
+    """
+    if package.sha256 and (known := read_cached_json(fetcher.cache.listing(package)).get(question)):
+        return list(map(str, known))
+    cached = Location(fetcher.cache.archive(package).as_uri())
+    trusted = trusted_hosts(lock.stack.pip)
+
+    def answer(location: Location) -> list[str]:
+        file = location.path if location.is_local else open_remote(location, package.size, trusted)
+        with zipfile.ZipFile(file) as wheel:
+            return read(wheel)
+
+    for location in chain([cached], fetcher.usable(package_locations(fetcher, lock, package))):
+        try:
+            if location.is_local and not location.path.is_file():
+                continue
+            found = http.retrying(partial(answer, location))
+        except (NoRanges, ValueError, *_DAMAGE):
+            return None
+        except http.Failure as failure:
+            if failure.tries > 1 or not failure.status:  # An outage must not change the lock.
+                raise http.failed(f"cannot read {package.filename}:", {location: failure}) from None
+            continue
+        if package.sha256:
+            add_to_listing(fetcher.cache, package, {question: found})
+        return found
+    return None
+
+
+def with_size(fetcher: Fetcher, lock: Lock, package: Package) -> Package:
+    """Return a remote file with its size, if its server says."""
+    for location in fetcher.usable(package_locations(fetcher, lock, package)):
+        with suppress(http.Failure):
+            if not location.is_local:
+                return package._replace(size=remote_size(location, trusted_hosts(lock.stack.pip)))
+    return package
 
 
 def _purpose(package: Package) -> str:

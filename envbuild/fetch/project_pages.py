@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -75,6 +76,19 @@ class ProjectPages:
                 found = self._fetch(index, name)
             self._read[index, name] = found
         return self._read[index, name]
+
+    def folders(self, location: Location) -> list[str] | None:
+        """Return the names that a directory or its page lists, or None if there is none such."""
+        place = location.resolved(self._fetcher.base)
+        if place.is_local:
+            return os.listdir(place.path) if place.path.is_dir() else None
+        with (
+            suppress(http.Failure),
+            http.get(place / "", trusted_hosts=self._trusted_hosts) as page,
+        ):
+            text = b"".join(limited(http.body(page, decode=True), _PAGE_LIMIT))
+            return re.findall(r"""([\w.-]+)/?["']\s*>""", text.decode(errors="replace"))
+        return None
 
     def _fetch(self, index: PythonIndex, name: str) -> list[ListedFile]:
         base = index.location.resolved(self._fetcher.base)

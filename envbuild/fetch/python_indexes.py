@@ -23,6 +23,8 @@ from envbuild.util.urls import Location
 PYPI = f"{PypiTypeDefinition.default_repository_url}/simple"
 # In `indexes`, this name stands for PyPI or for what the site uses in its place.
 _DEFAULT_NAME = "pypi"
+# In an index's URL, it stands for the variant's, as `cu128`. With a `$` it would be a variable.
+ACCELERATOR = re.compile(r"(?<!\$)\{accelerator\}")
 
 
 class PythonIndex(NamedTuple):
@@ -58,6 +60,7 @@ class StackIndexes:
 
     def __init__(self, fetcher: Fetcher, lock: Lock) -> None:
         self._fetcher, self._stack, self._recorded = fetcher, lock.stack, lock.indexes
+        self._templates: dict[str, Location] = {}
 
     @cached_property
     def usual(self) -> list[PythonIndex]:
@@ -76,6 +79,21 @@ class StackIndexes:
     def follows_default(self) -> bool:
         """Whether the recipe leaves its main index to the site."""
         return not self._stack.pip.has("--index-url", "--no-index")
+
+    @property
+    def has_templates(self) -> bool:
+        """Whether one of the usual indexes has `{accelerator}` in its URL."""
+        return any(map(self.template_of, self.usual))
+
+    def template_of(self, index: PythonIndex) -> Location | None:
+        """Return the URL with `{accelerator}` in it from which this index's was made, if any."""
+        return self._templates.get(_address(index.location))
+
+    def _for_accelerator(self, location: Location) -> Location:
+        filled = Location(ACCELERATOR.sub(self._stack.accelerator.wheel_tag, location.text))
+        if filled != location:
+            self._templates[_address(filled)] = location
+        return filled
 
     def pinned(self, name: str) -> PythonIndex | None:
         """Return the index that `indexes` gives to this name, if any."""
@@ -99,7 +117,7 @@ class StackIndexes:
     def reference_to(self, index: PythonIndex) -> str:
         """Return what to write under `indexes` for it: its name, or else its URL."""
         for name, location in self._fetcher.channels.python_indexes.items():
-            if _address(location) == _address(index.location):
+            if _address(self._for_accelerator(location)) == _address(index.location):
                 return name
         return str(index)
 
@@ -122,7 +140,8 @@ class StackIndexes:
             *map(self._location, self._stack.indexes.values()),
             *(Location.parse(line.value, self._fetcher.base) for line in options),
         ]
-        return [*(location.text for location in locations if location), *self._stack.pip.texts]
+        filled = (self._for_accelerator(location) for location in locations if location)
+        return [*(location.text for location in filled), *self._stack.pip.texts]
 
     def with_login(self, location: Location) -> Location:
         """Add the login of the stated URL on the same host that has the most in common with it."""
@@ -151,29 +170,32 @@ class StackIndexes:
         channels = self._fetcher.channels
         if channels.pips_index:
             return channels.pips_index.location
-        return channels.python_index or Location(PYPI)
+        return self._for_accelerator(channels.python_index or Location(PYPI))
 
     def _location(self, reference: str) -> Location | None:
         """Return where a value under `indexes` leads, by the lock if this host cannot say."""
-        if named := self._fetcher.channels.python_indexes.get(index_entry(reference)):
-            return named
+        channels = self._fetcher.channels
+        # The site that made the lock may have its own index under a bundled name.
+        is_overruled = reference in channels.bundled_indexes and reference in self._recorded
+        if not is_overruled and (named := channels.python_indexes.get(index_entry(reference))):
+            return self._for_accelerator(named)
         if reference == _DEFAULT_NAME:
             return self._default()
         recorded = Location(self._recorded[reference]) if reference in self._recorded else None
         if is_index_name(reference):
             return recorded
-        location = Location.parse(reference, self._fetcher.base)
+        location = self._for_accelerator(Location.parse(reference, self._fetcher.base))
         return recorded if recorded and _is_gone(location) else location
 
     def _option_location(self, line: PipLine) -> Location | None:
         """Return where an option such as `--index-url` leads, or None if a mirror stands in."""
-        location = Location.parse(line.value, self._fetcher.base)
+        location = self._for_accelerator(Location.parse(line.value, self._fetcher.base))
         is_out_of_reach = _is_gone(location) or (self._fetcher.offline and not location.is_local)
         if is_out_of_reach and self._fetcher.channels.python_mirror:
             return None
-        if _is_gone(location):
+        if _is_gone(location) and not ACCELERATOR.search(line.value):
             raise BadInput(f"there is no '{line.value}'", place=line.place)
-        return Location(line.value) if "://" in line.value else location
+        return self._for_accelerator(Location(line.value)) if "://" in line.value else location
 
 
 def concealed(url: str, sources: Iterable[str]) -> str:

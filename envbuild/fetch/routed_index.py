@@ -12,8 +12,8 @@ from pathlib import Path
 
 from envbuild.errors import EnvbuildError
 from envbuild.fetch import uv_messages
-from envbuild.fetch.project_pages import page_text
-from envbuild.fetch.routing import IndexProject, Router
+from envbuild.fetch.project_pages import ListedFile, page_text
+from envbuild.fetch.routing import Router
 from envbuild.util import loopback
 from envbuild.util.files import digest_of, write_file
 from envbuild.util.processes import Finished
@@ -24,7 +24,7 @@ class RoutedIndex:
 
     def __init__(self, router: Router, *, offline: bool) -> None:
         self._router, self._offline = router, offline
-        self._written: dict[Path, dict[str, tuple[IndexProject, ...]]] = {}
+        self._written: dict[Path, dict[str, list[ListedFile] | None]] = {}
 
     def run(
         self, folder: Path, env: dict[str, str], uv: Callable[[dict[str, str]], Finished]
@@ -74,14 +74,15 @@ class RoutedIndex:
     def _write(self, pages: Path, name: str) -> bool:
         """Write or remove one name's page, and return whether it has changed."""
         serving, written = self._router.route(name), self._written[pages]
-        if written.get(name) == serving:
+        offered = self._router.offered(name, serving) if serving else None
+        if name in written and written[name] == offered:
             return False
         page = pages / name / "index.html"
-        if serving:
-            write_file(page, page_text(self._router.offered(name, serving)))
-        else:
+        if offered is None:
             page.unlink(missing_ok=True)
-        written[name] = serving
+        else:
+            write_file(page, page_text(offered))
+        written[name] = offered
         return True
 
     @contextmanager

@@ -7,7 +7,7 @@ reads the indexes itself, and uv sees one index with the pages that are made her
 import re
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cached_property
@@ -18,6 +18,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from envbuild.errors import Unsatisfiable
+from envbuild.fetch.accelerator_indexes import require_directory
 from envbuild.fetch.download import download
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.metadata import readable_requirements
@@ -44,6 +45,7 @@ class IndexProject(NamedTuple):
     """The files that one index has under a name."""
 
     source: PythonIndex
+    name: str
     files: list[ListedFile]
 
     @property
@@ -63,6 +65,9 @@ class Router:
     The caller sets `locked` to the file names of an earlier lock, which stay although they have no
     date. `too_new` collects the names of which `exclude_newer` hides a file, and `refused_on_pypi`
     those that are another project on PyPI.
+
+    `hidden_versions` says which versions among a name's files are not to be offered. Setting
+    `hides_versions` makes that hold where the router would not be needed otherwise.
     """
 
     def __init__(self, fetcher: Fetcher, lock: Lock) -> None:
@@ -75,6 +80,8 @@ class Router:
         self.refused_on_pypi: dict[str, NameClash] = {}
         self.merges_all = False
         self.fills_hashes = False
+        self.hides_versions = False
+        self.hidden_versions: Callable[[str, list[ListedFile]], set[str]] = lambda *_: set()
         self._serving: dict[str, list[IndexProject]] = {}
         self._extra_indexes = Counter[str]()
         self._unmet: set[str] = set()
@@ -82,15 +89,15 @@ class Router:
         self._dependents_indexes: dict[str, list[PythonIndex]] = defaultdict(list)
         self._pins_in_use: dict[PythonIndex, None] = {}
         self._same: dict[tuple[str, PythonIndex, PythonIndex], bool] = {}
+        self._present: set[PythonIndex] = set()
         self._busy: dict[str, threading.Lock] = {}
 
     @property
     def is_needed(self) -> bool:
         """Whether there is anything to decide. With one index and no date, uv reads it itself."""
         stack = self._stack
-        return self.fills_hashes or bool(
-            stack.indexes or stack.exclude_newer or self.indexes.usual[1:]
-        )
+        is_asked = self.fills_hashes or self.hides_versions or self.indexes.has_templates
+        return is_asked or bool(stack.indexes or stack.exclude_newer or self.indexes.usual[1:])
 
     @contextmanager
     def standing_in_for_hashes(self) -> Iterator[None]:
@@ -118,18 +125,29 @@ class Router:
             count = 1 + self._extra_indexes[name]
             if self.merges_all and not self.indexes.pinned(name):
                 count = max(count, len(self._preferred_projects(name)))
-            self._serving[name] = list(islice(self._candidates(name), count))
+            self._serving[name] = list(islice(self.candidates(name), count))
             return tuple(self._serving[name])
+
+    def files_of(self, projects: Iterable[IndexProject]) -> list[ListedFile]:
+        """Return the projects' files that `exclude_newer` allows. The first of each name counts."""
+        files: dict[str, ListedFile] = {}
+        for project in projects:
+            for file in self._in_time(project.name, project.files):
+                files.setdefault(file.filename, file)
+        return list(files.values())
 
     def offered(self, name: str, serving: Iterable[IndexProject]) -> list[ListedFile]:
         """Return the files of a name that uv may choose from."""
-        files: dict[str, ListedFile] = {}
-        for project in serving:
-            for file in self._in_time(name, project.files):
-                if self.fills_hashes and not (file.hashes or Location(file.url).is_local):
-                    file = file._replace(hashes={"md5": "0" * 32})
-                files.setdefault(file.filename, file)
-        return list(files.values())
+        files = self.files_of(serving)
+        if hidden := self.hidden_versions(name, files):
+            files = [file for file in files if _normal(file.release[1]) not in hidden]
+        if not self.fills_hashes:
+            return files
+        stand_in = {"md5": "0" * 32}
+        return [
+            x if x.hashes or Location(x.url).is_local else x._replace(hashes=stand_in)
+            for x in files
+        ]
 
     def widen(self, name: str) -> bool:
         """Note that no offered version fitted, and return whether there is now more to offer."""
@@ -137,7 +155,7 @@ class Router:
         self._unmet.add(name)
         if self.route(name) != before:
             return True
-        if next(islice(self._candidates(name), len(before), None), None) is None:
+        if next(islice(self.candidates(name), len(before), None), None) is None:
             return False
         self._extra_indexes[name] = len(before)
         return True
@@ -145,7 +163,7 @@ class Router:
     def note_needs(self, needs: Iterable[tuple[str, str]]) -> None:
         """Note pairs of a package and a name that it needs, which its index may have to serve."""
         for user, name in needs:
-            for index, _ in self._serving.get(user, ()):
+            for index, *_ in self._serving.get(user, ()):
                 if index not in (*self.indexes.usual, *self._dependents_indexes[name]):
                     self._dependents_indexes[name].append(index)
 
@@ -186,7 +204,7 @@ class Router:
         """The usual indexes that come before PyPI and mirrors."""
         return [index for index in self.indexes.usual if not (index.is_pypi or index.is_mirror)]
 
-    def _candidates(self, name: str) -> Iterator[IndexProject]:
+    def candidates(self, name: str) -> Iterator[IndexProject]:
         """Yield each index's project under this name, best first.
 
         An index is asked only when the caller gets that far.
@@ -240,8 +258,16 @@ class Router:
 
     def _projects_on(self, indexes: Iterable[PythonIndex], name: str) -> Iterator[IndexProject]:
         for index in indexes:
+            if index not in self._present:
+                self._require_directory(index, name)
+                self._present.add(index)
             if files := self._pages.files(index, name):
-                yield IndexProject(index, files)
+                yield IndexProject(index, name, files)
+
+    def _require_directory(self, index: PythonIndex, name: str) -> None:
+        """Refuse an index with `{accelerator}` in its URL that has no directory for this one."""
+        if (template := self.indexes.template_of(index)) and not self._fetcher.offline:
+            require_directory(self._pages, index, template, self._stack, name)
 
     def _matches_any(self, name: str, project: IndexProject, others: list[IndexProject]) -> bool:
         """Return whether `project` is the same project as one of the `others`."""
@@ -287,6 +313,14 @@ class Router:
         if len(kept) < len(files):
             self.too_new.add(name)
         return kept
+
+
+def _normal(version: str) -> str:
+    """Return a version as uv spells it."""
+    try:
+        return str(Version(version))
+    except InvalidVersion:
+        return version
 
 
 def _is_same_project(

@@ -12,18 +12,20 @@ class Framework(NamedTuple):
 FRAMEWORKS = {
     "tensorflow": Framework("tensorflow", "tensorflow-base", "tensorflow-cpu"),
     "pytorch": Framework("torch", "pytorch-base", "pytorch-cpu"),
+    "jax": Framework("jax", "jaxlib"),
     "horovod": Framework("horovod"),
     "deepspeed": Framework("deepspeed"),
 }
 OPENCE_FRAMEWORKS = ("tensorflow", "pytorch", "horovod")
 CUDA_VERSION_PACKAGES = ("cudatoolkit", "cuda-version")
 
+_BY_BASE = {framework.base: name for name, framework in FRAMEWORKS.items()}
 _CUDA_PACKAGES = {"__cuda", "cudatoolkit", "cudnn", "nccl", "libcublas", "pytorch-cuda"}
 
 
 def framework_of(package: str) -> str | None:
     name = package.removesuffix("-base").removesuffix("-cpu").removesuffix("-gpu")
-    return name if name in FRAMEWORKS else None
+    return name if name in FRAMEWORKS else _BY_BASE.get(name)
 
 
 def is_cuda_package(name: str) -> bool:

@@ -21,31 +21,40 @@ class WheelFramework(NamedTuple):
     asked_as: Mapping[Vendor, str]
 
 
-WHEEL_FRAMEWORKS = (
-    WheelFramework("torch", "torch", "intel-extension-for-pytorch", {}),
-    WheelFramework(
-        "jax",
-        "jaxlib",
-        r"jax-(cuda|rocm)\d+-plugin|intel-extension-for-openxla",
-        {
-            Vendor.NVIDIA: "jax[cuda{major}]",
-            Vendor.AMD: "jax[rocm]",
-            Vendor.INTEL: "intel-extension-for-openxla",
-            Vendor.NONE: "jax[cpu]",
-        },
-    ),
-    WheelFramework(
-        "tensorflow",
-        "(tensorflow|tf-nightly)(-cpu|-gpu|-rocm)?",
-        "intel-extension-for-tensorflow",
-        {
-            Vendor.NVIDIA: "tensorflow[and-cuda]",
-            Vendor.AMD: "tensorflow-rocm",
-            Vendor.INTEL: "intel-extension-for-tensorflow[xpu]",
-            Vendor.NONE: "tensorflow-cpu",
-        },
-    ),
+TORCH = WheelFramework("torch", "torch", "intel-extension-for-pytorch", {})
+JAX = WheelFramework(
+    "jax",
+    "jaxlib",
+    r"jax-(cuda|rocm)\d+-plugin|intel-extension-for-openxla",
+    {
+        Vendor.NVIDIA: "jax[cuda{major}]",
+        Vendor.AMD: "jax[rocm]",
+        Vendor.INTEL: "intel-extension-for-openxla",
+        Vendor.NONE: "jax[cpu]",
+    },
 )
+TENSORFLOW = WheelFramework(
+    "tensorflow",
+    "(tensorflow|tf-nightly)(-cpu|-gpu|-rocm)?",
+    "intel-extension-for-tensorflow",
+    {
+        Vendor.NVIDIA: "tensorflow[and-cuda]",
+        Vendor.AMD: "tensorflow-rocm",
+        Vendor.INTEL: "intel-extension-for-tensorflow[xpu]",
+        Vendor.NONE: "tensorflow-cpu",
+    },
+)
+WHEEL_FRAMEWORKS = (TORCH, JAX, TENSORFLOW)
+
+# The bundled name of the index that has PyTorch's builds for each accelerator.
+TORCH_INDEX = "pytorch"
+TORCH_GPU_LIBRARIES = {
+    "torch/lib/libtorch_cuda.so": Vendor.NVIDIA,
+    "torch/lib/libtorch_hip.so": Vendor.AMD,
+    "torch/lib/libtorch_xpu.so": Vendor.INTEL,
+}
+# In bytes. PyTorch's wheels for CPUs are under 200 MB, and those with CUDA code over 400 MB.
+SMALLEST_GPU_TORCH = 300_000_000
 
 # As in nvidia-cudnn-cu12, cupy-cuda12x, cupy-cuda102 and jax-cuda12-plugin.
 _CUDA_IN_NAME = re.compile(r"-cu(?:da)?(1\d)[\dx]?(?:-|$)")
@@ -99,9 +108,7 @@ def named_for(name: str, version: str) -> Accelerator | None:
 
 
 def ruling_out(name: str, version: str) -> str:
-    """Return a pip constraint against a CUDA wheel, and those of its name for the same CUDA."""
-    if tagged_for(version):
-        return f"{name}!={version}"
+    """Return a pip constraint against a library's releases for the same CUDA, or a later one."""
     return f"{name}<0" if _CUDA_IN_NAME.search(name) else f"{name}<{numbers(version)[0]}"
 
 
@@ -117,13 +124,34 @@ def most_telling(shown: Iterable[Accelerator | None]) -> Accelerator | None:
     return max(gpus, key=lambda each: (each.major or 0, numbers(each.version)), default=None)
 
 
-def bundled_cuda(name: str, version: str, arch: str) -> Accelerator | None:
-    """Return the CUDA of a framework's release from before its requirements showed that."""
+def plugin_in(framework: WheelFramework, versions: Mapping[str, str]) -> Accelerator | None:
+    """Return the GPUs that a plugin among these distributions gives to the framework."""
+    plugins = (name for name in versions if re.fullmatch(framework.plugins, name))
+    return most_telling(named_for(name, versions[name]) for name in plugins)
+
+
+def with_runtime_version(shown: Accelerator, versions: Mapping[str, str]) -> Accelerator:
+    """Add the minor version that the runtime among these distributions has, if `shown` lacks it."""
+    runtimes = (named_for(name, at) for name, at in versions.items() if _RUNTIME.fullmatch(name))
+    alike = [
+        x for x in runtimes if x and x.vendor is shown.vendor and shown.major in (None, x.major)
+    ]
+    return alike[0] if alike and "." not in shown.version else shown
+
+
+def tensorflow_cuda(version: str) -> Accelerator:
+    """Return the CUDA of TensorFlow for x86, in the releases that have no `and-cuda` extra."""
     release = numbers(version)[:2]
-    if arch != "x86_64" or "+" in version:
-        return None
-    if name == "torch" and (1, 5) <= release < (1, 13):
-        return Accelerator(Vendor.NVIDIA, "10.2")
-    if name in ("tensorflow", "tensorflow-gpu") and (2, 1) <= release < (2, 15):
-        return Accelerator(Vendor.NVIDIA, "10.1" if release < (2, 4) else "11")
-    return None
+    if release < (2, 1):
+        return CPU_ONLY
+    return Accelerator(
+        Vendor.NVIDIA, "10.1" if release < (2, 4) else "11" if release < (2, 15) else "12"
+    )
+
+
+def is_asked_for_cpus(name: str, lines: Iterable[str]) -> bool:
+    """Return whether a pip line asks in so many words for this framework's CPU build."""
+    framework = wheel_framework(name)
+    names = f"{name}|{framework.module}" if framework else name
+    asks = re.compile(rf"({names})([-_]cpu\b|\s*\[[^]]*\bcpu\b|\s*[=@].*(\+|%2B)cpu)", re.I)
+    return any(map(asks.match, lines))

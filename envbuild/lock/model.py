@@ -114,6 +114,8 @@ class Lock:
     extra_needs: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # Where each name or relative path under the recipe's `indexes` led, for the stack's layers.
     indexes: dict[str, str] = field(default_factory=dict)
+    # For a pip name, the newer releases that the variant or its target ruled out, with the reason.
+    held_back: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def requested(self) -> tuple[CondaSpec, ...]:

@@ -21,11 +21,16 @@ class Limit(NamedTuple):
 
 
 class Chains(list[list[str]]):
-    """The chains that lead from the recipe to one package, and the `limits` that hold it back."""
+    """The chains that lead from the recipe to one package, and the `limits` that hold it back.
 
-    def __init__(self, found: Iterable[list[str]], limits: list[Limit]) -> None:
+    `held_back` says why the variant or its target rules out newer releases.
+    """
+
+    def __init__(
+        self, found: Iterable[list[str]], limits: list[Limit], held_back: Iterable[str] = ()
+    ) -> None:
         super().__init__(found)
-        self.limits = limits
+        self.limits, self.held_back = limits, list(held_back)
 
 
 def find_package(lock: Lock, name: str) -> Package:
@@ -61,7 +66,9 @@ def chains(lock: Lock, wanted: Package) -> Chains:
     for root in _roots(lock, needed_by):
         if root.url in routes:
             found.append([f"{package.name} {package.version}" for package in routes[root.url]])
-    return Chains(sorted(found, key=lambda chain: (len(chain), chain)), limits(lock, wanted))
+    found.sort(key=lambda chain: (len(chain), chain))
+    reasons = lock.held_back.get(wanted.name, ()) if wanted.manager == "pip" else ()
+    return Chains(found, limits(lock, wanted), reasons)
 
 
 def limits(lock: Lock, wanted: Package) -> list[Limit]:

@@ -6,9 +6,10 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import chain, product
 
-from envbuild.errors import EnvbuildError, Unsatisfiable, counted
+from envbuild.errors import EnvbuildError, NoFittingBuild, Unsatisfiable, counted
 from envbuild.knowledge.accelerators import Accelerator
 from envbuild.knowledge.frameworks import framework_of
+from envbuild.knowledge.gpu_wheels import most_telling, named_for
 from envbuild.lock.diff import changes
 from envbuild.lock.model import Lock
 from envbuild.lock.portable import make_portable
@@ -92,6 +93,13 @@ def _updates_for(task: LockTask, tasks: list[LockTask], options: LockOptions) ->
     return [spec for spec in specs if has(task, spec) or not any(has(t, spec) for t in tasks)]
 
 
+def _has_cpu_torch(stored: StoredLock) -> bool:
+    """Return whether a lock is named for CPUs and its PyTorch is true to that. It then stays so."""
+    wheels = stored.lock.pip.values()
+    for_gpus = most_telling(named_for(wheel.name, wheel.version) for wheel in wheels)
+    return "torch" in stored.lock.pip and not (for_gpus or stored.stack.accelerator.is_gpu)
+
+
 class _Relock:
     """Solves one task, and writes its lock.
 
@@ -111,6 +119,8 @@ class _Relock:
         self.task, self._variant, self._updates = task, task.variant, updates
         self._old = self._start = task.previous
         self._stack = task.stack
+        if self._old and self._stack.follows_wheels and _has_cpu_torch(self._old):
+            self._stack = replace(self._stack, follows_wheels=False)
         source = options.source or (self._old and self._old.source)
         self._sources = (source,) if source in self._stack.sources else self._stack.sources
 
@@ -122,7 +132,7 @@ class _Relock:
         except Unsatisfiable as error:
             error.hint = "; ".join(filter(None, [self._hint(error, suggests_variants), error.hint]))
             raise
-        lock, reporter = solved.lock, self._context.reporter
+        lock, reporter = self._named(solved.lock), self._context.reporter
         stack = lock.stack
         for notice in solved.notices:
             reporter.notice(notice)
@@ -134,6 +144,29 @@ class _Relock:
             reporter.warning(warning)
         stack = with_site_nvcc(stack, self._variant.site_cuda, lambda: lock)
         return self._rendered(replace(lock, stack=stack))
+
+    def _named(self, lock: Lock) -> Lock:
+        """Name a lock whose recipe states no accelerator. It comes named after its wheels.
+
+        Users load it by its first name, so that stays, unless it promises GPUs and has none left.
+        """
+        asked, held = self._stack.accelerator, lock.stack.accelerator
+        if not lock.stack.follows_wheels or not (self._old or self._variant.accelerator):
+            return lock
+        if asked.is_gpu and asked.vendor is not held.vendor:
+            if self._old:
+                return lock
+            raise Unsatisfiable(
+                f"{lock.stack.name} holds no wheel for {asked}",
+                hint=f"add `{asked.setting}` to the recipe",
+            )
+        if held.is_gpu and not asked.is_gpu:
+            self._context.reporter.warning(
+                f"this lock keeps the name that ends in -cpu, and holds wheels for {held}: "
+                f"add `{held.setting}` to the recipe, and jobs and images get their GPUs"
+            )
+        stack = replace(lock.stack, wheel_accelerator=self._stack.wheel_accelerator)
+        return replace(lock, stack=stack)
 
     def _rendered(self, lock: Lock) -> StoredLock:
         """Return the stored form. Its text is made now, while other solves keep the cores busy."""
@@ -198,9 +231,12 @@ class _Relock:
         """Write the lock's directory, and remove the old one if the variant's name has changed."""
         files, old, start, lock = self._context.files, self._old, self._start, stored.lock
         directory = write_lock(files, stored)
-        is_chosen = self._variant.is_open or (old and old.stack.python is None)
+        by_wheels = (
+            old and lock.stack.follows_wheels and old.stack.accelerator != lock.stack.accelerator
+        )
+        is_chosen = self._variant.is_open or by_wheels or (old and old.stack.python is None)
         if old and old.directory and old.directory != directory and is_chosen:
-            why = "the solver chooses its Python"
+            why = "its wheels decide its name" if by_wheels else "the solver chooses its Python"
             why = "the channel decides its variant" if lock.source else why
             self._context.reporter.notice(f"{old.variant} became {stored.variant}, since {why}")
             remove_lock(old.directory)
@@ -219,7 +255,7 @@ class _Relock:
             kept = f"{old.variant} was locked with --python {stack.python}, and keeps it"
             return f"{kept}: give another, or remove {old.directory}"
         if not (suggests_variants and is_conda):
-            return ""
+            return self._other_toolkits(error)
         if self._updates and self._solves(stack, self._sources):  # Only the update is at fault.
             return ""
         options = []
@@ -229,6 +265,17 @@ class _Relock:
             if other.variant != stack.variant and self._solves(other, sources):
                 options.append(f"--python {python} --cuda {cuda}" if python else f"--cuda {cuda}")
         return f"these variants do solve: {', '.join(options)}" if options else ""
+
+    def _other_toolkits(self, error: Unsatisfiable) -> str:
+        """Name the recipe's other versions of CUDA or ROCm, if this one has no build that fits."""
+        own, target = self._stack.accelerator, self._stack.target
+        others = [
+            each.option
+            for each in self._variant.recipe.accelerators()
+            if each != own and each.vendor is own.vendor and not incompatibility(None, each, target)
+        ]
+        is_relevant = others and isinstance(error, NoFittingBuild)
+        return f"the recipe also has {', '.join(others)}" if is_relevant else ""
 
     def _is_down_to_python(self) -> bool:
         stack = self._stack

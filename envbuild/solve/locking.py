@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from envbuild.errors import BadInput, Unsatisfiable, abridge, suggest
+from envbuild.knowledge.frameworks import FRAMEWORKS, framework_of
+from envbuild.knowledge.gpu_wheels import WHEEL_FRAMEWORKS, plugin_in
 from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import canonical_name
 from envbuild.model.specs import CondaSpec
@@ -33,11 +35,34 @@ def make_lock(
         lock = with_all_hashes(
             indexes, add_pip_packages(indexes, request, lock, previous, pip_updates)
         )
+    elif stack.follows_wheels:
+        lock = replace(lock, stack=replace(lock.stack, wheel_accelerator=None))
+    _require_wheel_frameworks(lock)
     if previous is None:
         _by_manager(updates, lock)  # Only now can a name that is not there be told.
     if faults := [*closure.conda_faults(lock, stack), *closure.missing_dependencies(lock)]:
         raise Unsatisfiable(f"the solution is not closed: {abridge(faults, 3)}")
     return solved._replace(lock=lock)
+
+
+def _require_wheel_frameworks(lock: Lock) -> None:
+    """Refuse conda's CPU build of a framework in a variant for ROCm or XPU."""
+    wanted = lock.stack.wheel_accelerator
+    if wanted is None or lock.stack.follows_wheels:
+        return
+    versions = {name: package.version for name, package in lock.pip.items()}
+    by_module = {framework.module: framework for framework in WHEEL_FRAMEWORKS}
+    for name in lock.frameworks:
+        framework = by_module.get(FRAMEWORKS[name].module)
+        own = [package for package in lock.conda.values() if framework_of(package.name) == name]
+        is_served = any(wanted.key in package.build for package in own)
+        if framework and not (is_served or plugin_in(framework, versions)):
+            raise Unsatisfiable(
+                f"conda's {own[0]} is not built for {wanted}, so it cannot serve "
+                f"{lock.stack.variant}",
+                hint=f"take {framework.module} from `pip`, and limit what brings conda's with "
+                "`when: {gpu: [nvidia, none]}`",
+            )
 
 
 def with_all_hashes(indexes: Indexes, lock: Lock) -> Lock:

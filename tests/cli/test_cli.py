@@ -92,7 +92,7 @@ def test_the_version_is_printed_without_loading_a_command():
 def test_candidates(box):
     assert candidates(["ro"]) == ["rollback"]
     assert candidates(["-C", str(box.workspace), "lock", "dem"]) == ["demo"]
-    assert candidates(["lock", "--target", "x86"]) == ["x86-a100", "x86-p100"]
+    assert candidates(["lock", "--target", "x86"]) == ["x86-a100", "x86-p100", "x86-h100"]
     assert candidates(["export", "--format", "c"]) == ["conda-lock", "cyclonedx"]
     assert candidates(["create", "--no"]) == ["--no-publish", "--no-verify", "--no-pyc"]
 

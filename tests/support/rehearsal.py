@@ -26,9 +26,17 @@ from tests.support.announced import (
 )
 from tests.support.channel import Channel, Index, script, site_packages, wheel
 from tests.support.feedstocks import MODULES
+from tests.support.gpu_wheels import add_pytorch_index
 
 RELEASES = ANNOUNCED | UNANNOUNCED
-RECIPES = (*(f"opence-{r}" for r in RELEASES), "wmlce-1.7.0", "deepspeed-power", "intel-bert")
+RECIPES = (
+    *(f"opence-{r}" for r in RELEASES),
+    "wmlce-1.7.0",
+    "deepspeed-power",
+    "intel-bert",
+    "pytorch",
+    "pytorch-power",
+)
 ONEAPI = {
     "compiler": "CMPLR_ROOT",
     "mkl": "MKLROOT",
@@ -42,6 +50,12 @@ INTEL_WHEELS = {
     "torchvision": ("0.14.1a0", None),
     "intel_extension_for_pytorch": ("1.13.120+xpu", None),
     "oneccl_bind_pt": ("1.13.200+gpu", {"oneccl_bindings_for_pytorch.py": ""}),
+}
+PYTORCH_BUILDS = {
+    "rehearsal-h100": "2.8.0+cu128",
+    "rehearsal-mi250x": "2.8.0+rocm6.4",
+    "rehearsal-max": "2.8.0+xpu",
+    "rehearsal-cpu": "2.8.0+cpu",
 }
 WMLCE_FRAMEWORKS = {
     "tensorflow": ("2.1.0", "class test: is_built_with_cuda = staticmethod(lambda: True)"),
@@ -76,9 +90,11 @@ class Rehearsal:
         _add_build_tools(add_companions(self.channels)[1])
         _add_wmlce(Channel(self.channels / "wmlce"))
         self._add_intel()
+        self._add_wheels()
         names = ("mit", "defaults", "conda-forge", "wmlce", "nvidia", "pytorch")
         entries = {"osu": "osu/{release}"} | {name: name for name in names}
-        document = {"channels": entries, "pypi": {"index": "pypi/simple"}}
+        indexes = {"pytorch": "whl/{accelerator}/simple", "ibm-power": "ibm/simple"}
+        document = {"channels": entries, "pypi": {"index": "pypi/simple", "indexes": indexes}}
         (self.channels / "channels.yaml").write_text(yaml.safe_dump(document))
         self.warnings = Warnings()
         self.workspace = envbuild.Workspace(
@@ -95,9 +111,28 @@ class Rehearsal:
             return [self._opence(recipe, release, arch) for arch in release.arches]
         if recipe == "wmlce-1.7.0":
             return [self._wmlce(recipe, arch) for arch in SUBDIRS]
+        if recipe == "pytorch":
+            return [self._pytorch(recipe, *pair) for pair in PYTORCH_BUILDS.items()]
+        if recipe == "pytorch-power":
+            return [self._pytorch(recipe, "power9-v100", "2.8.0")]
         return [
             {"deepspeed-power": self._deepspeed, "intel-bert": self._intel_bert}[recipe](recipe)
         ]
+
+    def _pytorch(self, recipe, target, version):
+        arch = "ppc64le" if target.startswith("power") else "x86_64"
+        variant, _, prefix = self._through(recipe, arch, {"target": target})
+        assert list(prefix.glob(f"lib/python*/site-packages/torch-{version}.dist-info"))
+        return variant
+
+    def _add_wheels(self):
+        pypi = Index(self.channels / "pypi")
+        add_pytorch_index(self.channels / "whl", pypi, ["cpu", "cu128", "rocm6.4", "xpu"])
+        pypi.add("numpy", "2.3.0")
+        ibm = Index(self.channels / "ibm")
+        ibm.add("torch", "2.8.0", ["openblas==0.3.29"], tag="cp312-cp312-linux_ppc64le")
+        for name, version in (("openblas", "0.3.29"), ("numpy", "2.2.6")):
+            ibm.add(name, version, tag="cp312-cp312-linux_ppc64le")
 
     def _opence(self, recipe, contents, arch):
         variant, _, prefix = self._through(recipe, arch, {"arch": arch})
@@ -187,10 +222,11 @@ class Rehearsal:
             home = self.directory / "oneapi" / component / "2023.1.0"
             _write(home / "env/vars.sh", f'export {variable}="{home}"\n')
             home.with_name("latest").symlink_to(home.name)
-        target = {"arch": "x86_64", "gpus": [], "oneapi_root": str(self.directory / "oneapi")}
-        _write(
-            self.directory / "targets.yaml", yaml.safe_dump({"targets": {"rehearsal-max": target}})
-        )
+        oneapi = str(self.directory / "oneapi")
+        nodes = {"h100": ["h100"], "mi250x": ["mi250x"], "max": ["max1550"], "cpu": []}
+        targets = {f"rehearsal-{name}": {"arch": "x86_64", "gpus": nodes[name]} for name in nodes}
+        targets["rehearsal-max"]["oneapi_root"] = oneapi
+        _write(self.directory / "targets.yaml", yaml.safe_dump({"targets": targets}))
 
 
 def _write(file, text):

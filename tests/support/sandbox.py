@@ -38,9 +38,13 @@ class Sandbox:
         channels = {name: {"url": f"{self.server.url}/{name}"} for name in names}
         channels["osu"] = {"url": self.server.url + "/osu/{release}"}
         channels["mit"]["platforms"] = ["linux-ppc64le"]
+        indexes = {
+            "pytorch": self.server.url + "/whl/{accelerator}/simple",
+            "ibm-power": f"{self.server.url}/ibm/simple",
+        }
         document = {
             "channels": channels | entries,
-            "pypi": {"index": f"{self.server.url}/pypi/simple"},
+            "pypi": {"index": f"{self.server.url}/pypi/simple", "indexes": indexes},
         }
         self.channels_file.write_text(yaml.safe_dump(document))
 

@@ -53,20 +53,23 @@ def setup_why(parser: Parser) -> None:
 class _Why(NamedTuple):
     chains: list[list[str]]
     limits: Sequence[object]
+    held_back: Sequence[str]
 
 
 def run_why(invocation: Invocation) -> None:
     from envbuild.lock.why import Chains
 
     chains = invocation.workspace.why(**invocation.options)
-    limits = chains.limits if isinstance(chains, Chains) else []
-    invocation.show(_Why(chains, limits), _show_why)
+    assert isinstance(chains, Chains)
+    invocation.show(_Why(chains, chains.limits, chains.held_back), _show_why)
 
 
 def _show_why(why: _Why) -> None:
     print(*(" -> ".join(["recipe", *chain]) for chain in why.chains), sep="\n")
     for limit in why.limits:
         print(f"held back by pip: {limit}")
+    for reason in why.held_back:
+        print(f"held back for this variant: {reason}")
 
 
 def setup_diff(parser: Parser) -> None:

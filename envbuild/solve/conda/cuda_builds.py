@@ -35,7 +35,7 @@ class BuildJudge:
             return True
         if says_cpu(record):
             return False
-        if any(framework_of(n) for n in dependency_names(record) if n != record.name.normalized):
+        if any(_decides_for(record.name.normalized, name) for name in dependency_names(record)):
             return None
         return any(map(self.brings_cuda, dependencies_of(record)))
 
@@ -60,6 +60,16 @@ class BuildJudge:
         """Yield the builds that meet a dependency. A conditional one has none."""
         if spec.is_unconditional:
             yield from filter(spec.match_spec.matches, self._records(spec.name))
+
+
+def _decides_for(package: str, needed: str) -> bool:
+    """Return whether `needed` is a framework whose kind of build is then the package's too.
+
+    TensorFlow needs JAX only for a converter.
+    """
+    framework = framework_of(needed)
+    is_aside = framework == "jax" != framework_of(package)
+    return framework is not None and needed != package and not is_aside
 
 
 def says_cpu(record: PackageRecord) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from envbuild.config.pip_settings import pip_setting
-from envbuild.errors import DownloadFailed, Unsatisfiable, abridge, nearest
+from envbuild.errors import DownloadFailed, abridge, nearest
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.python_indexes import PythonIndex, StackIndexes
 from envbuild.fetch.target_python import is_free_threaded
@@ -16,7 +16,6 @@ from envbuild.fetch.uv_messages import UvRefusal
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.why import limits
 from envbuild.model.indexes import pinned_index
-from envbuild.solve.pip import driver
 from envbuild.solve.pip.request import PipRequest, is_barred_from_wheels
 from envbuild.solve.pip.resolver import PipSolution
 
@@ -40,17 +39,12 @@ def note_pips_settings(fetcher: Fetcher, lock: Lock) -> None:
 def report_pip_solution(
     fetcher: Fetcher, resolved: PipSolution, unconstrained: Lock, folder: Path
 ) -> None:
-    """Report what the admin should know of a solution, and refuse one that the driver cannot run.
+    """Report what the admin should know of a solution, and refuse one that belies its name.
 
     `unconstrained` is the conda half as it was before pip had a say.
     """
     lock, chooser, reporter = resolved.lock, resolved.chooser, fetcher.reporter
-    if fault := driver.driver_fault(lock):
-        if driver.is_enforced(lock.stack):
-            raise Unsatisfiable(fault)
-        reporter.warning(f"{fault}: these wheels cannot use a GPU")
-    elif too_new := chooser.beyond_driver:
-        reporter.notice(f"passed over newer wheels: {driver.describe(lock.stack, too_new)}")
+    resolved.gpus.report()
     for package in lock.pip.values():
         reason = chooser.files.yanked.get(f"{package.name}=={package.version}")
         if reason is not None:

@@ -1,13 +1,16 @@
 """The errors that say why a stack's pip packages cannot be locked."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 
-from envbuild.errors import Unsatisfiable, abridge, last_lines
+from envbuild.errors import NoFittingBuild, Unsatisfiable, abridge, last_lines, nearest
+from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.uv import unseen_wheels
 from envbuild.fetch.uv_messages import UvRefusal
 from envbuild.lock.model import Lock
-from envbuild.model.requirements import DEAD_NAMES
-from envbuild.solve.pip import driver
+from envbuild.model.requirements import DEAD_NAMES, canonical_name
+from envbuild.solve.pip.files import InspectedFile
+from envbuild.solve.pip.gpu_review import explain_ruled_out, what_would_fit
 from envbuild.solve.pip.request import PipRequest
 from envbuild.solve.pip.versions import VersionChooser
 
@@ -26,6 +29,31 @@ def refuse_hopeless(request: PipRequest) -> None:
                 place=wanted.line.place,
                 hint=f"write {DEAD_NAMES[str(wanted.name)]} in its place",
             )
+
+
+def refuse_unknown_extras(
+    request: PipRequest, found: Mapping[str, InspectedFile], chooser: VersionChooser
+) -> None:
+    """Refuse an extra that the recipe asks of a wheel which has none such. pip only warns."""
+    for wanted in request.wanted:
+        item, requirement = found.get(wanted.name or ""), wanted.line.requirement
+        if not (item and requirement) or item.package.needs_build:
+            continue
+        lines = " ".join(item.metadata.get_all("Requires-Dist", []))
+        stated = item.metadata.get_all("Provides-Extra", [])
+        known = set(map(canonical_name, [*stated, *re.findall(r"extra *== *.([\w.-]+)", lines)]))
+        for extra in sorted(requirement.extras):
+            if canonical_name(extra) not in known:
+                meant = nearest(canonical_name(extra), known)
+                # uv may have fallen back on this release, from those that have the extra.
+                ruled_out = explain_ruled_out(chooser.builds, chooser.builds.ruled_out)
+                reasons = [f"{name} {ruled_out[name][0]}" for name in ruled_out]
+                raise Unsatisfiable(
+                    "\n".join([f"{item.package} has no extra '{extra}'", *reasons[:1]]),
+                    place=wanted.line.place,
+                    hint=(f"did you mean '{meant}'? " if meant else "")
+                    + (f"its extras are: {', '.join(sorted(known))}" if known else "remove it"),
+                )
 
 
 def refuse_undated(lock: Lock, chooser: VersionChooser) -> None:
@@ -66,9 +94,22 @@ def index_hints(refusal: UvRefusal, lock: Lock, chooser: VersionChooser) -> list
     return hints
 
 
-def explain_refusal(refusal: UvRefusal, lock: Lock, chooser: VersionChooser) -> Unsatisfiable:
+def explain_refusal(
+    fetcher: Fetcher, refusal: UvRefusal, lock: Lock, chooser: VersionChooser
+) -> Unsatisfiable:
     """Return uv's refusal as an error, with what envbuild ruled out and what conda fixed."""
     target, python, names = lock.stack.target, chooser.uv.python, refusal.names
+    for name, reasons in explain_ruled_out(
+        chooser.builds, names & chooser.builds.exhausted
+    ).items():
+        found = [f"  {name} {reason}" for reason in reasons]
+        return NoFittingBuild(
+            "\n".join([f"no build of {name} suits {lock.stack.variant}:", *found]),
+            hint="; ".join(
+                [what_would_fit(fetcher, lock, name), *index_hints(refusal, lock, chooser)]
+            ),
+            details=str(refusal),
+        )
     abi = " and a free-threaded Python" if chooser.uv.is_free_threaded else ""
     lines = [
         f"{pin} has Requires-Python {required}, and the lock has Python {python}"
@@ -83,9 +124,9 @@ def explain_refusal(refusal: UvRefusal, lock: Lock, chooser: VersionChooser) -> 
             f"the build settings of {abridge(sources)} apply only to a build from source, "
             "so a wheel will not do"
         )
-    if too_new := {k: use for k, use in chooser.beyond_driver.items() if k.split()[0] in names}:
-        lines.append(driver.describe(lock.stack, too_new))
-        hints.append(f"ask for a release that is built for CUDA {target.cuda_driver} or older")
+    if ruled_out := explain_ruled_out(chooser.builds, names):
+        lines += [f"{name} {reason}" for name in ruled_out for reason in ruled_out[name]]
+        hints.append(what_would_fit(fetcher, lock, next(iter(ruled_out))))
     lines.append(
         f"the pip packages cannot be resolved for Python {python} on "
         f"{target.arch} with glibc {target.glibc}:"
@@ -112,4 +153,5 @@ def explain_refusal(refusal: UvRefusal, lock: Lock, chooser: VersionChooser) -> 
             "if its build imports the environment's packages, add "
             f"`build: {{{unbuilt}: {{isolation: false}}}}`"
         )
-    return Unsatisfiable("\n".join(lines), hint="; ".join(hints), details=str(refusal))
+    kind = NoFittingBuild if ruled_out else Unsatisfiable
+    return kind("\n".join(lines), hint="; ".join(hints), details=str(refusal))

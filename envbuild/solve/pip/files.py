@@ -1,6 +1,6 @@
 """Choosing each pip package's file for the target, and reading its metadata."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from email.message import Message
 from email.parser import HeaderParser
@@ -12,8 +12,9 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from envbuild.errors import DownloadFailed
-from envbuild.fetch.core_metadata import Described, describe_files
+from envbuild.fetch.core_metadata import Described, describe_files, describe_if_quick
 from envbuild.fetch.fetcher import Fetcher
+from envbuild.fetch.project_pages import ListedFile
 from envbuild.fetch.uv import ChosenRelease, Uv
 from envbuild.lock import condalock
 from envbuild.lock.model import Package
@@ -21,6 +22,7 @@ from envbuild.model.indexes import pinned_index
 from envbuild.model.requirements import LOCATION_OPTIONS
 from envbuild.model.stack import Stack
 from envbuild.solve.pip.request import PipRequest, is_barred_from_wheels
+from envbuild.util.urls import Location
 
 
 class KeptPackages(NamedTuple):
@@ -94,6 +96,31 @@ class FileChooser:
         wheels = [package for package in chosen if package and not package.needs_build]
         described = self._describe(wheels)
         return {item.package.name: _parsed(item) for item in described}
+
+    def best_wheels(self, name: str, listed: Iterable[ListedFile]) -> dict[str, Package]:
+        """Return each version's best wheel for the target, among the files on an index's page."""
+        fitting = []
+        for file in (file for file in listed if file.yanked is None):
+            wheel = Package(
+                name, "", "pip", file.url, {}, file.hashes.get("sha256"), size=file.size
+            )
+            if not wheel.needs_build and (rank := self._rank(wheel)) is not None:
+                version = str(parse_wheel_filename(wheel.filename)[1])
+                fitting.append((rank, wheel._replace(version=version)))
+        return {wheel.version: wheel for _, wheel in sorted(fitting, key=lambda pair: -pair[0])}
+
+    def inspect(self, wheel: Package) -> InspectedFile:
+        """Return one of `best_wheels` with its metadata."""
+        return _parsed(self._describe([self._recorded(wheel)])[0])
+
+    def inspect_if_quick(self, wheel: Package) -> InspectedFile | None:
+        """Return one of `best_wheels` with its metadata, unless that would take its download."""
+        described = describe_if_quick(self._fetcher, self._request.lock, self._recorded(wheel))
+        return _parsed(described) if described else None
+
+    def _recorded(self, wheel: Package) -> Package:
+        url = Location(self._uv.placeholders_in(wheel.url)).recorded
+        return condalock.check_package(wheel._replace(url=url))
 
     def _describe(self, chosen: list[Package]) -> list[Described]:
         """Return the files' metadata. Each is read once."""

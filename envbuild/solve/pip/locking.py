@@ -86,7 +86,8 @@ def add_pip_packages(
                 f"took Python {python}, the newest with wheels of {abridge(older.gains)}"
             )
         report_pip_solution(fetcher, resolved, older.lock if older else lock, folder)
-        return replace(with_build_tools(fetcher, resolved, previous, folder), indexes=recorded)
+        lock = replace(with_build_tools(fetcher, resolved, previous, folder), indexes=recorded)
+        return resolved.gpus.with_findings(lock, previous)
 
 
 def _from_index(fetcher: Fetcher, lock: Lock) -> list[str]:

@@ -18,8 +18,9 @@ from envbuild.fetch.uv_messages import UvRefusal
 from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import canonical_name
 from envbuild.solve.pip.conda_metadata import conda_requirements
-from envbuild.solve.pip.explain import explain_refusal, refuse_hopeless
+from envbuild.solve.pip.explain import explain_refusal, refuse_hopeless, refuse_unknown_extras
 from envbuild.solve.pip.files import InspectedFile, KeptPackages
+from envbuild.solve.pip.gpu_review import GpuReview
 from envbuild.solve.pip.request import PipRequest, TargetRequirement
 from envbuild.solve.pip.versions import MAX_ROUNDS, ChosenVersions, Offers, VersionChooser
 from envbuild.util import urls
@@ -40,6 +41,7 @@ class PipSolution(NamedTuple):
     chooser: VersionChooser
     heeded: list[BrokenLimit]
     broken: list[BrokenLimit]
+    gpus: GpuReview
 
 
 class PipResolver:
@@ -77,8 +79,9 @@ class PipResolver:
         try:
             choice, found = self._with_minimal_changes(self._choose_files, {})
         except UvRefusal as refusal:
-            raise explain_refusal(refusal, self.lock, self.chooser) from None
+            raise explain_refusal(self._fetcher, refusal, self.lock, self.chooser) from None
         choice, found = self._within_condas_limits(choice, found)
+        refuse_unknown_extras(self._request, found, self.chooser)
         sources = self.chooser.uv.from_source & found.keys()
         if wheels := sorted(name for name in sources if not found[name].package.needs_build):
             raise Unsatisfiable(
@@ -94,7 +97,9 @@ class PipResolver:
             provided=self.lock.provided | provided,
             extra_needs={n: tuple(sorted(choice.needs[n])) for n in provided if n in choice.needs},
         )
-        return PipSolution(lock, choice, self.chooser, self._heeded, self._broken_limits(found))
+        gpus = GpuReview(self._fetcher, lock, found, self.chooser.builds)
+        broken = self._broken_limits(found)
+        return PipSolution(lock, choice, self.chooser, self._heeded, broken, gpus)
 
     def versions_given(self, offers: Offers) -> ChosenVersions | None:
         """Return what pip would choose if conda could supply these versions instead."""

@@ -27,8 +27,7 @@ from envbuild.fetch.uv_messages import UvRefusal
 from envbuild.lock.model import Lock
 from envbuild.model.build import all_build_settings
 from envbuild.model.requirements import PipLine, canonical_name
-from envbuild.solve.pip import driver
-from envbuild.solve.pip.driver import CudaUse
+from envbuild.solve.pip.build_choice import BuildChooser
 from envbuild.solve.pip.files import NOTHING_KEPT, FileChooser, InspectedFile
 from envbuild.solve.pip.provided import as_version, conda_distributions, extra_requirements
 from envbuild.solve.pip.request import PipRequest
@@ -43,7 +42,8 @@ Offers = Mapping[str, Collection[Version]]
 class ChosenVersions(NamedTuple):
     """The versions that uv chose.
 
-    `needs` has the names that each distribution needs. The recipe's own are under "".
+    `needs` has the names that each distribution needs. The recipe's own are under "". `met` are all
+    the names that uv came across.
     """
 
     pins: dict[str, str]
@@ -51,6 +51,7 @@ class ChosenVersions(NamedTuple):
     absent_extras: list[tuple[str, str]]
     yanked: Collection[str]
     extras: dict[str, list[str]]
+    met: Collection[str]
 
     def version(self, name: str) -> str:
         """Return a distribution's version. It is empty for one that is named by URL."""
@@ -77,7 +78,7 @@ class VersionChooser:
         self.uv.from_source -= self.given.keys()
         self.wheel_reader = UnreadWheelReader(self.uv, self.files, self.given)
         self.kept = NOTHING_KEPT
-        self.beyond_driver: dict[str, CudaUse] = {}
+        self.builds = BuildChooser(fetcher, request, self.uv, self.files)
         self._extras_read: set[str] = set()
 
     def choose(
@@ -92,14 +93,22 @@ class VersionChooser:
         The pins in `preferred` are kept where they fit. A given distribution may take the versions
         that `offers` lists for it, and is free if that list is empty.
         """
+        self.builds.start()
         for _ in range(MAX_ROUNDS):
             try:
                 choice = self._compile(lines, limits, preferred, offers or {})
+                self.builds.require_kept(choice.met, choice.pins)
             except UvRefusal as refusal:
-                if self._learn_from(refusal, lines, among_stubs=any((offers or {}).values())):
+                among_stubs = any((offers or {}).values())
+                if self._learn_from(refusal, lines, among_stubs=among_stubs):
+                    continue
+                if self.builds.give_way(refusal):
                     continue
                 raise
-            if not (self._read_extras(choice) or self._hold_to_driver(choice)):
+            versions = {name: choice.version(name) for name in choice.pins}
+            if not (
+                self._read_extras(choice) or self.builds.review(versions, self.given, self.kept)
+            ):
                 return choice
         raise UvRefusal(f"gave up after {MAX_ROUNDS} rounds of ruling out versions")
 
@@ -117,7 +126,7 @@ class VersionChooser:
             *self._constraints,
             *limits,
             *(pin.replace("==", "!=") for pin in self.files.unfit),
-            *(use.otherwise for use in self.beyond_driver.values()),
+            *self.builds.constraints,
         ]
         staying = [f"{name}=={self.given[name].version}" for name in offers]
         files = {
@@ -146,6 +155,7 @@ class VersionChooser:
             uv_messages.absent_extras(answer.messages),
             uv_messages.yanked(answer.messages),
             uv_messages.chosen_extras(answer.output),
+            answer.wanted,
         )
 
     def _learn_from(self, refusal: UvRefusal, lines: Sequence[str], *, among_stubs: bool) -> bool:
@@ -184,16 +194,6 @@ class VersionChooser:
             self.given[name] = self.given[name]._replace(requires=requires)
         self._extras_read |= names
         return any(self.given[name].requires for name in names)
-
-    def _hold_to_driver(self, choice: ChosenVersions) -> bool:
-        """Rule out the wheels that need a newer CUDA driver, and return whether to try again."""
-        stack, known = self._lock.stack, len(self.beyond_driver)
-        for name in sorted(choice.pins.keys() - self.given.keys()):
-            version = choice.version(name)
-            use = driver.beyond_driver(stack, name, version)
-            if use and version and driver.is_enforced(stack):
-                self.beyond_driver[f"{name} {version}"] = use
-        return len(self.beyond_driver) > known
 
 
 def _version_in(pin: str) -> str:

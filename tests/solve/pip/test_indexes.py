@@ -157,8 +157,8 @@ def test_wheels_are_held_to_the_driver(gpu):
         assert "CUDA 13" in said and "needs a newer driver" in said
 
 
-def test_in_a_cpu_variant_the_driver_is_a_warning(gpu):
-    gpu.recipe(pip=["flame"])
+def test_in_a_cpu_variant_gpu_wheels_are_a_warning(gpu):
+    gpu.recipe(cuda="none", pip=["flame"])
     (warning,) = gpu.json("lock", "demo", "--target", "node")["warnings"]
-    assert "CUDA 13 (nvidia-cudnn-cu13 9.13) needs a newer driver" in warning
+    assert "is for CPUs" in warning and "CUDA 13 (nvidia-cudnn-cu13 9.13)" in warning
     assert gpu.versions()["flame"] == "3.0"

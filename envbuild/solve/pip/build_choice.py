@@ -1,0 +1,246 @@
+"""Steering uv to the builds of wheels that suit the variant.
+
+uv takes the highest version, and `+xpu` sorts above `+cpu`. No constraint can rule out 2.7.0 and
+keep 2.7.0+cpu, so builds are instead left off the pages that uv sees. Some are ruled out for good.
+Others only give way to a better one, and come back if there is no solution without them.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from envbuild.fetch.core_metadata import with_size
+from envbuild.fetch.fetcher import Fetcher
+from envbuild.fetch.project_pages import ListedFile
+from envbuild.fetch.routing import IndexProject
+from envbuild.fetch.uv import Uv
+from envbuild.fetch.uv_messages import UvRefusal
+from envbuild.knowledge.accelerators import CPU_ONLY, Accelerator
+from envbuild.knowledge.gpu_wheels import (
+    SMALLEST_GPU_TORCH,
+    TORCH,
+    plugin_in,
+    tagged_for,
+    wheel_framework,
+)
+from envbuild.lock.model import Package
+from envbuild.solve.pip.files import FileChooser, InspectedFile, KeptPackages
+from envbuild.solve.pip.framework_builds import WheelBuild, examined_build, in_company
+from envbuild.solve.pip.gpu_rules import GpuRules, Misfit
+from envbuild.solve.pip.request import PipRequest
+from envbuild.util.urls import Location
+from envbuild.util.versions import agree
+
+# How far a name's preferences have been given up: first for a CPU build of another release, and
+# then for the best build of each release.
+_ANY_RELEASE, _ANY_BUILD = 1, 2
+_LOOK_AHEAD = 6
+
+
+class BuildChooser:
+    """Reviews each choice of uv's, and hides the builds that it should not have taken.
+
+    `ruled_out` has the reason for each version that the variant cannot hold, by name. The names
+    in `exhausted` have no other version that the recipe allows.
+    """
+
+    def __init__(self, fetcher: Fetcher, request: PipRequest, uv: Uv, files: FileChooser) -> None:
+        self._fetcher, self._request, self._uv, self._files = fetcher, request, uv, files
+        self.rules = GpuRules(request)
+        self.ruled_out: dict[str, dict[str, str]] = defaultdict(dict)
+        self.exhausted: set[str] = set()
+        self.constraints: dict[str, None] = {}
+        self._builds: dict[tuple[str, str], WheelBuild] = {}
+        # The names that have a CPU build, with the versions that give way to it.
+        self._for_gpus: dict[str, set[str]] = {}
+        self._given_up = Counter[str]()
+        self._giving_way: dict[str, set[str]] = {}
+        self._refused: set[str] = set()
+        self._company: Mapping[str, str] = {}
+        uv.router.hidden_versions = self._hidden
+
+    def start(self) -> None:
+        """Begin a solve, with every preference in force."""
+        self._given_up.clear()
+
+    def review(
+        self, versions: Mapping[str, str], given: Collection[str], kept: KeptPackages
+    ) -> bool:
+        """Judge uv's choice of `versions`, and return whether it must choose again."""
+        self._company = versions
+        chosen = {name: at for name, at in versions.items() if at and name not in given}
+        is_changed = False
+        for name, version in chosen.items():
+            if misfit := self.rules.library_misfit(name, version):
+                is_changed |= self._constrain(name, version, misfit)
+        pins = [f"{name}=={at}" for name, at in chosen.items() if wheel_framework(name)]
+        is_led_on = is_changed  # A new constraint moves uv past many releases at once.
+        for name, item in self._files.wheels(pins, kept).items():
+            if self._rule_out(item):
+                is_changed = self._uv.router.hides_versions = True
+                if not is_led_on:
+                    self._look_further_back(name, chosen[name])
+            elif name not in kept.packages or kept.packages[name].version != chosen[name]:
+                is_changed |= self._has_better(item)
+        if not self._uv.router.is_needed:  # uv has read the index itself, and so saw every build.
+            for name in (name for name, version in chosen.items() if tagged_for(version)):
+                is_changed |= self._hides(name, chosen[name])
+        return is_changed
+
+    def require_kept(self, wanted: Collection[str], chosen: Collection[str]) -> None:
+        """Refuse a choice that fell back on old releases only to do without a package."""
+        for name in sorted(
+            (self._refused | self.exhausted).intersection(wanted).difference(chosen)
+        ):
+            raise UvRefusal(f"no build of {name} is left that suits the variant")
+
+    def give_way(self, refusal: UvRefusal) -> bool:
+        """Give up one preference for each name in a refusal, and return whether there was any."""
+        names = [name for name in refusal.names if self._giving_way.get(name)]
+        names = [name for name in names if self._given_up[name] < _ANY_BUILD]
+        self._given_up.update(names)
+        return bool(names)
+
+    def build_of(self, item: InspectedFile) -> WheelBuild:
+        """Return what a framework's wheel is built for, by itself."""
+        key = (item.package.name, item.package.version)
+        if key not in self._builds:
+            self._builds[key] = examined_build(self._fetcher, self._request, item)
+        return self._builds[key]
+
+    def _constrain(self, name: str, version: str, misfit: Misfit) -> bool:
+        self.ruled_out[name][version] = misfit.reason
+        is_new = misfit.otherwise not in self.constraints
+        self.constraints[misfit.otherwise] = None
+        return is_new
+
+    def _rule_out(self, item: InspectedFile) -> bool:
+        """Rule out a framework's wheel if the variant cannot hold it. Return whether it does."""
+        name, version = item.package.name, item.package.version
+        build = in_company(name, self.build_of(item), self._company, self._request.lock)
+        if reason := self._misfit(name, version, build):
+            self.ruled_out[name][version] = reason
+            self._refused.add(name)
+        return bool(reason)
+
+    def _look_further_back(self, name: str, version: str) -> None:
+        """Judge the next older releases side by side, which spares uv a run for each."""
+        wheels = self._wheels(name, self._uv.router.route(name))
+        older = [wheel for wheel in wheels if Version(wheel.version) < Version(version)]
+        unjudged = [wheel for wheel in older if wheel.version not in self.ruled_out[name]]
+
+        def judge(wheel: Package) -> None:
+            if item := self._files.inspect_if_quick(wheel):
+                self._rule_out(item)
+
+        with ThreadPoolExecutor(_LOOK_AHEAD) as pool:
+            list(pool.map(judge, unjudged[:_LOOK_AHEAD]))
+
+    def _has_better(self, item: InspectedFile) -> bool:
+        """Return whether a build of PyTorch that could serve gives way to another."""
+        name, version = item.package.name, item.package.version
+        own = self.build_of(item).accelerator or CPU_ONLY
+        if not own.is_gpu or wheel_framework(name) is not TORCH:
+            return False
+        if self.rules.is_for_cpus:
+            self._look_for_cpu_build(name, version)
+        elif tagged_for(version) and not agree(own.version, self.rules.accelerator.version):
+            # The release's build with no local version may be for the variant's own.
+            for wheel in self._wheels(name, self._uv.router.route(name)):
+                if wheel.version == Version(version).public:
+                    self.build_of(self._files.inspect(wheel))
+        else:
+            return False
+        return self._hides(name, version)
+
+    def _wheels(self, name: str, projects: Iterable[IndexProject]) -> list[Package]:
+        """Return a wheel of each version that the recipe allows, newest first."""
+        wheels = self._files.best_wheels(name, self._uv.router.files_of(projects))
+        return [wheels[v] for v in sorted(self._allowed(name, wheels), key=Version, reverse=True)]
+
+    def _allowed(self, name: str, versions: Iterable[str]) -> list[str]:
+        specifier = SpecifierSet()
+        for wanted in self._request.wanted:
+            specifier &= wanted.specifier if wanted.name == name else ""
+        return list(specifier.filter(versions))
+
+    def _misfit(self, name: str, version: str, build: WheelBuild) -> str | None:
+        """Return why another version must be taken. A framework may instead lack only its extra."""
+        framework = wheel_framework(name)
+        if framework and build.accelerator == CPU_ONLY:
+            has_plugin = plugin_in(framework, self._company)
+            if framework.asked_as or has_plugin or self.rules.is_pinned(name, version):
+                return None
+        return self.rules.misfit(name, version, build)
+
+    def _hides(self, name: str, version: str) -> bool:
+        """Return whether a version that uv chose is now hidden, and see to it that it is."""
+        router = self._uv.router
+        is_hidden = version in self._hidden(name, router.files_of(router.route(name)))
+        router.hides_versions |= is_hidden
+        return is_hidden
+
+    def _hidden(self, name: str, files: list[ListedFile]) -> set[str]:
+        """Return the versions among a name's files that uv must not see."""
+        is_tagged = any("+" in file.filename for file in files)
+        if not (is_tagged or self.ruled_out.get(name) or name in self._for_gpus):
+            return set()
+        offered = self._files.best_wheels(name, files).keys()
+        for version in offered:
+            if reason := self._misfit(name, version, WheelBuild(tagged_for(version))):
+                self.ruled_out[name].setdefault(version, reason)
+        usable = offered - self.ruled_out[name].keys()
+        self.exhausted.discard(name)
+        if self._allowed(name, offered) and not self._allowed(name, usable):
+            self.exhausted.add(name)
+        giving_way = set()
+        if self._given_up[name] < _ANY_RELEASE:
+            giving_way |= self._for_gpus.get(name, set()) & usable
+        if self._given_up[name] < _ANY_BUILD:
+            giving_way |= self._lesser_builds(name, usable)
+        self._giving_way[name] = {v for v in giving_way if not self.rules.is_pinned(name, v)}
+        return self._giving_way[name] | self.ruled_out[name].keys()
+
+    def _lesser_builds(self, name: str, versions: Iterable[str]) -> set[str]:
+        """Return the versions of which the same release has a better build."""
+        releases: dict[str, dict[str, tuple[int, ...]]] = defaultdict(dict)
+        for version in versions:
+            if built_for := self._known(name, version):
+                releases[version.partition("+")[0]][version] = self.rules.rank(built_for)
+        return {v for ranks in releases.values() for v in ranks if ranks[v] > min(ranks.values())}
+
+    def _known(self, name: str, version: str) -> Accelerator | None:
+        build = self._builds.get((name, version))
+        return build.accelerator if build else tagged_for(version)
+
+    def _look_for_cpu_build(self, name: str, chosen: str) -> None:
+        """If any index has a CPU build that the recipe allows, make the GPU builds give way."""
+        for_gpus = {chosen}
+        for project in self._uv.router.candidates(name):
+            wheels = self._wheels(name, [project])
+            for_gpus |= {
+                w.version for w in wheels if (self._known(name, w.version) or CPU_ONLY).is_gpu
+            }
+            rest = [wheel for wheel in wheels if wheel.version not in for_gpus]
+            if not any(tagged_for(wheel.version) for wheel in rest):
+                with ThreadPoolExecutor(_LOOK_AHEAD) as pool:
+                    rest = list(pool.map(self._sized, rest))
+            for wheel in rest:
+                if self._is_for_cpus(wheel):
+                    self._for_gpus.setdefault(name, set()).update(for_gpus)
+                    return
+                for_gpus.add(wheel.version)
+
+    def _sized(self, wheel: Package) -> Package:
+        is_known = wheel.size or self._fetcher.offline or Location(wheel.url).is_local
+        return wheel if is_known else with_size(self._fetcher, self._request.lock, wheel)
+
+    def _is_for_cpus(self, wheel: Package) -> bool:
+        if known := self._known(wheel.name, wheel.version):
+            return not known.is_gpu
+        if (wheel.size or 0) >= SMALLEST_GPU_TORCH:
+            return False
+        return self.build_of(self._files.inspect(wheel)).accelerator == CPU_ONLY

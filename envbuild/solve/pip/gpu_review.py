@@ -1,0 +1,212 @@
+"""Proving that a solution's wheels are what the variant's name says, and telling what is not."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from packaging.version import Version
+
+from envbuild.errors import NoFittingBuild, abridge
+from envbuild.fetch.fetcher import Fetcher
+from envbuild.fetch.python_indexes import StackIndexes
+from envbuild.knowledge.accelerators import CPU_ONLY, Accelerator, Vendor, maker_of
+from envbuild.knowledge.gpu_wheels import (
+    TORCH,
+    TORCH_INDEX,
+    is_asked_for_cpus,
+    most_telling,
+    named_for,
+    tagged_for,
+    wheel_framework,
+    with_runtime_version,
+)
+from envbuild.lock.model import Lock, Package
+from envbuild.model.fit import incompatibility
+from envbuild.model.indexes import pinned_index
+from envbuild.solve.pip.build_choice import BuildChooser
+from envbuild.solve.pip.files import InspectedFile
+from envbuild.solve.pip.framework_builds import WheelBuild, in_company
+from envbuild.util.text import format_size
+from envbuild.util.versions import agree
+
+
+class GpuReview:
+    """Judges the `files` that a solve has added to `lock`."""
+
+    def __init__(
+        self,
+        fetcher: Fetcher,
+        lock: Lock,
+        files: Mapping[str, InspectedFile],
+        chooser: BuildChooser,
+    ) -> None:
+        self._fetcher, self._lock, self._chooser = fetcher, lock, chooser
+        self._rules = chooser.rules
+        self._added = [lock.pip[name] for name in sorted(files)]
+        self._versions = {name: package.version for name, package in lock.pip.items()}
+        self._frameworks = {
+            name: in_company(name, chooser.build_of(item), self._versions, lock)
+            for name, item in sorted(files.items())
+            if wheel_framework(name)
+        }
+
+    def report(self) -> None:
+        """Refuse a wheel that the variant cannot hold, and say what else an admin should know."""
+        for package in self._added:
+            if reason := self._misfit(package):
+                raise NoFittingBuild(
+                    f"{package} {reason}, so it cannot serve {self._lock.stack.variant}",
+                    hint=what_would_fit(self._fetcher, self._lock, package.name),
+                )
+        reporter = self._fetcher.reporter
+        held_back = self.held_back()
+        for name in [name for name in held_back if name in self._frameworks] or list(held_back)[:3]:
+            for reason in held_back[name][:2]:
+                reporter.notice(f"passed over newer wheels: {name} {reason}")
+        for text in self._notices():
+            reporter.notice(text)
+        for text in self._warnings():
+            reporter.warning(text)
+
+    def with_findings(self, lock: Lock, previous: Lock | None) -> Lock:
+        """Return the lock with what held its wheels back, and named by them if it follows them."""
+        held_back = {
+            name: reasons
+            for name, reasons in (previous.held_back if previous else {}).items()
+            if previous and name in lock.pip and previous.pip[name][:2] == lock.pip[name][:2]
+        }
+        lock = replace(lock, held_back=held_back | self.held_back())
+        if not lock.stack.follows_wheels:
+            return lock
+        return replace(lock, stack=replace(lock.stack, wheel_accelerator=self._held()))
+
+    def held_back(self) -> dict[str, tuple[str, ...]]:
+        """Return, by name, the newer releases that the variant cannot hold, each with its reason.
+
+        A name that is not in the lock held back whatever needed it.
+        """
+        found = {}
+        for name, reasons in sorted(self._chooser.ruled_out.items()):
+            locked = Version(Version(self._versions.get(name, "0")).public)
+            newer = {v: why for v, why in reasons.items() if Version(Version(v).public) > locked}
+            if newer and name in self._versions:
+                found[name] = tuple(describe_versions(newer))
+        if not found:
+            for name, reasons in sorted(self._chooser.ruled_out.items()):
+                if reasons and name not in self._versions:
+                    return {name: tuple(describe_versions(reasons))}
+        return found
+
+    def _misfit(self, package: Package) -> str | None:
+        name, version = package.name, package.version
+        if misfit := self._rules.library_misfit(name, version):
+            return misfit.reason
+        build = self._frameworks.get(name) or WheelBuild(tagged_for(version))
+        if build.accelerator == CPU_ONLY and self._is_meant_for_cpus(name):
+            return None
+        return self._rules.misfit(name, version, build)
+
+    def _is_meant_for_cpus(self, name: str) -> bool:
+        """Return whether the recipe asks for a CPU framework beside one that uses the GPUs."""
+        others = {*filter(wheel_framework, self._versions), *self._lock.frameworks}
+        others -= {n for n, build in self._frameworks.items() if build.accelerator == CPU_ONLY}
+        return bool(others) and is_asked_for_cpus(name, self._lock.stack.pip.texts)
+
+    def _held(self) -> Accelerator | None:
+        """Return the GPUs that the frameworks use, or else any other wheel that is asked for."""
+        stack = self._lock.stack
+        named = {line.name for line in stack.pip}
+        others = [p for p in self._added if p.name in named or not self._frameworks]
+        shown = most_telling(build.accelerator for build in self._frameworks.values())
+        shown = shown or most_telling(named_for(p.name, p.version) for p in others)
+        if shown is None or self._rules.is_for_cpus:
+            return None
+        shown = with_runtime_version(shown, self._versions)
+        has_a_name = shown.version or shown.vendor is Vendor.INTEL
+        return shown if has_a_name and not incompatibility(None, shown, stack.target) else None
+
+    def _notices(self) -> Iterator[str]:
+        own = self._rules.accelerator
+        for name, build in self._frameworks.items():
+            built_for, package = build.accelerator or own, self._lock.pip[name]
+            built_for = with_runtime_version(built_for, self._versions)
+            if own.is_gpu and not agree(built_for.version, own.version):
+                yield f"{package} uses {built_for}, and not this variant's {own}"
+            elif not built_for.is_gpu and build.accelerator and self._has_gpus:
+                hint = what_would_fit(self._fetcher, self._lock, name)
+                yield f"{package} uses no GPU" + (
+                    "" if self._is_meant_for_cpus(name) else f": {hint}"
+                )
+
+    @property
+    def _has_gpus(self) -> bool:
+        is_possible = self._rules.accelerator.is_gpu or self._lock.stack.target.gpus
+        return bool(is_possible) and not self._rules.is_for_cpus
+
+    def _warnings(self) -> Iterator[str]:
+        rules, stack = self._rules, self._lock.stack
+        shown = {p.name: named_for(p.name, p.version) or CPU_ONLY for p in self._added}
+        shown |= {
+            n: b.accelerator
+            for n, b in self._frameworks.items()
+            if n == TORCH.core and b.accelerator
+        }
+        for_gpus = [p for p in self._added if shown[p.name].is_gpu]
+        if rules.is_for_cpus and for_gpus:
+            names = [p.name for p in for_gpus if wheel_framework(p.name)]
+            names += [n for n, b in self._frameworks.items() if (b.accelerator or CPU_ONLY).is_gpu]
+            cost = format_size(sum(p.size or 0 for p in for_gpus))
+            first = sorted(for_gpus, key=lambda p: (p.name not in names, -(p.size or 0)))
+            yield (
+                f"{stack.variant} is for CPUs, and holds {cost} of wheels for "
+                f"{most_telling(shown.values())} ({abridge(map(str, first), 3)}): "
+                + what_would_fit(self._fetcher, self._lock, (names or [first[0].name])[0])
+            )
+        elif not stack.target.cuda_driver:
+            for package in (p for p in for_gpus if rules.is_newer_cuda(shown[p.name])):
+                yield (
+                    f"{package} is for {shown[package.name]}, which needs a newer driver than "
+                    f"{rules.accelerator} does: state the target's `cuda_driver`"
+                )
+
+
+def describe_versions(reasons: Mapping[str, str]) -> list[str]:
+    """Return a line for each reason, with the versions that it holds for. The newest come first."""
+    versions: dict[str, list[str]] = {}
+    for version in sorted(reasons, key=Version, reverse=True):
+        versions.setdefault(reasons[version], []).append(version)
+    return [
+        f"{newest} {reason}" + (f" (also {abridge(older, 3)})" if older else "")
+        for reason, (newest, *older) in versions.items()
+    ]
+
+
+def explain_ruled_out(chooser: BuildChooser, names: Collection[str]) -> dict[str, list[str]]:
+    """Return why versions of these names were ruled out. A framework's come first."""
+    relevant = [name for name, reasons in chooser.ruled_out.items() if reasons and name in names]
+    relevant.sort(key=lambda name: (not wheel_framework(name), name))
+    return {name: describe_versions(chooser.ruled_out[name])[:4] for name in relevant[:3]}
+
+
+def what_would_fit(fetcher: Fetcher, lock: Lock, name: str) -> str:
+    """Return the line of a recipe that would give a package the variant's accelerator."""
+    stack, framework = lock.stack, wheel_framework(name)
+    wanted, vendor = stack.accelerator, stack.target.vendor
+    if stack.follows_wheels and not wanted.is_gpu and vendor and vendor is not Vendor.NONE:
+        return f"for {maker_of(vendor)} GPUs, add `{Accelerator(vendor).setting}` to the recipe"
+    if framework and (line := framework.asked_as.get(wanted.vendor)):
+        spec = line.format(major=wanted.major)
+        entry = f'{{spec: "{spec}", when: {{gpu: {wanted.vendor}}}}}'
+        return f"for {wanted}, ask for {spec} under `pip`, as `- {entry}`"
+    if framework is TORCH and pinned_index(stack.indexes, name) != TORCH_INDEX:
+        address = StackIndexes(fetcher, lock).resolve(TORCH_INDEX)
+        return (
+            f"PyTorch's index, {address}, has {wanted} builds: add "
+            f'`indexes: {{"torch*": {TORCH_INDEX}}}` to the recipe'
+        )
+    if not (wanted.is_gpu or framework or stack.follows_wheels):
+        return "limit what needs them to GPU variants, with `when: {gpu: nvidia}`"
+    if framework:
+        return f"ask for another release of {name}, or another version of {wanted.key}"
+    if stack.target.cuda_driver and not wanted.is_gpu:
+        wanted = Accelerator.of_cuda(stack.target.cuda_driver)
+    return f"ask for a release that is built for {wanted}"
