@@ -53,6 +53,8 @@ TORCH_GPU_LIBRARIES = {
     "torch/lib/libtorch_hip.so": Vendor.AMD,
     "torch/lib/libtorch_xpu.so": Vendor.INTEL,
 }
+# Libraries that are released with PyTorch 2.N: their major version, and their minor one less N.
+_RELEASED_WITH_TORCH = {"torchaudio": (2, 0), "torchvision": (0, 15)}
 # In bytes. PyTorch's wheels for CPUs are under 200 MB, and those with CUDA code over 400 MB.
 SMALLEST_GPU_TORCH = 300_000_000
 
@@ -116,6 +118,18 @@ def first_release_without(name: str, gpu: str) -> str | None:
     """Return the release from which a library has no code for this NVIDIA GPU, if there is one."""
     release, oldest = _RAISED_FLOORS.get(name, (None, "0"))
     return release if numbers(gpu) < numbers(oldest) else None
+
+
+def first_release_after(name: str, torch: str) -> str | None:
+    """Return the first release of a library of PyTorch's that is built for a later PyTorch.
+
+    Their metadata does not always say so.
+    """
+    release = numbers(torch)[:2]
+    if name not in _RELEASED_WITH_TORCH or release[:1] != (2,) or not release[1:]:
+        return None
+    major, offset = _RELEASED_WITH_TORCH[name]
+    return f"{major}.{release[1] + offset + 1}"
 
 
 def most_telling(shown: Iterable[Accelerator | None]) -> Accelerator | None:

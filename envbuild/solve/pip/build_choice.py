@@ -22,6 +22,7 @@ from envbuild.knowledge.accelerators import CPU_ONLY, Accelerator
 from envbuild.knowledge.gpu_wheels import (
     SMALLEST_GPU_TORCH,
     TORCH,
+    first_release_after,
     plugin_in,
     tagged_for,
     wheel_framework,
@@ -32,7 +33,7 @@ from envbuild.solve.pip.framework_builds import WheelBuild, examined_build, in_c
 from envbuild.solve.pip.gpu_rules import GpuRules, Misfit
 from envbuild.solve.pip.request import PipRequest
 from envbuild.util.urls import Location
-from envbuild.util.versions import agree
+from envbuild.util.versions import agree, numbers
 
 # How far a name's preferences have been given up: first for a CPU build of another release, and
 # then for the best build of each release.
@@ -41,37 +42,53 @@ _LOOK_AHEAD = 6
 
 
 class BuildChooser:
-    """Reviews each choice of uv's, and hides the builds that it should not have taken.
-
-    `ruled_out` has the reason for each version that the variant cannot hold, by name. The names
-    in `exhausted` have no other version that the recipe allows.
-    """
+    """Reviews each choice of uv's, and hides the builds that it should not have taken."""
 
     def __init__(self, fetcher: Fetcher, request: PipRequest, uv: Uv, files: FileChooser) -> None:
         self._fetcher, self._request, self._uv, self._files = fetcher, request, uv, files
         self.rules = GpuRules(request)
-        self.ruled_out: dict[str, dict[str, str]] = defaultdict(dict)
-        self.exhausted: set[str] = set()
-        self.constraints: dict[str, None] = {}
+        self._ruled_out: dict[str, dict[str, str]] = defaultdict(dict)
+        self._ahead: dict[str, dict[str, str]] = {}
+        # The names that have no version left which the recipe allows.
+        self._exhausted: set[str] = set()
+        self._for_good: dict[str, None] = {}
+        self._for_this_torch: dict[str, None] = {}
         self._builds: dict[tuple[str, str], WheelBuild] = {}
         # The names that have a CPU build, with the versions that give way to it.
         self._for_gpus: dict[str, set[str]] = {}
         self._given_up = Counter[str]()
         self._giving_way: dict[str, set[str]] = {}
+        # The frameworks of which uv chose a version that was then ruled out.
         self._refused: set[str] = set()
         self._company: Mapping[str, str] = {}
         uv.router.hidden_versions = self._hidden
 
+    @property
+    def ruled_out(self) -> dict[str, dict[str, str]]:
+        """For each name, the versions that the variant cannot hold, with the reason."""
+        names = sorted(self._ruled_out.keys() | self._ahead.keys())
+        found = {n: self._ahead.get(n, {}) | self._ruled_out.get(n, {}) for n in names}
+        return {name: reasons for name, reasons in found.items() if reasons}
+
+    @property
+    def constraints(self) -> list[str]:
+        """The pip constraints that follow from the choices so far."""
+        return [*self._for_good, *self._for_this_torch]
+
     def start(self) -> None:
         """Begin a solve, with every preference in force."""
         self._given_up.clear()
+        self._for_this_torch = {}
 
     def review(
-        self, versions: Mapping[str, str], given: Collection[str], kept: KeptPackages
+        self, versions: Mapping[str, str], given: Mapping[str, str], kept: KeptPackages
     ) -> bool:
-        """Judge uv's choice of `versions`, and return whether it must choose again."""
-        self._company = versions
+        """Judge uv's choice of `versions`, and return whether it must choose again.
+
+        `given` are the versions that conda or a layer's base supplies.
+        """
         chosen = {name: at for name, at in versions.items() if at and name not in given}
+        self._company = {**versions, **given}
         is_changed = False
         for name, version in chosen.items():
             if misfit := self.rules.library_misfit(name, version):
@@ -82,18 +99,18 @@ class BuildChooser:
             if self._rule_out(item):
                 is_changed = self._uv.router.hides_versions = True
                 if not is_led_on:
-                    self._look_further_back(name, chosen[name])
+                    self._judge_others(name, below=chosen[name])
             elif name not in kept.packages or kept.packages[name].version != chosen[name]:
                 is_changed |= self._has_better(item)
         if not self._uv.router.is_needed:  # uv has read the index itself, and so saw every build.
             for name in (name for name, version in chosen.items() if tagged_for(version)):
                 is_changed |= self._hides(name, chosen[name])
-        return is_changed
+        return is_changed or self._hold_to_torch(chosen)
 
     def require_kept(self, wanted: Collection[str], chosen: Collection[str]) -> None:
         """Refuse a choice that fell back on old releases only to do without a package."""
         for name in sorted(
-            (self._refused | self.exhausted).intersection(wanted).difference(chosen)
+            (self._refused | self._exhausted).intersection(wanted).difference(chosen)
         ):
             raise UvRefusal(f"no build of {name} is left that suits the variant")
 
@@ -104,6 +121,13 @@ class BuildChooser:
         self._given_up.update(names)
         return bool(names)
 
+    def without_builds(self, names: Collection[str]) -> set[str]:
+        """Return those of a refusal's names of which no version can serve the variant."""
+        for name in self._refused.intersection(names):
+            self._judge_others(name)
+            self._hides(name, "")
+        return self._exhausted.intersection(names)
+
     def build_of(self, item: InspectedFile) -> WheelBuild:
         """Return what a framework's wheel is built for, by itself."""
         key = (item.package.name, item.package.version)
@@ -112,32 +136,43 @@ class BuildChooser:
         return self._builds[key]
 
     def _constrain(self, name: str, version: str, misfit: Misfit) -> bool:
-        self.ruled_out[name][version] = misfit.reason
-        is_new = misfit.otherwise not in self.constraints
-        self.constraints[misfit.otherwise] = None
+        self._ruled_out[name][version] = misfit.reason
+        is_new = misfit.otherwise not in self._for_good
+        self._for_good[misfit.otherwise] = None
         return is_new
+
+    def _hold_to_torch(self, chosen: Mapping[str, str]) -> bool:
+        """Keep PyTorch's libraries from running ahead of it, and return whether one had."""
+        torch, known = self._company.get(TORCH.core, ""), len(self._for_this_torch)
+        for name, version in chosen.items():
+            first = first_release_after(name, torch)
+            if first and numbers(version) >= numbers(first):
+                self._for_this_torch[f"{name}<{first}.dev0"] = None
+                self._ahead[name] = {version: f"is built for a later PyTorch than {torch}"}
+        return len(self._for_this_torch) > known
 
     def _rule_out(self, item: InspectedFile) -> bool:
         """Rule out a framework's wheel if the variant cannot hold it. Return whether it does."""
         name, version = item.package.name, item.package.version
         build = in_company(name, self.build_of(item), self._company, self._request.lock)
         if reason := self._misfit(name, version, build):
-            self.ruled_out[name][version] = reason
+            self._ruled_out[name][version] = reason
             self._refused.add(name)
         return bool(reason)
 
-    def _look_further_back(self, name: str, version: str) -> None:
-        """Judge the next older releases side by side, which spares uv a run for each."""
+    def _judge_others(self, name: str, below: str | None = None) -> None:
+        """Judge a framework's other releases side by side: a few `below` a version, or else all."""
         wheels = self._wheels(name, self._uv.router.route(name))
-        older = [wheel for wheel in wheels if Version(wheel.version) < Version(version)]
-        unjudged = [wheel for wheel in older if wheel.version not in self.ruled_out[name]]
+        unjudged = [wheel for wheel in wheels if wheel.version not in self._ruled_out[name]]
+        if below:
+            unjudged = [w for w in unjudged if Version(w.version) < Version(below)][:_LOOK_AHEAD]
 
         def judge(wheel: Package) -> None:
             if item := self._files.inspect_if_quick(wheel):
                 self._rule_out(item)
 
         with ThreadPoolExecutor(_LOOK_AHEAD) as pool:
-            list(pool.map(judge, unjudged[:_LOOK_AHEAD]))
+            list(pool.map(judge, unjudged))
 
     def _has_better(self, item: InspectedFile) -> bool:
         """Return whether a build of PyTorch that could serve gives way to another."""
@@ -186,23 +221,23 @@ class BuildChooser:
     def _hidden(self, name: str, files: list[ListedFile]) -> set[str]:
         """Return the versions among a name's files that uv must not see."""
         is_tagged = any("+" in file.filename for file in files)
-        if not (is_tagged or self.ruled_out.get(name) or name in self._for_gpus):
+        if not (is_tagged or self._ruled_out.get(name) or name in self._for_gpus):
             return set()
         offered = self._files.best_wheels(name, files).keys()
         for version in offered:
             if reason := self._misfit(name, version, WheelBuild(tagged_for(version))):
-                self.ruled_out[name].setdefault(version, reason)
-        usable = offered - self.ruled_out[name].keys()
-        self.exhausted.discard(name)
+                self._ruled_out[name].setdefault(version, reason)
+        usable = offered - self._ruled_out[name].keys()
+        self._exhausted.discard(name)
         if self._allowed(name, offered) and not self._allowed(name, usable):
-            self.exhausted.add(name)
+            self._exhausted.add(name)
         giving_way = set()
         if self._given_up[name] < _ANY_RELEASE:
             giving_way |= self._for_gpus.get(name, set()) & usable
         if self._given_up[name] < _ANY_BUILD:
             giving_way |= self._lesser_builds(name, usable)
         self._giving_way[name] = {v for v in giving_way if not self.rules.is_pinned(name, v)}
-        return self._giving_way[name] | self.ruled_out[name].keys()
+        return self._giving_way[name] | self._ruled_out[name].keys()
 
     def _lesser_builds(self, name: str, versions: Iterable[str]) -> set[str]:
         """Return the versions of which the same release has a better build."""

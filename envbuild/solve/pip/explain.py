@@ -100,7 +100,7 @@ def explain_refusal(
     """Return uv's refusal as an error, with what envbuild ruled out and what conda fixed."""
     target, python, names = lock.stack.target, chooser.uv.python, refusal.names
     for name, reasons in explain_ruled_out(
-        chooser.builds, names & chooser.builds.exhausted
+        chooser.builds, chooser.builds.without_builds(names)
     ).items():
         found = [f"  {name} {reason}" for reason in reasons]
         return NoFittingBuild(

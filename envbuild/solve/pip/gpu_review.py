@@ -85,14 +85,14 @@ class GpuReview:
         A name that is not in the lock held back whatever needed it.
         """
         found = {}
-        for name, reasons in sorted(self._chooser.ruled_out.items()):
+        for name, reasons in self._chooser.ruled_out.items():
             locked = Version(Version(self._versions.get(name, "0")).public)
             newer = {v: why for v, why in reasons.items() if Version(Version(v).public) > locked}
             if newer and name in self._versions:
                 found[name] = tuple(describe_versions(newer))
         if not found:
-            for name, reasons in sorted(self._chooser.ruled_out.items()):
-                if reasons and name not in self._versions:
+            for name, reasons in self._chooser.ruled_out.items():
+                if name not in self._versions:
                     return {name: tuple(describe_versions(reasons))}
         return found
 
@@ -182,7 +182,7 @@ def describe_versions(reasons: Mapping[str, str]) -> list[str]:
 
 def explain_ruled_out(chooser: BuildChooser, names: Collection[str]) -> dict[str, list[str]]:
     """Return why versions of these names were ruled out. A framework's come first."""
-    relevant = [name for name, reasons in chooser.ruled_out.items() if reasons and name in names]
+    relevant = [name for name in chooser.ruled_out if name in names]
     relevant.sort(key=lambda name: (not wheel_framework(name), name))
     return {name: describe_versions(chooser.ruled_out[name])[:4] for name in relevant[:3]}
 
@@ -200,7 +200,7 @@ def what_would_fit(fetcher: Fetcher, lock: Lock, name: str) -> str:
     if framework is TORCH and pinned_index(stack.indexes, name) != TORCH_INDEX:
         address = StackIndexes(fetcher, lock).resolve(TORCH_INDEX)
         return (
-            f"PyTorch's index, {address}, has {wanted} builds: add "
+            f"PyTorch has its own index for {wanted}, {address}: add "
             f'`indexes: {{"torch*": {TORCH_INDEX}}}` to the recipe'
         )
     if not (wanted.is_gpu or framework or stack.follows_wheels):

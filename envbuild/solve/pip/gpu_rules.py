@@ -50,14 +50,17 @@ class GpuRules:
         built_for = build.accelerator
         if built_for is None or self.is_for_cpus:
             return None
-        is_exempt = self.is_pinned(name, version) and not wheel_framework(name)
+        framework = wheel_framework(name)
+        is_exempt = self.is_pinned(name, version) and not framework
         if not built_for.is_gpu:
             must_use_gpus = self.binds_frameworks and not is_exempt
-            return "is a CPU build" if must_use_gpus else None
+            is_all_it_is = not (framework and framework.asked_as) or name.endswith("-cpu")
+            reason = "is a CPU build" if is_all_it_is else "lacks the packages that give it GPUs"
+            return reason if must_use_gpus else None
         if self._vendor not in (None, built_for.vendor):
             return f"is built for {built_for}"
-        if reason := self.beyond_target(name, built_for):
-            return reason
+        if beyond := self._beyond_target(name, built_for):
+            return beyond
         majors = {built_for.major, self.accelerator.major} - {None}
         if len(majors) > 1 and not is_exempt:
             return f"is built for {built_for}"
@@ -70,14 +73,14 @@ class GpuRules:
         built_for = named_for(name, version)
         if self.is_for_cpus or not built_for or tagged_for(version):
             return None
-        if reason := self.beyond_target(name, built_for):
+        if reason := self._beyond_target(name, built_for):
             return Misfit(reason, ruling_out(name, version))
         for gpu in self._nvidia_gpus:
             if (first := first_release_without(name, gpu)) and numbers(version) >= numbers(first):
                 return Misfit(f"has no code for the {describe_gpu(gpu)}", f"{name}<{first}")
         return None
 
-    def beyond_target(self, name: str, built_for: Accelerator) -> str | None:
+    def _beyond_target(self, name: str, built_for: Accelerator) -> str | None:
         """Return why the target's driver or GPUs cannot run a version of CUDA.
 
         A driver runs every minor version of its own major one. One that is not stated is taken to

@@ -106,9 +106,8 @@ class VersionChooser:
                     continue
                 raise
             versions = {name: choice.version(name) for name in choice.pins}
-            if not (
-                self._read_extras(choice) or self.builds.review(versions, self.given, self.kept)
-            ):
+            given = {name: release.version for name, release in self.given.items()}
+            if not (self._read_extras(choice) or self.builds.review(versions, given, self.kept)):
                 return choice
         raise UvRefusal(f"gave up after {MAX_ROUNDS} rounds of ruling out versions")
 

@@ -96,6 +96,14 @@ def test_what_held_a_release_back_outlasts_another_change(site):
     assert "P100" in site.json("why", "demo", "torch", "--target", "p100")["held_back"][1]
 
 
+def test_pytorchs_libraries_are_held_back_with_it(site):
+    for version in ("2.7.1", "2.10.0", "2.11.0"):  # Their metadata does not name torch.
+        site.index.add("torchaudio", version)
+    _, versions, _ = lock(site, "p100", cuda="12.6", pip=["torch", "torchaudio"])
+    assert versions["torchaudio"] == versions["torch"] == "2.7.1"
+    assert "a later PyTorch" in site.run("why", "demo", "torchaudio").stdout
+
+
 def test_a_pin_without_code_for_the_gpu_is_refused(site):
     said = refusal(site, "p100", cuda=["12.8", "12.6"], pip=["torch==2.8.0"])
     assert "torch 2.8.0 has no code for the P100 (sm_60): it has sm_70" in said
