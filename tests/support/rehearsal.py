@@ -87,7 +87,10 @@ class Rehearsal:
         }
         for release, contents in self.contents.items():
             add_osu_release(self.channels, release, contents)
-        _add_build_tools(add_companions(self.channels)[1])
+        conda_forge = add_companions(self.channels)[1]
+        _add_build_tools(conda_forge)
+        for subdir in SUBDIRS.values():
+            conda_forge.add_python("3.12.7", subdir)
         _add_wmlce(Channel(self.channels / "wmlce"))
         self._add_intel()
         self._add_wheels()
