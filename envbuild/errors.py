@@ -71,6 +71,9 @@ class Unsatisfiable(EnvbuildError):
 class NoFittingBuild(Unsatisfiable):
     """No index has a build of a wheel for the variant's accelerator and its target's GPUs."""
 
+    # Set where the package's builds for this Python are too new, so that older releases may do.
+    too_new: str | None = None
+
 
 class DownloadFailed(EnvbuildError):
     """A download failed, or did not match its hash."""

@@ -23,6 +23,7 @@ from envbuild.knowledge.gpu_wheels import (
     SMALLEST_GPU_TORCH,
     TORCH,
     first_release_after,
+    named_for,
     plugin_in,
     tagged_for,
     wheel_framework,
@@ -31,7 +32,7 @@ from envbuild.lock.model import Package
 from envbuild.solve.pip.files import FileChooser, InspectedFile, KeptPackages
 from envbuild.solve.pip.framework_builds import WheelBuild, examined_build, in_company
 from envbuild.solve.pip.gpu_rules import GpuRules, Misfit
-from envbuild.solve.pip.request import PipRequest
+from envbuild.solve.pip.request import PipRequest, is_barred_from_wheels
 from envbuild.util.urls import Location
 from envbuild.util.versions import agree, numbers
 
@@ -109,10 +110,8 @@ class BuildChooser:
 
     def require_kept(self, wanted: Collection[str], chosen: Collection[str]) -> None:
         """Refuse a choice that fell back on old releases only to do without a package."""
-        for name in sorted(
-            (self._refused | self._exhausted).intersection(wanted).difference(chosen)
-        ):
-            raise UvRefusal(f"no build of {name} is left that suits the variant")
+        if lost := (self._refused | self._exhausted).intersection(wanted).difference(chosen):
+            raise UvRefusal(f"no build of {min(lost)} is left that suits the variant")
 
     def give_way(self, refusal: UvRefusal) -> bool:
         """Give up one preference for each name in a refusal, and return whether there was any."""
@@ -127,6 +126,12 @@ class BuildChooser:
             self._judge_others(name)
             self._hides(name, "")
         return self._exhausted.intersection(names)
+
+    def may_fit_if_older(self, name: str) -> bool:
+        """Return whether the oldest version that was ruled out is at least for the right GPUs."""
+        oldest = min(self.ruled_out[name], key=Version)
+        built_for = self._known(name, oldest) or named_for(name, oldest)
+        return built_for is not None and self.rules.is_for_own_gpus(built_for)
 
     def build_of(self, item: InspectedFile) -> WheelBuild:
         """Return what a framework's wheel is built for, by itself."""
@@ -237,7 +242,10 @@ class BuildChooser:
         if self._given_up[name] < _ANY_BUILD:
             giving_way |= self._lesser_builds(name, usable)
         self._giving_way[name] = {v for v in giving_way if not self.rules.is_pinned(name, v)}
-        return self._giving_way[name] | self._ruled_out[name].keys()
+        # uv would rather build an ancient sdist than give up.
+        is_built = is_barred_from_wheels(name, self._request.lock.stack)
+        sources = {file.release[1] for file in files if name in self._refused and not is_built}
+        return self._giving_way[name] | self._ruled_out[name].keys() | (sources - offered)
 
     def _lesser_builds(self, name: str, versions: Iterable[str]) -> set[str]:
         """Return the versions of which the same release has a better build."""

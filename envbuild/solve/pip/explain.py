@@ -99,17 +99,12 @@ def explain_refusal(
 ) -> Unsatisfiable:
     """Return uv's refusal as an error, with what envbuild ruled out and what conda fixed."""
     target, python, names = lock.stack.target, chooser.uv.python, refusal.names
-    for name, reasons in explain_ruled_out(
-        chooser.builds, chooser.builds.without_builds(names)
-    ).items():
-        found = [f"  {name} {reason}" for reason in reasons]
-        return NoFittingBuild(
-            "\n".join([f"no build of {name} suits {lock.stack.variant}:", *found]),
-            hint="; ".join(
-                [what_would_fit(fetcher, lock, name), *index_hints(refusal, lock, chooser)]
-            ),
-            details=str(refusal),
-        )
+    if exhausted := explain_ruled_out(chooser.builds, chooser.builds.without_builds(names)):
+        name, reasons = next(iter(exhausted.items()))
+        lines = [f"no build of {name} for Python {python} suits {lock.stack.variant}:"]
+        lines += [f"  {name} {reason}" for reason in reasons]
+        hints = [what_would_fit(fetcher, lock, name), *index_hints(refusal, lock, chooser)]
+        return _no_fitting_build(name, lines, hints, refusal, chooser)
     abi = " and a free-threaded Python" if chooser.uv.is_free_threaded else ""
     lines = [
         f"{pin} has Requires-Python {required}, and the lock has Python {python}"
@@ -153,5 +148,14 @@ def explain_refusal(
             "if its build imports the environment's packages, add "
             f"`build: {{{unbuilt}: {{isolation: false}}}}`"
         )
-    kind = NoFittingBuild if ruled_out else Unsatisfiable
-    return kind("\n".join(lines), hint="; ".join(hints), details=str(refusal))
+    if ruled_out:
+        return _no_fitting_build(next(iter(ruled_out)), lines, hints, refusal, chooser)
+    return Unsatisfiable("\n".join(lines), hint="; ".join(hints), details=str(refusal))
+
+
+def _no_fitting_build(
+    name: str, lines: list[str], hints: list[str], refusal: UvRefusal, chooser: VersionChooser
+) -> NoFittingBuild:
+    error = NoFittingBuild("\n".join(lines), hint="; ".join(hints), details=str(refusal))
+    error.too_new = name if chooser.builds.may_fit_if_older(name) else None
+    return error

@@ -57,7 +57,7 @@ class GpuRules:
             is_all_it_is = not (framework and framework.asked_as) or name.endswith("-cpu")
             reason = "is a CPU build" if is_all_it_is else "lacks the packages that give it GPUs"
             return reason if must_use_gpus else None
-        if self._vendor not in (None, built_for.vendor):
+        if not self.is_for_own_gpus(built_for):
             return f"is built for {built_for}"
         if beyond := self._beyond_target(name, built_for):
             return beyond
@@ -99,6 +99,10 @@ class GpuRules:
         if not (driver or is_named) and self.is_newer_cuda(built_for):
             return f"is for CUDA {built_for.major}, and this variant is for {self.accelerator}"
         return None
+
+    def is_for_own_gpus(self, built_for: Accelerator) -> bool:
+        """Return whether a build is for the GPUs of the variant's vendor, or else the target's."""
+        return built_for.is_gpu and self._vendor in (None, built_for.vendor)
 
     def is_newer_cuda(self, built_for: Accelerator) -> bool:
         """Return whether a build is for a later major version of CUDA than the variant."""

@@ -4,13 +4,13 @@ Where the recipe names no Python, the newest one for which the pip packages have
 """
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.errors import Unsatisfiable, abridge
+from envbuild.errors import NoFittingBuild, Unsatisfiable, abridge
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.python_indexes import StackIndexes
 from envbuild.fetch.target_python import is_free_threaded
@@ -29,6 +29,7 @@ from envbuild.solve.pip.resolver import PipResolver, PipSolution
 from envbuild.util.versions import minor_version, numbers
 
 _OLDEST_PYTHON = (3, 6)
+_MOST_PYTHONS_TRIED = 5
 
 
 class OlderPython(NamedTuple):
@@ -72,7 +73,14 @@ def add_pip_packages(
         may_choose, older = lock.stack.python is None and not has_python, None
         if may_choose:
             older = _python_with_wheels(indexes, request, lock, _from_index(fetcher, lock), folder)
-        resolved = solve(older)
+        try:
+            resolved = solve(older)
+        except NoFittingBuild as error:
+            if not may_choose:
+                raise
+            resolved, older = _python_with_builds(
+                indexes, request, older.lock if older else lock, solve, error
+            )
         if may_choose and _builds_a_dependency(resolved):
             pins = [
                 resolved.choice.pins[n] for n in resolved.lock.pip if resolved.choice.version(n)
@@ -135,6 +143,31 @@ def _python_with_wheels(
             if not fewest:
                 break
     return best
+
+
+def _python_with_builds(
+    indexes: Indexes,
+    request: CondaRequest,
+    lock: Lock,
+    solve: Callable[[OlderPython], PipSolution],
+    error: NoFittingBuild,
+) -> tuple[PipSolution, OlderPython]:
+    """Solve with the newest Python that has builds for the target's GPUs, after `lock`'s had none.
+
+    The releases for an old driver or GPU have no wheels for a new Python.
+    """
+    for python in _older_pythons(indexes, lock)[:_MOST_PYTHONS_TRIED]:
+        if not error.too_new:
+            break
+        if solved := _with_python(indexes, request, lock, python, may_downgrade=True):
+            older = OlderPython(*solved, [f"{error.too_new} for {lock.stack.target.label}"])
+            try:
+                return solve(older), older
+            except NoFittingBuild as again:
+                error = again
+            except Unsatisfiable:
+                break
+    raise error
 
 
 def _without_wheels(releases: list[ChosenRelease]) -> list[str]:

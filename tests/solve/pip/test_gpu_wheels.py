@@ -104,6 +104,21 @@ def test_pytorchs_libraries_are_held_back_with_it(site):
     assert "a later PyTorch" in site.run("why", "demo", "torchaudio").stdout
 
 
+def test_an_open_python_is_one_that_a_fitting_release_has_wheels_for(site):
+    site.channel.add_python("3.14.0")
+    index = Index(site.served / "all")
+    for version, tag, python in (("2.7.1", "cu126", "cp311"), ("2.11.0", "cu130", "cp314")):
+        index.add("torch", f"{version}+{tag}", tag=f"{python}-{python}-manylinux_2_28_x86_64")
+    keys = {"cuda": "12.6", "indexes": {"torch": f"{site.server.url}/all/simple"}}
+    variant, _, said = lock(site, "v100", pip=["torch"], **keys)
+    assert variant == "v100-py3.11-cuda12.6" and "took Python 3.11" in said
+
+
+def test_an_old_sdist_is_no_way_around_the_variant(site):
+    site.index.add_sdist("torch", "0.1.2")
+    assert "is a CPU build" in refusal(site, "grace", cuda="12.8", pip=["torch"])
+
+
 def test_a_pin_without_code_for_the_gpu_is_refused(site):
     said = refusal(site, "p100", cuda=["12.8", "12.6"], pip=["torch==2.8.0"])
     assert "torch 2.8.0 has no code for the P100 (sm_60): it has sm_70" in said
@@ -178,7 +193,7 @@ def test_a_sites_own_build_is_judged_by_its_files(site):
 @pytest.mark.parametrize(("target", "keys"), [("amd", {"rocm": "6.4"}), ("intel", {"xpu": True})])
 def test_another_vendors_build_is_refused(site, target, keys):
     said = refusal(site, target, pip=["torch"], **keys)
-    assert "no build of torch suits" in said and "pytorch" in said
+    assert "no build of torch for Python 3.11.0 suits" in said and "pytorch" in said
 
 
 def test_a_cpu_variant_takes_an_older_cpu_build(site):
