@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from envbuild.activation.oneapi import find_oneapi_root
-from envbuild.knowledge.gpus import GPU_ARCHITECTURES, architecture_of
+from envbuild.knowledge.accelerators import Vendor
 from envbuild.knowledge.mpi import implementation_named
+from envbuild.operations.probe_gpus import find_gpus
 from envbuild.report import Reporter
 from envbuild.util import host
 from envbuild.util.files import safe_name
@@ -37,13 +38,15 @@ def probe(reporter: Reporter, name: str | None) -> Probed:
     """Describe this host as a target, which is named after the host unless `name` is given."""
     node = re.sub(r"[^A-Za-z0-9_-]", "", os.uname().nodename.partition(".")[0]).strip("-")
     name = safe_name(name or node or "node", "target")
+    gpus = find_gpus(reporter)
     facts = {
         "arch": host.arch(),
         "cpu": host.cpu_level(),
         "glibc": host.glibc(),
         "page_size": os.sysconf("SC_PAGESIZE"),
-        "cuda_driver": host.cuda_driver(),
-        "gpus": _gpus(reporter),
+        "cuda_driver": host.cuda_driver() if gpus.vendor in (Vendor.NVIDIA, Vendor.NONE) else None,
+        # An empty list asks for CPU builds.
+        "gpus": None if gpus.unknown and not gpus.known else gpus.known,
         "oneapi_root": find_oneapi_root(),
         "externals": find_externals() or None,
     }
@@ -61,18 +64,6 @@ def _yaml(mapping: dict[str, Any], indent: str) -> Iterator[str]:
             yield f"{indent}{key}: [{', '.join(map(quoted, value))}]"
         else:
             yield f"{indent}{key}: {value if isinstance(value, int) else quoted(value)}"
-
-
-def _gpus(reporter: Reporter) -> list[str] | None:
-    """Return the GPUs' models. If none of them is known, return None: [] asks for CPU builds."""
-    models = {level: model for model, level in reversed(GPU_ARCHITECTURES.items())}
-    gpus, found = [], dict.fromkeys(host.gpus())
-    for gpu in found:
-        if level := architecture_of(gpu):
-            gpus.append(models.get(level, level))
-        else:
-            reporter.warning(f"add the compute capability of '{gpu}' to `gpus` by hand")
-    return gpus if gpus or not found else None
 
 
 def find_externals() -> dict[str, dict[str, str]]:

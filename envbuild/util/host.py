@@ -49,24 +49,11 @@ def cpu_level(cpuinfo: str | None = None) -> str | None:
 
 def cuda_driver() -> str | None:
     """Return the newest CUDA version that the NVIDIA driver supports, if there is a driver."""
-    found = re.search(r"CUDA Version\s*:\s*(\d+\.\d+)", _nvidia_smi())
-    return found[1] if found else None
-
-
-def gpus() -> list[str]:
-    """Return each NVIDIA GPU's compute capability, or its name if the driver is too old to say."""
-    listed = _nvidia_smi("--query-gpu=compute_cap", "--format=csv,noheader")
-    if capabilities := re.findall(r"^\s*(\d+\.\d)\s*$", listed, re.M):
-        return capabilities
-    names = _nvidia_smi("--query-gpu=name", "--format=csv,noheader")
-    return [name.strip() for name in names.splitlines() if name.strip()]
-
-
-def _nvidia_smi(*arguments: str) -> str:
     from envbuild.util.processes import run_program
 
     try:
-        done = run_program(["nvidia-smi", *arguments], timeout=30)
+        done = run_program(["nvidia-smi"], timeout=30)
     except OSError:
-        return ""
-    return done.stdout if done.succeeded else ""
+        return None
+    found = re.search(r"CUDA Version\s*:\s*(\d+\.\d+)", done.stdout)
+    return found[1] if found and done.succeeded else None
