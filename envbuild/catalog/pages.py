@@ -9,7 +9,8 @@ import jinja2
 from markupsafe import Markup
 
 from envbuild.knowledge.frameworks import FRAMEWORKS, framework_of
-from envbuild.knowledge.gpus import CPU, describe_gpu
+from envbuild.knowledge.gpu_wheels import wheel_framework
+from envbuild.knowledge.gpus import describe_gpu
 from envbuild.lock.diff import Change
 from envbuild.lock.model import Lock, Package
 from envbuild.model.stack import Stack
@@ -65,11 +66,11 @@ class StackPage(NamedTuple):
 
     @property
     def facts(self) -> dict[str, str]:
-        python = self.lock.conda.get("python")
+        python, accelerator = self.lock.conda.get("python"), self.stack.accelerator
         facts = {
             "Frameworks": ", ".join(f"{name} {at}" for name, at in self._frameworks.items()),
             "Python": python.version if python else "",
-            "CUDA": "none (CPU only)" if self.stack.cuda == CPU else self.stack.cuda,
+            "Accelerator": str(accelerator) if accelerator.is_gpu else "none (CPU only)",
             "Nodes": self._nodes,
             "Published": self.published or "",
         }
@@ -80,8 +81,11 @@ class StackPage(NamedTuple):
         by_module = {framework.module: name for name, framework in FRAMEWORKS.items()}
         versions = {}
         for package in self.packages:
+            core = wheel_framework(package.name)
             if name := framework_of(package.name) or by_module.get(package.name):
                 versions[name] = package.version
+            elif core:  # Such as tensorflow-rocm. The framework's own package has the last word.
+                versions.setdefault(by_module.get(core.module, core.module), package.version)
         return versions
 
     @property

@@ -14,7 +14,7 @@ from envbuild.image.base import BaseImage
 from envbuild.image.pack import ArchiveEntry, text_entry
 from envbuild.image.sif import PREFIX_LABEL, external_directories
 from envbuild.image.tree import SBOM_FILE
-from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.gpu_containers import GPU_OPTIONS
 from envbuild.lock.stored import StoredLock
 from envbuild.model.image import LABEL_NAME, PLACE
 from envbuild.model.stack import Stack
@@ -99,16 +99,16 @@ def _check_stored(is_sound: Callable[[str], object], text: str) -> None:
 
 def apptainer_help(stored: StoredLock, base: BaseImage, prefix: str) -> list[str]:
     """Return the lines that `apptainer run-help` shows."""
-    options = ["--nv"] if stored.stack.cuda != CPU else []
-    options += [f"--bind {path}" for path in external_directories(stored.stack)]
-    image = " ".join([*options, "IMAGE.sif"])
+    gpu = GPU_OPTIONS[stored.stack.accelerator.vendor]
+    binds = [f"--bind {path}" for path in (*gpu.binds, *external_directories(stored.stack))]
+    image = " ".join([*gpu.flags, *binds, "IMAGE.sif"])
     run, check = f"apptainer exec {image} COMMAND", f"apptainer test {image}"
     return _help_lines(stored, base, prefix, run, check)
 
 
 def container_help(stored: StoredLock, base: BaseImage, prefix: str) -> list[str]:
     """Return the lines of a Containerfile image's help file."""
-    options = ["--gpus all"] if stored.stack.cuda != CPU else []
+    options = GPU_OPTIONS[stored.stack.accelerator.vendor].podman.split()
     options += [f"-v {path}:{path}" for path in external_directories(stored.stack)]
     run = " ".join(["podman run --rm", *options, "IMAGE"])
     return _help_lines(stored, base, prefix, f"{run} COMMAND", f"{run} {prefix}/{CHECK_SCRIPT}")

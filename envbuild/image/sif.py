@@ -12,7 +12,8 @@ from pathlib import Path
 from envbuild.errors import BadInput, InstallFailed, Place, last_lines
 from envbuild.export.sbom import ImageFacts
 from envbuild.image.tree import FACTS_FILE, checked_runtime_prefix, read_facts
-from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.accelerators import Vendor
+from envbuild.knowledge.gpu_containers import GPU_OPTIONS
 from envbuild.lock.stored import PACKAGES_FILE, STACK_FILE, StoredLock
 from envbuild.model.stack import Stack
 from envbuild.prefix import STATE_DIRECTORY
@@ -136,12 +137,16 @@ def apptainer_exec(
 ) -> list[str]:
     """Return the words that, put before a program, run it activated in a SIF file.
 
-    The stack's externals and `paths` are bound at their own places. Unless `gpu` says otherwise, a
-    CUDA variant gets the host's driver. Nothing is looked up here, so the words suit any node.
+    The stack's externals and `paths` are bound at their own places. `gpu` says whether the node is
+    known to have GPUs, or is not to use them. With None, a GPU variant gets those options that do
+    no harm on a node with none. Nothing is looked up here, so the words suit any node.
     """
-    wants_gpu = stack.cuda != CPU if gpu is None else gpu
-    binds = bind_options([*external_binds(stack), *paths])
-    return ["apptainer", "exec", *["--nv"] * wants_gpu, *binds, str(sif)]
+    vendor = Vendor.NONE if gpu is False else stack.accelerator.vendor
+    if gpu and vendor is Vendor.NONE:
+        vendor = stack.target.vendor if stack.target.gpus and stack.target.vendor else Vendor.NVIDIA
+    options = GPU_OPTIONS[vendor]
+    binds = bind_options([*(options.binds if gpu else ()), *external_binds(stack), *paths])
+    return ["apptainer", "exec", *options.flags, *binds, str(sif)]
 
 
 def find_apptainer() -> str:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from envbuild.catalog.pages import SUFFIXES, StackPage, render_pages
 from envbuild.errors import BadInput, abridge, suggest
-from envbuild.knowledge.gpus import CPU
 from envbuild.lock.diff import Change, changes
 from envbuild.operations.context import Context
 from envbuild.outputs import check_outside_environments, writing_to
@@ -44,7 +43,7 @@ def catalog(context: Context, output: Path, format: str, title: str | None) -> C
 
 def _page(publication: Publication) -> StackPage:
     stack, stored = publication.stack, publication.stored_lock
-    resources = Resources(gpus_per_node=None if stack.cuda == CPU else 1, time="1:00:00")
+    resources = Resources(gpus_per_node=1 if stack.accelerator.is_gpu else None, time="1:00:00")
     plugin, since = mpi_plugin(stored.lock), publication.since
     program = "python train.py" if "python" in stored.lock.conda else "./program"
     return StackPage(

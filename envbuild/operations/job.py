@@ -11,7 +11,6 @@ from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, Unsatisfiable
 from envbuild.image.sif import Sif, apptainer_exec
 from envbuild.install.manifest import Manifest
-from envbuild.knowledge.gpus import CPU
 from envbuild.lock.model import Lock
 from envbuild.model.externals import external_mpi
 from envbuild.model.target import SlurmDefaults, Target
@@ -164,8 +163,9 @@ def _advise(
             "the MPI is the system's: give --mpi, or the external's `slurm_mpi`, the plugin that it"
             " needs (`srun --mpi=list`), or each task may run as a job of one rank"
         )
-    is_cuda = lock.stack.cuda != CPU
-    if resources.gpus_per_node and not is_cuda and lock.stack.target.gpus != ():
+    accelerator = lock.stack.accelerator
+    if resources.gpus_per_node and not accelerator.is_gpu and lock.stack.target.gpus != ():
         reporter.warning("the job asks for GPUs, and the environment is a CPU variant")
-    elif resources.gpus_per_node is None and is_cuda:
-        reporter.warning("the environment is for CUDA, and the job has no --gpus-per-node")
+    elif resources.gpus_per_node is None and accelerator.is_gpu:
+        toolkit = accelerator._replace(version="")
+        reporter.warning(f"the environment is for {toolkit}, and the job has no --gpus-per-node")

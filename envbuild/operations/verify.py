@@ -12,7 +12,6 @@ from envbuild.activation.environment import without_stack
 from envbuild.config.selection import Selection
 from envbuild.errors import BadInput, CheckFailed, InstallFailed, abridge, last_lines
 from envbuild.image.sif import Sif, apptainer_exec, extract, find_apptainer, unseen_externals
-from envbuild.knowledge.gpus import CPU
 from envbuild.model.target import Target
 from envbuild.operations.context import Context
 from envbuild.operations.env_references import resolve_environment, resolve_prefix
@@ -122,14 +121,14 @@ def verify_slurm(
 def _check_nodes(reporter: Reporter, prefix: Prefix | Sif, partition: str) -> list[NodeResult]:
     """Run `envbuild verify --runtime` as a job on each node, many at once."""
     wait = _wait_seconds()
-    is_cuda = prefix.stored_lock.stack.cuda != CPU
+    uses_gpus = prefix.stored_lock.stack.accelerator.is_gpu
     command = [sys.executable, "-m", "envbuild", "verify", str(prefix.path), "--runtime", "--json"]
     nodes = client.nodes_of(partition)
 
     def check_node(node: client.ClusterNode) -> NodeResult:
         if not node.takes_jobs:
             return NodeResult(node.name, Status.SKIPPED, f"the node is {node.state}", [])
-        with_gpu = is_cuda and node.has_gpus
+        with_gpu = uses_gpus and node.has_gpus
         done = client.run_on_node(partition, node.name, command, with_gpu=with_gpu, wait=wait)
         if reason := client.never_started(done):
             return NodeResult(

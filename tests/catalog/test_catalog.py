@@ -88,3 +88,17 @@ def test_the_command_writes_the_pages_under_its_title(site):
     said = site.run("catalog", "-o", site.output, "--title", "Our stacks").stdout
     assert "with 2 stacks" in said
     assert "Our stacks" in (site.output / "index.html").read_text()
+
+
+def test_a_page_names_the_accelerator_and_the_frameworks_of_wheels(sandbox):
+    sandbox.channel.add_python()
+    sandbox.index.add("tensorflow-rocm", "2.18")
+    sandbox.targets(amd={"arch": "x86_64", "gpus": ["mi250x"]})
+    sandbox.recipe(python="3.11", rocm="6.4", pip=["tensorflow-rocm"])
+    sandbox.run("create", "demo", "--target", "amd", "--no-verify")
+    sandbox.run("catalog", "--format", "markdown", "-o", sandbox.path / "pages")
+    assert (
+        "| tensorflow 2.18 | 3.11.0 | ROCm 6.4 |" in (sandbox.path / "pages/index.md").read_text()
+    )
+    (page,) = (sandbox.path / "pages/stacks").iterdir()
+    assert "#SBATCH --gres=gpu:1" in page.read_text()

@@ -3,13 +3,17 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from envbuild.image.contents import apptainer_help, container_help
 from envbuild.image.sif import apptainer_exec
+from envbuild.knowledge.accelerators import Accelerator
 from envbuild.model.externals import External
 from envbuild.model.stack import Stack
 from envbuild.model.target import Target
+from tests.activation.prefixes import make_lock
 from tests.image.builders import build, call, install_apptainer, statuses
 from tests.support.channel import script
 from tests.support.sandbox import Sandbox
@@ -146,3 +150,24 @@ def test_the_words_that_run_a_sif():
         *("--mount", 'type=bind,"source=/a,b","destination=/a,b"', "/a.sif"),
     ]
     assert "--nv" not in apptainer_exec(Path("/a.sif"), stack, gpu=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "gpus", "in_a_gpu_job", "elsewhere", "podman"),
+    [
+        ("cuda12.8", ("8.0",), "--nv", "--nv", "--gpus all"),
+        ("rocm6.4", ("gfx90a",), "--rocm", "--rocm", "--device /dev/kfd --device /dev/dri"),
+        ("xpu", ("pvc",), "--bind /dev/dri", "", "--device /dev/dri"),
+        ("cpu", ("gfx90a",), "--rocm", "", "IMAGE"),
+        ("cpu", None, "--nv", "", "IMAGE"),
+    ],
+)
+def test_a_container_gets_its_vendors_gpus(name, gpus, in_a_gpu_job, elsewhere, podman):
+    target = Target(arch="x86_64", gpus=gpus)
+    stored = make_lock(target=target, wheel_accelerator=Accelerator.parse(name))
+    for gpu, options in ((True, in_a_gpu_job), (None, elsewhere)):
+        assert apptainer_exec(Path("/a.sif"), stored.stack, gpu=gpu)[2:-1] == options.split()
+    base = SimpleNamespace(name="base")
+    assert f"podman run --rm {podman}" in str(container_help(stored, base, "/opt"))
+    shown = "IMAGE" if name == "cpu" else in_a_gpu_job
+    assert f"apptainer exec {shown}" in str(apptainer_help(stored, base, "/opt"))

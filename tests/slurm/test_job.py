@@ -244,3 +244,16 @@ def test_an_external_mpi_decides_the_plugin():
         "pmix",
         "pmix_v4",
     )
+
+
+@pytest.mark.parametrize(
+    ("gpu", "key", "toolkit"), [("mi250x", {"rocm": "6.4"}, "ROCm"), ("pvc", {"xpu": True}, "XPU")]
+)
+def test_a_job_of_any_gpu_variant_is_expected_to_ask_for_gpus(sandbox, gpu, key, toolkit):
+    sandbox.channel.add("alpha")
+    sandbox.targets(nodes={"arch": "x86_64", "gpus": [gpu]})
+    sandbox.recipe(dependencies=["alpha"], **key)
+    sandbox.run("create", "demo", "--target", "nodes", "--no-verify")
+    job = ["job", "demo", "--target", "nodes"]
+    assert f"is for {toolkit}, and the job has no" in sandbox.run(*job, "--", "train").stderr
+    assert "warning" not in sandbox.run(*job, "--gpus-per-node", "8", "--", "train").stderr
