@@ -36,7 +36,8 @@ from envbuild.activation.steps import (
     value_of,
 )
 from envbuild.activation.values import variable_steps
-from envbuild.knowledge.gpus import CPU
+from envbuild.knowledge.accelerators import Vendor
+from envbuild.knowledge.gpu_builds import architecture_variables
 from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
 from envbuild.lock.stored import StoredLock
 from envbuild.model.externals import External, external_cuda
@@ -97,6 +98,7 @@ def stack_steps(stack: StackAt) -> list[Step]:
         "Packages' hooks": _hooks,
         "libaio": _libaio,
         "CUDA": _cuda,
+        "GPUs": _gpus,
         "TensorRT": _tensorrt,
         "JIT caches": _jit_caches,
     }
@@ -268,7 +270,7 @@ def _libaio(stack: StackAt) -> list[Step]:
 
 
 def _cuda(stack: StackAt) -> list[Step]:
-    """Name the prefix's CUDA, and the target's GPUs."""
+    """Name the prefix's CUDA, and its stand-in for the driver."""
     lock = stack.stored.lock
     if stack.path is None:
         own_home = [capture_step(bash_command("offer_cuda_home", stack.home))]
@@ -279,13 +281,18 @@ def _cuda(stack: StackAt) -> list[Step]:
         # These hold no compiler, so any toolkit that has one is the better home.
         no_nvcc = Condition("program", (("nvcc",),), negated=True)
         steps.append(Step("default", "CUDA_HOME", stack.home, (no_nvcc,)))
-    if lock.stack.cuda != CPU and (gpus := lock.stack.target.gpus):
-        steps.append(Step("set", "TORCH_CUDA_ARCH_LIST", (";".join(gpus),)))
     if stack.path:
         steps += stub_steps(stack.path, stack.home)
-    elif lock.stack.cuda != CPU:
+    elif lock.stack.accelerator.vendor is Vendor.NVIDIA:
         steps.append(capture_step(bash_command("link_stubs", stack.home)))
     return steps
+
+
+def _gpus(stack: StackAt) -> list[Step]:
+    """Name the target's GPUs to whatever is built, since the host that builds may have none."""
+    locked = stack.stored.stack
+    variables = architecture_variables(locked.accelerator.vendor, locked.target.gpus)
+    return [Step("set", name, (value,)) for name, value in variables.items()]
 
 
 def stub_steps(path: Path, home: Value) -> list[Step]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import pytest
 
 from envbuild.activation.scripts import lock_scripts
 from envbuild.errors import InstallFailed
+from envbuild.knowledge.accelerators import Accelerator
 from envbuild.lock.stored import ENGINE_FILES, SCRIPT_FILES
 from envbuild.model.target import Target
 from envbuild.prefix import Prefix
@@ -64,6 +66,26 @@ def test_the_arch_list_comes_from_the_targets_gpus(active):
     target = Target(arch="x86_64", gpus=("6.0", "8.0"))
     assert active(target=target, cuda="11.0")["TORCH_CUDA_ARCH_LIST"] == "6.0;8.0"
     assert "TORCH_CUDA_ARCH_LIST" not in active(target=target)
+
+
+@pytest.mark.parametrize(
+    ("name", "gpus", "variables"),
+    [
+        ("cuda12.8", ("8.0", "10.0"), {"TORCH_CUDA_ARCH_LIST": "8.0;10.0", "CUDAARCHS": "80;100"}),
+        (
+            "rocm6.4",
+            ("gfx90a", "gfx942"),
+            dict.fromkeys(["PYTORCH_ROCM_ARCH", "GPU_ARCHS"], "gfx90a;gfx942")
+            | {"HCC_AMDGPU_TARGET": "gfx90a,gfx942"},
+        ),
+        ("xpu", ("bmg", "pvc"), {"TORCH_XPU_ARCH_LIST": "bmg,pvc"}),
+        ("cuda12.8", ("gfx90a",), {}),
+    ],
+)
+def test_each_vendors_tools_get_the_architectures_in_their_own_form(active, name, gpus, variables):
+    target = Target(arch="x86_64", gpus=gpus)
+    during = active(target=target, wheel_accelerator=Accelerator.parse(name))
+    assert {k: v for k, v in during.items() if re.match("[A-Z].*(ARCH|GPU)", k)} == variables
 
 
 @pytest.mark.parametrize(
