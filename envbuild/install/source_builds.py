@@ -5,54 +5,42 @@ needs no envbuild. That script is run here, and its wheel is cached; or `finish.
 target.
 """
 
-import json
 import os
-import re
 import shlex
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from importlib.metadata import distributions
+from itertools import chain
 from pathlib import Path
-from urllib.parse import unquote
 
 from envbuild.errors import InstallFailed, last_lines
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.metadata import readable_requirements
 from envbuild.fetch.packages import fetch_package
 from envbuild.fetch.sources import build_system, unpack_source
+from envbuild.install.build_inputs import BuildInputs
+from envbuild.install.build_reads import BuildReads, ReadsRecorder
 from envbuild.install.commands import TargetCommand, exit_reason
-from envbuild.install.layout import python_layout
-from envbuild.install.plan import InstallPlan, borrowed_packages
+from envbuild.install.gpu_builds import GUARD
+from envbuild.install.plan import InstallPlan
 from envbuild.install.sharing.guard import ScriptGuard
 from envbuild.install.stores import Stores
 from envbuild.install.wheel_archive import unpack_build_tool, unpack_wheel
-from envbuild.install.wheel_cache import BuildPlace, BuiltWheel, CachedBuild
+from envbuild.install.wheel_cache import BuildPlace, BuiltWheel, CachedBuild, Dependence
 from envbuild.install.wheels import PlacedWheel, WheelInstaller
-from envbuild.lock.model import Lock, Package
-from envbuild.lock.schema import stored_form
 from envbuild.model.build import (
-    BuildSettings,
-    all_build_settings,
-    variable_values,
-    variables_of,
     without_values,
 )
 from envbuild.model.requirements import canonical_name
 from envbuild.prefix import BUILD_DIRECTORY, Prefix
-from envbuild.util import host
 from envbuild.util.directory_lock import directory_lock
-from envbuild.util.files import digest_of, remove, write_file
-from envbuild.util.pep517 import TOOLS, Backend, BackendHook, ExpectedWheel, carrier_of
-from envbuild.util.pep517_runner import version_parts
+from envbuild.util.files import remove, write_file
+from envbuild.util.gpu_code_guard import AFTER, BEFORE
+from envbuild.util.pep517 import TOOLS, Backend, BackendHook, carrier_of
 from envbuild.util.processes import run_program
 
-# Raise this when the same inputs would give another wheel.
-_BUILD_FORMAT = 1
-# Besides its modules and scripts, a pure-Python package may ship these, which no build reads.
-_INERT = re.compile(r"share/(?!.*(cmake|pkgconfig|aclocal))|etc/(?!conda/)|man/")
-_COMPILED = re.compile(r"\.(so|a)(\.\d+)*$")
 # Links to the environment's packages that an isolated build may import.
 BORROWED = "packages-of-the-environment"
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -72,13 +60,13 @@ def build_sources(
     digests: dict[str, str] = {}
     for package in plan.sources:
         inputs = BuildInputs(plan.lock, package, prefix)
-        digest = inputs.digest(digests)
-        with _wheel_of(fetcher, inputs, digest, guard, reuse=plan.options.reuse_wheels) as wheel:
+        reuse = plan.options.reuse_wheels
+        with _wheel_of(fetcher, inputs, digests, guard, reuse=reuse) as (wheel, digest):
             difference, is_refused = inputs.expected.judge(wheel.file)
             if is_refused:
                 raise InstallFailed(difference, hint=inputs.expected.hint)
-            if difference:
-                fetcher.reporter.warning(difference)
+            for warning in filter(None, (difference, wheel.warning)):
+                fetcher.reporter.warning(warning)
             unpack = partial(unpack_wheel, wheel.file, with_holes=wheel.holes.files)
             entry = stores.unpack_built(wheel.sha256, unpack)
         fill = partial(wheel.holes.fill, prefix.record.runtime_prefix)
@@ -97,186 +85,74 @@ def prepare_builds(fetcher: Fetcher, plan: InstallPlan, prefix: Prefix) -> list[
     return commands
 
 
-class BuildInputs:
-    """One source with its settings, its tools, and what it can see of the environment.
-
-    The prefix must hold all that is installed before this source.
-    """
-
-    def __init__(self, lock: Lock, package: Package, prefix: Prefix) -> None:
-        self.lock, self.package, self.prefix = lock, package, prefix
-        self.layout = python_layout(lock, prefix)
-        stated = all_build_settings(lock.stack.build, lock.stack.pip)
-        self.settings = stated.get(package.name, BuildSettings())
-        self.variables = variables_of(package.name, lock.stack.pip)
-        self.tools = lock.build_tools.get(package.name, ())
-        self.borrowed = borrowed_packages(lock, package)
-        # finish.sh builds later, so the files of what it has yet to build are not known.
-        awaits_build = prefix.record.foreign and any(p.needs_build for p in self.borrowed)
-        self.is_isolated = package.name in lock.isolated_builds and not awaits_build
-        # The work directory, from the prefix and at its final path.
-        self.work = f"{BUILD_DIRECTORY}/{package.name}"
-        self.runtime_work = f"{prefix.record.runtime_prefix}/{self.work}"
-
-    @property
-    def command(self) -> TargetCommand:
-        argv = ["/bin/sh", f"{self.runtime_work}/build.sh"]
-        return TargetCommand(f"build {self.package}", argv, {}, picks_its_variables=True)
-
-    @property
-    def expected(self) -> ExpectedWheel:
-        """The release that the build must give.
-
-        As under pip, an index's sdist must give its very version, and a checkout may give any.
-        An archive that a pip line names is held only to a public version in its file name.
-        """
-        package = self.package
-        lines = (unquote(line.text) for line in self.lock.stack.pip.requirements)
-        is_direct = bool(package.commit) or any(package.filename in line for line in lines)
-        stated = re.sub(r"(\.tar)?\.\w+$", "", package.filename)[len(package.name) + 1 :]
-        states_version = version_parts(stated) == version_parts(package.version)
-        hint = (
-            f"take another release, or give the build its version in `build.{package.name}.env`, "
-            "as with SETUPTOOLS_SCM_PRETEND_VERSION"
-        )
-        if not is_direct:
-            hint += f"; to allow a `+local` version, name the sdist as `{package.name} @ URL`"
-        return ExpectedWheel(
-            package.name,
-            package.version,
-            fixes_public=states_version,
-            fixes_local=states_version and not is_direct,
-            hint=hint,
-        )
-
-    @property
-    def values(self) -> dict[str, str]:
-        """The values of the variables in the settings.
-
-        They may be secrets, so no file gets them.
-        """
-        return variable_values(self.package.name, self.lock.stack.pip)
-
-    @property
-    def borrowed_entries(self) -> set[str]:
-        """The entries of site-packages that an isolated build may import."""
-        start = f"{self.layout.library}/"
-        tops = set()
-        for package in self.borrowed:
-            for path in self._files_of(package):
-                if path.startswith(start):
-                    tops.add(path.removeprefix(start).split("/")[0])
-        return tops - {"__pycache__"}
-
-    def digest(self, built: dict[str, str]) -> str:
-        """Return a digest of all that could shape the wheel, which names it in the cache.
-
-        `built` maps the sources that are installed already to their digests.
-        """
-        stack, target = self.lock.stack, self.lock.stack.target
-        present = (p for p in self.lock.packages if not p.needs_build or p.name in built)
-        shaping = [
-            built[each.name] if each.needs_build else each.key
-            for each in present
-            if not self.is_isolated or each in self.borrowed or not self._is_pure_python(each)
-        ]
-        # Release 0.2 took an unset variable as empty, so its wheel may lack a setting.
-        names_variables = any("${" in value for _, value in self.settings.env)
-        return digest_of(
-            (_BUILD_FORMAT, "strict") if names_variables else _BUILD_FORMAT,
-            (self.package.key, self.package.subdirectory, self.lock.conda["python"].key),
-            stored_form(self.settings.filled(self.values)._replace(isolation=self.is_isolated)),
-            (target.arch, target.cpu, target.glibc, target.gpus, target.oneapi_root, stack.cuda),
-            stored_form(target.externals),
-            stored_form(stack.activation),
-            host.glibc(),  # The host's compiler links against it.
-            sorted(tool.key for tool in self.tools),
-            sorted(shaping),
-        )
-
-    def _is_pure_python(self, package: Package) -> bool:
-        """Whether a package has nothing that a compiler or a build tool could pick up."""
-        if package.filename.endswith(".whl") and not package.filename.endswith("-any.whl"):
-            return False
-        paths = self._files_of(package)
-        others = [path for path in paths if not path.startswith(f"{self.layout.library}/")]
-        return (
-            (len(others) < len(paths) or not paths or package.manager == "pip")
-            and not any(map(_COMPILED.search, paths))
-            and all(_INERT.match(path) or self._is_script(path) for path in others)
-        )
-
-    def _is_script(self, path: str) -> bool:
-        file = self.prefix.path / path
-        if not (path.startswith("bin/") and file.is_file()):
-            return False
-        with file.open("rb") as opened:
-            start = opened.read(4096)
-        return start.startswith(b"#!") and b"python" in start
-
-    def _files_of(self, package: Package) -> list[str]:
-        if package.manager == "pip":
-            return self._pip_files.get(package.name, [])
-        name = f"conda-meta/{package.name}-{package.version}-{package.build}.json"
-        return list(json.loads((self.prefix.path / name).read_bytes())["files"])
-
-    @cached_property
-    def _pip_files(self) -> dict[str, list[str]]:
-        files: dict[str, list[str]] = {}
-        for path, (name, _) in self.prefix.record.pip_files.items():
-            files.setdefault(name, []).append(path)
-        return files
-
-
 @contextmanager
 def _wheel_of(
-    fetcher: Fetcher, inputs: BuildInputs, digest: str, guard: ScriptGuard, *, reuse: bool
-) -> Iterator[BuiltWheel]:
-    """Yield a source's wheel, from the cache or newly built.
+    fetcher: Fetcher, inputs: BuildInputs, built: dict[str, str], guard: ScriptGuard, *, reuse: bool
+) -> Iterator[tuple[BuiltWheel, str]]:
+    """Yield a source's wheel, from the cache or newly built, and the digest of its build.
 
     Of several commands that need one wheel, one builds it and the others wait.
     """
     package, reporter = inputs.package, fetcher.reporter
-    prefix = inputs.prefix.record.runtime_prefix
+    prefix, digest = inputs.prefix.record.runtime_prefix, inputs.digest(built)
     cached = CachedBuild(fetcher.cache.builds(package) / digest[:32])
 
-    def reused() -> BuiltWheel | None:
-        wheel = cached.wheel_for(prefix) if reuse else None
+    def reused(build: CachedBuild) -> BuiltWheel | None:
+        wheel = build.wheel_for(prefix) if reuse else None
         if wheel:
-            reporter.detail(f"{package} was built before: {cached.directory}")
+            reporter.detail(f"{package} was built before: {build.directory}")
         return wheel
 
-    if wheel := reused():
-        yield wheel
-        return
+    alike = _builds_that_read_the_same(cached.directory.parent, inputs, built)
+    for build, its_digest in chain([(cached, digest)], alike):
+        if wheel := reused(build):
+            yield wheel, its_digest
+            return
     is_kept = fetcher.cache.is_writable(cached.directory)
     if not is_kept:  # A failure leaves this directory behind, for its log.
         cached = CachedBuild(Path(tempfile.mkdtemp(prefix="envbuild-build-")))
     waiting = f"waiting for another command that is building {package}"
     with directory_lock(cached.directory / ".claim", lambda owner: reporter.notice(waiting)):
-        if (wheel := reused()) is None:
+        if (wheel := reused(cached)) is None:
             with reporter.progress(f"Building {package}", 1) as advance:
                 guard.use_copies()
-                _build(fetcher, inputs, cached)
+                if reads := _build(fetcher, inputs, cached):
+                    cached.note_dependence(Dependence(reads, digest, inputs.digest(built, reads)))
                 advance(1)
             wheel = cached.wheel_for(prefix)
         if wheel is None:
             raise InstallFailed(f"the wheel of {package} has vanished from {cached.directory}")
-        yield wheel
+        yield wheel, digest
     if not is_kept:
         remove(cached.directory)
 
 
-def _build(fetcher: Fetcher, inputs: BuildInputs, cached: CachedBuild) -> None:
-    """Run one build now, and keep its wheel and its log in `cached`."""
-    backend, argv = _prepare(fetcher, inputs), inputs.command.argv
-    write_file(cached.log, "")
-    if values := inputs.values:
-        status, said, _ = run_program(argv, cwd=backend.work, umask=0o022, merge_output=True)
-        write_file(cached.log, without_values(said, values))
-    else:  # The log is written as the build goes, so that an admin can follow a long one.
-        logged = ["/bin/sh", "-c", 'exec "$@" >>"$0" 2>&1', str(cached.log), *argv]
-        status = run_program(logged, cwd=backend.work, umask=0o022).returncode
+def _builds_that_read_the_same(
+    folder: Path, inputs: BuildInputs, built: dict[str, str]
+) -> Iterator[tuple[CachedBuild, str]]:
+    """Yield each cached build that differs only in packages that it never read, and its digest."""
+    for directory in [] if inputs.is_isolated else sorted(folder.glob("*")):
+        build = CachedBuild(directory)
+        found = build.dependence()
+        if found and inputs.digest(built, found.reads) == found.of_read:
+            yield build, found.of_all
+
+
+def _build(fetcher: Fetcher, inputs: BuildInputs, cached: CachedBuild) -> BuildReads | None:
+    """Run one build now, keep its wheel and its log in `cached`, and return what it read.
+
+    That is not recorded for an isolated build, nor for one whose commands may hold secrets.
+    """
+    backend, recorder = _prepare(fetcher, inputs), None
+    if not (inputs.is_isolated or inputs.variables):
+        packages = inputs.pure_packages.values()
+        # A Python that the build starts may ignore PYTHONPATH, or be another than the prefix's.
+        libraries = [inputs.prefix.path / inputs.layout.library, backend.work / BORROWED]
+        recorder = ReadsRecorder(packages, backend.source, backend.work, libraries)
+    try:
+        status = _run(inputs, backend.work, cached.log)
+    finally:
+        reads = recorder.stop() if recorder else None
     output = cached.log.read_text(errors="replace")
     fetcher.reporter.detail(output)
     wheel = backend.wheel()
@@ -289,7 +165,22 @@ def _build(fetcher: Fetcher, inputs: BuildInputs, cached: CachedBuild) -> None:
             details=output,
         )
     prefix, work = inputs.prefix.record.runtime_prefix, inputs.work
-    cached.keep(wheel, BuildPlace(prefix, inputs.layout.library, work, f"{work}/{BORROWED}"))
+    place = BuildPlace(prefix, inputs.layout.library, work, f"{work}/{BORROWED}")
+    cached.keep(wheel, place, inputs.gpu.warning(output) if inputs.gpu else "")
+    return reads
+
+
+def _run(inputs: BuildInputs, work: Path, log: Path) -> int | None:
+    """Run `build.sh`, write its output to `log`, and return its status."""
+    argv = inputs.command.argv
+    write_file(log, "")
+    if values := inputs.values:
+        status, said, _ = run_program(argv, cwd=work, umask=0o022, merge_output=True)
+        write_file(log, without_values(said, values))
+        return status
+    # The log is written as the build goes, so that an admin can follow a long one.
+    logged = ["/bin/sh", "-c", 'exec "$@" >>"$0" 2>&1', str(log), *argv]
+    return run_program(logged, cwd=work, umask=0o022).returncode
 
 
 def _hint(inputs: BuildInputs, backend: Backend, output: str) -> str:
@@ -302,7 +193,7 @@ def _hint(inputs: BuildInputs, backend: Backend, output: str) -> str:
             f"the build is isolated: name what it imports in `{key}.requires`, or set "
             f"`{key}.isolation: false` to let it see the environment's packages"
         )
-    return ""
+    return inputs.gpu.hint(output) if inputs.gpu else ""
 
 
 def _unmet_late_requirements(inputs: BuildInputs, backend: Backend) -> list[str]:
@@ -347,11 +238,13 @@ def _prepare(fetcher: Fetcher, inputs: BuildInputs) -> Backend:
         backend_path=system.backend_path,
         config_settings=inputs.settings.backend_settings,
         secrets=tuple(inputs.variables),
-        env=inputs.settings.env,
+        env=inputs.env,
         libraries=(f"{TOOLS}/lib", BORROWED),
         hidden=tuple(hidden),
     )
     backend.prepare()
+    if inputs.gpu:
+        inputs.gpu.prepare(work, tree, is_deferred=prefix.record.foreign)
     (work / "build.sh").write_text(_script(inputs, backend))
     return backend
 
@@ -364,6 +257,9 @@ def _script(inputs: BuildInputs, backend: Backend) -> str:
     record, work, python = inputs.prefix.record, inputs.runtime_work, inputs.layout.interpreter
     hooks = (BackendHook.WHEEL_REQUIREMENTS, BackendHook.BUILD_WHEEL)
     commands = [backend.command(python, hook, moved_to=work) for hook in hooks]
+    if inputs.gpu:
+        guard = backend.script_command(python, work, GUARD)
+        commands = [[*guard, BEFORE], *commands, [*guard, AFTER]]
     if record.foreign:
         waived = (w.path for w in inputs.lock.stack.checks.waive if w.check == "files")
         library = inputs.layout.library

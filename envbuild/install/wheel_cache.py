@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.errors import InstallFailed
+from envbuild.install.build_reads import BuildReads
 from envbuild.install.wheels import record_rows
 from envbuild.util.files import (
     hash_file,
@@ -65,6 +66,16 @@ class BuiltWheel(NamedTuple):
     file: Path
     sha256: str
     holes: PrefixHoles
+    # What its build found, which each install of it repeats.
+    warning: str
+
+
+class Dependence(NamedTuple):
+    """What a build read, and the digests of its inputs: of all, and of those that it read."""
+
+    reads: BuildReads
+    of_all: str
+    of_read: str
 
 
 class _WheelNote(NamedTuple):
@@ -72,6 +83,7 @@ class _WheelNote(NamedTuple):
     filename: str
     sha256: str
     holes: PrefixHoles
+    warning: str = ""
 
 
 class CachedBuild:
@@ -81,6 +93,23 @@ class CachedBuild:
         self.directory = directory
         self.log = directory / "build.log"
         self._note = directory / "wheel.json"
+        self._reads = directory / "reads.json"
+
+    def dependence(self) -> Dependence | None:
+        """Return what the wheel depends on, if that was recorded when this very wheel was built."""
+        stored = read_cached_json(self._reads)
+        try:
+            is_current = stored["wheel"] == read_cached_json(self._note)["sha256"]
+            return decode(Dependence, stored["depends"]) if is_current else None
+        except (KeyError, TypeError, ValueError, UnknownKey):
+            return None
+
+    def note_dependence(self, dependence: Dependence) -> None:
+        """Record what the wheel that was just kept depends on."""
+        wheel = read_cached_json(self._note).get("sha256")
+        write_file(
+            self._reads, json_text({"wheel": wheel, "depends": Schema({}).encode(dependence)})
+        )
 
     def wheel_for(self, prefix: str) -> BuiltWheel | None:
         """Return the wheel, or None if it is absent, damaged or has no room for a prefix."""
@@ -91,9 +120,9 @@ class CachedBuild:
         except (OSError, TypeError, ValueError, UnknownKey):
             return None
         is_usable = is_sound and note.holes.fit(prefix)
-        return BuiltWheel(wheel, note.sha256, note.holes) if is_usable else None
+        return BuiltWheel(wheel, note.sha256, note.holes, note.warning) if is_usable else None
 
-    def keep(self, wheel: Path, place: BuildPlace) -> None:
+    def keep(self, wheel: Path, place: BuildPlace, warning: str = "") -> None:
         """Store a new wheel, less the path of the prefix that built it."""
         with replacing(self.directory / wheel.name) as scratch:
             try:
@@ -101,7 +130,7 @@ class CachedBuild:
             except zipfile.BadZipFile as error:
                 raise InstallFailed(f"the build made an unreadable {wheel.name}: {error}") from None
             share_like_parent(scratch)
-            note = _WheelNote(FORMAT, wheel.name, hash_file(scratch), holes)
+            note = _WheelNote(FORMAT, wheel.name, hash_file(scratch), holes, warning)
         write_file(self._note, json_text(Schema({}).encode(note)))
 
 

@@ -18,6 +18,7 @@ from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.metadata import ReleaseMetadata, parse_toml, readable_requirements
 from envbuild.fetch.packages import fetch_packages
 from envbuild.fetch.sources import build_system
+from envbuild.install.gpu_builds import GpuBuild
 from envbuild.install.layout import python_layout
 from envbuild.install.wheel_archive import install_unstored, unpack_build_tool
 from envbuild.install.wheels import WheelInstaller
@@ -167,18 +168,22 @@ def _calling(
         backend.prepare()
         tools = _BuildTools(fetcher, prefix, lock, backend.work)
         tools.add(requires)
-        _run(backend, BackendHook.EDITABLE_REQUIREMENTS, prefix)
+        is_for_gpus = lock.stack.accelerator.is_gpu
+        gpu = GpuBuild(lock.stack, tree.name, in_layer=True) if is_for_gpus else None
+        _run(backend, BackendHook.EDITABLE_REQUIREMENTS, prefix, gpu)
         tools.add(backend.requirements())
-        _run(backend, hook, prefix)
+        _run(backend, hook, prefix, gpu)
         made = backend.wheel() if hook is BackendHook.BUILD_EDITABLE else backend.dist_info()
         if made is None:
             raise InstallFailed(f"failed to build {tree}: its backend's {hook} made nothing")
         yield made
 
 
-def _run(backend: Backend, hook: BackendHook, prefix: Prefix) -> None:
+def _run(backend: Backend, hook: BackendHook, prefix: Prefix, gpu: GpuBuild | None) -> None:
     env = without_stack() | {"PYTHONDONTWRITEBYTECODE": "1"}
     env.pop("PYTHONPATH", None)
+    if gpu:
+        env = gpu.variables | env
     argv = activated(prefix.path, backend.command(str(prefix.python), hook))
     done = run_program(argv, env=env, merge_output=True)
     if reason := backend.why_unusable():
@@ -189,7 +194,8 @@ def _run(backend: Backend, hook: BackendHook, prefix: Prefix) -> None:
         )
     if not done.succeeded:
         message = f"failed to build {backend.source}\n{last_lines(done.stdout)}"
-        raise InstallFailed(message, details=done.stdout)
+        hint = gpu.hint(done.stdout) if gpu else ""
+        raise InstallFailed(message, hint=hint, details=done.stdout)
 
 
 class _BuildTools:

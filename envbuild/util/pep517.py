@@ -89,6 +89,10 @@ class Backend:
         isolation = ["-S"] if self.hidden else []
         return [python, *isolation, f"{moved_to or self.work}/runner.py", str(hook)]
 
+    def script_command(self, python: str, moved_to: str, script: str) -> list[str]:
+        """Return the command that runs a script of the work directory with a hook's variables."""
+        return [python, f"{moved_to}/runner.py", "script", f"{moved_to}/{script}"]
+
     def prepare_install(self, expected: ExpectedWheel) -> None:
         """Write what `overlap_command` and `install_command` need."""
         shutil.copyfile(overlaps.__file__, self.work / "overlaps.py")

@@ -41,9 +41,19 @@ for library in {libraries!r}:
 """
 
 
-def call_hook(hook: str) -> None:
+def read_call() -> Any:
     with open(os.path.join(WORK, CALL)) as file:
-        call = json.load(file)
+        return json.load(file)
+
+
+def run_script(argv: "list[str]") -> None:
+    """Become a script, which sees the variables that a hook would, and no site-packages."""
+    enter_environment(read_call())
+    os.execv(sys.executable, [sys.executable, "-I", "-S", *argv])
+
+
+def call_hook(hook: str) -> None:
+    call = read_call()
     settings = config_settings(call)
     enter_environment(call)
     backend = import_backend(call["backend"])
@@ -205,5 +215,7 @@ def install() -> None:
 if __name__ == "__main__":
     if sys.argv[1] == "install":
         install()
+    elif sys.argv[1] == "script":
+        run_script(sys.argv[2:])
     else:
         call_hook(sys.argv[1])
