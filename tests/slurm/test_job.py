@@ -257,3 +257,21 @@ def test_a_job_of_any_gpu_variant_is_expected_to_ask_for_gpus(sandbox, gpu, key,
     job = ["job", "demo", "--target", "nodes"]
     assert f"is for {toolkit}, and the job has no" in sandbox.run(*job, "--", "train").stderr
     assert "warning" not in sandbox.run(*job, "--gpus-per-node", "8", "--", "train").stderr
+
+
+@pytest.mark.parametrize(("gpus", "asks"), [(["mi250x"], True), ([], False)])
+def test_verify_asks_a_node_for_a_gpu_of_any_vendor(sandbox, gpus, asks):
+    sandbox.channel.add("alpha")
+    sandbox.targets(nodes={"arch": "x86_64", "gpus": gpus})
+    sandbox.recipe(dependencies=["alpha"], rocm="6.4")
+    sandbox.run("create", "demo", "--target", "nodes", "--no-verify")
+    asked = sandbox.path / "asked"
+    programs = {
+        "sinfo": "echo 'big|n1|idle|gpu:8'",
+        "srun": f"""echo "$@" > {asked}; echo '{{"results": []}}'""",
+    }
+    for program, text in programs.items():
+        sandbox.write(f"bin/{program}", f"#!/bin/sh\n{text}\n").chmod(0o755)
+    env = {"PATH": f"{sandbox.workspace}/bin:/usr/bin:/bin"}
+    sandbox.run("verify", "demo", "--target", "nodes", "--slurm", "big", env=env)
+    assert ("--gres=gpu:1" in asked.read_text()) == asks
