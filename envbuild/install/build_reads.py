@@ -77,7 +77,8 @@ class PurePackage(NamedTuple):
 class BuildReads(NamedTuple):
     """The names that a build looked for, and the packages whose files it opened.
 
-    `mentioned` has the words of its source's scripts, any of which may be a program to them.
+    `mentioned` has the words of its source's scripts, any of which may be a program to them. One
+    that is part of a path keeps its slash, and may be a module too.
     """
 
     names: tuple[str, ...] = ()
@@ -90,7 +91,8 @@ class BuildReads(NamedTuple):
         return (
             package.name in self.opened
             or not names.isdisjoint({EVERYTHING, *package.names})
-            or not package.programs.isdisjoint(self.mentioned)
+            or not package.programs.isdisjoint(word.lstrip("/") for word in self.mentioned)
+            or not {f"/{name}" for name in package.names}.isdisjoint(map(str.lower, self.mentioned))
             or not package.plugs_into.isdisjoint(names | _BUILD_GROUPS)
             or any(map(_FOUND_UNSEEN.search, package.files))
         )
@@ -135,5 +137,5 @@ def _words_of_scripts(source: Path) -> tuple[str, ...]:
     for path, entry in walk(source):
         if _BUILD_SCRIPT.search(path) and entry.is_file():
             text = Path(entry).read_text(errors="replace")
-            words.update(re.findall(r"[a-zA-Z][\w.-]*", text))
+            words.update(re.findall(r"/?[a-zA-Z][\w.-]*", text))
     return tuple(sorted(words))

@@ -1,7 +1,8 @@
 """Logs the names that a Python process looks for, whether it finds them or not.
 
-These are modules, distributions, and the words of the commands that it starts. The file is copied
-into a build's work directory, where each of the build's Pythons, from 3.6 on, calls `start`.
+These are modules, distributions, paths that it tests, and the words of the commands that it starts.
+The file is copied into a build's work directory, where each of the build's Pythons, from 3.6 on,
+calls `start`.
 """
 
 import os
@@ -16,6 +17,7 @@ EVERYTHING = "*"
 
 _FILE = os.path.join(os.path.dirname(os.path.abspath(__file__)), LOG)
 _STARTS_A_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn")
+_INSTALLED = re.compile(r"/(?:site-packages|bin)/([^/]+)")
 _noted: "set[str]" = set()
 
 
@@ -60,6 +62,26 @@ def note_commands(event: str, arguments: Any) -> None:
             note(os.path.basename(word))
 
 
+class PathTest:
+    """Stands in for a function such as `os.stat`, which raises no audit event.
+
+    A plain function would become a method where pathlib keeps it in a class.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._test = getattr(os, name)
+        setattr(os, name, self)
+        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            if self._test in able:
+                able.add(self)
+
+    def __call__(self, path: Any, *arguments: Any, **options: Any) -> Any:
+        if isinstance(path, (str, bytes, os.PathLike)):
+            for name in _INSTALLED.findall(os.fsdecode(path)):
+                note(name)
+        return self._test(path, *arguments, **options)
+
+
 def start() -> None:
     """Begin to log, unless this process has begun."""
     if _noted:
@@ -73,5 +95,7 @@ def start() -> None:
         return which(cmd, *arguments, **options)
 
     shutil.which = noting_which
+    for name in ("stat", "lstat", "access"):
+        PathTest(name)
     if hasattr(sys, "addaudithook"):
         sys.addaudithook(note_commands)

@@ -47,6 +47,9 @@ def depends(prefix, code, files=FILES, *, is_there):
         ("m.version('extra.kit')", True),
         ("list(m.distributions())", True),
         ("shutil.which('kit-tool')", True),
+        (f"os.path.isdir(sys.prefix + '/{LIBRARY}/kit')", True),
+        ("import pathlib; pathlib.Path(sys.prefix, 'bin/kit-tool').exists()", True),
+        ("shutil.copytree('bin', 'copy', symlinks=True, ignore=lambda *_: ['kit-tool'])", False),
         ("os.system('command -v kit-tool')", True),
         ("subprocess.run([sys.executable, '-I'], input=b'import kit', env={})", True),
     ],
@@ -75,7 +78,9 @@ def test_what_tools_find_by_themselves_counts(tmp_path, files):
     assert depends(tmp_path, "import tomllib", files, is_there=False)
 
 
-@pytest.mark.parametrize(("program", "expected"), [("kit-tool", True), ("kit", False)])
+@pytest.mark.parametrize(
+    ("program", "expected"), [("kit-tool", True), ("kit", False), ("${SITE}/kit", True)]
+)
 def test_a_program_that_the_sources_scripts_name_counts(tmp_path, program, expected):
     write_files(tmp_path, {"src/CMakeLists.txt": f"find_program(TOOL {program})"})
     assert depends(tmp_path, "", is_there=False) == expected
