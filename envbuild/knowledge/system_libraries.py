@@ -20,7 +20,10 @@ SYSTEM_LIBRARIES = {
         libcrypt.so.1 libthread_db.so.1
     """,
     "Compiler runtime": "libgcc_s.so.1 libstdc++.so.6",
-    "GPU drivers": "libcuda.so* libnvidia-*.so* libnvcuvid.so.1 libze_loader.so.1",
+    "GPU drivers": """
+        libcuda.so* libnvidia-*.so* libnvcuvid.so.1 libdrm.so.2 libdrm_amdgpu.so.1
+        libze_loader.so.1 libze_intel_gpu.so.1
+    """,
     "Interconnect and scheduler": """
         libibverbs.so.1 librdmacm.so.1 libmlx5.so.1 libnuma.so.1 libudev.so.1 libpmi.so.0
         libpmi2.so.0

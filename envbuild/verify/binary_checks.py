@@ -263,9 +263,10 @@ def check_cuda(inspection: Inspection) -> list[Result]:
 
 def _dropped_gpus(subject: Subject) -> Iterator[Result]:
     """Yield a failure for each of the target's GPUs that the CUDA version has dropped."""
+    cuda = subject.accelerator
     for gpu in subject.target.gpus or ():
-        if subject.cuda and cuda_has_dropped(subject.cuda, gpu):
-            message = f"CUDA {subject.cuda} no longer supports the {describe_gpu(gpu)}"
+        if cuda.key == "cuda" and cuda_has_dropped(cuda.version, gpu):
+            message = f"{cuda} no longer supports the {describe_gpu(gpu)}"
             yield Result("cuda", Status.FAILED, message, "choose an older CUDA variant")
 
 

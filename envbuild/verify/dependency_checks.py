@@ -9,6 +9,7 @@ from contextlib import suppress
 from importlib.metadata import distributions
 
 from envbuild.activation.stored import search_path
+from envbuild.knowledge.accelerators import Vendor
 from envbuild.lock.model import Lock
 from envbuild.model.externals import External, external_cuda
 from envbuild.model.requirements import canonical_name
@@ -25,7 +26,8 @@ def check_nvcc(inspection: Inspection) -> list[Result]:
     It is static, because the host that checks seldom has a GPU, and its own nvcc proves nothing.
     """
     subject = inspection.subject
-    has_gpus = subject.cuda is not None and subject.target.gpus != ()
+    is_cuda = subject.accelerator.vendor is Vendor.NVIDIA
+    has_gpus = is_cuda and subject.target.vendor in (Vendor.NVIDIA, None)
     if not has_gpus or "deepspeed" not in subject.framework_modules:
         return []
     status, message, remedy = _find_nvcc(subject)

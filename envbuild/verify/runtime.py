@@ -17,6 +17,7 @@ from envbuild.activation.capture import RunProgram, find_bash
 from envbuild.activation.environment import without_stack
 from envbuild.activation.oneapi import required_oneapi
 from envbuild.errors import last_lines
+from envbuild.knowledge.gpu_wheels import WHEEL_FRAMEWORKS
 from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
 from envbuild.knowledge.system_libraries import SYSTEM_LIBRARIES
 from envbuild.model.externals import external_mpi
@@ -24,6 +25,7 @@ from envbuild.prefix import CHECK_SCRIPT, FINISH_MARKS, STATE_DIRECTORY, Prefix
 from envbuild.util.files import write_file
 from envbuild.util.processes import run_program
 from envbuild.util.text import bash_word
+from envbuild.verify.gpu_frameworks import may_be_for_cpus
 from envbuild.verify.named import named_packages
 from envbuild.verify.probes.loadables import DROPPED
 from envbuild.verify.results import (
@@ -42,7 +44,11 @@ PROBES = Path(__file__).with_name("probes")
 # With this in its environment, the script prints records in place of sentences.
 AS_RECORDS = {"ENVBUILD_CHECK_RECORDS": "1"}
 
+# Where the script looks for /sys and /dev. Tests name an imitation.
+HOST_ROOT = ""
+
 _SHELL = Path(__file__).with_name("shell")
+_CHECK_FILES = ("checks.bash", "imports.bash", "gpus.bash")
 _CARRIED_PROBES = f"{STATE_DIRECTORY}/probes"
 _RECORD = "envbuild-check\t"
 
@@ -92,8 +98,11 @@ def _libaio(subject: Subject) -> list[Call]:
 
 
 def _gpus(subject: Subject) -> list[Call]:
-    modules = [name for name in subject.framework_modules if name in ("tensorflow", "torch")]
-    return [["check_gpus", subject.cuda, *modules]] if subject.cuda and modules else []
+    if not subject.accelerator.is_gpu:
+        return []
+    frameworks = [each for each in WHEEL_FRAMEWORKS if each.module in subject.framework_modules]
+    modules = [f"{e.module}?" if may_be_for_cpus(subject, e) else e.module for e in frameworks]
+    return [["check_gpus", *sorted(modules)]] if modules else []
 
 
 def _mpi(subject: Subject) -> list[Call]:
@@ -174,6 +183,7 @@ class HostRunner:
                 "spare_python": sys.executable,
                 "loaded_files": str(loaded_files),
                 "is_carried": "",
+                "meant_gpus": " ".join(subject.target.gpus or ()) if subject.is_new else "",
             }
             script.write_bytes(_script(variables, RUNTIME_CHECKS[check](subject)))
             done = self._run([bash, str(script)], env=env, merge_output=True, own_session=True)
@@ -198,7 +208,7 @@ def write_check_script(prefix: Prefix) -> None:
 
 def _variables(subject: Subject) -> dict[str, str | list[str]]:
     """Return the settings of a carried script. They hold nothing of this host."""
-    prefix = subject.record.runtime_prefix
+    prefix, accelerator = subject.record.runtime_prefix, subject.accelerator
     waivers, externals = subject.checks.waive, subject.externals
     suppliers = [external_supplier(external, subject) for external in externals]
     return {
@@ -224,12 +234,17 @@ def _variables(subject: Subject) -> dict[str, str | list[str]]:
         "dropped_modules": list(DROPPED),
         "dropped_remedies": list(DROPPED.values()),
         "display_libraries": SYSTEM_LIBRARIES["X11 and OpenGL"].split(),
+        "gpu_kind": accelerator.key if accelerator.is_gpu else "",
+        "gpu_title": str(accelerator),
+        "gpu_major": str(accelerator.major or 0),
+        "host_root": HOST_ROOT,
         # `HostRunner` replaces the rest.
         "probes": f"{prefix}/{_CARRIED_PROBES}",
-        "on_a_node": "run these checks on a compute node, with its GPUs (--nv)",
+        "on_a_node": "run these checks on a compute node, with its GPUs (--nv or --rocm)",
         "spare_python": "",  # Runs MPI's ranks where the environment has no Python.
         "loaded_files": "",  # A directory, which gets the memory map of each import.
         "is_carried": "1",
+        "meant_gpus": "",  # The target's, where the host may be one that only builds for it.
     }
 
 
@@ -238,7 +253,7 @@ def _script(variables: _Variables, calls: Sequence[Call]) -> bytes:
     for name, value in variables.items():
         text = f"({_words(value)})" if isinstance(value, list) else bash_word(value)
         lines.append(f"{name}={text}")
-    lines += ["", (_SHELL / "checks.bash").read_text(), (_SHELL / "imports.bash").read_text()]
+    lines += ["", *((_SHELL / name).read_text() for name in _CHECK_FILES)]
     lines += ['begin "$@"', *map(_words, calls), "conclude", ""]
     return os.fsencode("\n".join(lines))
 

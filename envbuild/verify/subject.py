@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from envbuild.errors import BadInput, Place
+from envbuild.knowledge.accelerators import Accelerator
 from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS, framework_of
+from envbuild.knowledge.gpu_wheels import WHEEL_FRAMEWORKS, wheel_framework
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.mpi import MPI_PACKAGES
 from envbuild.knowledge.platforms import known_arch
@@ -78,9 +80,13 @@ class Subject:
             self.lock.frameworks if self.lock else filter(None, map(framework_of, self.packages))
         )
         modules = {FRAMEWORKS[name].module for name in names}
-        known = {framework.module for framework in FRAMEWORKS.values()}
-        from_pip = {name.removesuffix("-cpu") for name in self.lock.pip} if self.lock else set()
-        return sorted(modules | (from_pip & known))
+        known = {each.module for each in FRAMEWORKS.values()} | {e.module for e in WHEEL_FRAMEWORKS}
+        for name in self.lock.pip if self.lock else ():
+            if name in known:
+                modules.add(name)
+            elif name != "jaxlib" and (framework := wheel_framework(name)):  # jaxlib has no `jax`.
+                modules.add(framework.module)
+        return sorted(modules)
 
     @cached_property
     def possible_horovod_bindings(self) -> dict[str, str]:
@@ -107,12 +113,12 @@ class Subject:
         return list(dict.fromkeys(modules))
 
     @property
-    def cuda(self) -> str | None:
-        """Its CUDA version, or None if it is for CPUs."""
+    def accelerator(self) -> Accelerator:
+        """What it computes on: as its variant's name says, or else as its CUDA packages do."""
         if self.lock:
-            return None if self.lock.stack.cuda == CPU else self.lock.stack.cuda
+            return self.lock.stack.accelerator
         installed = (self.packages[name] for name in CUDA_VERSION_PACKAGES if name in self.packages)
-        return next((minor_version(record["version"]) for record in installed), None)
+        return Accelerator.of_cuda(next((minor_version(r["version"]) for r in installed), CPU))
 
     @property
     def how_to_finish(self) -> str | None:

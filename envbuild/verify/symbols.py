@@ -21,7 +21,7 @@ from envbuild.verify.results import Result, waiver_for
 _RUNTIMES = f"{SYSTEM_LIBRARIES['C library']} {SYSTEM_LIBRARIES['Compiler runtime']}".split()
 _OF_PYTHON = (b"Py", b"_Py")
 _OF_CXX = b"_Z"
-_OF_DRIVERS = (b"cu", b"nv", b"ze")
+_OF_DRIVERS = (b"cu", b"nv", b"drm", b"amdgpu", b"ze")
 _CLASH = "choose versions that were built for each other, or put them in separate recipes"
 
 

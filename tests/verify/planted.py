@@ -3,15 +3,17 @@
 import hashlib
 import json
 import shlex
-import struct
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+from envbuild.knowledge.accelerators import Accelerator
 from envbuild.lock.model import Lock, Package
 from envbuild.lock.stored import StoredLock
 from envbuild.model.checks import Checks
+from envbuild.model.requirements import PipRequirements
+from envbuild.model.specs import CondaSpec
 from envbuild.model.stack import Stack
 from envbuild.model.target import Target
 from envbuild.prefix import InstallRecord, Prefix
@@ -19,6 +21,7 @@ from envbuild.report import Reporter
 from envbuild.util import host
 from envbuild.verify.checks import run_checks
 from tests.support.channel import File, script, site_packages
+from tests.support.gpu_sections import bundle, fatbin
 from tests.support.tools import require
 
 SITE = site_packages()
@@ -85,6 +88,16 @@ class Environment:
         url = f"file:///channel/{subdir}/{name}-1.0-0.conda"
         self.packages.append(Package(name, "1.0", "conda", url, {}, sha256(name), "0" * 32, "0"))
 
+    def add_wheel(self, name, version="1.0", files=None, needs=()):
+        """`files` are named from `site-packages` on."""
+        for path, file in (files or {}).items():
+            self.write(f"{SITE}/{path}", file)
+            content = (self.path / SITE / path).read_bytes()
+            self.record.pip_files[f"{SITE}/{path}"] = (name, sha256(content))
+        url = f"file:///wheels/{name.replace('-', '_')}-{version}-py3-none-any.whl"
+        needs = dict.fromkeys(needs, "*")
+        self.packages.append(Package(name, version, "pip", url, needs, sha256(name)))
+
     def add_python(self):
         python = shlex.quote(str(Path(sys.executable).resolve()))
         search = f"{shlex.quote(str(self.path / SITE))}${{PYTHONPATH:+:$PYTHONPATH}}"
@@ -92,6 +105,18 @@ class Environment:
 
     def aim_at(self, **facts):
         self.stack = replace(self.stack, target=replace(self.stack.target, **facts))
+
+    def make_variant(self, accelerator, pip=(), dependencies=(), is_named_by_wheels=False):
+        """`accelerator` is the end of a variant's name, such as `rocm6.4`."""
+        named = Accelerator.parse(accelerator)
+        is_for_conda = named.vendor in ("nvidia", "none") and not is_named_by_wheels
+        self.stack = replace(
+            self.stack,
+            cuda=named.cuda if is_for_conda else "none",
+            wheel_accelerator=None if is_for_conda else named,
+            pip=PipRequirements.of(pip),
+            dependencies=tuple(map(CondaSpec.parse, dependencies)),
+        )
 
     def require(self, **checks):
         self.stack = replace(self.stack, checks=Checks(**checks))
@@ -153,24 +178,16 @@ class Compiler:
         source = "int answer(void); int use(void) { return answer(); }"
         return self.library("libuser.so", soname, source=source)
 
-    def with_gpu_code(self, *containers, payload=b".symtab\0.text.kernel", isa=(7, 0), packing=0):
-        """Each container lists its code, as in "sm_70 compute_70", the way nvcc lays it out."""
-        section = b""
-        for container in containers:
-            entries = b""
-            for code in container.split():
-                kind, _, number = code.rstrip("a").partition("_")
-                flags = packing | (1 << 20 if code.endswith("a") else 0)
-                fields = (
-                    2 if kind == "sm" else 1,
-                    0x101,
-                    64,
-                    len(payload),
-                    *isa[::-1],
-                    int(number),
-                    flags,
-                )
-                entries += struct.pack("<HHIQ8xHHI8xQ16x", *fields) + payload
-            section += struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries + bytes(8)
-        placed = '__attribute__((section(".nv_fatbin"))) const unsigned char code[]'
-        return self.library("libgpu.so", source=f"{placed} = {{{str(list(section))[1:-1]}}};")
+    def with_gpu_code(self, *containers, **options):
+        return self.holding(".nv_fatbin", fatbin(*containers, **options))
+
+    def holding(self, section, content, soname="libgpu.so", *options):
+        (self.folder / "section").write_bytes(content)
+        source = f'__asm__(".section {section}, \\"a\\"; .incbin \\"section\\"; .previous");'
+        return self.library(soname, *options, source=source)
+
+    def built_for(self, code, soname="libgpu.so", *options):
+        """A library with either vendor's code, as in "sm_70 compute_70" or "gfx90a gfx942"."""
+        if code.startswith(("sm", "compute")):
+            return self.holding(".nv_fatbin", fatbin(code), soname, *options)
+        return self.holding(".hip_fatbin", bundle(code), soname, *options)

@@ -1,7 +1,5 @@
 import ast
-import os
 import subprocess
-from dataclasses import replace
 
 import pytest
 
@@ -18,21 +16,6 @@ pytestmark = pytest.mark.thorough
 def add_module(env, package, module, text):
     env.add_python()
     env.add(package, {f"{SITE}/{module}.py": text})
-
-
-@pytest.fixture
-def nvidia_smi(tmp_path, monkeypatch):
-    """Gives this host the driver and GPUs that a test states."""
-    tool = tmp_path / "driver/nvidia-smi"
-    tool.parent.mkdir()
-    monkeypatch.setenv("PATH", f"{tool.parent}:{os.environ['PATH']}")
-
-    def install(driver):
-        answer = f'[ $# = 0 ] && echo "CUDA Version: {driver}" || printf "7.0\\n7.0\\n"'
-        tool.write_text(script(answer if driver else "exit 9").content)
-        tool.chmod(0o755)
-
-    return install
 
 
 def test_frameworks_are_imported_without_being_listed(env):
@@ -135,41 +118,6 @@ def test_the_tensorrt_warning_gets_a_note(env):
     assert (result.status, result.message[:5]) == ("passed", "note:")
 
 
-TORCH = "class cuda:\n is_available = lambda: {0} > 0\n device_count = lambda: {0}"
-TENSORFLOW = "class config:\n class experimental:\n  list_physical_devices = lambda _: [0] * {0}"
-
-
-@pytest.mark.parametrize(
-    ("driver", "module", "text", "status", "said"),
-    [
-        ("12.2", "torch", TORCH.format(2), "passed", "2 GPUs"),
-        ("12.2", "tensorflow", TENSORFLOW.format(2), "passed", "2 GPUs"),
-        ("12.2", "torch", TORCH.format(0), "failed", "none"),
-        ("12.2", "tensorflow", TENSORFLOW.format(0), "failed", "none"),
-        ("12.2", "torch", "", "skipped", "no way to list"),
-        ("10.2", "torch", TORCH.format(0), "skipped", "too old"),
-        (None, "torch", TORCH.format(0), "skipped", "no NVIDIA GPU"),
-    ],
-)
-def test_frameworks_must_see_the_host_s_gpus(env, nvidia_smi, driver, module, text, status, said):
-    nvidia_smi(driver)
-    env.stack = replace(env.stack, cuda="11.2")
-    add_module(env, {"torch": "pytorch"}.get(module, module), module, text)
-    result = only(env.check(), "gpus")
-    assert result.status == status
-    assert said in result.message
-
-
-@pytest.mark.parametrize(("driver", "status"), [(None, "skipped"), ("12.2", "failed")])
-def test_an_import_that_needs_the_driver_is_skipped_where_there_is_none(
-    env, nvidia_smi, driver, status
-):
-    nvidia_smi(driver)
-    error = "raise ImportError('libcuda.so.1: cannot open shared object file: No such file')"
-    add_module(env, "tensorflow", "tensorflow", error)
-    assert only(env.check(), "imports").status == status
-
-
 def test_a_jit_lock_is_stale_unless_a_build_holds_it(env, tmp_path):
     add_module(env, "pytorch", "torch", "")
     env.activate_with(f"export TORCH_EXTENSIONS_DIR={tmp_path}/jit")
@@ -267,13 +215,12 @@ def test_a_waivers_pattern_means_what_it_does_for_a_static_check(env, command, p
     assert commands_result(env, command, waive=waive).status == status
 
 
-def test_a_windows_line_end_is_one_line_end(env, nvidia_smi):
-    nvidia_smi(None)
+def test_a_windows_line_end_is_one_line_end(env, node):
     said = "libcuda.so.1: cannot open shared object file\\r\\nx\\r\\ny\\r\\n"
     assert commands_result(env, f"printf '{said}'; exit 1").status == "skipped"
 
 
 def test_an_import_does_not_find_envbuilds_own_probes(env):
     env.add_python()
-    env.require(imports=("count_gpus",))
+    env.require(imports=("compute",))
     assert "No module named" in only(env.check(), "imports").message

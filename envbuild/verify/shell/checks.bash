@@ -1,5 +1,5 @@
-# The runtime checks but `imports`. Each runs programs with `attempt`, and ends in `report`, `judge`
-# or `fail`.
+# The runtime checks but `imports` and `gpus`. Each runs programs with `attempt`, and ends in
+# `report`, `judge` or `fail`.
 
 python=$prefix/bin/python
 
@@ -88,47 +88,6 @@ build_and_run() {
   [[ -n $compiler ]] || exit "$NOTHING_TO_PROBE"
   [[ $2 == *CFLAGS* ]] || local CFLAGS= LDFLAGS=
   $compiler $CFLAGS "$1" $LDFLAGS -laio -o probe && exec ./probe
-}
-
-# ---- gpus: the frameworks of a CUDA variant must see this host's GPUs
-
-# Arguments: the variant's CUDA version, and the frameworks' modules.
-check_gpus() {
-  local cuda=$1 obstacle module seen='GPUs seen: ([0-9]+)'
-  local remedy="compare \`nvidia-smi\` with the environment's CUDA $cuda"
-  obstacle=$(gpu_obstacle "$cuda")
-  if [[ -n $obstacle ]]; then
-    report gpus skipped "$obstacle" "$on_a_node"
-    return
-  fi
-  for module in "${@:2}"; do
-    attempt "$python" "$probes/count_gpus.py" "$module"
-    if [[ $code == "$NOTHING_TO_PROBE" ]]; then
-      report gpus skipped "$module has no way to list GPUs" "" "$module"
-    elif [[ $code != 0 || ! $output =~ $seen ]]; then
-      fail gpus "asking $module for its GPUs" "$remedy" "$module"
-    elif ((BASH_REMATCH[1] == 0)); then
-      report gpus failed "$module sees none of this host's GPUs" "$remedy" "$module"
-    elif ((BASH_REMATCH[1] == 1)); then
-      report gpus passed "$module sees 1 GPU" "" "$module"
-    else
-      report gpus passed "$module sees ${BASH_REMATCH[1]} GPUs" "" "$module"
-    fi
-  done
-}
-
-# Print why no framework can be asked here, if that is so. Argument: the CUDA version.
-gpu_obstacle() {
-  local driver='CUDA Version *: *(([0-9]+)\.[0-9]+)'
-  if ! host_has_gpu; then
-    echo "this host has no NVIDIA GPU"
-  elif [[ ${CUDA_VISIBLE_DEVICES-0} =~ ^(-1|NoDevFiles)?$ ]]; then
-    echo "CUDA_VISIBLE_DEVICES hides this host's GPUs"
-  elif [[ $(nvidia_smi) =~ $driver && ${BASH_REMATCH[2]} -lt ${1%%[!0-9]*} ]]; then
-    echo "this host's driver (CUDA ${BASH_REMATCH[1]}) is too old for CUDA $1"
-  elif [[ ! -e $python ]]; then
-    echo "the environment has no Python"
-  fi
 }
 
 # ---- mpi: two ranks on this host must form one job of size two

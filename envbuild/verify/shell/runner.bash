@@ -228,7 +228,7 @@ judge() {
   local check=$1 what=$2 path=$4 external
   if [[ $code == 0 ]]; then
     report "$check" passed "$what" "" "$path"
-  elif wanted_a_gpu && ! host_has_gpu; then
+  elif lacked_a_gpu; then
     report "$check" skipped "$what needs a GPU driver, and this host has none" "$on_a_node" "$path"
   elif wanted_a_display; then
     report "$check" skipped "$what needs a display, and has none here$(last_lines 1)" \
@@ -267,19 +267,7 @@ last_lines() {
   printf '\n  %s' "${lines[@]}"
 }
 
-# Whether its last words, and not some earlier warning, were about a missing driver.
-wanted_a_gpu() {
-  local no_driver='lib(cuda|nvidia-ml|ze_loader)\.so[.0-9]*: cannot open shared object file'
-  no_driver+='|no NVIDIA driver|[Nn]o CUDA GPUs are available|no CUDA-capable device'
-  no_driver+='|driver version is insufficient|cuda(Error)?(NoDevice|InsufficientDriver)'
-  no_driver+='|CUDA_ERROR_NO_DEVICE|NVMLError_(LibraryNotFound|DriverNotLoaded)|0 active drivers'
-  no_driver+="|(find|found|load)[^"$'\n'"]* (libcuda\.so|CUDA driver)|(libcuda\.so|CUDA driver)[^"$'\n'"]*not (be )?found"
-  # A crash after a warning is another matter, unless C++ says that this exception ended it.
-  [[ $code != late ]] && { ((code < 128)) || [[ $(last_lines 3) == *"what():"* ]]; } &&
-    [[ $(last_lines 3) =~ $no_driver ]]
-}
-
-# The same for an X server, or for the libraries that come with one.
+# Whether its last words were about a missing X server, or the libraries that come with one.
 wanted_a_display() {
   local no_display="(connect to|open|acquire) (an? |the )?(x server|x connection|display)([^[:alnum:]._]|[.]?$|[.] )"
   no_display+="|no display name|bad display name|no [$]display|keyerror: 'display'"
@@ -314,15 +302,6 @@ find_missed_external() {
 }
 
 # ---- What this host has
-
-host_has_gpu() {
-  local names
-  names=$(nvidia_smi --query-gpu=name --format=csv,noheader) && [[ -n $names ]]
-}
-
-nvidia_smi() {
-  timeout 30 nvidia-smi "$@" 2> /dev/null
-}
 
 # Whether programs that run here get an external, given by its index: its prefix, or its module.
 sees_external() {
