@@ -1,14 +1,12 @@
-"""A reader of `.nv_fatbin` sections, which tells the GPUs that a file has code for."""
+"""A reader of `.nv_fatbin` sections, which tells the NVIDIA GPUs that a file has code for."""
 
 import io
 import mmap
 import re
 import struct
 from contextlib import suppress
-from typing import NamedTuple
 
-from envbuild.knowledge.gpus import runs_natively
-from envbuild.util.versions import numbers
+from envbuild.elf.gpu_code import GpuCode
 
 _MAGIC = struct.pack("<I", 0xBA55ED50)
 _CONTAINER = struct.Struct("<6xHQ")  # header size, size of the entries
@@ -20,31 +18,6 @@ _LZ4, _ZSTD = 0x2000, 0x8000
 _BEGINNING = 1 << 16
 # Enough compressed bytes for that beginning: a zstd block holds up to 128 kB.
 _MOST_TO_READ = 1 << 18
-
-
-class GpuCode(NamedTuple):
-    """Native code or PTX for one compute capability, such as sm_70.
-
-    The suffix "a" ties code to one capability, as in sm_90a, and "f" to one major version.
-    """
-
-    is_ptx: bool
-    number: int
-    suffix: str = ""
-    # The version of the PTX language, which a driver must know to compile it.
-    isa: tuple[int, int] = (0, 0)
-
-    def serves(self, gpu: str) -> bool:
-        """Return whether a GPU of this compute capability can run it."""
-        built_for = f"{self.number // 10}.{self.number % 10}"
-        if self.suffix == "a":
-            return built_for == gpu
-        if self.is_ptx and not self.suffix:
-            return numbers(built_for) <= numbers(gpu)
-        return runs_natively(built_for, gpu)
-
-    def __str__(self) -> str:
-        return f"{'compute' if self.is_ptx else 'sm'}_{self.number}{self.suffix}"
 
 
 def read_fatbins(data: mmap.mmap, start: int, end: int) -> set[GpuCode]:
@@ -65,7 +38,8 @@ def read_fatbins(data: mmap.mmap, start: int, end: int) -> set[GpuCode]:
             payload = at + max(header_size, _ENTRY.size)
             at = payload + size
             suffix = "".join(letter for bit, letter in _SUFFIXES.items() if flags & bit)
-            code = GpuCode(kind == _PTX, number, suffix, (major, minor) if kind == _PTX else (0, 0))
+            isa = (major, minor) if kind == _PTX else (0, 0)
+            code = GpuCode(kind == _PTX, f"{number // 10}.{number % 10}", suffix, isa)
             if kind in (_PTX, _SASS) and code not in found:
                 stored = data[payload : payload + min(packed or size, size, _MOST_TO_READ)]
                 if not _is_empty(code, _beginning(stored, flags)):

@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from envbuild.elf.fatbin import GpuCode, read_fatbins
+from envbuild.elf.fatbin import read_fatbins
+from envbuild.elf.gpu_code import GpuCode
+from envbuild.elf.offload_bundles import read_bundles
 
 _MACHINES = {
     2: "sparc",
@@ -32,6 +34,7 @@ _DT_VERDEF, _DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 _SHT_PROGBITS, _SHT_DYNSYM, _SHT_VERNEED, _SHT_VERSYM = 1, 11, 0x6FFFFFFE, 0x6FFFFFFF
 _STB_GLOBAL = 1
 _VER_FLG_WEAK = 2
+_GPU_SECTIONS = {".nv_fatbin": read_fatbins, ".hip_fatbin": read_bundles}
 _MALFORMED = (struct.error, LookupError, OverflowError, ValueError)
 
 
@@ -117,8 +120,8 @@ def read_elf(path: str, *, in_full: bool = True) -> Elf | None:
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             try:
                 _read_dynamic(data, elf, with_versions=in_full)
-                for start, end in _sections_named(data, ".nv_fatbin") if in_full else ():
-                    elf.gpu_code |= read_fatbins(data, start, end)
+                if in_full:
+                    elf.gpu_code = _read_gpu_code(data)
             except _MALFORMED:
                 raise DamagedElf from None
         return elf
@@ -195,12 +198,16 @@ def _sections(data: mmap.mmap) -> list[_Section]:
     return [_Section(*struct.unpack_from("<II16xQQI", data, at)) for at in places]
 
 
-def _sections_named(data: mmap.mmap, wanted: str) -> Iterator[tuple[int, int]]:
-    """Yield the start and end of each section of one name."""
+def _read_gpu_code(data: mmap.mmap) -> set[GpuCode]:
+    """Return the kinds of code in the sections that NVIDIA's and AMD's compilers write."""
+    found: set[GpuCode] = set()
     sections, (names_index,) = _sections(data), struct.unpack_from("<H", data, 62)
     for name, kind, offset, size, _ in sections:
-        if kind == _SHT_PROGBITS and _string(data, sections[names_index].offset + name) == wanted:
-            yield offset, offset + size
+        if kind != _SHT_PROGBITS:
+            continue
+        if read := _GPU_SECTIONS.get(_string(data, sections[names_index].offset + name)):
+            found |= read(data, offset, min(offset + size, len(data)))
+    return found
 
 
 def read_symbols(path: str) -> Symbols | None:

@@ -21,6 +21,7 @@ CHECK_NAMES = (
     "mpi",
     "nvcc",
     "paths",
+    "rocm",
     "symbols",
     "tensorrt",
 )

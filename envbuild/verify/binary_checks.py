@@ -1,4 +1,4 @@
-"""The static checks of ELF files: `machine`, `libraries`, `symbols` and `cuda`.
+"""The static checks of ELF files: `machine`, `libraries` and `symbols`.
 
 A fault counts only in a file that something loads, as `Linkage` tells. Elsewhere it is a note.
 """
@@ -8,10 +8,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from envbuild.elf.fatbin import GpuCode
 from envbuild.elf.reader import Elf
 from envbuild.errors import abridge, counted
-from envbuild.knowledge.gpus import cuda_has_dropped, describe_gpu, driver_for_ptx
 from envbuild.knowledge.platforms import LARGE_PAGE
 from envbuild.knowledge.system_libraries import newest_versions, system_libstdcxx
 from envbuild.util.versions import numbers
@@ -20,7 +18,6 @@ from envbuild.verify.linkage import UNREACHED, StartingPoint
 from envbuild.verify.loader import LibraryNeed, LibrarySource
 from envbuild.verify.python_imports import EXTENSION
 from envbuild.verify.results import ON_A_NODE, WHERE_IT_IS, Result, Status, or_passed
-from envbuild.verify.subject import Subject
 from envbuild.verify.symbols import missed_symbols
 
 _ADD_PACKAGE = (
@@ -240,63 +237,3 @@ def _version_faults(
     if provider and is_certain and (absent := sorted(wanted - provider.defined_versions)):
         owner = inspection.inventory.owner(need.file) or need.name
         yield f"needs {abridge(absent)}, which {whose} lacks", f"choose a newer {owner}"
-
-
-def check_cuda(inspection: Inspection) -> list[Result]:
-    """Check that the target's GPUs and driver can run each file's GPU code."""
-    target, findings = inspection.subject.target, list(_dropped_gpus(inspection.subject))
-    with_code = {p: elf.gpu_code for p, elf in inspection.binaries.native.items() if elf.gpu_code}
-    if not with_code or target.gpus == ():
-        return findings
-    files = counted(len(with_code), "CUDA file")
-    if target.gpus is None:
-        message = f"{files} not judged: {target.label} names no GPUs"
-        return [Result("cuda", Status.SKIPPED, message, "use a target that lists its `gpus`")]
-    for path in sorted(with_code):
-        for gpu in target.gpus:
-            if finding := _judge_gpu_code(inspection, path, gpu, with_code):
-                is_in_use = inspection.is_in_use(path)
-                findings.append(finding if is_in_use else finding.as_note(UNREACHED))
-    summary = f"{files} with native code for the {', '.join(map(describe_gpu, target.gpus))}"
-    return or_passed("cuda", findings, summary)
-
-
-def _dropped_gpus(subject: Subject) -> Iterator[Result]:
-    """Yield a failure for each of the target's GPUs that the CUDA version has dropped."""
-    cuda = subject.accelerator
-    for gpu in subject.target.gpus or ():
-        if cuda.key == "cuda" and cuda_has_dropped(cuda.version, gpu):
-            message = f"{cuda} no longer supports the {describe_gpu(gpu)}"
-            yield Result("cuda", Status.FAILED, message, "choose an older CUDA variant")
-
-
-def _judge_gpu_code(
-    inspection: Inspection, path: str, gpu: str, with_code: dict[str, set[GpuCode]]
-) -> Result | None:
-    """Return the finding for a file on one GPU, or None if it has native code for it."""
-    linkage, name = inspection.linkage, describe_gpu(gpu)
-    remedy = f"choose a version or CUDA variant that is built for the {name}"
-    usable = [code for code in with_code[path] if code.serves(gpu)]
-    if any(not code.is_ptx for code in usable):
-        return None
-    if usable:
-        needed = driver_for_ptx(min(code.isa for code in usable))
-        driver = inspection.subject.target.cuda_driver
-        if driver and numbers(needed) > (*numbers(driver), 0)[:2]:
-            fault = (
-                f"has only PTX for the {name}, from CUDA {needed}, "
-                f"which a driver for CUDA {driver} cannot compile"
-            )
-            return linkage.finding("cuda", path, fault, f"{remedy}, or update the driver")
-        fault = f"has only PTX for the {name}, which the driver must compile at first use"
-        return linkage.finding("cuda", path, fault, remedy, Status.WARNING)
-    has = ", ".join(dict.fromkeys(map(str, sorted(with_code[path]))))
-    fault = f"has no code for the {name}: it has {has}"
-    # A library for newer GPUs alone, linked by one that was built for this GPU, serves features
-    # that this GPU lacks. cuSPARSELt under PyTorch on a V100 is the usual case.
-    if all(numbers(gpu) < divmod(code.number, 10) for code in with_code[path]):
-        for user in sorted(linkage.needed_by.get(path, ())):
-            if any(code.serves(gpu) for code in with_code.get(user, ())):
-                fault += f". {user} links it and has such code, so only some features may fail"
-                return linkage.finding("cuda", path, fault, remedy, Status.WARNING)
-    return linkage.finding("cuda", path, fault, remedy)

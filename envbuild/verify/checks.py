@@ -10,10 +10,11 @@ from envbuild.prefix import Prefix
 from envbuild.report import Reporter
 from envbuild.util import host
 from envbuild.util.processes import run_program
-from envbuild.verify.binary_checks import check_cuda, check_libraries, check_machine, check_symbols
+from envbuild.verify.binary_checks import check_libraries, check_machine, check_symbols
 from envbuild.verify.dependency_checks import check_built, check_nvcc
 from envbuild.verify.facts import NOTHING_KNOWN, Known
 from envbuild.verify.files_check import check_files
+from envbuild.verify.gpu_checks import check_cuda, check_rocm
 from envbuild.verify.inspection import Inspection
 from envbuild.verify.named import named_packages
 from envbuild.verify.paths_check import check_paths
@@ -29,6 +30,7 @@ STATIC_CHECKS: dict[str, Callable[[Inspection], list[Result]]] = {
     "libraries": check_libraries,
     "symbols": check_symbols,
     "cuda": check_cuda,
+    "rocm": check_rocm,
     "nvcc": check_nvcc,
     "built": check_built,
     "paths": check_paths,

@@ -20,7 +20,7 @@ from envbuild.verify.subject import Subject
 from envbuild.version import VERSION
 
 # Raise the first number when a reader would now say something else. Each Python parses its own way.
-_FILE = "facts-1-{}-py{}.{}".format(VERSION, *sys.version_info)
+_FILE = "facts-2-{}-py{}.{}".format(VERSION, *sys.version_info)
 
 
 class Known(NamedTuple):
