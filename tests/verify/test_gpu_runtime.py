@@ -1,9 +1,12 @@
 """The `gpus` check and a missing driver, on imitations of nodes and frameworks."""
 
 import shutil
+import subprocess
 
 import pytest
 
+from envbuild.prefix import CHECK_SCRIPT, Prefix
+from envbuild.verify.runtime import write_check_script
 from tests.verify.gpu_imitations import framework
 from tests.verify.planted import SITE, only
 
@@ -95,6 +98,16 @@ def test_a_cpu_a_display_chip_and_a_bmc_are_no_gpus(env, node, kind):
     assert gpus(env).status == "failed"
     shutil.rmtree(node.root / "dev/dri")  # As in a container that was not given the GPUs.
     assert gpus(env).status == "skipped"
+
+
+def test_the_script_that_an_environment_carries_computes_too(env, node):
+    node.add_amd()
+    install(env, "torch", framework("torch", fault="wrong"), "rocm6.4")
+    env.check(static=False, runtime=False)
+    write_check_script(Prefix(env.path))
+    done = subprocess.run([env.path / CHECK_SCRIPT], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "gpus: failed: a computation in torch, which sees 2 GPUs," in done.stdout
 
 
 def test_a_scheduler_may_hide_amd_s_gpus(env, node, monkeypatch):

@@ -61,7 +61,7 @@ def test_a_wheel_with_compressed_bundles(tmp_path):
 @pytest.mark.parametrize(
     ("module", "packages"),
     [
-        ("torch", ["python=3.8", "pytorch=1.7.1=cpu*"]),
+        ("torch", ["python=3.6", "pytorch=1.7.1=cpu*"]),
         ("tensorflow", ["python=3.8", "tensorflow=2.4", "numpy=1.19"]),
         ("jax", ["python=3.11", "jax", "jaxlib=*=cpu*"]),
     ],

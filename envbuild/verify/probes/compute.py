@@ -1,6 +1,7 @@
 """Compute on each device that a framework sees. It runs on the environment's Python, 3.6 or later.
 
-Arguments: the framework's module, and the kind of device: cuda, rocm, xpu or cpu.
+Arguments: the framework's module, and the kind of device: cuda, rocm or xpu. With cpu, the same
+calls can be tested on a host that has no GPU.
 """
 
 import importlib
@@ -33,7 +34,7 @@ def torch_devices(torch: Any, kind: str) -> Devices:
         result = matrix @ matrix + matrix
         return result.tolist(), result.device.type == kind
 
-    return [f"{kind}:{index}" for index in range(count)], compute
+    return ["cpu"] if kind == "cpu" else [f"{kind}:{index}" for index in range(count)], compute
 
 
 def tensorflow_devices(tf: Any, kind: str) -> Devices:

@@ -17,8 +17,8 @@ check_gpus() {
   for module; do
     # The caller's choice of JAX's backend says nothing about the environment.
     JAX_PLATFORMS= JAX_PLATFORM_NAME= \
-      attempt "$python" "$probes/compute.py" "${module%'?'}" "$gpu_kind"
-    judge_computation "${module%'?'}" "${module//[^?]/}"
+      attempt "$python" "$probes/compute.py" "${module%[?]}" "$gpu_kind"
+    judge_computation "${module%[?]}" "${module//[^?]/}"
   done
 }
 
@@ -79,7 +79,7 @@ has_other_gpu() {
   [[ -n $meant_gpus ]] || return 1
   while read -r architecture; do
     [[ ! $architecture =~ $known || " $meant_gpus " == *" $architecture "* ]] || return 0
-  done < <("list_${gpu_kind}_gpus")
+  done <<< "$("list_${gpu_kind}_gpus")"
   return 1
 }
 
