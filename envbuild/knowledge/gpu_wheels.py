@@ -45,6 +45,12 @@ TENSORFLOW = WheelFramework(
     },
 )
 WHEEL_FRAMEWORKS = (TORCH, JAX, TENSORFLOW)
+# The conda packages of each framework, whether they hold its code or only ask for it.
+_CONDA_PACKAGES = {
+    "torch": r"(py|lib)torch(-base|-cpu|-gpu)?",
+    "jax": r"jax(lib)?",
+    "tensorflow": r"(lib)?tensorflow(-base|-cpu|-gpu|_cc|_framework)?",
+}
 
 # The bundled name of the index that has PyTorch's builds for each accelerator.
 TORCH_INDEX = "pytorch"
@@ -80,6 +86,14 @@ _RAISED_FLOORS = {"nvidia-cudnn-cu12": ("9.11", "7.5")}
 def wheel_framework(name: str) -> WheelFramework | None:
     """Return the framework whose compiled code this distribution holds."""
     return next((each for each in WHEEL_FRAMEWORKS if re.fullmatch(each.core, name)), None)
+
+
+def framework_in(package: str) -> WheelFramework | None:
+    """Return the framework that a wheel or a conda package is part of."""
+    for each in WHEEL_FRAMEWORKS:
+        if re.fullmatch(f"{each.core}|{each.plugins}|{_CONDA_PACKAGES[each.module]}", package):
+            return each
+    return None
 
 
 def tagged_for(version: str) -> Accelerator | None:
@@ -161,11 +175,3 @@ def tensorflow_cuda(version: str) -> Accelerator:
     return Accelerator(
         Vendor.NVIDIA, "10.1" if release < (2, 4) else "11" if release < (2, 15) else "12"
     )
-
-
-def is_asked_for_cpus(name: str, lines: Iterable[str]) -> bool:
-    """Return whether a pip line asks in so many words for this framework's CPU build."""
-    framework = wheel_framework(name)
-    names = f"{name}|{framework.module}" if framework else name
-    asks = re.compile(rf"({names})([-_]cpu\b|\s*\[[^]]*\bcpu\b|\s*[=@].*(\+|%2B)cpu)", re.I)
-    return any(map(asks.match, lines))

@@ -36,7 +36,8 @@ class Stack(StackSettings):
     """One variant of a recipe. `python` is None where the solver chooses it.
 
     `cuda` is what conda's packages are built for. An accelerator that only wheels serve is in
-    `wheel_accelerator`: ROCm, XPU, or whichever they hold where the recipe states none.
+    `wheel_accelerator`: ROCm, XPU, or whichever they hold where the recipe states none. Such a
+    recipe `follows_wheels`, and its stack `is_named_by_wheels` once they are for GPUs.
 
     A lock stores every field but the last four, which are not compared.
     """
@@ -46,6 +47,7 @@ class Stack(StackSettings):
     python: str | None = None
     cuda: str = CPU
     wheel_accelerator: Accelerator | None = None
+    is_named_by_wheels: bool = False
     is_default: bool = True
     sources: tuple[str, ...] = ()
     frameworks: dict[str, str] = field(default_factory=dict)
@@ -63,6 +65,10 @@ class Stack(StackSettings):
     def accelerator(self) -> Accelerator:
         """What its name says that it computes on."""
         return self.wheel_accelerator or Accelerator.of_cuda(self.cuda)
+
+    def named_after(self, held: Accelerator | None) -> "Stack":
+        """Return the stack of a recipe that follows its wheels, given the GPUs that those use."""
+        return replace(self, wheel_accelerator=held, is_named_by_wheels=held is not None)
 
     @property
     def variant(self) -> VariantName:
@@ -123,6 +129,7 @@ def resolve(recipe: Recipe, target: Target, python: str | None, accelerator: Acc
         python=python,
         cuda=stated.cuda,
         wheel_accelerator=None if accelerator == Accelerator.of_cuda(stated.cuda) else accelerator,
+        is_named_by_wheels=recipe.follows_wheels and accelerator.is_gpu,
         follows_wheels=recipe.follows_wheels,
         is_default=recipe.python[:1] in ((), (python,)) and _comes_first(recipe, stated),
         sources=recipe.sources if recipe.opence else (),

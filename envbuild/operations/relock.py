@@ -165,8 +165,7 @@ class _Relock:
                 f"this lock keeps the name that ends in -cpu, and holds wheels for {held}: "
                 f"add `{held.setting}` to the recipe, and jobs and images get their GPUs"
             )
-        stack = replace(lock.stack, wheel_accelerator=self._stack.wheel_accelerator)
-        return replace(lock, stack=stack)
+        return replace(lock, stack=lock.stack.named_after(self._stack.wheel_accelerator))
 
     def _rendered(self, lock: Lock) -> StoredLock:
         """Return the stored form. Its text is made now, while other solves keep the cores busy."""

@@ -78,7 +78,7 @@ def locked_variant(
     """
     is_python_stated = locked.python is not None if locked else bool(recipe.opence)
     python = name.python if is_python_stated or recipe.python else None
-    by_wheels = recipe.follows_wheels and (locked is None or locked.wheel_accelerator is not None)
+    by_wheels = recipe.follows_wheels and (locked is None or locked.is_named_by_wheels)
     return Variant.of(recipe, target, python, name.accelerator)._replace(
         is_named_by_wheels=by_wheels
     )

@@ -57,9 +57,12 @@ def _changed_settings(locked: Stack, stack: Stack) -> list[str]:
     """Return the changed keys that make a lock stale, whatever its packages are."""
     old, new = locked.target, stack.target
     is_same_target = (old.name, old.arch) == (new.name, new.arch)
+    accelerators = {(each.accelerator, each.is_named_by_wheels) for each in (locked, stack)}
+    is_same_accelerator = len(accelerators) == 1
+    key = stack.accelerator.key if stack.accelerator.is_gpu else "cuda"
     return [
         *([] if is_same_target and not changed_keys(Target, old, new) else ["target"]),
-        *(["cuda"] if (locked.cuda, locked.accelerator) != (stack.cuda, stack.accelerator) else []),
+        *([] if is_same_accelerator else [key]),
         *(k for k in ("frameworks", "channels") if getattr(locked, k) != getattr(stack, k)),
         *changed_keys(StackSettings, locked, stack),
     ]

@@ -36,7 +36,7 @@ def make_lock(
             indexes, add_pip_packages(indexes, request, lock, previous, pip_updates)
         )
     elif stack.follows_wheels:
-        lock = replace(lock, stack=replace(lock.stack, wheel_accelerator=None))
+        lock = replace(lock, stack=lock.stack.named_after(None))
     _require_wheel_frameworks(lock)
     if previous is None:
         _by_manager(updates, lock)  # Only now can a name that is not there be told.
@@ -48,7 +48,7 @@ def make_lock(
 def _require_wheel_frameworks(lock: Lock) -> None:
     """Refuse conda's CPU build of a framework in a variant for ROCm or XPU."""
     wanted = lock.stack.wheel_accelerator
-    if wanted is None or lock.stack.follows_wheels:
+    if wanted is None or lock.stack.is_named_by_wheels:
         return
     versions = {name: package.version for name, package in lock.pip.items()}
     by_module = {framework.module: framework for framework in WHEEL_FRAMEWORKS}

@@ -11,10 +11,9 @@ from envbuild.elf.gpu_code import GpuCode, list_code
 from envbuild.errors import counted
 from envbuild.knowledge.accelerators import Accelerator, Vendor
 from envbuild.knowledge.gpu_libraries import CARRIED_LIBRARY, GPU_RUNTIMES, OPERATOR_LIBRARIES
-from envbuild.knowledge.gpu_wheels import wheel_framework
+from envbuild.knowledge.gpu_wheels import framework_in, wheel_framework
 from envbuild.knowledge.gpus import cuda_has_dropped, describe_gpu, driver_for_ptx
 from envbuild.util.versions import numbers
-from envbuild.verify.gpu_frameworks import framework_in, may_be_for_cpus
 from envbuild.verify.inspection import Inspection
 from envbuild.verify.linkage import UNREACHED
 from envbuild.verify.results import ON_A_NODE, Result, Status, or_passed
@@ -89,7 +88,7 @@ class _GpuCheck:
             if not framework or not self._code.keys().isdisjoint(paths):
                 continue
             finding = self._judge_wheel(wheel, framework.module, paths)
-            if finding and not may_be_for_cpus(subject, framework):
+            if finding and not subject.may_be_for_cpus(framework):
                 yield finding
 
     def _judge_wheel(self, wheel: str, module: str, paths: list[str]) -> Result | None:
@@ -158,8 +157,9 @@ class _GpuCheck:
         that this GPU lacks, as cuSPARSELt does under PyTorch on a V100. A framework's own code is
         never such an extra, whatever links it.
         """
-        is_carried = CARRIED_LIBRARY.match(os.path.basename(path))
-        if framework_in(self._inspection.inventory.owner(path)) and not is_carried:
+        name, owner = os.path.basename(path), self._inspection.inventory.owner(path)
+        has_operators = any(pattern.match(name) for pattern in OPERATOR_LIBRARIES.values())
+        if has_operators or (framework_in(owner) and not CARRIED_LIBRARY.match(name)):
             return None
         intended = [code for code in self._code[path] if code.architecture != _NVCC_DEFAULT]
         if any(code.predates(gpu) for code in intended or self._code[path]):

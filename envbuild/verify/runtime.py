@@ -25,7 +25,6 @@ from envbuild.prefix import CHECK_SCRIPT, FINISH_MARKS, STATE_DIRECTORY, Prefix
 from envbuild.util.files import write_file
 from envbuild.util.processes import run_program
 from envbuild.util.text import bash_word
-from envbuild.verify.gpu_frameworks import may_be_for_cpus
 from envbuild.verify.named import named_packages
 from envbuild.verify.probes.loadables import DROPPED
 from envbuild.verify.results import (
@@ -101,7 +100,7 @@ def _gpus(subject: Subject) -> list[Call]:
     if not subject.accelerator.is_gpu:
         return []
     frameworks = [each for each in WHEEL_FRAMEWORKS if each.module in subject.framework_modules]
-    modules = [f"{e.module}?" if may_be_for_cpus(subject, e) else e.module for e in frameworks]
+    modules = [f"{e.module}?" if subject.may_be_for_cpus(e) else e.module for e in frameworks]
     return [["check_gpus", *sorted(modules)]] if modules else []
 
 

@@ -8,10 +8,11 @@ from typing import Any
 from envbuild.errors import BadInput, Place
 from envbuild.knowledge.accelerators import Accelerator
 from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS, framework_of
-from envbuild.knowledge.gpu_wheels import WHEEL_FRAMEWORKS, wheel_framework
+from envbuild.knowledge.gpu_wheels import WHEEL_FRAMEWORKS, WheelFramework, wheel_framework
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.mpi import MPI_PACKAGES
 from envbuild.knowledge.platforms import known_arch
+from envbuild.lock.cpu_builds import may_be_for_cpus
 from envbuild.lock.model import Lock
 from envbuild.model.checks import Checks
 from envbuild.model.externals import External, external_mpi
@@ -111,6 +112,10 @@ class Subject:
         """The checked imports: the frameworks, Horovod's bindings and `checks.imports`."""
         modules = [*self.framework_modules, *self.horovod_bindings, *self.checks.imports]
         return list(dict.fromkeys(modules))
+
+    def may_be_for_cpus(self, framework: WheelFramework) -> bool:
+        """Return whether it may rightly hold a CPU build of a framework, in a GPU variant."""
+        return self.lock is not None and may_be_for_cpus(self.lock, framework)
 
     @property
     def accelerator(self) -> Accelerator:

@@ -114,6 +114,7 @@ class Environment:
             self.stack,
             cuda=named.cuda if is_for_conda else "none",
             wheel_accelerator=None if is_for_conda else named,
+            is_named_by_wheels=is_named_by_wheels,
             pip=PipRequirements.of(pip),
             dependencies=tuple(map(CondaSpec.parse, dependencies)),
         )

@@ -5,7 +5,6 @@ import pytest
 from envbuild.knowledge.gpu_wheels import wheel_framework
 from envbuild.prefix import Prefix
 from envbuild.util import host
-from envbuild.verify.gpu_frameworks import may_be_for_cpus
 from envbuild.verify.subject import Subject
 from tests.support.gpu_sections import bundle, fatbin
 from tests.verify.planted import SITE, Compiler, having, only
@@ -234,7 +233,7 @@ def test_a_cpu_build_that_was_asked_for_raises_no_alarm(env, cc):
 
 def is_excused(env, core):
     env.check(static=False, runtime=False)
-    return may_be_for_cpus(Subject(Prefix(env.path)), wheel_framework(core))
+    return Subject(Prefix(env.path)).may_be_for_cpus(wheel_framework(core))
 
 
 @pytest.mark.parametrize(
@@ -266,7 +265,6 @@ def test_a_recipe_asks_for_a_cpu_build_in_so_many_words(env, core, recipe, expec
         ("rocm7", "jax-rocm7-plugin", (), True),
         ("cuda12", "nvidia-cublas-cu12", ("nvidia-cublas-cu12",), False),
         ("rocm6.4", "pytorch-triton-rocm", ("pytorch-triton-rocm",), False),
-        ("rocm6.4", "numpy", (), False),
     ],
 )
 def test_a_variant_may_have_its_name_from_other_wheels(env, cc, variant, other, needs, expected):
@@ -274,3 +272,11 @@ def test_a_variant_may_have_its_name_from_other_wheels(env, cc, variant, other, 
     env.add_wheel(other)
     env.make_variant(variant, is_named_by_wheels=True)
     assert (findings(env) == []) == expected
+
+
+@pytest.mark.parametrize("other", ["numpy", "jax-rocm7-plugin"])
+def test_a_stated_accelerator_excuses_no_framework(env, cc, other):
+    add_cpu_torch(env, cc)
+    env.add_wheel(other)
+    env.make_variant("rocm7")
+    assert verdicts(env) == [("rocm", "failed")]

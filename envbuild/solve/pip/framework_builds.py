@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from envbuild.elf.fatbin import GpuCode
+from envbuild.elf.gpu_code import GpuCode, list_code
 from envbuild.elf.reader import DamagedElf, read_elf
 from envbuild.fetch.core_metadata import look_into_wheel
 from envbuild.fetch.fetcher import Fetcher
@@ -92,8 +92,7 @@ def examined_build(fetcher: Fetcher, request: PipRequest, item: InspectedFile) -
     def read(wheel: zipfile.ZipFile) -> list[str]:
         code = _torch_code(wheel) if gpus else set()
         lacks = [gpu for gpu in gpus if code and not any(each.serves(gpu) for each in code)]
-        has = ", ".join(dict.fromkeys(map(str, sorted(code))))
-        return [_torch_accelerator(wheel).name, has, *lacks]
+        return [_torch_accelerator(wheel).name, list_code(code), *lacks]
 
     facts = look_into_wheel(fetcher, request.lock, package, f"build for {list(gpus)}", read)
     if facts is None:
@@ -114,8 +113,11 @@ def _torch_accelerator(wheel: zipfile.ZipFile) -> Accelerator:
 
 def _torch_code(wheel: zipfile.ZipFile) -> set[GpuCode]:
     """Return the GPU code that PyTorch says it has, or else that its GPU library holds."""
-    flags = re.findall(r"code=(sm|compute)_(\d+)([af]?)", _text(wheel, _TORCH_SETTINGS))
-    code = {GpuCode(kind == "compute", int(number), suffix) for kind, number, suffix in flags}
+    flags = re.findall(r"code=(sm|compute)_(\d+)(\d)([af]?)", _text(wheel, _TORCH_SETTINGS))
+    code = {
+        GpuCode(kind == "compute", f"{major}.{minor}", suffix)
+        for kind, major, minor, suffix in flags
+    }
     for path in () if code else TORCH_GPU_LIBRARIES:
         if _is_small(wheel, path):
             with tempfile.NamedTemporaryFile() as copy:

@@ -12,13 +12,13 @@ from envbuild.knowledge.accelerators import CPU_ONLY, Accelerator, Vendor, maker
 from envbuild.knowledge.gpu_wheels import (
     TORCH,
     TORCH_INDEX,
-    is_asked_for_cpus,
     most_telling,
     named_for,
     tagged_for,
     wheel_framework,
     with_runtime_version,
 )
+from envbuild.lock.cpu_builds import asks_for_cpu_build
 from envbuild.lock.model import Lock, Package
 from envbuild.model.fit import incompatibility
 from envbuild.model.indexes import pinned_index
@@ -77,7 +77,7 @@ class GpuReview:
         lock = replace(lock, held_back=held_back | self.held_back())
         if not lock.stack.follows_wheels:
             return lock
-        return replace(lock, stack=replace(lock.stack, wheel_accelerator=self._held()))
+        return replace(lock, stack=lock.stack.named_after(self._held()))
 
     def held_back(self) -> dict[str, tuple[str, ...]]:
         """Return, by name, the newer releases that the variant cannot hold, each with its reason.
@@ -109,7 +109,8 @@ class GpuReview:
         """Return whether the recipe asks for a CPU framework beside one that uses the GPUs."""
         others = {*filter(wheel_framework, self._versions), *self._lock.frameworks}
         others -= {n for n, build in self._frameworks.items() if build.accelerator == CPU_ONLY}
-        return bool(others) and is_asked_for_cpus(name, self._lock.stack.pip.texts)
+        framework = wheel_framework(name)
+        return bool(others and framework and asks_for_cpu_build(self._lock.stack, framework))
 
     def _held(self) -> Accelerator | None:
         """Return the GPUs that the frameworks use, or else any other wheel that is asked for."""

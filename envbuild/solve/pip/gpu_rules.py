@@ -41,8 +41,7 @@ class GpuRules:
             is_left_open and self._target.gpus != ()
         )
         # Only where the recipe asks for the accelerator must every framework use it.
-        is_by_wheels = self.accelerator.cuda != stack.cuda or stack.follows_wheels
-        self.binds_frameworks = self.accelerator.is_gpu and not is_by_wheels
+        self.binds_frameworks = self.accelerator.is_gpu and not stack.is_named_by_wheels
         self._vendor = self.accelerator.vendor if self.accelerator.is_gpu else self._target.vendor
 
     def misfit(self, name: str, version: str, build: WheelBuild) -> str | None:

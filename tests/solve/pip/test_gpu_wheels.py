@@ -9,6 +9,7 @@ from envbuild.fetch.python_indexes import StackIndexes
 from envbuild.lock.stored import StoredLock
 from tests.support.channel import Channel, Index
 from tests.support.gpu_wheels import add_jax, add_pypi_torch, add_pytorch_index, add_torch
+from tests.verify.planted import Compiler
 
 NODES = {
     "p100": {"gpus": ["p100"], "cuda_driver": "12.8"},
@@ -112,6 +113,14 @@ def test_an_open_python_is_one_that_a_fitting_release_has_wheels_for(site):
     keys = {"cuda": "12.6", "indexes": {"torch": f"{site.server.url}/all/simple"}}
     variant, _, said = lock(site, "v100", pip=["torch"], **keys)
     assert variant == "v100-py3.11-cuda12.6" and "took Python 3.11" in said
+
+
+def test_a_small_library_is_read_where_pytorch_states_no_architectures(site, tmp_path):
+    index, cc = Index(site.served / "own"), Compiler("x86_64", tmp_path / "cc")
+    for version, code in (("2.7.0", "sm_60"), ("2.8.0", "sm_70")):
+        index.add("torch", version, files={"torch/lib/libtorch_cuda.so": cc.built_for(code)})
+    keys = {"indexes": {"torch": f"{site.server.url}/own/simple"}, "pip": ["torch"]}
+    assert lock(site, "p100", cuda="12.6", **keys)[1]["torch"] == "2.7.0"
 
 
 def test_an_old_sdist_is_no_way_around_the_variant(site):
