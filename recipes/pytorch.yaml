@@ -3,5 +3,5 @@ python: "3.12"
 cuda: ["12.8", "12.6", none]  # A P100 needs 12.6.
 rocm: "6.4"
 xpu: true
-indexes: {torch: pytorch, torchvision: pytorch}
+indexes: {torch: pytorch}
 pip: [torch, torchvision, numpy]

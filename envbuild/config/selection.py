@@ -9,10 +9,10 @@ from typing import NamedTuple
 from envbuild.config.workspace import WorkspaceFiles
 from envbuild.errors import BadInput, Unsatisfiable
 from envbuild.knowledge import opence
-from envbuild.knowledge.accelerators import CPU_ONLY, XPU, Accelerator, Vendor, maker_of
+from envbuild.knowledge.accelerators import CPU_ONLY, XPU, Accelerator, Vendor
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.platforms import parse_arch
-from envbuild.model.fit import incompatibility, is_for_other_gpus
+from envbuild.model.fit import incompatibility, is_for_other_gpus, way_to_gpus
 from envbuild.model.recipe import Recipe
 from envbuild.model.stack import with_used_externals
 from envbuild.model.target import Target
@@ -174,6 +174,7 @@ def _fitting(
     """Return those of the recipe's accelerators that the target can run, the usual one first."""
     listed = recipe.accelerators(target.vendor)
     own = [each for each in listed if not is_for_other_gpus(each, target)]
+    own = [CPU_ONLY] if target.gpus == () else own
     fitting = []
     for accelerator in own:
         if (reason := incompatibility(recipe.opence, accelerator, target)) is None:
@@ -182,9 +183,9 @@ def _fitting(
             reporter.notice(f"skipped: {reason}")
     if not fitting:
         _require_fit(recipe, (own or listed)[0], target)
-    if reporter and own == [CPU_ONLY] and listed[0].is_gpu:
-        reporter.warning(f"on {target.label}, {recipe.name} uses no GPU: {_way_to_gpus(target)}")
-    return sorted(fitting, key=lambda each: each.is_gpu) if target.gpus == () else fitting
+    if reporter and target.gpus and own == [CPU_ONLY] and listed != (CPU_ONLY,):
+        reporter.warning(f"on {target.label}, {recipe.name} uses no GPU: {way_to_gpus(target)}")
+    return fitting
 
 
 def _require_fit(recipe: Recipe, accelerator: Accelerator, target: Target) -> None:
@@ -196,15 +197,10 @@ def _require_fit(recipe: Recipe, accelerator: Accelerator, target: Target) -> No
         if others := [x.option for x in known if not incompatibility(recipe.opence, x, target)]:
             hint = "these fit: " + ", ".join(others)
         elif is_for_other_gpus(accelerator, target) and not recipe.opence:
-            hint = _way_to_gpus(target)
+            hint = way_to_gpus(target)
         else:
             hint = _other_release(recipe, target)
         raise Unsatisfiable(reason, hint=hint)
-
-
-def _way_to_gpus(target: Target) -> str:
-    vendor = target.vendor or Vendor.NVIDIA
-    return f"for {maker_of(vendor)} GPUs, add `{Accelerator(vendor).setting}` to the recipe"
 
 
 def _warn_of_idle_conditions(recipe: Recipe, target: Target, reporter: Reporter) -> None:
@@ -212,7 +208,7 @@ def _warn_of_idle_conditions(recipe: Recipe, target: Target, reporter: Reporter)
     if target.gpus and any(target.vendor in when.get("gpu", ()) for when in recipe.conditions):
         reporter.warning(
             f"`when: {{gpu: {target.vendor}}}` holds in no variant of {recipe.name}: "
-            + _way_to_gpus(target)
+            + way_to_gpus(target)
         )
 
 

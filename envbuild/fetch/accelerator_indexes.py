@@ -61,7 +61,7 @@ def _present(
     listed = [x for x in pages.folders(parent) or () if re.fullmatch(r"cpu|xpu|(cu|rocm)[\d.]+", x)]
     if listed:
         found = {
-            Accelerator.parse(x) if x.startswith("rocm") else tagged_for(f"+{x}") for x in listed
+            tagged_for(f"+{x}") if x.startswith("cu") else Accelerator.parse(x) for x in listed
         }
         return sorted(filter(None, found), key=lambda each: (each.key, numbers(each.version)))
 

@@ -26,6 +26,7 @@ from envbuild.fetch.notices import announce_downloads
 from envbuild.fetch.project_pages import ListedFile, ProjectPages
 from envbuild.fetch.python_indexes import PythonIndex, StackIndexes
 from envbuild.fetch.trust import trusted_hosts
+from envbuild.knowledge.gpu_wheels import RELEASED_WITH_TORCH, TORCH
 from envbuild.lock.model import Lock, Package
 from envbuild.model.indexes import matching
 from envbuild.model.requirements import canonical_name
@@ -212,6 +213,11 @@ class Router:
         if pinned := self.indexes.pinned(name):
             self._pins_in_use[pinned] = None
             yield from self._projects_on([pinned], name)
+            return
+        # Another index's build of one of PyTorch's libraries is for another accelerator.
+        of_torch = self.indexes.pinned(TORCH.core) if name in RELEASED_WITH_TORCH else None
+        if of_torch and (found := list(self._projects_on([of_torch], name))):
+            yield from found
             return
         found = self._preferred_projects(name)
         yield from found

@@ -60,7 +60,7 @@ TORCH_GPU_LIBRARIES = {
     "torch/lib/libtorch_xpu.so": Vendor.INTEL,
 }
 # Libraries that are released with PyTorch 2.N: their major version, and their minor one less N.
-_RELEASED_WITH_TORCH = {"torchaudio": (2, 0), "torchvision": (0, 15)}
+RELEASED_WITH_TORCH = {"torchaudio": (2, 0), "torchvision": (0, 15)}
 # In bytes. PyTorch's wheels for CPUs are under 200 MB, and those with CUDA code over 400 MB.
 SMALLEST_GPU_TORCH = 300_000_000
 
@@ -140,9 +140,9 @@ def first_release_after(name: str, torch: str) -> str | None:
     Their metadata does not always say so.
     """
     release = numbers(torch)[:2]
-    if name not in _RELEASED_WITH_TORCH or release[:1] != (2,) or not release[1:]:
+    if name not in RELEASED_WITH_TORCH or release[:1] != (2,) or not release[1:]:
         return None
-    major, offset = _RELEASED_WITH_TORCH[name]
+    major, offset = RELEASED_WITH_TORCH[name]
     return f"{major}.{release[1] + offset + 1}"
 
 

@@ -15,6 +15,7 @@ from envbuild.fetch.metadata import ReleaseMetadata
 from envbuild.fetch.packages import with_channel_urls
 from envbuild.fetch.routing import NameClash
 from envbuild.fetch.uv_messages import UvRefusal
+from envbuild.knowledge.gpu_wheels import wheel_framework
 from envbuild.layers.base import LayerBase
 from envbuild.layers.requested import Editable, LayerRequest, pip_name
 from envbuild.lock.model import Lock, Package
@@ -73,6 +74,7 @@ class LayerSolver:
             stack,
             opence=None,
             frameworks={},
+            follows_wheels=not stack.accelerator.is_gpu and _leaves_gpus_open(self._held),
             exclude_newer=None,
             build={},
             channels=tuple(self._held.channels),
@@ -178,6 +180,15 @@ class LayerSolver:
             error.message += f"\n  the base has {abridge(blocking)}"
             error.hint = _CLASH_HINT
         return error
+
+
+def _leaves_gpus_open(base: Lock) -> bool:
+    """Return whether a base that is named for CPUs lets a layer's wheels use the target's GPUs.
+
+    It does if it has such wheels itself, or nothing that they would have to match.
+    """
+    has_framework = base.frameworks or any(map(wheel_framework, base.pip))
+    return base.has_gpu_wheels or not (has_framework or base.stack.indexes)
 
 
 def index_lines(stack: Stack) -> list[PipLine]:

@@ -5,14 +5,19 @@ import re
 from urllib.parse import unquote
 
 from envbuild.knowledge.accelerators import CPU_ONLY
-from envbuild.knowledge.gpu_wheels import WheelFramework, framework_in, named_for, tagged_for
+from envbuild.knowledge.gpu_wheels import JAX, WheelFramework, framework_in, named_for, tagged_for
 from envbuild.lock.model import Lock
 from envbuild.model.requirements import canonical_name
 from envbuild.model.stack import Stack
 
 
 def may_be_for_cpus(lock: Lock, framework: WheelFramework) -> bool:
-    """Return whether the recipe asks for a CPU build, or other wheels gave the variant its name."""
+    """Return whether the recipe asks for a CPU build, or other wheels gave the variant its name.
+
+    So may a jaxlib from conda whose build says so, since the solve has let that pass.
+    """
+    if framework is JAX and "jaxlib" in lock.conda and "cpu" in lock.conda["jaxlib"].build:
+        return True
     if asks_for_cpu_build(lock.stack, framework):
         return True
     parts = [wheel for name, wheel in lock.pip.items() if framework_in(name) is framework]

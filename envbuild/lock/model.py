@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import parse_qs, unquote
 
 from envbuild.knowledge.frameworks import framework_of
+from envbuild.knowledge.gpu_wheels import most_telling, named_for
 from envbuild.model.specs import CondaSpec
 from envbuild.model.stack import Stack
 from envbuild.util.files import digest_of
@@ -140,6 +141,11 @@ class Lock:
     def frameworks(self) -> list[str]:
         """The frameworks among its conda packages."""
         return sorted({name for package in self.conda if (name := framework_of(package))})
+
+    @property
+    def has_gpu_wheels(self) -> bool:
+        """Whether the name or the version of one of its wheels shows a GPU."""
+        return bool(most_telling(named_for(name, p.version) for name, p in self.pip.items()))
 
     def requirements_of(self, package: Package) -> list[Package]:
         """Return the locked packages that `package` depends on. One of pip's may need conda's."""

@@ -156,7 +156,8 @@ class Mirror:
             if package.key not in keys.setdefault(path, {package.key}):
                 raise BadInput(
                     f"two locks need different files under the one name {path}",
-                    hint="its channel replaced the file; mirror each lock into its own directory",
+                    hint="its channel replaced the file, or two indexes differ: mirror each lock "
+                    "into its own directory",
                 )
 
     def holds(self, package: Package) -> bool:

@@ -50,6 +50,12 @@ def is_for_other_gpus(accelerator: Accelerator, target: Target) -> bool:
     return accelerator.is_gpu and target.vendor not in (None, Vendor.NONE, accelerator.vendor)
 
 
+def way_to_gpus(target: Target) -> str:
+    """Return the line that a recipe needs for the target's GPUs."""
+    vendor = target.vendor or Vendor.NVIDIA
+    return f"for {maker_of(vendor)} GPUs, add `{Accelerator(vendor).setting}` to the recipe"
+
+
 def caution(accelerator: Accelerator, target: Target) -> str | None:
     """Return what may go wrong with a variant that does fit."""
     if accelerator.is_gpu and target.gpus == ():
@@ -58,7 +64,7 @@ def caution(accelerator: Accelerator, target: Target) -> str | None:
     if (cuda := accelerator.cuda) == CPU:
         return None
     doubts = []
-    if _is_beyond_driver(cuda, target):
+    if _is_beyond_driver(cuda, target) and _is_compatible(cuda, str(target.cuda_driver)):
         doubts.append(
             f"CUDA {cuda} is newer than the driver of {target.label} (CUDA {target.cuda_driver}): "
             "native code runs, but PTX and newer driver features do not"

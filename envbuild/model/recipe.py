@@ -234,6 +234,6 @@ class Recipe(StackSettings):
         ]
         if self.follows_wheels or (listed and vendor is Vendor.NONE):
             listed.append(CPU_ONLY)
-        if self.rocm or self.xpu:  # `cuda: none` must not come before another vendor's GPUs.
+        if vendor in (Vendor.AMD, Vendor.INTEL):  # `cuda: none` must not come before their GPUs.
             listed.sort(key=lambda accelerator: not accelerator.is_gpu)
         return unique(listed)

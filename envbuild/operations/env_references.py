@@ -91,7 +91,9 @@ def _by_recipe_name(
     found = {path: Prefix(link).stored_lock for path, link in links.items()}
     targets = None
     if found and not selection.names_a_target:
-        known = {stored.stack.target.label: stored.stack.target for stored in found.values()}
+        stacks = [stored.stack for stored in found.values()]
+        stacks = [each for each in stacks if each.accelerator in selection.accelerators] or stacks
+        known = {stack.target.label: stack.target for stack in stacks}
         targets = usual_targets(context.files, name, list(known.values()), Purpose.INSPECT)
     variant = only_variant(select(context.files, recipe, selection, targets=targets))
     matching = {
@@ -145,13 +147,16 @@ def _by_module_name(
     selection: Selection,
     slots: Sequence[Slot] = (Slot.CURRENT,),
 ) -> Deployment | None:
-    """Return the deployment that has a module of this name, unless a path or a recipe has it."""
+    """Return the deployment that has a module of this name, unless a path or a recipe has it.
+
+    A bundled recipe has it only once it is deployed.
+    """
     name = str(reference)
     if (
         isinstance(reference, Path)
         or not stays_inside(name)
         or context.files.path(name).exists()
-        or context.files.recipes.has(name)
+        or context.files.has_own_recipe(name)
         or ("/" not in name and (context.root / name).is_dir())
     ):
         return None

@@ -57,7 +57,8 @@ def lock(
         options = options._replace(portable=options.portable or is_alike)
     results = _run_tasks(context, tasks, options, previous)
     for directory, reason in meant.unlisted.items():
-        if directory.exists():
+        # A successor that its wheels have named may have taken the very directory.
+        if directory.exists() and str(directory) not in [result.path for result in results]:
             aside = set_aside(context.files, directory)
             context.reporter.notice(f"{directory.name} was moved to {aside}, since {reason}")
     if any(map(previous.is_repaired, tasks)) and (left := unmerged_directories(context.files)):

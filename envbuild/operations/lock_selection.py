@@ -178,6 +178,8 @@ def _as_locked(
 
 def _successor(dropped: Variant, usual: Variant) -> Variant:
     """Keep the Python or the accelerator of a dropped variant, if the recipe still has it."""
+    if dropped.is_named_by_wheels:  # Its wheels name the next one too.
+        dropped = dropped._replace(accelerator=None)
     alike = (dropped._replace(python=usual.python), dropped._replace(accelerator=usual.accelerator))
     return next((each for each in alike if not why_unlisted(each)), usual)
 

@@ -9,7 +9,6 @@ from itertools import chain, product
 from envbuild.errors import EnvbuildError, NoFittingBuild, Unsatisfiable, counted
 from envbuild.knowledge.accelerators import Accelerator
 from envbuild.knowledge.frameworks import framework_of
-from envbuild.knowledge.gpu_wheels import most_telling, named_for
 from envbuild.lock.diff import changes
 from envbuild.lock.model import Lock
 from envbuild.lock.portable import make_portable
@@ -95,9 +94,8 @@ def _updates_for(task: LockTask, tasks: list[LockTask], options: LockOptions) ->
 
 def _has_cpu_torch(stored: StoredLock) -> bool:
     """Return whether a lock is named for CPUs and its PyTorch is true to that. It then stays so."""
-    wheels = stored.lock.pip.values()
-    for_gpus = most_telling(named_for(wheel.name, wheel.version) for wheel in wheels)
-    return "torch" in stored.lock.pip and not (for_gpus or stored.stack.accelerator.is_gpu)
+    lock = stored.lock
+    return "torch" in lock.pip and not (lock.has_gpu_wheels or lock.stack.accelerator.is_gpu)
 
 
 class _Relock:
@@ -128,7 +126,7 @@ class _Relock:
         """Return the new lock, after reporting what an admin should know of it."""
         try:
             check_specs(self._stack)
-            solved = self._choose() if self._must_choose() else self._solve_as_locked()
+            solved = self._choose() if self._must_choose() else self._solve_under_some_name()
         except Unsatisfiable as error:
             error.hint = "; ".join(filter(None, [self._hint(error, suggests_variants), error.hint]))
             raise
@@ -148,13 +146,15 @@ class _Relock:
     def _named(self, lock: Lock) -> Lock:
         """Name a lock whose recipe states no accelerator. It comes named after its wheels.
 
-        Users load it by its first name, so that stays, unless it promises GPUs and has none left.
+        Users load it by its first name, so that stays, unless it promises other GPUs or another
+        major version than the wheels now have.
         """
-        asked, held = self._stack.accelerator, lock.stack.accelerator
-        if not lock.stack.follows_wheels or not (self._old or self._variant.accelerator):
+        held, old = lock.stack.accelerator, self._old
+        asked = old.stack.accelerator if old else self._variant.accelerator
+        if not lock.stack.follows_wheels or asked is None:
             return lock
-        if asked.is_gpu and asked.vendor is not held.vendor:
-            if self._old:
+        if asked.is_gpu and (asked.vendor, asked.major) != (held.vendor, held.major):
+            if old:
                 return lock
             raise Unsatisfiable(
                 f"{lock.stack.name} holds no wheel for {asked}",
@@ -165,7 +165,7 @@ class _Relock:
                 f"this lock keeps the name that ends in -cpu, and holds wheels for {held}: "
                 f"add `{held.setting}` to the recipe, and jobs and images get their GPUs"
             )
-        return replace(lock, stack=lock.stack.named_after(self._stack.wheel_accelerator))
+        return replace(lock, stack=lock.stack.named_after(asked if asked.is_gpu else None))
 
     def _rendered(self, lock: Lock) -> StoredLock:
         """Return the stored form. Its text is made now, while other solves keep the cores busy."""
@@ -210,6 +210,16 @@ class _Relock:
                 kept, source = chosen.stack(own.stack), own.source
                 stack = replace(kept, offered=stack.offered, is_default=stack.is_default)
         return self._solve(stack, source)
+
+    def _solve_under_some_name(self) -> Solved:
+        """Solve the stack. One that its wheels named gives that name up if nothing fits it now."""
+        try:
+            return self._solve_as_locked()
+        except NoFittingBuild:
+            if not (self._old and self._stack.is_named_by_wheels):
+                raise
+        self._stack = self._stack.named_after(None)
+        return self._solve_as_locked()
 
     def _solve_as_locked(self) -> Solved:
         stack = self._stack

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from rattler import PackageRecord
 
-from envbuild.knowledge.frameworks import framework_of
 from envbuild.knowledge.gpus import CPU
 from envbuild.lock.model import Lock, Package
 from envbuild.model.specs import CondaSpec
 from envbuild.model.stack import Stack
 from envbuild.solve.conda.causes import describe_kind
-from envbuild.solve.conda.cuda_builds import BuildJudge
+from envbuild.solve.conda.cuda_builds import BuildJudge, must_suit_variant
 from envbuild.solve.conda.needs import variant_needs
 from envbuild.solve.conda.problem import virtual_records
 from envbuild.solve.conda.records import applies, locked_dependencies, to_record
@@ -64,7 +63,8 @@ def conda_faults(lock: Lock, stack: Stack) -> Iterator[str]:
         for text in package.constrains:
             limit = CondaSpec.of(CondaSpec.of(text).without_channel)
             yield from unmet(package.name, limit, is_constraint=True)
-        if framework_of(package.name) and not judge.fits(records[package.name], stack.cuda):
+        is_bound = must_suit_variant(stack, package.name, lock.conda)
+        if is_bound and not judge.fits(records[package.name], stack.cuda):
             yield f"{package} is not a {describe_kind(stack.cuda)} build"
 
 

@@ -69,7 +69,7 @@ def test_the_targets_gpus_choose(stacks, gpus, names):
 
 
 def test_a_target_with_no_gpus_gets_the_cpu_variant(stacks):
-    (usual,) = stacks([], ALL)
+    (usual,) = stacks([], ALL, every=True)
     assert usual.variant.text == "node-cpu" and usual.is_default
 
 

@@ -7,14 +7,13 @@ from rattler import PackageRecord
 
 from envbuild.config.channels import Channel
 from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable
-from envbuild.knowledge.frameworks import framework_of
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.opence import SOURCES
 from envbuild.lock.model import Lock, Package
 from envbuild.model.specs import CondaSpec
 from envbuild.model.stack import Stack
 from envbuild.solve.conda.causes import Cause, Unsolvable, describe_kind
-from envbuild.solve.conda.cuda_builds import BuildJudge
+from envbuild.solve.conda.cuda_builds import BuildJudge, must_suit_variant
 from envbuild.solve.conda.explain import explain
 from envbuild.solve.conda.external_mpi import mpi_limits, second_mpi
 from envbuild.solve.conda.minimal_changes import solve_with_minimal_changes
@@ -151,10 +150,11 @@ def _of_the_wrong_kind(problem: Problem, records: Records) -> Records:
     """Return the frameworks' CPU builds in a CUDA variant, and the other way round."""
     judge = BuildJudge(problem.pool.records)
     settled = {record.name.normalized for record in problem.held}
+    names = [record.name.normalized for record in records]
     return [
         record
         for record in records
-        if framework_of(record.name.normalized)
+        if must_suit_variant(problem.stack, record.name.normalized, names)
         and record.name.normalized not in settled
         and not judge.fits(record, problem.stack.cuda)
     ]

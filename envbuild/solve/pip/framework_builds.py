@@ -7,6 +7,7 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
@@ -16,6 +17,7 @@ from envbuild.elf.reader import DamagedElf, read_elf
 from envbuild.fetch.core_metadata import look_into_wheel
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.metadata import readable_requirements
+from envbuild.fetch.packages import announce, fetch_package
 from envbuild.knowledge.accelerators import CPU_ONLY, Accelerator, Vendor
 from envbuild.knowledge.gpu_wheels import (
     SMALLEST_GPU_TORCH,
@@ -62,6 +64,8 @@ def stated_build(request: PipRequest, item: InspectedFile) -> WheelBuild:
         return WheelBuild(None)
     if wheel_framework(name) is TORCH:
         return WheelBuild(most_telling(_required(request, item, extra="")))
+    if "+" in version:  # A site's or a vendor's own build, which `create` judges.
+        return WheelBuild(None)
     if wheel_framework(name) is TENSORFLOW and request.lock.stack.target.arch == "x86_64":
         required = most_telling(_required(request, item, extra="and-cuda"))
         return WheelBuild(required or tensorflow_cuda(version))
@@ -81,7 +85,8 @@ def _lowest_version(need: Requirement) -> str:
 
 def examined_build(fetcher: Fetcher, request: PipRequest, item: InspectedFile) -> WheelBuild:
     """Return a framework's build, from its files too where they can tell more."""
-    package, target = item.package, request.lock.stack.target
+    package, lock = item.package, request.lock
+    target = lock.stack.target
     stated = stated_build(request, item).accelerator
     has_code_to_judge = stated and stated.is_gpu and stated.vendor is target.vendor
     is_torch = wheel_framework(package.name) is TORCH and not package.needs_build
@@ -94,9 +99,14 @@ def examined_build(fetcher: Fetcher, request: PipRequest, item: InspectedFile) -
         lacks = [gpu for gpu in gpus if code and not any(each.serves(gpu) for each in code)]
         return [_torch_accelerator(wheel).name, list_code(code), *lacks]
 
-    facts = look_into_wheel(fetcher, request.lock, package, f"build for {list(gpus)}", read)
+    look = partial(look_into_wheel, fetcher, lock, package, f"build for {list(gpus)}", read)
+    facts, is_small = look(), (package.size or 0) < SMALLEST_GPU_TORCH
+    is_in_doubt = facts is None and stated is None and is_small
+    if is_in_doubt and lock.stack.accelerator.is_gpu and not fetcher.offline:
+        announce(fetcher, lock, [package], "to tell if it uses GPUs, as the server gives no range")
+        fetch_package(fetcher, lock, package)
+        facts = look()
     if facts is None:
-        is_small = (package.size or 0) < SMALLEST_GPU_TORCH
         return WheelBuild(stated or (CPU_ONLY if is_small else None))
     name, has, *lacks = facts
     return WheelBuild(stated or Accelerator.parse(name), tuple(lacks), has)

@@ -8,7 +8,8 @@ from packaging.version import Version
 from envbuild.errors import NoFittingBuild, abridge
 from envbuild.fetch.fetcher import Fetcher
 from envbuild.fetch.python_indexes import StackIndexes
-from envbuild.knowledge.accelerators import CPU_ONLY, Accelerator, Vendor, maker_of
+from envbuild.knowledge.accelerators import CPU_ONLY, Accelerator, Vendor
+from envbuild.knowledge.frameworks import is_cuda_package
 from envbuild.knowledge.gpu_wheels import (
     TORCH,
     TORCH_INDEX,
@@ -20,7 +21,7 @@ from envbuild.knowledge.gpu_wheels import (
 )
 from envbuild.lock.cpu_builds import asks_for_cpu_build
 from envbuild.lock.model import Lock, Package
-from envbuild.model.fit import incompatibility
+from envbuild.model.fit import incompatibility, way_to_gpus
 from envbuild.model.indexes import pinned_index
 from envbuild.solve.pip.build_choice import BuildChooser
 from envbuild.solve.pip.files import InspectedFile
@@ -106,9 +107,11 @@ class GpuReview:
         return self._rules.misfit(name, version, build)
 
     def _is_meant_for_cpus(self, name: str) -> bool:
-        """Return whether the recipe asks for a CPU framework beside one that uses the GPUs."""
-        others = {*filter(wheel_framework, self._versions), *self._lock.frameworks}
-        others -= {n for n, build in self._frameworks.items() if build.accelerator == CPU_ONLY}
+        """Return whether the recipe asks for a CPU framework beside something that uses GPUs."""
+        lock = self._lock
+        frameworks = {*filter(wheel_framework, self._versions), *lock.frameworks}
+        frameworks -= {n for n, build in self._frameworks.items() if build.accelerator == CPU_ONLY}
+        others = frameworks or lock.has_gpu_wheels or any(map(is_cuda_package, lock.conda))
         framework = wheel_framework(name)
         return bool(others and framework and asks_for_cpu_build(self._lock.stack, framework))
 
@@ -146,28 +149,33 @@ class GpuReview:
     def _warnings(self) -> Iterator[str]:
         rules, stack = self._rules, self._lock.stack
         shown = {p.name: named_for(p.name, p.version) or CPU_ONLY for p in self._added}
-        shown |= {
-            n: b.accelerator
-            for n, b in self._frameworks.items()
-            if n == TORCH.core and b.accelerator
-        }
+        if torch := self._frameworks.get(TORCH.core):
+            shown[TORCH.core] = torch.accelerator or CPU_ONLY
         for_gpus = [p for p in self._added if shown[p.name].is_gpu]
-        if rules.is_for_cpus and for_gpus:
-            names = [p.name for p in for_gpus if wheel_framework(p.name)]
-            names += [n for n, b in self._frameworks.items() if (b.accelerator or CPU_ONLY).is_gpu]
-            cost = format_size(sum(p.size or 0 for p in for_gpus))
-            first = sorted(for_gpus, key=lambda p: (p.name not in names, -(p.size or 0)))
-            yield (
-                f"{stack.variant} is for CPUs, and holds {cost} of wheels for "
-                f"{most_telling(shown.values())} ({abridge(map(str, first), 3)}): "
-                + what_would_fit(self._fetcher, self._lock, (names or [first[0].name])[0])
-            )
-        elif not stack.target.cuda_driver:
-            for package in (p for p in for_gpus if rules.is_newer_cuda(shown[p.name])):
+        if rules.is_for_cpus:
+            yield from [self._cost(for_gpus, shown)] if for_gpus else []
+            return
+        named = {line.name for line in stack.pip}
+        for package in for_gpus:
+            built_for = shown[package.name]
+            if package.name in named and not rules.is_for_own_gpus(built_for):
+                yield f"{package} is for {built_for}, and so cannot use {stack.target.label}'s GPUs"
+            elif not stack.target.cuda_driver and rules.is_newer_cuda(built_for):
                 yield (
-                    f"{package} is for {shown[package.name]}, which needs a newer driver than "
+                    f"{package} is for {built_for}, which needs a newer driver than "
                     f"{rules.accelerator} does: state the target's `cuda_driver`"
                 )
+
+    def _cost(self, wheels: list[Package], shown: Mapping[str, Accelerator]) -> str:
+        """Say what a CPU variant's GPU wheels weigh, and how to do without them."""
+        causes = [n for n, b in self._frameworks.items() if (b.accelerator or CPU_ONLY).is_gpu]
+        wheels = sorted(wheels, key=lambda p: (p.name not in causes, -(p.size or 0)))
+        size = format_size(sum(wheel.size or 0 for wheel in wheels))
+        remedy = what_would_fit(self._fetcher, self._lock, (causes or [wheels[0].name])[0])
+        return (
+            f"{self._lock.stack.variant} is for CPUs, and holds {size} of wheels for "
+            f"{most_telling(shown.values())} ({abridge(map(str, wheels), 3)}): {remedy}"
+        )
 
 
 def describe_versions(reasons: Mapping[str, str]) -> list[str]:
@@ -191,9 +199,9 @@ def explain_ruled_out(chooser: BuildChooser, names: Collection[str]) -> dict[str
 def what_would_fit(fetcher: Fetcher, lock: Lock, name: str) -> str:
     """Return the line of a recipe that would give a package the variant's accelerator."""
     stack, framework = lock.stack, wheel_framework(name)
-    wanted, vendor = stack.accelerator, stack.target.vendor
-    if stack.follows_wheels and not wanted.is_gpu and vendor and vendor is not Vendor.NONE:
-        return f"for {maker_of(vendor)} GPUs, add `{Accelerator(vendor).setting}` to the recipe"
+    wanted = stack.accelerator
+    if stack.follows_wheels and not wanted.is_gpu and stack.target.gpus:
+        return way_to_gpus(stack.target)
     if framework and (line := framework.asked_as.get(wanted.vendor)):
         spec = line.format(major=wanted.major)
         entry = f'{{spec: "{spec}", when: {{gpu: {wanted.vendor}}}}}'
@@ -202,7 +210,7 @@ def what_would_fit(fetcher: Fetcher, lock: Lock, name: str) -> str:
         address = StackIndexes(fetcher, lock).resolve(TORCH_INDEX)
         return (
             f"PyTorch has its own index for {wanted}, {address}: add "
-            f'`indexes: {{"torch*": {TORCH_INDEX}}}` to the recipe'
+            f"`indexes: {{torch: {TORCH_INDEX}}}` to the recipe"
         )
     if not (wanted.is_gpu or framework or stack.follows_wheels):
         return "limit what needs them to GPU variants, with `when: {gpu: nvidia}`"

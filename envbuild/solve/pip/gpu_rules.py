@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from envbuild.knowledge.accelerators import CPU_ONLY, Accelerator, Vendor
+from envbuild.knowledge.accelerators import Accelerator, Vendor
 from envbuild.knowledge.gpu_wheels import (
     first_release_without,
     named_for,
@@ -11,7 +11,6 @@ from envbuild.knowledge.gpu_wheels import (
     wheel_framework,
 )
 from envbuild.knowledge.gpus import cuda_has_dropped, describe_gpu
-from envbuild.lock.model import Lock
 from envbuild.solve.pip.framework_builds import WheelBuild
 from envbuild.solve.pip.request import PipRequest
 from envbuild.util.versions import agree, numbers
@@ -35,11 +34,8 @@ class GpuRules:
         stack = request.lock.stack
         self._request, self._target = request, stack.target
         self.accelerator = stack.accelerator
-        # A layer's base may hold GPU wheels under a CPU's name, and the layer must then match them.
-        is_left_open = stack.follows_wheels or _holds_gpu_wheels(request.lock)
-        self.is_for_cpus = not self.accelerator.is_gpu and not (
-            is_left_open and self._target.gpus != ()
-        )
+        is_left_open = stack.follows_wheels and self._target.gpus != ()
+        self.is_for_cpus = not (self.accelerator.is_gpu or is_left_open)
         # Only where the recipe asks for the accelerator must every framework use it.
         self.binds_frameworks = self.accelerator.is_gpu and not stack.is_named_by_wheels
         self._vendor = self.accelerator.vendor if self.accelerator.is_gpu else self._target.vendor
@@ -135,7 +131,3 @@ class GpuRules:
     @property
     def _nvidia_gpus(self) -> tuple[str, ...]:
         return self._target.gpus or () if self._target.vendor is Vendor.NVIDIA else ()
-
-
-def _holds_gpu_wheels(lock: Lock) -> bool:
-    return any((named_for(p.name, p.version) or CPU_ONLY).is_gpu for p in lock.pip.values())

@@ -1,5 +1,6 @@
 """A variant's wheels are builds for its accelerator, with code for its target's GPUs."""
 
+import zipfile
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +9,13 @@ from envbuild.config.workspace import WorkspaceFiles
 from envbuild.fetch.python_indexes import StackIndexes
 from envbuild.lock.stored import StoredLock
 from tests.support.channel import Channel, Index
-from tests.support.gpu_wheels import add_jax, add_pypi_torch, add_pytorch_index, add_torch
+from tests.support.gpu_wheels import (
+    add_jax,
+    add_pypi_torch,
+    add_pytorch_index,
+    add_torch,
+    torch_files,
+)
 from tests.verify.planted import Compiler
 
 NODES = {
@@ -64,7 +71,7 @@ def test_a_cpu_build_is_never_locked_as_cuda(site, line):
     site.index.add("trainer", "1.0", ["torch"])
     said = refusal(site, "grace", cuda="12.8", pip=[line])
     assert "torch 2.10.0 is a CPU build" in said
-    assert "/whl/cu128" in said and 'indexes: {"torch*": pytorch}' in said
+    assert "/whl/cu128" in said and "indexes: {torch: pytorch}" in said
 
 
 def test_a_cpu_build_that_is_named_by_its_url_is_refused(site):
@@ -118,7 +125,9 @@ def test_an_open_python_is_one_that_a_fitting_release_has_wheels_for(site):
 def test_a_small_library_is_read_where_pytorch_states_no_architectures(site, tmp_path):
     index, cc = Index(site.served / "own"), Compiler("x86_64", tmp_path / "cc")
     for version, code in (("2.7.0", "sm_60"), ("2.8.0", "sm_70")):
-        index.add("torch", version, files={"torch/lib/libtorch_cuda.so": cc.built_for(code)})
+        index.add(
+            "torch", version, files={"torch/lib/libtorch_cuda.so": cc.built_for(code).content}
+        )
     keys = {"indexes": {"torch": f"{site.server.url}/own/simple"}, "pip": ["torch"]}
     assert lock(site, "p100", cuda="12.6", **keys)[1]["torch"] == "2.7.0"
 
@@ -220,7 +229,7 @@ def test_a_gpu_build_is_a_cpu_variants_last_resort(site, target, line):
     site.index.add("trainer", "1.0", ["torch>=2.11"])
     variant, versions, said = lock(site, target, cuda="none", pip=[line])
     assert variant.endswith("-cpu") and versions["torch"] == "2.11.0"
-    assert "is for CPUs, and holds" in said and 'indexes: {"torch*": pytorch}' in said
+    assert "is for CPUs, and holds" in said and "indexes: {torch: pytorch}" in said
     add_pytorch_index(site.served / "whl", site.index, ["cpu"])
     _, versions, said = lock(
         site, target, cuda="none", pip=["torch"], indexes={"torch*": "pytorch"}
@@ -396,3 +405,95 @@ def test_a_lock_keeps_the_sites_index_of_a_bundled_name(site):
     )
     stored = StoredLock.read(site.lock_directory()).lock
     assert str(StackIndexes(elsewhere, stored).pinned("torch")).startswith(site.server.url)
+
+
+def test_pytorchs_libraries_follow_it_to_its_index(site):
+    add_pytorch_index(site.served / "whl", site.index, ["rocm6.4"])
+    site.index.add("torchvision", "0.23.0", ["torch==2.8.0"])
+    site.index.add("timm", "1.0", ["torch", "torchvision"])
+    versions = lock(site, "amd", rocm="6.4", indexes={"torch": "pytorch"}, pip=["timm"])[1]
+    assert versions["torchvision"] == "0.23.0+rocm6.4"
+
+
+def test_a_lock_outlasts_the_removal_of_a_cuda_line_that_its_wheels_repeat(site):
+    variant = lock(site, "a100", cuda="12.8", pip=["torch"])[0]
+    site.recipe(pip=["torch"])
+    site.run("lock", "demo")
+    assert site.lock_directory().name == variant
+    site.run("lock", "--check")
+
+
+@pytest.mark.parametrize("change", ["driver", "gpu", "pin", "python"])
+def test_a_name_that_the_wheels_gave_goes_when_nothing_fits_it(site, change):
+    site.index.add("alpha")
+    site.channel.add_python("3.10.0")
+    assert lock(site, "h100", python="3.11", pip=["torch"])[0] == "h100-py3.11-cuda13.0"
+    node, keys, name = {
+        "driver": ({"cuda_driver": "12.8"}, {}, "py3.11-cuda12.8"),
+        "gpu": ({"gpus": ["v100"]}, {}, "py3.11-cuda12.8"),
+        "pin": ({}, {"pip": ["torch==2.7.1"]}, "py3.11-cuda12.6"),
+        "python": ({}, {"python": "3.10", "pip": ["alpha"]}, "py3.10-cpu"),
+    }[change]
+    site.targets(h100={"arch": "x86_64"} | NODES["h100"] | node)
+    site.recipe(**{"python": "3.11", "pip": ["torch"]} | keys)
+    assert "warning" not in site.run("lock", "demo").stderr
+    assert site.lock_directory().name == f"h100-{name}"
+    site.run("lock", "--check")
+
+
+@pytest.mark.parametrize(("keys", "build"), [({}, "cpu"), ({"dependencies": ["jax"]}, "cuda")])
+def test_a_jax_that_tensorflow_brings_does_not_hold_it_back(site, keys, build):
+    site.channel.add("cudatoolkit", "11.8")
+    site.channel.add("tensorflow", "2.11.0", ["cudatoolkit"])
+    site.channel.add("tensorflow", "2.12.0", ["cudatoolkit", "jax"])
+    site.channel.add("jax", "0.4.7", ["jaxlib"])
+    site.channel.add("jaxlib", "0.4.7", build="cpu_0")
+    if keys:
+        site.channel.add("jaxlib", "0.4.6", ["cudatoolkit"], build="cuda_0")
+    site.recipe(cuda="11.8", frameworks=["tensorflow"], **keys)
+    site.run("lock", "demo", "--target", "a100")
+    assert site.versions()["tensorflow"] == "2.12.0" and build in site.locked()["jaxlib"]["url"]
+
+
+def test_a_cpu_framework_may_be_asked_for_beside_another_gpu_library(site):
+    add_jax(site.index)
+    site.index.add("cupy-cuda12x", "13.4.0")
+    assert "jaxlib" in lock(site, "a100", cuda="12.6", pip=["cupy-cuda12x", "jax[cpu]"])[1]
+    assert "cannot use amd's GPUs" in lock(site, "amd", rocm="6.4", pip=["cupy-cuda12x"])[2]
+
+
+def test_a_vendors_own_tensorflow_is_left_to_the_checks(site):
+    site.index.add("tensorflow", "2.16.1+nv24.8")
+    assert "tensorflow" in lock(site, "grace", cuda="12.8", pip=["tensorflow"])[1]
+
+
+def test_a_small_torch_is_fetched_where_only_its_files_can_tell(site):
+    file = Index(site.served / "own").add("torch", "2.8.0", files=torch_files("cu128"))
+    with zipfile.ZipFile(file) as wheel:
+        file.with_name(f"{file.name}.metadata").write_bytes(
+            wheel.read("torch-2.8.0.dist-info/METADATA")
+        )
+    page = site.served / "own/simple/torch/index.html"
+    page.write_text(page.read_text().replace("<a ", '<a data-core-metadata="true" '))
+    site.server.ranges = "absent"
+    keys = {"indexes": {"torch": f"{site.server.url}/own/simple"}, "pip": ["torch"]}
+    assert "to tell if it uses GPUs" in lock(site, "h100", cuda="12.8", **keys)[2]
+
+
+@pytest.mark.parametrize(("base", "version"), [("alpha", "2.7.1+cu126"), ("torch", "2.7.1+cpu")])
+def test_a_layer_gets_the_builds_that_suit_its_base(site, base, version):
+    site.index.add("alpha")
+    index = Index(site.served / "all")
+    for tag in ("cpu", "cu126", "cu130", "xpu"):
+        add_torch(index, "2.7.1", tag)
+        index.add("kernels", f"2.7.1+{tag}", ["torch"])
+    site.recipe(cuda="none", pip=[f"--extra-index-url {site.server.url}/all/simple", base])
+    site.run("create", "demo", "--target", "a100")
+    site.run("extend", "demo", site.home / "layer", "--pip", "kernels")
+    assert list(site.home.rglob(f"kernels-{version}.dist-info"))
+
+
+def test_a_sites_module_is_not_hidden_by_a_bundled_recipes_name(site):
+    site.recipe(python="3.11", module={"name": "pytorch/2.1", "default": True})
+    site.run("create", "demo", "--target", "cpu")
+    assert "/demo/" in site.run("run", "pytorch", "--", "sh", "-c", "echo $CONDA_PREFIX").stdout
