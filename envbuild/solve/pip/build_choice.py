@@ -95,12 +95,10 @@ class BuildChooser:
             if misfit := self.rules.library_misfit(name, version):
                 is_changed |= self._constrain(name, version, misfit)
         pins = [f"{name}=={at}" for name, at in chosen.items() if wheel_framework(name)]
-        is_led_on = is_changed  # A new constraint moves uv past many releases at once.
         for name, item in self._files.wheels(pins, kept).items():
             if self._rule_out(item):
                 is_changed = self._uv.router.hides_versions = True
-                if not is_led_on:
-                    self._judge_others(name, below=chosen[name])
+                self._judge_others(name, below=chosen[name])
             elif name not in kept.packages or kept.packages[name].version != chosen[name]:
                 is_changed |= self._has_better(item)
         if not self._uv.router.is_needed:  # uv has read the index itself, and so saw every build.
@@ -166,18 +164,23 @@ class BuildChooser:
         return bool(reason)
 
     def _judge_others(self, name: str, below: str | None = None) -> None:
-        """Judge a framework's other releases side by side: a few `below` a version, or else all."""
-        wheels = self._wheels(name, self._uv.router.route(name))
-        unjudged = [wheel for wheel in wheels if wheel.version not in self._ruled_out[name]]
-        if below:
-            unjudged = [w for w in unjudged if Version(w.version) < Version(below)][:_LOOK_AHEAD]
+        """Judge a framework's other releases: those `below` a version until one fits, or all.
 
-        def judge(wheel: Package) -> None:
-            if item := self._files.inspect_if_quick(wheel):
-                self._rule_out(item)
+        uv would read them one after another, and again in each run.
+        """
+        wheels = self._wheels(name, self._uv.router.route(name))
+        wheels = [w for w in wheels if not below or Version(w.version) < Version(below)]
+        unjudged = [wheel for wheel in wheels if wheel.version not in self._ruled_out[name]]
+
+        def is_misfit(wheel: Package) -> bool:
+            item = self._files.inspect_if_quick(wheel)
+            return item is not None and self._rule_out(item)
 
         with ThreadPoolExecutor(_LOOK_AHEAD) as pool:
-            list(pool.map(judge, unjudged))
+            for start in range(0, len(unjudged), _LOOK_AHEAD):
+                verdicts = list(pool.map(is_misfit, unjudged[start : start + _LOOK_AHEAD]))
+                if below and not all(verdicts):
+                    break
 
     def _has_better(self, item: InspectedFile) -> bool:
         """Return whether a build of PyTorch that could serve gives way to another."""
