@@ -57,17 +57,32 @@ def _twelve(bench: Bench) -> list[str]:
 
 
 def _wheels(target: float, bench: Bench, *, is_cold: bool = False) -> list[str]:
-    """Lock WHEELS from PyPI, which takes the caller's certificates and proxies."""
+    """Lock WHEELS from PyPI."""
     bench.recipe("wheels", [], python="3.11", pip=WHEELS)
     tables = pixi_table("dependencies", ["python 3.11.*"]) + pixi_table("pypi-dependencies", WHEELS)
+    pair = _locking(bench, "wheels", bench.pixi_project("wheels", tables), is_cold)
+    return bench.contest(_online(pair[0]), "pixi", _online(pair[1]), target)
+
+
+def _gpu_wheels(bench: Bench) -> list[str]:
+    """Find PyPI's newest torch for a P100. pixi cannot, so it is told the answer."""
+    bench.recipe("torch", [], python="3.11", cuda="12.6", pip=["torch"])
+    tables = (
+        pixi_table("dependencies", ["python 3.11.*"]) + '[pypi-dependencies]\ntorch = "==2.7.1"\n'
+    )
+    ours, theirs = _locking(bench, "torch", bench.pixi_project("torch", tables), False)
+    ours = ours._replace(argv=[*ours.argv, "--target", "x86-p100"])
+    return bench.contest(_online(ours), "pixi", _online(theirs), 0.8)
+
+
+def _online(command: Command) -> Command:
+    """Give a command the caller's certificates and proxies, which PyPI may take."""
     network = {
         name: value
         for name, value in os.environ.items()
         if name in trust.VARIABLES or name.lower().endswith("_proxy")
     }
-    pair = _locking(bench, "wheels", bench.pixi_project("wheels", tables), is_cold)
-    ours, theirs = (command._replace(env=command.env | network) for command in pair)
-    return bench.contest(ours, "pixi", theirs, target)
+    return command._replace(env=command.env | network)
 
 
 def _against_conda_lock(bench: Bench) -> list[str]:
@@ -101,5 +116,6 @@ ROWS = [
         "Lock a stack of wheels from PyPI, cold cache",
         partial(_wheels, 1.0, is_cold=True),
     ),
+    Row("lock-gpu-wheels", "Find and lock PyPI's torch for a P100, warm", _gpu_wheels),
     Row("lock-conda-lock", "Lock one stack, cold cache, beside conda-lock", _against_conda_lock),
 ]

@@ -14,7 +14,7 @@ from envbuild.util.urls import Location
 from envbuild.util.versions import numbers
 
 # The major versions that are tried where a server lists no directories.
-_MAJORS = {Vendor.NVIDIA: range(10, 15), Vendor.AMD: range(5, 9)}
+_MAJORS = {Vendor.NVIDIA: range(10, 15), Vendor.AMD: range(5, 12)}
 
 
 def require_directory(

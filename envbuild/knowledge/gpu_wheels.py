@@ -25,11 +25,11 @@ TORCH = WheelFramework("torch", "torch", "intel-extension-for-pytorch", {})
 JAX = WheelFramework(
     "jax",
     "jaxlib",
-    r"jax-(cuda|rocm)\d+-plugin|intel-extension-for-openxla",
+    r"jax-(cuda\d+|rocm\d+|oneapi)-plugin|intel-extension-for-openxla",
     {
         Vendor.NVIDIA: "jax[cuda{major}]",
         Vendor.AMD: "jax[rocm]",
-        Vendor.INTEL: "intel-extension-for-openxla",
+        Vendor.INTEL: "jax[oneapi]",
         Vendor.NONE: "jax[cpu]",
     },
 )
@@ -67,11 +67,13 @@ SMALLEST_GPU_TORCH = 300_000_000
 # As in nvidia-cudnn-cu12, cupy-cuda12x, cupy-cuda102 and jax-cuda12-plugin.
 _CUDA_IN_NAME = re.compile(r"-cu(?:da)?(1\d)[\dx]?(?:-|$)")
 # As in jax-rocm60-plugin, jax-rocm7-pjrt, cupy-rocm-5-0 and pytorch-triton-rocm.
-_ROCM_IN_NAME = re.compile(r"(?:^rocm-sdk|-rocm)(?:-?(\d)\d?)?(?:-|$)")
-_XPU_IN_NAME = re.compile(r"-xpu$|^intel-sycl-rt$|^intel-extension-for-(openxla|tensorflow)$")
+_ROCM_IN_NAME = re.compile(r"(?:^rocm-sdk|-rocm)(?:-?(1\d|\d)\d?)?(?:-|$)")
+_XPU_IN_NAME = re.compile(
+    r"-xpu$|^jax-oneapi-|^intel-sycl-rt$|^intel-extension-for-(openxla|tensorflow)$"
+)
 # As in 2.5.1+cu124, 0.4.7+cuda11.cudnn86, 2.1.2+pt27cu126, 2.8.0+rocm6.4 and 2.8.0+cpu.cxx11.abi.
 _CUDA_IN_LOCAL = re.compile(r"cu(?:da)?(1\d|[89])(?:\.?(\d))?(?!\d)")
-_ROCM_IN_LOCAL = re.compile(r"rocm(\d)\.?(\d)?")
+_ROCM_IN_LOCAL = re.compile(r"rocm(1\d|\d)\.?(\d+)?")
 # From CUDA 13 on, NVIDIA's wheels have no suffix. These are numbered as the toolkit is.
 _NUMBERED_AS_TOOLKIT = re.compile(
     r"nvidia-(cuda-[a-z-]+|cublas|npp|nvfatbin|nvjitlink|nvjpeg|nvml-dev|nvptxcompiler|nvtx|nvvm)"

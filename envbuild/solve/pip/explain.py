@@ -1,7 +1,6 @@
 """The errors that say why a stack's pip packages cannot be locked."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from envbuild.errors import NoFittingBuild, Unsatisfiable, abridge, last_lines, nearest
 from envbuild.fetch.fetcher import Fetcher
@@ -11,7 +10,7 @@ from envbuild.lock.model import Lock
 from envbuild.model.requirements import DEAD_NAMES, canonical_name
 from envbuild.solve.pip.files import InspectedFile
 from envbuild.solve.pip.gpu_review import explain_ruled_out, what_would_fit
-from envbuild.solve.pip.request import PipRequest
+from envbuild.solve.pip.request import PipRequest, TargetRequirement
 from envbuild.solve.pip.versions import VersionChooser
 
 
@@ -31,29 +30,16 @@ def refuse_hopeless(request: PipRequest) -> None:
             )
 
 
-def refuse_unknown_extras(
-    request: PipRequest, found: Mapping[str, InspectedFile], chooser: VersionChooser
-) -> None:
-    """Refuse an extra that the recipe asks of a wheel which has none such. pip only warns."""
-    for wanted in request.wanted:
-        item, requirement = found.get(wanted.name or ""), wanted.line.requirement
-        if not (item and requirement) or item.package.needs_build:
-            continue
-        lines = " ".join(item.metadata.get_all("Requires-Dist", []))
-        stated = item.metadata.get_all("Provides-Extra", [])
-        known = set(map(canonical_name, [*stated, *re.findall(r"extra *== *.([\w.-]+)", lines)]))
-        for extra in sorted(requirement.extras):
-            if canonical_name(extra) not in known:
-                meant = nearest(canonical_name(extra), known)
-                # uv may have fallen back on this release, from those that have the extra.
-                ruled_out = explain_ruled_out(chooser.builds, chooser.builds.ruled_out)
-                reasons = [f"{name} {ruled_out[name][0]}" for name in ruled_out]
-                raise Unsatisfiable(
-                    "\n".join([f"{item.package} has no extra '{extra}'", *reasons[:1]]),
-                    place=wanted.line.place,
-                    hint=(f"did you mean '{meant}'? " if meant else "")
-                    + (f"its extras are: {', '.join(sorted(known))}" if known else "remove it"),
-                )
+def unknown_extra(wanted: TargetRequirement, item: InspectedFile, extra: str) -> Unsatisfiable:
+    """Return the error for an extra that a wheel does not have. pip only warns of one."""
+    known = sorted(item.extras)
+    meant = nearest(canonical_name(extra), known)
+    listed = f"its extras are: {', '.join(known)}" if known else "remove it"
+    return Unsatisfiable(
+        f"{item.package} has no extra '{extra}'",
+        place=wanted.line.place,
+        hint=f"did you mean '{meant}'? {listed}" if meant else listed,
+    )
 
 
 def refuse_undated(lock: Lock, chooser: VersionChooser) -> None:

@@ -1,5 +1,6 @@
 """Choosing each pip package's file for the target, and reading its metadata."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from email.message import Message
@@ -19,7 +20,7 @@ from envbuild.fetch.uv import ChosenRelease, Uv
 from envbuild.lock import condalock
 from envbuild.lock.model import Package
 from envbuild.model.indexes import pinned_index
-from envbuild.model.requirements import LOCATION_OPTIONS
+from envbuild.model.requirements import LOCATION_OPTIONS, canonical_name
 from envbuild.model.stack import Stack
 from envbuild.solve.pip.request import PipRequest, is_barred_from_wheels
 from envbuild.util.urls import Location
@@ -40,6 +41,13 @@ class InspectedFile(NamedTuple):
 
     package: Package
     metadata: Message
+
+    @property
+    def extras(self) -> set[str]:
+        """The canonical names of the extras that it declares, or that its requirements name."""
+        requires = " ".join(self.metadata.get_all("Requires-Dist", []))
+        named = re.findall(r"extra *== *.([\w.-]+)", requires)
+        return set(map(canonical_name, [*self.metadata.get_all("Provides-Extra", []), *named]))
 
 
 class FileChooser:

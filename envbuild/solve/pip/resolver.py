@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from envbuild.errors import Unsatisfiable, abridge
 from envbuild.fetch.fetcher import Fetcher
@@ -18,8 +19,8 @@ from envbuild.fetch.uv_messages import UvRefusal
 from envbuild.lock.model import Lock, Package
 from envbuild.model.requirements import canonical_name
 from envbuild.solve.pip.conda_metadata import conda_requirements
-from envbuild.solve.pip.explain import explain_refusal, refuse_hopeless, refuse_unknown_extras
-from envbuild.solve.pip.files import InspectedFile, KeptPackages
+from envbuild.solve.pip.explain import explain_refusal, refuse_hopeless, unknown_extra
+from envbuild.solve.pip.files import NOTHING_KEPT, InspectedFile, KeptPackages
 from envbuild.solve.pip.gpu_review import GpuReview
 from envbuild.solve.pip.request import PipRequest, TargetRequirement
 from envbuild.solve.pip.versions import MAX_ROUNDS, ChosenVersions, Offers, VersionChooser
@@ -63,6 +64,7 @@ class PipResolver:
         # The requirements of conda's distributions. Those that are not put here are read.
         self.stated: dict[str, list[str]] = {}
         self._heeded: list[BrokenLimit] = []
+        self._floors: list[str] = []
         refuse_hopeless(self._request)
         self.chooser = VersionChooser(fetcher, self._request, folder)
         self._moving = {canonical_name(Requirement(update).name) for update in updates}
@@ -78,10 +80,12 @@ class PipResolver:
         """Return the lock with the pip packages, or raise `Unsatisfiable`."""
         try:
             choice, found = self._with_minimal_changes(self._choose_files, {})
+            while floors := self._floors_for_extras(found):
+                self._floors += floors
+                choice, found = self._with_minimal_changes(self._choose_files, {})
         except UvRefusal as refusal:
             raise explain_refusal(self._fetcher, refusal, self.lock, self.chooser) from None
         choice, found = self._within_condas_limits(choice, found)
-        refuse_unknown_extras(self._request, found, self.chooser)
         sources = self.chooser.uv.from_source & found.keys()
         if wheels := sorted(name for name in sources if not found[name].package.needs_build):
             raise Unsatisfiable(
@@ -111,6 +115,32 @@ class PipResolver:
             return self._with_minimal_changes(choose, offers)
         except (UvRefusal, Unsatisfiable):
             return None
+
+    def _floors_for_extras(self, found: dict[str, InspectedFile]) -> list[str]:
+        """Return a constraint against each release that lacks an extra which the newest one has.
+
+        uv falls back on such a release when it cannot meet the extra. If the newest lacks it too,
+        this raises `Unsatisfiable`.
+        """
+        floors = []
+        for wanted in self._request.wanted:
+            item, requirement = found.get(wanted.name or ""), wanted.line.requirement
+            if not (item and requirement) or item.package.needs_build:
+                continue
+            name, version = item.package.name, item.package.version
+            for extra in sorted(requirement.extras):
+                if canonical_name(extra) not in item.extras:
+                    lines = [] if requirement.url else [f"{name}{wanted.specifier}"]
+                    newest = self.chooser.files.wheels(lines, NOTHING_KEPT).get(name, item)
+                    if canonical_name(extra) not in newest.extras:
+                        raise unknown_extra(wanted, item, extra)
+                    # Unless it kept this release, uv has tried the others. A pin makes it say why.
+                    is_kept = name in self._kept.packages
+                    bound = (
+                        f">{Version(version).public}" if is_kept else f"=={newest.package.version}"
+                    )
+                    floors.append(name + bound)
+        return floors
 
     def _within_condas_limits(
         self, choice: ChosenVersions, found: dict[str, InspectedFile]
@@ -146,7 +176,7 @@ class PipResolver:
         """
         kept = (p for p in self._kept.packages.values() if p.name not in self.chooser.given)
         pins = [f"{p.name}=={p.version}" for p in kept]
-        limits = [*self._updates, *(limit.constraint for limit in self._heeded)]
+        limits = [*self._updates, *self._floors, *(limit.constraint for limit in self._heeded)]
         if self._moving and pins:
             # uv takes a yanked release only where it is preferred. Any other would hold it back.
             yanked = self.chooser.choose(self._lines, limits, pins, offers).yanked

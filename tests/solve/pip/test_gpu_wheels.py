@@ -497,3 +497,12 @@ def test_a_sites_module_is_not_hidden_by_a_bundled_recipes_name(site):
     site.recipe(python="3.11", module={"name": "pytorch/2.1", "default": True})
     site.run("create", "demo", "--target", "cpu")
     assert "/demo/" in site.run("run", "pytorch", "--", "sh", "-c", "echo $CONDA_PREFIX").stdout
+
+
+def test_an_older_release_is_no_way_around_an_extra(site):
+    add_jax(site.index)
+    add_jax(site.index, "0.7.0", majors=(12, 13))
+    said = refusal(site, "a100", pip=["jax[cuda13]"])
+    assert "is for CUDA 13, which needs a newer driver" in said and "has no extra" not in said
+    assert lock(site, "h100", pip=["jax==0.6.2"])[1]["jax"] == "0.6.2"
+    assert lock(site, "h100", pip=["jax[cuda13]"])[1]["jax"] == "0.7.0"
