@@ -64,7 +64,6 @@ class PipResolver:
         # The requirements of conda's distributions. Those that are not put here are read.
         self.stated: dict[str, list[str]] = {}
         self._heeded: list[BrokenLimit] = []
-        self._floors: list[str] = []
         refuse_hopeless(self._request)
         self.chooser = VersionChooser(fetcher, self._request, folder)
         self._moving = {canonical_name(Requirement(update).name) for update in updates}
@@ -80,8 +79,8 @@ class PipResolver:
         """Return the lock with the pip packages, or raise `Unsatisfiable`."""
         try:
             choice, found = self._with_minimal_changes(self._choose_files, {})
-            while floors := self._floors_for_extras(found):
-                self._floors += floors
+            while lines := self._lines_for_extras(found):
+                self._lines = [*lines, *self._lines]
                 choice, found = self._with_minimal_changes(self._choose_files, {})
         except UvRefusal as refusal:
             raise explain_refusal(self._fetcher, refusal, self.lock, self.chooser) from None
@@ -116,13 +115,13 @@ class PipResolver:
         except (UvRefusal, Unsatisfiable):
             return None
 
-    def _floors_for_extras(self, found: dict[str, InspectedFile]) -> list[str]:
-        """Return a constraint against each release that lacks an extra which the newest one has.
+    def _lines_for_extras(self, found: dict[str, InspectedFile]) -> list[str]:
+        """Return a line against each release that lacks an extra which the newest one has.
 
         uv falls back on such a release when it cannot meet the extra. If the newest lacks it too,
         this raises `Unsatisfiable`.
         """
-        floors = []
+        added = []
         for wanted in self._request.wanted:
             item, requirement = found.get(wanted.name or ""), wanted.line.requirement
             if not (item and requirement) or item.package.needs_build:
@@ -139,8 +138,8 @@ class PipResolver:
                     bound = (
                         f">{Version(version).public}" if is_kept else f"=={newest.package.version}"
                     )
-                    floors.append(name + bound)
-        return floors
+                    added.append(f"{name}[{extra}]{bound}")
+        return added
 
     def _within_condas_limits(
         self, choice: ChosenVersions, found: dict[str, InspectedFile]
@@ -176,7 +175,7 @@ class PipResolver:
         """
         kept = (p for p in self._kept.packages.values() if p.name not in self.chooser.given)
         pins = [f"{p.name}=={p.version}" for p in kept]
-        limits = [*self._updates, *self._floors, *(limit.constraint for limit in self._heeded)]
+        limits = [*self._updates, *(limit.constraint for limit in self._heeded)]
         if self._moving and pins:
             # uv takes a yanked release only where it is preferred. Any other would hold it back.
             yanked = self.chooser.choose(self._lines, limits, pins, offers).yanked

@@ -44,8 +44,11 @@ fi
 
 # CUDA
 [ -e "${_ENVBUILD_STACK}/bin/nvcc" ] && _envbuild capture 'offer_cuda_home "${_ENVBUILD_STACK}"'
-_envbuild set TORCH_CUDA_ARCH_LIST 9.0
 _envbuild capture 'link_stubs "${_ENVBUILD_STACK}"'
+
+# GPUs
+_envbuild set TORCH_CUDA_ARCH_LIST 9.0
+_envbuild set CUDAARCHS 90
 
 # JIT caches
 _envbuild capture 'name_contents "${_ENVBUILD_STACK}"'
@@ -57,4 +60,4 @@ if [ -n "${XDG_CACHE_HOME-}${HOME-}" ]; then
 fi
 
 _envbuild end
-# checksum: dcd358750338c96948e5a729a75aae8d
+# checksum: 117bbf4f2b0c64538be1150bcea874f7
