@@ -147,7 +147,7 @@ class _Relock:
         """Name a lock whose recipe states no accelerator. It comes named after its wheels.
 
         Users load it by its first name, so that stays, unless it promises other GPUs or another
-        major version than the wheels now have.
+        major version than the wheels now have, or an edit of the recipe brings its first GPU wheels.
         """
         held, old = lock.stack.accelerator, self._old
         asked = old.stack.accelerator if old else self._variant.accelerator
@@ -161,6 +161,8 @@ class _Relock:
                 hint=f"add `{asked.setting}` to the recipe",
             )
         if held.is_gpu and not asked.is_gpu:
+            if old and old.stack.pip != lock.stack.pip and not old.lock.has_gpu_wheels:
+                return lock
             self._context.reporter.warning(
                 f"this lock keeps the name that ends in -cpu, and holds wheels for {held}: "
                 f"add `{held.setting}` to the recipe, and jobs and images get their GPUs"

@@ -382,13 +382,23 @@ def test_an_update_keeps_to_the_name_that_the_wheels_gave(site):
     assert lock(site, "h100", pip=["alpha"])[0] == "h100-py3.11-cpu"
 
 
-def test_a_lock_named_for_cpus_keeps_its_name_and_says_what_it_holds(site):
+def test_a_lock_is_renamed_when_its_recipe_gains_gpu_wheels(site):
     site.index.add("alpha")
-    lock(site, "a100", pip=["alpha"])
+    assert lock(site, "a100", pip=["alpha"])[0] == "a100-py3.11-cpu"
     variant, versions, said = lock(site, "a100", pip=["alpha", "torch"])
-    assert (variant, versions["torch"]) == ("a100-py3.11-cpu", "2.10.0")
+    assert (variant, versions["torch"]) == ("a100-py3.11-cuda12.8", "2.10.0")
+    assert "a100-py3.11-cpu became a100-py3.11-cuda12.8" in said and "warning" not in said
+    site.run("lock", "--check")
+
+
+def test_a_lock_named_for_cpus_keeps_its_name_through_an_update(site):
+    site.index.add("booster", "1.0")
+    lock(site, "a100", pip=["booster"])
+    site.index.add("booster", "2.0", ["nvidia-cuda-runtime-cu12"])
+    variant, versions, said = lock(site, "a100", "--update")
+    assert (variant, versions["booster"]) == ("a100-py3.11-cpu", "2.0")
     assert 'add `cuda: "12.8"`' in said
-    assert lock(site, "a100", "--update")[0] == variant
+    assert lock(site, "a100", pip=["booster", "torch"])[0] == variant
 
 
 def test_asking_for_no_cuda_lasts(site):
