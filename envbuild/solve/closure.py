@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from rattler import PackageRecord
 
 from envbuild.knowledge.gpus import CPU
+from envbuild.lock.cpu_builds import conda_needs, must_suit_variant
 from envbuild.lock.model import Lock, Package
 from envbuild.model.specs import CondaSpec
 from envbuild.model.stack import Stack
 from envbuild.solve.conda.causes import describe_kind
-from envbuild.solve.conda.cuda_builds import BuildJudge, must_suit_variant
+from envbuild.solve.conda.cuda_builds import BuildJudge
 from envbuild.solve.conda.needs import variant_needs
 from envbuild.solve.conda.problem import virtual_records
 from envbuild.solve.conda.records import applies, locked_dependencies, to_record
@@ -57,13 +58,14 @@ def conda_faults(lock: Lock, stack: Stack) -> Iterator[str]:
         yield from unmet("the recipe", asked)
     for need in variant_needs(stack):
         yield from unmet("the variant", need.spec, is_constraint=need.is_constraint)
+    needs = conda_needs(lock)
     for package in lock.conda.values():
         for spec in locked_dependencies(package):
             yield from unmet(package.name, spec)
         for text in package.constrains:
             limit = CondaSpec.of(CondaSpec.of(text).without_channel)
             yield from unmet(package.name, limit, is_constraint=True)
-        is_bound = must_suit_variant(stack, package.name, lock.conda)
+        is_bound = must_suit_variant(stack, package.name, needs)
         if is_bound and not judge.fits(records[package.name], stack.cuda):
             yield f"{package} is not a {describe_kind(stack.cuda)} build"
 

@@ -12,15 +12,11 @@ from rattler import PackageRecord
 
 from envbuild.knowledge.frameworks import (
     CUDA_VERSION_PACKAGES,
-    FRAMEWORKS,
     framework_of,
     is_cuda_package,
 )
-from envbuild.knowledge.gpu_wheels import JAX
 from envbuild.knowledge.gpus import CPU
-from envbuild.lock.cpu_builds import asks_for_cpu_build
 from envbuild.model.specs import CondaSpec
-from envbuild.model.stack import Stack
 from envbuild.solve.conda.records import dependencies_of, dependency_names
 from envbuild.util.versions import agree, minor_version
 
@@ -68,21 +64,6 @@ class BuildJudge:
         """Yield the builds that meet a dependency. A conditional one has none."""
         if spec.is_unconditional:
             yield from filter(spec.match_spec.matches, self._records(spec.name))
-
-
-def must_suit_variant(stack: Stack, package: str, others: Iterable[str]) -> bool:
-    """Return whether a package must be a CUDA build in a CUDA variant, and else a CPU build.
-
-    That holds for the frameworks. JAX, whose code is all in jaxlib, is free where the recipe asks
-    for its CPU build, or where it only comes along with another framework among the `others`.
-    """
-    framework = framework_of(package)
-    if framework != "jax":
-        return framework is not None
-    if package != FRAMEWORKS["jax"].base or asks_for_cpu_build(stack, JAX):
-        return False
-    named = map(framework_of, [*stack.frameworks, *(spec.name for spec in stack.dependencies)])
-    return "jax" in named or not set(map(framework_of, others)) - {"jax", None}
 
 
 def _decides_for(package: str, needed: str) -> bool:

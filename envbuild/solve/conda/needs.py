@@ -8,10 +8,11 @@ from rattler import RepoDataRecord
 from envbuild.knowledge.frameworks import CUDA_VERSION_PACKAGES, FRAMEWORKS, framework_of
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.oneapi import ONEAPI_COMPONENTS
+from envbuild.lock.cpu_builds import must_suit_variant
 from envbuild.lock.model import Package
 from envbuild.model.specs import CondaSpec
 from envbuild.model.stack import Stack
-from envbuild.solve.conda.cuda_builds import BuildJudge, must_suit_variant, suits_variant
+from envbuild.solve.conda.cuda_builds import BuildJudge, suits_variant
 from envbuild.solve.conda.pool import Pool, Records
 from envbuild.solve.conda.problem import Need
 from envbuild.solve.conda.records import dependency_names
@@ -63,7 +64,7 @@ def builds_of_the_right_kind(
     settled = {record.name.normalized for record in held}
     for framework in sorted(frameworks):
         for name in filter(None, (framework, FRAMEWORKS[framework].base)):
-            if name not in settled and must_suit_variant(stack, name, frameworks):
+            if name not in settled and must_suit_variant(stack, name, {}):
                 allowed[name] = _of_the_right_kind(stack, judge, pool.records(name))
     return allowed
 

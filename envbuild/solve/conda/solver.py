@@ -9,11 +9,12 @@ from envbuild.config.channels import Channel
 from envbuild.errors import BadInput, DownloadFailed, Unsatisfiable
 from envbuild.knowledge.gpus import CPU
 from envbuild.knowledge.opence import SOURCES
+from envbuild.lock.cpu_builds import must_suit_variant
 from envbuild.lock.model import Lock, Package
 from envbuild.model.specs import CondaSpec
 from envbuild.model.stack import Stack
 from envbuild.solve.conda.causes import Cause, Unsolvable, describe_kind
-from envbuild.solve.conda.cuda_builds import BuildJudge, must_suit_variant
+from envbuild.solve.conda.cuda_builds import BuildJudge
 from envbuild.solve.conda.explain import explain
 from envbuild.solve.conda.external_mpi import mpi_limits, second_mpi
 from envbuild.solve.conda.minimal_changes import solve_with_minimal_changes
@@ -28,7 +29,12 @@ from envbuild.solve.conda.needs import (
 )
 from envbuild.solve.conda.pool import Indexes, Pool, Records
 from envbuild.solve.conda.problem import Need, NoSolution, Problem, virtual_records
-from envbuild.solve.conda.records import applied_dependencies, to_package, to_record
+from envbuild.solve.conda.records import (
+    applied_dependencies,
+    dependency_names,
+    to_package,
+    to_record,
+)
 from envbuild.util import urls
 
 
@@ -150,11 +156,11 @@ def _of_the_wrong_kind(problem: Problem, records: Records) -> Records:
     """Return the frameworks' CPU builds in a CUDA variant, and the other way round."""
     judge = BuildJudge(problem.pool.records)
     settled = {record.name.normalized for record in problem.held}
-    names = [record.name.normalized for record in records]
+    needs = {record.name.normalized: list(dependency_names(record)) for record in records}
     return [
         record
         for record in records
-        if must_suit_variant(problem.stack, record.name.normalized, names)
+        if must_suit_variant(problem.stack, record.name.normalized, needs)
         and record.name.normalized not in settled
         and not judge.fits(record, problem.stack.cuda)
     ]

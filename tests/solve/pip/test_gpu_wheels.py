@@ -451,11 +451,15 @@ def test_a_name_that_the_wheels_gave_goes_when_nothing_fits_it(site, change):
     site.run("lock", "--check")
 
 
-@pytest.mark.parametrize(("keys", "build"), [({}, "cpu"), ({"dependencies": ["jax"]}, "cuda")])
+@pytest.mark.parametrize(
+    ("keys", "build"),
+    [({}, "cpu"), ({"dependencies": ["jax"]}, "cuda"), ({"dependencies": ["flax"]}, "cuda")],
+)
 def test_a_jax_that_tensorflow_brings_does_not_hold_it_back(site, keys, build):
     site.channel.add("cudatoolkit", "11.8")
     site.channel.add("tensorflow", "2.11.0", ["cudatoolkit"])
     site.channel.add("tensorflow", "2.12.0", ["cudatoolkit", "jax"])
+    site.channel.add("flax", "0.7", ["jax"])
     site.channel.add("jax", "0.4.7", ["jaxlib"])
     site.channel.add("jaxlib", "0.4.7", build="cpu_0")
     if keys:
