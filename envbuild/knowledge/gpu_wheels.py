@@ -12,20 +12,25 @@ class WheelFramework(NamedTuple):
     """A framework as pip installs it.
 
     `core` matches the distributions that hold its compiled code, and `plugins` those that add GPUs
-    to it. `asked_as` is the pip line that gives it a vendor's GPUs, where that is not its own name.
+    to it. `in_conda` matches conda's packages of it. `asked_as` is the pip line that gives it a
+    vendor's GPUs, where that is not its own name.
     """
 
     module: str
     core: str
     plugins: str
+    in_conda: str
     asked_as: Mapping[Vendor, str]
 
 
-TORCH = WheelFramework("torch", "torch", "intel-extension-for-pytorch", {})
+TORCH = WheelFramework(
+    "torch", "torch", "intel-extension-for-pytorch", "(py|lib)torch(-base|-cpu|-gpu)?", {}
+)
 JAX = WheelFramework(
     "jax",
     "jaxlib",
     r"jax-(cuda\d+|rocm\d+|oneapi)-plugin|intel-extension-for-openxla",
+    "jax(lib)?",
     {
         Vendor.NVIDIA: "jax[cuda{major}]",
         Vendor.AMD: "jax[rocm]",
@@ -37,6 +42,7 @@ TENSORFLOW = WheelFramework(
     "tensorflow",
     "(tensorflow|tf-nightly)(-cpu|-gpu|-rocm)?",
     "intel-extension-for-tensorflow",
+    "(lib)?tensorflow(-base|-cpu|-gpu|_cc|_framework)?",
     {
         Vendor.NVIDIA: "tensorflow[and-cuda]",
         Vendor.AMD: "tensorflow-rocm",
@@ -45,12 +51,6 @@ TENSORFLOW = WheelFramework(
     },
 )
 WHEEL_FRAMEWORKS = (TORCH, JAX, TENSORFLOW)
-# The conda packages of each framework, whether they hold its code or only ask for it.
-_CONDA_PACKAGES = {
-    "torch": r"(py|lib)torch(-base|-cpu|-gpu)?",
-    "jax": r"jax(lib)?",
-    "tensorflow": r"(lib)?tensorflow(-base|-cpu|-gpu|_cc|_framework)?",
-}
 
 # The bundled name of the index that has PyTorch's builds for each accelerator.
 TORCH_INDEX = "pytorch"
@@ -93,7 +93,7 @@ def wheel_framework(name: str) -> WheelFramework | None:
 def framework_in(package: str) -> WheelFramework | None:
     """Return the framework that a wheel or a conda package is part of."""
     for each in WHEEL_FRAMEWORKS:
-        if re.fullmatch(f"{each.core}|{each.plugins}|{_CONDA_PACKAGES[each.module]}", package):
+        if re.fullmatch(f"{each.core}|{each.plugins}|{each.in_conda}", package):
             return each
     return None
 

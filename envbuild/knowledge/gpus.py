@@ -76,8 +76,13 @@ def architecture_of(gpu: str) -> str | None:
         return f"{number[1]}.{number[2]}"
     if _AMD_ARCHITECTURE.fullmatch(gpu) or gpu in _INTEL_ARCHITECTURES:
         return gpu
-    words = re.findall(r"[a-z]+\d+[sax]?", joined_model_numbers(gpu))
-    return next((GPU_ARCHITECTURES[word] for word in words if word in GPU_ARCHITECTURES), None)
+    return GPU_ARCHITECTURES.get(model_in(gpu) or "")
+
+
+def model_in(name: str) -> str | None:
+    """Return the known model that a GPU's name holds, as "v100" for "Tesla V100-SXM2"."""
+    words = re.findall(r"[a-z]+\d+[sax]?", joined_model_numbers(name.lower()))
+    return next((word for word in words if word in GPU_ARCHITECTURES), None)
 
 
 def joined_model_numbers(text: str) -> str:

@@ -8,12 +8,7 @@ from typing import NamedTuple
 
 from envbuild.knowledge.accelerators import Vendor, maker_of
 from envbuild.knowledge.gpu_devices import AMD_INTEGRATED, PciDevice, intel_gpu_named
-from envbuild.knowledge.gpus import (
-    GPU_ARCHITECTURES,
-    architecture_of,
-    joined_model_numbers,
-    vendor_of,
-)
+from envbuild.knowledge.gpus import GPU_ARCHITECTURES, architecture_of, model_in, vendor_of
 from envbuild.report import Reporter
 from envbuild.util.processes import run_program
 
@@ -103,8 +98,7 @@ def _entry_for(vendor: Vendor, name: str) -> str | None:
     architecture = architecture_of(name)
     if architecture is None or vendor_of(architecture) is not vendor:
         return None
-    words = re.findall(r"[a-z]+\d+[sax]?", joined_model_numbers(name.lower()))
-    return next((word for word in words if word in GPU_ARCHITECTURES), architecture)
+    return model_in(name) or architecture
 
 
 def _nvidia_sightings() -> Iterator[_Sighting]:
