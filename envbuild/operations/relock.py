@@ -147,7 +147,7 @@ class _Relock:
         """Name a lock whose recipe states no accelerator. It comes named after its wheels.
 
         Users load it by its first name, so that stays, unless it promises other GPUs or another
-        major version than the wheels now have, or an edit of the recipe brings its first GPU wheels.
+        major version than the wheels now have, or the recipe gains its first GPU wheels.
         """
         held, old = lock.stack.accelerator, self._old
         asked = old.stack.accelerator if old else self._variant.accelerator
